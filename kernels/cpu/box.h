@@ -1,0 +1,77 @@
+// What the code compiled once hands to the code compiled for each instruction set. Plain data.
+#pragma once
+
+#include "math/portability.h"
+#include "options.h"
+
+namespace probserve {
+
+enum class Dtype { float16, float32, float64, int8, uint8, int32, int64 };
+
+constexpr int max_inputs = 3;
+constexpr int max_rank = 40;  // counting only axes longer than 1
+
+// Positions in Box::operands and Tile::streams.
+constexpr int first_input = 0;
+constexpr int weight_slot = max_inputs;
+constexpr int value_slot = weight_slot + 1;
+constexpr int first_gradient = value_slot + 1;
+constexpr int slot_count = first_gradient + max_inputs;
+
+struct Operand {
+  char* data;               // null if absent; need not be aligned
+  Int64 strides[max_rank];  // in bytes, and 0 along an axis that it is stretched or summed over
+  bool is_sum;              // float64 totals to add to, in place of elements to overwrite
+  Int64 lost_offset;        // from a total to its rounding error, in bytes; 0 if none is kept
+};
+
+// Where the components of a vector sample lie in a tile, which always holds all of them.
+enum class Components { none, along_lines, along_lanes };
+
+// An index space and the arrays over it. Vectors run along the last axis (the lanes), and a tile
+// is a few lines of them along the axis before.
+struct Box {
+  int rank;  // at least 2
+  Int64 shape[max_rank];
+  Operand operands[slot_count];
+  bool lines_are_short;  // the lines are a row's few samples, and the lanes run across rows
+  Components components;
+};
+
+// A tile's view of an operand: in the compute type, and contiguous along the lanes.
+struct Stream {
+  char* data;
+  Int64 line_stride;  // in bytes
+  Int64 lane_mask;    // all ones; or 0 if one vector serves the whole line
+};
+
+struct Tile {
+  Int64 depth, length;  // a line shorter than a vector is padded to one
+  Stream streams[slot_count];
+  Components components;
+  char* cache;  // two buffers that a kernel may use as it likes
+  Options options;
+};
+
+// Computes a tile, and returns how many of its samples are outside the support.
+using TileFunction = Int64 (*)(const Tile&);
+
+constexpr Int64 tile_bytes = 8192;  // for each operand, so that a tile's work stays in L1
+constexpr Int64 widest_register = 64;
+constexpr int scratch_buffers = slot_count + 3;  // and the kernel's cache, and one for the stages
+
+struct Task {
+  TileFunction compute;
+  Dtype dtype;
+  Options options;
+  Int64 buffer_bytes;      // at least tile_bytes
+  const UInt8* cancelled;  // another thread may set it
+};
+
+// What each instruction set's code exports. Unknown names and dtypes give null.
+struct InstructionSet {
+  TileFunction (*find_density)(const char* name, Dtype, bool with_gradients);
+  Int64 (*run_box)(const Task&, const Box&, char* scratch);
+};
+
+}  // namespace probserve

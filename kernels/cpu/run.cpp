@@ -1,0 +1,115 @@
+#include "cpu/run.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <memory>
+#include <vector>
+
+#include "cpu/layout.h"
+#include "cpu/thread_pool.h"
+#include "math/exact.h"
+
+namespace probserve {
+namespace {
+
+// Up to this many terms, plain addition is within the error bound and saves the memory.
+constexpr Int64 most_plain_terms = 64;
+
+// The working totals of one summed gradient: for each copy, the totals and then what rounding lost.
+class Totals {
+ public:
+  Totals(const Box& box, int slot, Blocks blocks)
+      : slot_(slot),
+        result_(reinterpret_cast<double*>(box.operands[slot].data)),
+        size_(distinct_count(box, box.operands[slot])),
+        copies_(box.operands[slot].strides[blocks.axis] == 0 ? blocks.count : 1) {
+    const bool adds_in_place = copies_ == 1 && element_count(box) / size_ <= most_plain_terms;
+    if (!adds_in_place) working_.resize(2 * size_ * copies_);
+  }
+
+  void attach(Box& box, Int64 block) {
+    if (working_.empty()) return;
+    box.operands[slot_].data = reinterpret_cast<char*>(&working_[2 * size_ * (block % copies_)]);
+    box.operands[slot_].lost_offset = size_ * sizeof(double);
+  }
+
+  void merge() const {
+    if (working_.empty()) return;
+    for (Int64 i = 0; i < size_; ++i) {
+      PS_ISA::CompensatedSum<PS_ISA::Lanes<double, 1>> sum;
+      for (Int64 copy = 0; copy < copies_; ++copy) {
+        sum.add(working_[2 * size_ * copy + i]);
+        sum.lost = sum.lost + working_[2 * size_ * copy + size_ + i];
+      }
+      result_[i] = sum.total().raw;
+    }
+  }
+
+ private:
+  int slot_;
+  double* result_;
+  Int64 size_, copies_;
+  std::vector<double> working_;
+};
+
+// Other libraries in the process may have told this thread to flush subnormals.
+class DefaultFloatingPoint {
+ public:
+  DefaultFloatingPoint() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatingPoint() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_;
+};
+
+Box block_of(Box box, Blocks blocks, Int64 block, std::vector<Totals>& sums) {
+  for (Totals& totals : sums) totals.attach(box, block);
+  const Int64 start = block * blocks.extent;
+  box.shape[blocks.axis] = std::min(blocks.extent, box.shape[blocks.axis] - start);
+  for (Operand& operand : box.operands) operand.data += start * operand.strides[blocks.axis];
+  return box;
+}
+
+}  // namespace
+
+Int64 run(const InstructionSet& instruction_set, Task task, const Box& given, bool has_components,
+          int threads) {
+  const DefaultFloatingPoint environment;
+  const Box box = arrange(given, has_components);
+  const Blocks blocks = cut_into_blocks(box);
+  threads = std::clamp<Int64>(threads, 1, blocks.count);
+
+  std::vector<Totals> sums;
+  for (int slot = first_gradient; slot < slot_count; ++slot) {
+    if (box.operands[slot].is_sum) sums.emplace_back(box, slot, blocks);
+  }
+
+  struct alignas(widest_register) Line {
+    char bytes[widest_register];
+  };
+  task.buffer_bytes = buffer_bytes(box);
+  const Int64 lines_a_thread = scratch_buffers * task.buffer_bytes / sizeof(Line);
+  const std::unique_ptr<Line[]> scratch(new Line[threads * lines_a_thread]);
+
+  // Successive tickets lead to distant blocks, so that threads fault in different pages.
+  const Int64 blocks_a_region = (blocks.count + threads - 1) / threads;
+  std::atomic<Int64> next_ticket = 0, outside_support = 0;
+  share_work(threads, [&](int seat) {
+    if (seat > 0) std::fesetenv(FE_DFL_ENV);
+    for (Int64 ticket; (ticket = next_ticket++) < blocks_a_region * threads;) {
+      const Int64 block = ticket % threads * blocks_a_region + ticket / threads;
+      if (block >= blocks.count) continue;
+      outside_support += instruction_set.run_box(task, block_of(box, blocks, block, sums),
+                                                 scratch[seat * lines_a_thread].bytes);
+    }
+  });
+
+  for (const Totals& totals : sums) totals.merge();
+  return outside_support;
+}
+
+}  // namespace probserve

@@ -1,0 +1,69 @@
+// Reading and writing a tile's streams.
+#pragma once
+
+#include "cpu/box.h"
+#include "math/lanes.h"
+
+namespace probserve::PS_ISA {
+
+// The widest vector of T that this instruction set has.
+template <class T>
+using Vector = Lanes<T, instructions::register_bytes / sizeof(T)>;
+
+template <class T>
+PS_INLINE T read(const char* address) {
+  T value;
+  __builtin_memcpy(static_cast<void*>(&value), address, sizeof value);
+  return value;
+}
+
+template <class T>
+PS_INLINE void write(char* address, T value) {
+  __builtin_memcpy(address, &value, sizeof value);
+}
+
+template <class T>
+PS_INLINE T smaller(T a, Like<T> b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+PS_INLINE T larger(T a, Like<T> b) {
+  return a < b ? b : a;
+}
+
+struct Position {
+  Int64 line, lane;
+};
+
+template <class V>
+PS_INLINE char* address(const Stream& stream, Position at) {
+  const Int64 offset = at.lane * Int64(sizeof(typename V::Scalar));
+  return stream.data + at.line * stream.line_stride + (offset & stream.lane_mask);
+}
+
+template <class V>
+PS_INLINE V load(const Stream& stream, Position at) {
+  return V::of(read<typename V::Raw>(address<V>(stream, at)));
+}
+
+template <class V>
+PS_INLINE void store(const Stream& stream, Position at, V value) {
+  write(address<V>(stream, at), value.raw);
+}
+
+// Where the vector that covers lane `wanted` starts. A line's last vector steps back to end with
+// the line, so it repeats a few lanes and no loop needs a tail.
+template <class V>
+PS_INLINE Int64 vector_start(Int64 wanted, Int64 length) {
+  return smaller(wanted, larger(length - V::width, 0));
+}
+
+// How many of that vector's `lanes` are neither repeats nor padding.
+template <class V>
+PS_INLINE int count_new(UInt32 lanes, Int64 wanted, Int64 length) {
+  const UInt32 unrepeated = lanes >> (wanted - vector_start<V>(wanted, length));
+  return __builtin_popcount(unrepeated & ((1u << smaller(length - wanted, V::width)) - 1));
+}
+
+}  // namespace probserve::PS_ISA

@@ -1,0 +1,131 @@
+// From a formula to a result: the rules for edges, which every distribution and device shares.
+//
+// An element runs on Lanes first. If a parameter is extreme or a result is not finite, Lanes
+// cannot vouch for it, and the caller runs it again on Wide.
+#pragma once
+
+#include "distributions/common/terms.h"
+#include "math/exp.h"
+#include "options.h"
+
+namespace probserve::PS_ISA {
+
+template <class V>
+PS_INLINE Mask<V> is_moderate(V parameter) {
+  const V size = abs(parameter);
+  return (size <= Limits<V>::moderate) & ((size >= 1 / Limits<V>::moderate) | (size == 0));
+}
+
+// Turns the log density into the value asked for, and its partials into weighted gradients.
+template <class V>
+struct Presenter {
+  V log_density, weight;
+  bool is_log;
+  Factors<V> density{1, 1};
+
+  PS_INLINE Presenter(V log_density, V weight, bool is_log)
+      : log_density(log_density), weight(weight), is_log(is_log) {
+    if (!is_log) density = factored_exp(log_density);
+  }
+
+  PS_INLINE V value() const { return is_log ? log_density : density.product(); }
+
+  PS_INLINE V gradient(V partial) const {
+    if constexpr (V::is_wide) {
+      if (any((weight == 0) | (log_density == -infinity()))) return 0;
+      if (any(is_nan(log_density) | is_nan(weight))) return not_a_number();
+      return times(partial, weight * density.product());
+    } else {
+      // Adding 0 turns -0 into 0.
+      return is_log ? mul_add(partial, weight, 0) : density.product(partial * weight) + 0;
+    }
+  }
+};
+
+// The results for elements that are missing or outside the support, which need no formula.
+template <class V>
+struct Excluded {
+  V value, gradient;
+
+  PS_INLINE Excluded(Mask<V> is_missing, V weight, bool is_log)
+      : value(select(is_missing, not_a_number(), is_log ? -infinity() : 0.0)),
+        gradient(select(is_missing & (weight != 0), not_a_number(), 0)) {}
+};
+
+template <class V, int ParameterCount>
+struct Outcome {
+  V value;
+  V gradients[1 + ParameterCount];
+  UInt32 outside_lanes = 0, retry_lanes = 0;
+};
+
+// A formula that knows its density without exp(log density) has a `density` member.
+template <class Formula, class = void>
+constexpr bool has_density = false;
+template <class Formula>
+constexpr bool has_density<Formula, decltype(void(&Formula::density))> = true;
+
+template <template <class> class Distribution, class V>
+class Evaluator {
+ public:
+  static constexpr int parameter_count = Distribution<V>::parameter_count;
+
+  template <class... Parameters>
+  PS_INLINE explicit Evaluator(Parameters... parameters)
+      : formula_(parameters...),
+        lacks_parameter_((is_nan(parameters) | ...)),
+        has_moderate_parameters_((is_moderate(parameters) & ...)) {}
+
+  template <bool WithGradients>
+  PS_INLINE Outcome<V, parameter_count> evaluate(V x, V weight, Options options) const {
+    const Terms<V, parameter_count> terms = formula_.terms(x);
+    const Presenter<V> presenter(terms.log_density, weight, options.is_log);
+    Outcome<V, parameter_count> outcome;
+    outcome.value = presenter.value();
+    if constexpr (has_density<Distribution<V>>) {
+      if (!options.is_log) outcome.value = formula_.density;
+    }
+
+    V probe = terms.log_density;  // finite only if every result is
+    if constexpr (WithGradients) {
+      PS_UNROLL
+      for (int i = 0; i <= parameter_count; ++i) {
+        outcome.gradients[i] = presenter.gradient(terms.partials[i]);
+        probe = probe + outcome.gradients[i];
+      }
+    }
+    const Mask<V> is_sound = is_finite(probe) & has_moderate_parameters_;
+    const Mask<V> in_support = formula_.in_support(x);
+    if (PS_LIKELY(all(is_sound & in_support))) return outcome;
+
+    const Mask<V> is_missing = is_nan(x) | lacks_parameter_;
+    const Mask<V> is_excluded = options.check_support ? is_missing | !in_support : is_missing;
+    const Excluded<V> excluded(is_missing, weight, options.is_log);
+    outcome.value = select(is_excluded, excluded.value, outcome.value);
+    if constexpr (WithGradients) {
+      PS_UNROLL
+      for (V& gradient : outcome.gradients) {
+        gradient = select(is_excluded, excluded.gradient, gradient);
+      }
+    }
+    outcome.outside_lanes = lane_bits(is_excluded & !is_missing);
+    outcome.retry_lanes = lane_bits(!(is_sound | is_excluded));
+    return outcome;
+  }
+
+ private:
+  Distribution<V> formula_;
+  Mask<V> lacks_parameter_, has_moderate_parameters_;
+};
+
+// Calls `parameter(i)` for each of the distribution's parameters.
+template <template <class> class Distribution, class V, class Source, class... Loaded>
+PS_INLINE Evaluator<Distribution, V> make_evaluator(Source parameter, Loaded... loaded) {
+  if constexpr (sizeof...(loaded) == Distribution<V>::parameter_count) {
+    return Evaluator<Distribution, V>(loaded...);
+  } else {
+    return make_evaluator<Distribution, V>(parameter, loaded..., V(parameter(sizeof...(loaded))));
+  }
+}
+
+}  // namespace probserve::PS_ISA

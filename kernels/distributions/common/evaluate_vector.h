@@ -1,0 +1,79 @@
+// evaluate.h for a distribution over points of the simplex.
+//
+// The caller's cursor decides whether the lanes hold different samples or one sample's components:
+//   component_count, steps       steps is how many j there are
+//   sample(j), parameter(j)
+//   component(formula, j)        formula.component(parameter(j)), which it may have cached
+//   sum(f)                       f(j) summed over all components, in every lane of the sample
+//   store_gradients(j, by_sample, by_parameter)
+#pragma once
+
+#include "distributions/common/evaluate.h"
+
+namespace probserve::PS_ISA {
+
+template <class V>
+struct VectorOutcome {
+  V value;
+  UInt32 outside_lanes = 0, retry_lanes = 0;
+};
+
+template <template <class> class Distribution, class V>
+class VectorEvaluator {
+ public:
+  Distribution<V> formula;
+
+  template <class Cursor>
+  PS_INLINE explicit VectorEvaluator(const Cursor& cursor)
+      : formula(cursor),
+        lacks_parameter_(in_any(cursor, [&](int j) { return is_nan(cursor.parameter(j)); })),
+        has_moderate_parameters_(
+            !in_any(cursor, [&](int j) { return !is_moderate(cursor.parameter(j)); })) {}
+
+  template <bool WithGradients, class Cursor>
+  PS_INLINE VectorOutcome<V> evaluate(const Cursor& cursor, V weight, Options options) const {
+    const V total = cursor.sum([&](int j) PS_LAMBDA { return cursor.sample(j); });
+    const V log_density = formula.log_density(cursor, total);
+    const Presenter<V> presenter(log_density, weight, options.is_log);
+    const auto is_negative = [&](int j) PS_LAMBDA { return cursor.sample(j) < 0; };
+    const Mask<V> in_support =
+        (abs(total - 1) <= options.simplex_tolerance) & !in_any(cursor, is_negative);
+
+    Mask<V> is_missing = lacks_parameter_;
+    if (any(is_nan(total))) {
+      is_missing = is_missing | in_any(cursor, [&](int j) { return is_nan(cursor.sample(j)); });
+    }
+    const Mask<V> is_excluded = options.check_support ? is_missing | !in_support : is_missing;
+    const Excluded<V> excluded(is_missing, weight, options.is_log);
+
+    V probe = log_density;  // finite only if every result is
+    if constexpr (WithGradients) {
+      probe = probe + cursor.sum([&](int j) PS_LAMBDA {
+        const V by_sample = presenter.gradient(formula.by_sample(cursor, j));
+        const V by_parameter = presenter.gradient(formula.by_parameter(cursor, j));
+        cursor.store_gradients(j, select(is_excluded, excluded.gradient, by_sample),
+                               select(is_excluded, excluded.gradient, by_parameter));
+        return by_sample + by_parameter;
+      });
+    }
+    const Mask<V> is_sound = is_finite(probe) & has_moderate_parameters_;
+    return {select(is_excluded, excluded.value, presenter.value()),
+            lane_bits(is_excluded & !is_missing), lane_bits(!(is_sound | is_excluded))};
+  }
+
+ private:
+  Mask<V> lacks_parameter_, has_moderate_parameters_;
+
+  template <class Cursor, class Test>
+  PS_INLINE static Mask<V> in_any(const Cursor& cursor, Test test) {
+    return cursor.sum([&](int j) PS_LAMBDA { return select(test(j), 1, 0); }) > 0;
+  }
+};
+
+// A distribution over vectors says so with `has_components`.
+template <class Formula, class = void>
+constexpr bool has_components = false;
+template <class Formula>
+constexpr bool has_components<Formula, decltype(void(Formula::has_components))> = true;
+
+}  // namespace probserve::PS_ISA

@@ -1,0 +1,63 @@
+// The negative binomial in saddle-point form, for both of its parameterisations.
+//
+// With alpha = 1/k and p = 1/(1 + alpha mu), it is written in m = mu p and d = (x - mu) p. Nothing
+// divides by alpha, so it passes smoothly into the Poisson distribution at alpha = 0.
+#pragma once
+
+#include "distributions/common/terms.h"
+#include "math/gamma_function.h"
+
+namespace probserve::PS_ISA {
+
+template <class V>
+struct GammaPoisson {
+  V alpha, p, m, stirling_at_k, digamma_tail_at_k;
+
+  struct Result {
+    V log_density;
+    V by_k;      // with p fixed
+    V by_alpha;  // with mu fixed
+  };
+
+  PS_INLINE GammaPoisson(V alpha, V p, V m)
+      : alpha(alpha),
+        p(p),
+        m(m),
+        stirling_at_k(stirling_error(alpha)),
+        digamma_tail_at_k(digamma_gap(alpha).tail) {}
+
+  PS_INLINE Result at(V x, V d) const {
+    if constexpr (V::is_wide) {
+      if (!any(is_nonnegative(x))) return textbook(x, d);
+    }
+    const Mask<V> is_zero = x == 0;
+    const V growth = mul_add(alpha, x, 1), r = 1 / growth;
+    const V inverse_x = 1 / select(is_zero, 1, x);
+    const V inverse_k_plus_x = select(is_zero, 0, alpha * r);
+
+    const Log1p<V> of_k = log1p(alpha * d, p * growth);
+    const Log1p<V> of_x = log1p(-d * inverse_x, m * (growth * inverse_x));
+    const V stirling = stirling_error(inverse_k_plus_x) - stirling_at_k - stirling_error(inverse_x);
+    const V saddle = mul_add(log(two_pi * x * growth), -0.5, mul_add(-x, of_x.shortfall, stirling));
+    const V bent = d * of_k.curvature;
+
+    // k^2 (digamma(k + x) - digamma(k) - ln(1 + x/k))
+    const V tails = mul_add(-r * r, digamma_gap(inverse_k_plus_x).tail, digamma_tail_at_k);
+    const V gap = select(is_zero, 0, mul_add(x * r, 0.5, tails));
+
+    return {mul_add(-alpha * d, bent, select(is_zero, d, saddle)),
+            mul_add(alpha, alpha * gap, of_k.log), mul_add(d, bent, -gap)};
+  }
+
+  // m^2 h(-alpha m), with h the curvature of log1p: the slope in alpha at x = 0.
+  PS_INLINE V by_alpha_at_zero() const { return m * (m * log1p(-alpha * m, p).curvature); }
+
+  PS_INLINE Result textbook(V x, V d) const {
+    const V poisson_part = x * log(m) - log_gamma(x + 1) - m - alpha * by_alpha_at_zero();
+    if (any(alpha == 0)) return {poisson_part, 0, (d * d - x) * 0.5};
+    const V k = 1 / alpha, by_k = digamma(x + k) - digamma(k) + log(p);
+    return {poisson_part + log_gamma(x + k) - log_gamma(k) - x * log(k), by_k, k * (d - k * by_k)};
+  }
+};
+
+}  // namespace probserve::PS_ISA

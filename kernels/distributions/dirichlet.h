@@ -1,0 +1,74 @@
+// ln Gamma(t) - sum ln Gamma(alpha_j) + sum (alpha_j - 1) ln(x_j), with t = sum alpha_j
+//
+// As for the gamma distribution, each component is measured from its mean: r_j = x_j t / alpha_j.
+// A distribution over vectors sees them through a cursor; common/evaluate_vector.h describes it.
+#pragma once
+
+#include "distributions/common/terms.h"
+#include "math/stirling.h"
+
+namespace probserve::PS_ISA {
+
+template <class V>
+struct Dirichlet {
+  static constexpr bool has_components = true;
+  V total, minor_total, log_at_mean, digamma_gap_at_total;
+
+  // What one component needs that does not depend on the sample.
+  struct Component {
+    V inverse_mean, by_alpha_at_mean;
+  };
+
+  template <class Cursor>
+  PS_INLINE explicit Dirichlet(const Cursor& cursor) {
+    total = cursor.sum([&](int j) PS_LAMBDA { return cursor.parameter(j); });
+    minor_total = cursor.sum([&](int j) PS_LAMBDA {
+      return select(dominates(cursor.parameter(j)), 0, cursor.parameter(j));
+    });
+    const V of_components = cursor.sum([&](int j) PS_LAMBDA {
+      const V inverse = 1 / cursor.parameter(j);
+      return mul_add(log(total * inverse), 0.5, -stirling_error(inverse));
+    });
+    const V of_total = log(total * (1 / two_pi)) * (0.5 * (cursor.component_count - 1));
+    log_at_mean = of_components + of_total + stirling_error(1 / total);
+    digamma_gap_at_total = digamma_gap(1 / total).gap;
+  }
+
+  PS_INLINE Mask<V> dominates(V alpha) const { return alpha > 0.75 * total; }
+
+  PS_INLINE Component component(V alpha) const {
+    // 1/alpha - 1/total, without the cancellation where one alpha is nearly the whole total.
+    const V inverse = 1 / alpha, others = select(dominates(alpha), minor_total, total - alpha);
+    const V poles = others / total * inverse;
+    return {total / alpha, poles + (digamma_gap(inverse).gap - digamma_gap_at_total)};
+  }
+
+  template <class Cursor>
+  PS_INLINE V log_density(const Cursor& cursor, V sample_total) const {
+    // sum alpha_j (r_j - 1) equals t (sum x_j - 1). Adding the one and taking away the other
+    // cancels the rounding in r_j, but far from the simplex it would only add noise.
+    const Mask<V> is_near = abs(sample_total - 1) < 0.5;
+    const V of_components = cursor.sum([&](int j) PS_LAMBDA {
+      const V alpha = cursor.parameter(j), r = ratio(cursor, j);
+      return times(alpha - 1, log(r)) + select(is_near, alpha * (1 - r), 0);
+    });
+    return of_components + select(is_near, total * (sample_total - 1), 0) + log_at_mean;
+  }
+
+  template <class Cursor>
+  PS_INLINE V by_sample(const Cursor& cursor, int j) const {
+    return slope_of_log(cursor.parameter(j) - 1, cursor.sample(j));
+  }
+
+  template <class Cursor>
+  PS_INLINE V by_parameter(const Cursor& cursor, int j) const {
+    return log(ratio(cursor, j)) + cursor.component(*this, j).by_alpha_at_mean;
+  }
+
+  template <class Cursor>
+  PS_INLINE V ratio(const Cursor& cursor, int j) const {
+    return cursor.sample(j) * cursor.component(*this, j).inverse_mean;
+  }
+};
+
+}  // namespace probserve::PS_ISA

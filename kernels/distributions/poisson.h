@@ -1,0 +1,31 @@
+// x ln(lam) - lam - ln x!, in Loader's saddle-point form
+#pragma once
+
+#include "distributions/common/terms.h"
+#include "math/gamma_function.h"
+
+namespace probserve::PS_ISA {
+
+template <class V>
+struct Poisson {
+  static constexpr int parameter_count = 1;
+  V lam, inverse_lam;
+
+  PS_INLINE explicit Poisson(V lam) : lam(lam), inverse_lam(1 / lam) {}
+
+  PS_INLINE Mask<V> in_support(V x) const { return is_count(x); }
+
+  PS_INLINE Terms<V, 1> terms(V x) const {
+    const Mask<V> is_zero = x == 0;
+    const V by_lam = select(is_zero, -1, (x - lam) * inverse_lam);
+    if constexpr (V::is_wide) {
+      if (!any(is_nonnegative(x))) return {x * log(lam) - lam - log_gamma(x + 1), {0, by_lam}};
+    }
+    const V inverse_x = 1 / select(is_zero, 1, x);
+    const V deviance = x * log1p((lam - x) * inverse_x, lam * inverse_x).shortfall;
+    const V saddle = mul_add(log(two_pi * x), -0.5, -stirling_error(inverse_x)) - deviance;
+    return {select(is_zero, 0 - lam, saddle), {0, by_lam}};
+  }
+};
+
+}  // namespace probserve::PS_ISA

@@ -1,0 +1,62 @@
+# Defines `kernels`: everything but the Python module, as a static library.
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(root "${CMAKE_CURRENT_LIST_DIR}")
+find_package(Threads REQUIRED)
+
+# Each struct declared at the top level of a header in `folder` is a kernel, found by its name.
+function(list_kernels folder)
+  file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${root}" "${root}/${folder}/*.h")
+  set(includes "")
+  set(entries "")
+  foreach(header IN LISTS headers)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${root}/${header}")
+    string(APPEND includes "#include \"${header}\"\n")
+    file(READ "${root}/${header}" source)
+    string(REGEX MATCHALL "\nstruct [A-Za-z0-9]+" declarations "${source}")
+    foreach(declaration IN LISTS declarations)
+      string(REPLACE "\nstruct " "" kernel "${declaration}")
+      string(APPEND entries " visit(${kernel})")
+    endforeach()
+  endforeach()
+  file(CONFIGURE OUTPUT "generated/${folder}.h"
+       CONTENT "${includes}#define PS_FOR_EACH_KERNEL(visit)${entries}\n")
+endfunction()
+
+list_kernels(distributions)
+
+add_library(kernel_options INTERFACE)
+target_include_directories(kernel_options INTERFACE "${root}" "${CMAKE_CURRENT_BINARY_DIR}")
+# The formulas ask for fused multiply-adds where they want them: exact sums break if others appear.
+target_compile_options(kernel_options INTERFACE -O2 -ffp-contract=off -fno-math-errno -Wall -Wextra)
+if(PROBSERVE_WERROR)
+  target_compile_options(kernel_options INTERFACE -Werror)
+endif()
+if(PROBSERVE_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(kernel_options INTERFACE ${sanitizers} -O1 -g1)
+  target_link_options(kernel_options INTERFACE ${sanitizers})
+endif()
+
+add_library(kernels STATIC "${root}/cpu/dispatch.cpp" "${root}/cpu/layout.cpp"
+                           "${root}/cpu/run.cpp" "${root}/cpu/thread_pool.cpp")
+target_link_libraries(kernels PUBLIC kernel_options Threads::Threads)
+
+function(add_instruction_set name)
+  add_library(${name} OBJECT "${root}/cpu/densities.cpp" "${root}/cpu/loop.cpp")
+  target_compile_definitions(${name} PRIVATE PS_ISA=${name})
+  target_compile_options(${name} PRIVATE ${ARGN})
+  target_link_libraries(${name} PRIVATE kernel_options)
+  target_sources(kernels PRIVATE $<TARGET_OBJECTS:${name}>)
+endfunction()
+
+add_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  # cpu/dispatch.cpp tests the processor for the same features.
+  set(avx2_flags -mavx2 -mfma -mf16c -mtune=skylake)
+  add_instruction_set(avx2 ${avx2_flags})
+  add_instruction_set(avx512 ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+endif()

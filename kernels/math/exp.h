@@ -1,0 +1,57 @@
+// The exponential, good to 1 ulp, with its exponent kept apart so that it cannot overflow.
+#pragma once
+
+#include "math/exact.h"
+#include "math/polynomial.h"
+
+namespace probserve::PS_ISA {
+
+// (e^r - 1 - r) / r^2 for |r| <= ln(2)/2. Relative error 2.7e-9 in float, 2.7e-18 in double.
+template <class V>
+PS_INLINE V exp_tail(V r) {
+  if constexpr (is_single<V>) {
+    return polynomial(r, 0.500000001, 0.166666665, 0.0416664657, 0.00833337313, 0.00139335813,
+                      0.000198495185);
+  } else {
+    return polynomial(r, 0.5, 0.16666666666666671, 0.041666666666666609, 0.0083333333333261723,
+                      0.0013888888888922606, 0.00019841269874704156, 2.4801587234888854e-05,
+                      2.7557255532726743e-06, 2.7557359957636124e-07, 2.5105166777565167e-08,
+                      2.0885928222329379e-09);
+  }
+}
+
+// Past this size, no factor that the kernels apply brings e^x back into range.
+template <class V>
+constexpr double exp_bound = is_single<V> ? 350 : 6000;
+
+template <class V>
+PS_INLINE Scaled<V> scaled_exp(V x) {
+  x = clamp(x, exp_bound<V>);
+  const V n = round_small(x * 1.4426950408889634);
+  const V r = mul_add(n, -ln2_rest<V>, mul_add(n, -ln2_head<V>, x));
+  return {1 + mul_add(r * r, exp_tail(r), r), n};
+}
+
+// For an argument with extra digits. Good to 0.7 ulp, so results that are exact come out exact.
+template <class V>
+PS_INLINE Scaled<V> scaled_exp(Exact<V> x) {
+  const V high = clamp(x.high, exp_bound<V>), low = select(high == x.high, x.low, 0);
+  const V n = round_small(high * 1.4426950408889634);
+  const Exact<V> r = exact_sum(mul_add(n, -ln2_head<V>, high), mul_add(n, -ln2_rest<V>, low));
+  const Exact<V> head = exact_ordered_sum(V(1), r.high);
+  const V rest = mul_add(r.high * r.high, exp_tail(r.high), mul_add(r.low, head.high, head.low));
+  return {head.high + rest, n};
+}
+
+template <class V>
+PS_INLINE Factors<V> factored_exp(V x) {
+  if constexpr (V::is_wide) {
+    if (!any(is_finite(x))) return {select(x < 0, 0, x), 1};
+    const Scaled<Double> parts = scaled_exp(Double(x.to_double()));
+    return {any(x < -exp_bound<V>) ? 0 : Wide::scaled(parts.mantissa.raw, parts.exponent.raw), 1};
+  } else {
+    return factors(scaled_exp(x));
+  }
+}
+
+}  // namespace probserve::PS_ISA

@@ -1,0 +1,57 @@
+// Taking a float apart into mantissa and exponent, and putting it back together.
+#pragma once
+
+#include "math/lanes.h"
+
+namespace probserve::PS_ISA {
+
+// mantissa 2^exponent, where the exponent is whole and may be far outside the type's range.
+template <class V>
+struct Scaled {
+  V mantissa, exponent;
+};
+
+// Two floats whose product may be subnormal or out of range. A further factor goes in between
+// them, and the result is then right wherever it fits the type.
+template <class V>
+struct Factors {
+  V first, second;
+
+  PS_INLINE V product() const { return first * second; }
+  PS_INLINE V product(V factor) const { return (factor * first) * second; }
+};
+
+// For a positive, normal x. The mantissa lies in [sqrt(1/2), sqrt(2)).
+template <class V>
+PS_INLINE Scaled<V> split(V x) {
+  using Bits = typename V::Bits;
+  constexpr int shift = Limits<V>::fraction_bits;
+  const V whole_from = Limits<V>::whole_from;
+  const Bits lowest = to_bits(V(0.70710678118654752));
+  const Bits moved = to_bits(x) + (to_bits(V(1)) - lowest);
+  const Bits fraction = moved & ((Bits(1) << shift) - 1);
+  const V biased = from_bits<V>((moved >> shift) | to_bits(whole_from));
+  return {from_bits<V>(fraction + lowest), biased - (whole_from + Limits<V>::max_exponent)};
+}
+
+// For a whole n up to `max_exponent` in size. The lowest gives 0.
+template <class V>
+PS_INLINE V power_of_two(V n) {
+  const V biased = n + (Limits<V>::whole_from + Limits<V>::max_exponent);
+  return from_bits<V>(to_bits(biased) << Limits<V>::fraction_bits);
+}
+
+template <class V>
+PS_INLINE Factors<V> factors(Scaled<V> x) {
+  const V exponent = clamp(x.exponent, 2 * Limits<V>::max_exponent);
+  const V half = round_small(exponent * 0.5);
+  return {x.mantissa * power_of_two(half), power_of_two(exponent - half)};
+}
+
+// ln 2 in two parts. The first has so few digits that its product with an exponent is exact.
+template <class V>
+constexpr double ln2_head = is_single<V> ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+template <class V>
+constexpr double ln2_rest = is_single<V> ? 1.4286068203094172e-6 : 1.9082149292705877e-10;
+
+}  // namespace probserve::PS_ISA

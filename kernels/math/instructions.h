@@ -1,0 +1,114 @@
+// The few operations that the compilers' vector types cannot spell.
+#pragma once
+
+#include "math/element.h"
+
+#if !defined(__CUDACC__) && defined(__SSE2__)
+#include <immintrin.h>
+#elif !defined(__CUDACC__) && defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+namespace probserve::PS_ISA {
+
+#if defined(__CUDACC__)
+template <class T, int N>
+struct RegisterOf;
+#else
+template <class T, int N>
+struct RegisterOf {
+  typedef T type __attribute__((vector_size(sizeof(T) * N)));
+};
+#endif
+
+template <class T>
+struct RegisterOf<T, 1> {
+  using type = T;
+};
+
+template <class T, int N>
+using Register = typename RegisterOf<T, N>::type;
+
+namespace instructions {
+
+#if defined(__CUDACC__) || defined(__FMA__) || defined(__aarch64__)
+constexpr bool has_fma = true;
+#else
+constexpr bool has_fma = false;
+#endif
+
+#if defined(__CUDACC__)
+
+PS_INLINE float sqrt(float x) { return ::sqrtf(x); }
+PS_INLINE double sqrt(double x) { return ::sqrt(x); }
+PS_INLINE float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
+PS_INLINE double fma(double a, double b, double c) { return ::fma(a, b, c); }
+PS_INLINE float fmod(float a, float b) { return ::fmodf(a, b); }
+PS_INLINE double fmod(double a, double b) { return ::fmod(a, b); }
+
+#else
+
+PS_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
+PS_INLINE double sqrt(double x) { return __builtin_sqrt(x); }
+PS_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+PS_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+PS_INLINE float fmod(float a, float b) { return __builtin_fmodf(a, b); }
+PS_INLINE double fmod(double a, double b) { return __builtin_fmod(a, b); }
+
+#if defined(__AVX512F__)
+constexpr int register_bytes = 64;
+#elif defined(__AVX2__)
+constexpr int register_bytes = 32;
+#else
+constexpr int register_bytes = 16;
+#endif
+
+using Floats = Register<float, register_bytes / 4>;
+using Doubles = Register<double, register_bytes / 8>;
+using FloatMask = decltype(Floats{} < Floats{});
+using DoubleMask = decltype(Doubles{} < Doubles{});
+
+#if defined(__AVX512F__)
+
+PS_INLINE Floats sqrt(Floats x) { return _mm512_maskz_sqrt_ps(0xffff, x); }
+PS_INLINE Doubles sqrt(Doubles x) { return _mm512_maskz_sqrt_pd(0xff, x); }
+PS_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+PS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
+PS_INLINE UInt32 lane_bits(FloatMask m) { return _mm512_movepi32_mask(__m512i(m)); }
+PS_INLINE UInt32 lane_bits(DoubleMask m) { return _mm512_movepi64_mask(__m512i(m)); }
+
+#elif defined(__AVX2__)
+
+PS_INLINE Floats sqrt(Floats x) { return _mm256_sqrt_ps(x); }
+PS_INLINE Doubles sqrt(Doubles x) { return _mm256_sqrt_pd(x); }
+PS_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+PS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
+PS_INLINE UInt32 lane_bits(FloatMask m) { return _mm256_movemask_ps(__m256(m)); }
+PS_INLINE UInt32 lane_bits(DoubleMask m) { return _mm256_movemask_pd(__m256d(m)); }
+
+#elif defined(__SSE2__)
+
+PS_INLINE Floats sqrt(Floats x) { return _mm_sqrt_ps(x); }
+PS_INLINE Doubles sqrt(Doubles x) { return _mm_sqrt_pd(x); }
+PS_INLINE UInt32 lane_bits(FloatMask m) { return _mm_movemask_ps(__m128(m)); }
+PS_INLINE UInt32 lane_bits(DoubleMask m) { return _mm_movemask_pd(__m128d(m)); }
+
+#elif defined(__aarch64__)
+
+PS_INLINE Floats sqrt(Floats x) { return vsqrtq_f32(x); }
+PS_INLINE Doubles sqrt(Doubles x) { return vsqrtq_f64(x); }
+PS_INLINE Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+PS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
+PS_INLINE UInt32 lane_bits(FloatMask m) { return vaddvq_s32(int32x4_t(m & FloatMask{1, 2, 4, 8})); }
+PS_INLINE UInt32 lane_bits(DoubleMask m) { return vaddvq_s64(int64x2_t(m & DoubleMask{1, 2})); }
+
+#else
+#error "The kernels are written for x86-64 and AArch64."
+#endif
+
+#endif
+
+PS_INLINE UInt32 lane_bits(bool m) { return m; }
+
+}  // namespace instructions
+}  // namespace probserve::PS_ISA
