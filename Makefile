@@ -1,0 +1,69 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip install --quiet
+KERNELS := $(shell find kernels -name '*.h' -o -name '*.cpp' -o -name '*.cu')
+BUILD_FILES := pyproject.toml CMakeLists.txt kernels/kernels.cmake
+
+# Without this, a failed compile would quietly install the scipy backend.
+export PROBSERVE_REQUIRE_NATIVE := 1
+export PATH := $(BIN):$(PATH)
+
+.PHONY: build serve test lint format bench test-sanitizers test-old-cpu test-install clean
+.PRECIOUS: $(VENV)/.group-%
+
+build: $(VENV)/.built
+
+serve: build
+	$(BIN)/probserve serve $(ARGS)
+
+test: build $(VENV)/.group-test
+	$(BIN)/python -m pytest -q $(ARGS)
+
+lint: build $(VENV)/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(KERNELS)
+
+format: $(VENV)/.group-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(KERNELS)
+
+bench: build $(VENV)/.group-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# The kernels' tests under AddressSanitizer and UndefinedBehaviorSanitizer. Needs GCC.
+test-sanitizers:
+	$(MAKE) build build/sanitized/venv/.group-test VENV=build/sanitized/venv \
+	  BUILD_DIR=build/sanitized/cmake CMAKE_ARGS=-DPROBSERVE_SANITIZE=ON
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0 build/sanitized/venv/bin/python -m pytest -q --capture=sys \
+	  tests/kernels $(ARGS)
+
+# The kernels' tests on an emulated processor that has no AVX. Needs qemu-user.
+test-old-cpu: build $(VENV)/.group-test
+	qemu-x86_64 -cpu Nehalem $(BIN)/python -m pytest -q tests/kernels -k 'not scipy' $(ARGS)
+
+# A wheel, an install from git and one with no compiler, each served from a new environment.
+test-install: build $(VENV)/.group-test
+	$(BIN)/python -m pytest -q tests/install/check_installs.py $(ARGS)
+
+clean:
+	rm -rf build dist $(VENV)
+
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) 'pip>=25.1'
+	touch $@
+
+$(VENV)/.group-%: pyproject.toml | $(VENV)/.created
+	$(PIP) --group $*
+	touch $@
+
+# An editable install does not notice a changed header; make does.
+BUILD_DIR ?= build/cmake
+$(VENV)/.built: $(VENV)/.group-build $(KERNELS) $(BUILD_FILES)
+	$(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD_DIR) --editable .
+	touch $@

@@ -1,0 +1,4 @@
+from probserve.cli import app
+
+if __name__ == "__main__":
+    app(prog_name="probserve")

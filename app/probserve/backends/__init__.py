@@ -1,0 +1,1 @@
+"""What computes. A backend gets a checked call and makes no decisions."""

@@ -1,0 +1,51 @@
+"""The description of an operation's tensor inputs and options."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from probserve.tensors import Array
+
+FLOAT_DTYPES = ("float16", "float32", "float64")
+
+
+@dataclass(frozen=True)
+class Domain:
+    """An interval. Infinity is never in it."""
+
+    text: str
+    low: float = -math.inf
+    high: float = math.inf
+    includes_low: bool = False
+    includes_high: bool = False
+
+    def excludes(self, values: Array | float) -> Any:
+        """False for NaN, which means missing."""
+        below = values < self.low if self.includes_low else values <= self.low
+        above = values > self.high if self.includes_high else values >= self.high
+        return below | above
+
+
+FINITE = Domain("finite")
+POSITIVE = Domain("finite and greater than 0", low=0)
+NONNEGATIVE = Domain("finite and at least 0", low=0, includes_low=True)
+PROBABILITY = Domain("greater than 0 and at most 1", low=0, high=1, includes_high=True)
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    meaning: str
+    example: tuple[float, ...]
+    domain: Domain | None = None
+    exceeds: str | None = None  # another input that each element must be greater than
+
+
+@dataclass(frozen=True)
+class Option:
+    """A boolean, or one of `choices`, or (`is_list`) several of them."""
+
+    name: str
+    meaning: str
+    choices: tuple[str, ...] = ()
+    is_list: bool = False

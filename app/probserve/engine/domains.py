@@ -1,0 +1,48 @@
+"""Checking that each input's values lie in its domain."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from probserve.catalog.inputs import Domain
+from probserve.catalog.operations import Operation
+from probserve.engine import shapes
+from probserve.tensors import Array, refuse_first
+
+
+def check_domains(operation: Operation, arrays: Mapping[str, Array]) -> None:
+    """The arrays are in the operation's dtype, and in the shapes that the caller gave."""
+    for entry in operation.inputs:
+        array = arrays[entry.name]
+        if entry.domain and not _is_plainly_inside(array, entry.domain):
+            complaint = f"must be {entry.domain.text}{_rounding_note(array)}"
+            refuse_first(entry.domain.excludes(array), entry.name, complaint)
+        if entry.exceeds:
+            is_bad = _fails_to_exceed(operation, array, arrays[entry.exceeds])
+            complaint = f"must be greater than {entry.exceeds}{_rounding_note(array)}"
+            refuse_first(is_bad, entry.name, complaint)
+
+
+def _rounding_note(array: Array) -> str:
+    return f", once rounded to {array.dtype}" if array.dtype in (np.float16, np.float32) else ""
+
+
+def _is_plainly_inside(array: Array, domain: Domain) -> bool:
+    """Decides the everyday case from the extremes, with no temporary array."""
+    if array.size <= 1:
+        return not (array.size and domain.excludes(array.item()))
+    least, most = float(array.min()), float(array.max())
+    return not (math.isnan(least) or domain.excludes(least) or domain.excludes(most))
+
+
+def _fails_to_exceed(operation: Operation, upper: Array, lower: Array) -> Array:
+    """In the shape of `upper`. Neither is stretched, for together they may be vast."""
+    if lower.size == 0 or upper.size == 0:
+        return np.zeros((), bool)
+    rank = max(upper.ndim, lower.ndim)
+    lined_up = upper.reshape(shapes.padded(operation, upper.shape, rank))
+    lower = lower.reshape(shapes.padded(operation, lower.shape, rank))
+    stretched = tuple(axis for axis in range(rank) if lined_up.shape[axis] < lower.shape[axis])
+    highest = np.fmax.reduce(lower, axis=stretched, keepdims=True) if stretched else lower
+    return np.asarray(lined_up <= highest).reshape(upper.shape)

@@ -1,0 +1,107 @@
+"""The public functions."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from probserve import machine
+from probserve.backends.cpu import cpu_backend
+from probserve.catalog.operations import Operation, find_operation
+from probserve.engine.arguments import plan_call
+from probserve.engine.runner import Engine, Result
+from probserve.errors import InvalidInput
+from probserve.tensors import Array
+
+
+@dataclass(frozen=True, eq=False)
+class PdfResult:
+    density: Array
+    outside_support: int
+    dtype: str
+    device: str
+
+
+@dataclass(frozen=True, eq=False)
+class PdfGradResult:
+    density: Array | None
+    gradients: dict[str, Array]
+    outside_support: int
+    dtype: str
+    device: str
+
+
+def pdf(
+    distribution: str,
+    sample: ArrayLike,
+    *,
+    is_log: bool = False,
+    check_support: bool = True,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    **parameters: ArrayLike,
+) -> PdfResult:
+    """The density of `sample`, or its logarithm.
+
+    Parameters line up with the sample's leading axes, so `sample [B, S]` with `mu [B]` is one
+    parameter set a row. `dtype` defaults to NumPy's promotion of the sample and parameters.
+    """
+    result = _run(
+        find_operation("pdf", distribution, with_gradients=False),
+        {"sample": sample, **parameters},
+        {"is_log": is_log, "check_support": check_support, "dtype": dtype, "device": device},
+    )
+    assert result.value is not None
+    return PdfResult(result.value, result.outside_support, result.dtype, result.device)
+
+
+def pdf_grad(
+    distribution: str,
+    sample: ArrayLike,
+    *,
+    is_log: bool = False,
+    check_support: bool = True,
+    grad_output: ArrayLike | None = None,
+    wrt: Sequence[str] | None = None,
+    include_value: bool = True,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    **parameters: ArrayLike,
+) -> PdfGradResult:
+    """As `pdf`, with gradients for the inputs named in `wrt` (default: all).
+
+    Each is the sum of `grad_output` times the partial derivative, in its input's own shape.
+    """
+    result = _run(
+        find_operation("pdf", distribution, with_gradients=True),
+        {"sample": sample, **parameters, "grad_output": grad_output},
+        {
+            "is_log": is_log,
+            "check_support": check_support,
+            "wrt": wrt,
+            "include_value": include_value,
+            "dtype": dtype,
+            "device": device,
+        },
+    )
+    return PdfGradResult(
+        result.value, result.gradients, result.outside_support, result.dtype, result.device
+    )
+
+
+def _run(
+    operation: Operation, tensors: Mapping[str, object], options: Mapping[str, object]
+) -> Result:
+    return default_engine().run(plan_call(operation, tensors, options))
+
+
+@functools.cache
+def default_engine() -> Engine:
+    """Reads the environment directly, because the server's settings would import pydantic."""
+    threads = os.environ.get("PROBSERVE_THREADS") or str(machine.usable_cpus())
+    if not threads.isdecimal() or int(threads) < 1:
+        raise InvalidInput("PROBSERVE_THREADS must be a whole number of at least 1.")
+    backend = os.environ.get("PROBSERVE_CPU_BACKEND") or "auto"
+    return Engine(cpu_backend(backend, int(threads), os.environ.get("PROBSERVE_ISA") or "auto"))

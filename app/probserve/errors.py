@@ -1,0 +1,67 @@
+"""What can be wrong with a request. These know nothing of HTTP."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+_LONGEST_ECHO = 48
+
+
+class Error(Exception):
+    """Base of every error that probserve raises.
+
+    `field` names the input at fault and `index` its first bad element, where they apply.
+    """
+
+    def __init__(
+        self, detail: str, *, field: str | None = None, index: Sequence[int] | None = None
+    ) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.field = field
+        self.index = None if index is None else [int(i) for i in index]
+
+
+class InvalidInput(Error, ValueError):
+    """The request is wrong: a bad name, shape, dtype or value."""
+
+
+class TooLarge(Error):
+    """The request is over a limit, or over the machine's memory."""
+
+
+class DeviceUnavailable(Error):
+    """The device that was asked for is absent or not working."""
+
+
+class Unreadable(InvalidInput):
+    """The bytes are not in the format that they claim."""
+
+
+class UnknownName(InvalidInput):
+    """There is no such distribution, operator or model."""
+
+
+class TooSlow(TooLarge):
+    """The work was stopped at its deadline."""
+
+
+def clipped(name: object) -> str:
+    """A caller's name for something, made short and printable enough to repeat in an error."""
+    text = str(name)
+    shown = "".join(c if c.isprintable() else "?" for c in text[:_LONGEST_ECHO])
+    return shown if len(text) <= _LONGEST_ECHO else shown + "..."
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.0) -> str | None:
+    matches = difflib.get_close_matches(clipped(name).lower(), list(known), n=1, cutoff=cutoff)
+    return matches[0] if matches else None
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> UnknownName:
+    return UnknownName(
+        f"There is no {kind} '{clipped(name)}'. The nearest is '{nearest(name, known)}'."
+    )
+
+
+def element_name(field: str, index: Sequence[int]) -> str:
+    return f"{field}[{', '.join(map(str, index))}]" if index else field

@@ -1,0 +1,163 @@
+"""The Open Inference Protocol (v2), with its binary tensor data extension."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+
+from probserve.errors import InvalidInput, Unreadable, clipped
+from probserve.formats import json_tensors
+from probserve.formats.json_document import ArrayText, plain, read_object
+from probserve.limits import Limits
+from probserve.tensors import Array, Dtype, Shape, cast
+
+HEADER_LENGTH = "inference-header-content-length"
+
+DTYPES: dict[str, Dtype] = {
+    **{f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)},
+    **{f"INT{bits}": np.dtype(f"<i{bits // 8}") for bits in (8, 16, 32, 64)},
+    **{f"UINT{bits}": np.dtype(f"<u{bits // 8}") for bits in (8, 16, 32, 64)},
+}
+DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
+
+# Triton's clients may send these with any request. They mean nothing here.
+_IGNORED_PARAMETERS = ("priority", "timeout")
+
+
+@dataclass(slots=True)
+class InferRequest:
+    id: str | None
+    inputs: dict[str, Array]
+    parameters: dict[str, Any]
+    outputs: dict[str, bool]  # those named, and whether each is wanted in binary
+    binary_by_default: bool
+
+
+def read_request(body: memoryview, header_length: int | None, limits: Limits) -> InferRequest:
+    """Binary inputs are views of `body`."""
+    header_length = len(body) if header_length is None else header_length
+    if header_length > len(body):
+        raise Unreadable("Inference-Header-Content-Length is longer than the body.")
+    limits.check("max_text_body", header_length, "The length of the JSON header")
+    header, binary = read_object(body[:header_length]), body[header_length:]
+    for key in header.keys() - {"id", "inputs", "outputs", "parameters", "model_name"}:
+        raise InvalidInput(
+            f"A request has id, inputs, outputs and parameters, not '{clipped(key)}'.",
+            field=clipped(key),
+        )
+
+    inputs = {}
+    for name, entry in _by_name(header, "inputs").items():
+        inputs[name], binary = _read_input(entry, clipped(name), binary, limits)
+    if len(binary):
+        raise Unreadable(f"The body has {len(binary)} more bytes than its inputs declare.")
+
+    parameters = {name: plain(value) for name, value in _parameters(header).items()}
+    binary_by_default = _flag(parameters, "binary_data_output", default=False)
+    for name in ("binary_data_output", *_IGNORED_PARAMETERS):
+        parameters.pop(name, None)
+    outputs = {
+        name: _flag(_parameters(entry), "binary_data", default=binary_by_default)
+        for name, entry in _by_name(header, "outputs").items()
+    }
+    return InferRequest(_read_id(header), inputs, parameters, outputs, binary_by_default)
+
+
+def write_reply(
+    fields: Mapping[str, object], outputs: Mapping[str, tuple[Array, bool]]
+) -> list[bytes | memoryview]:
+    """The JSON header, then a view of each output that is wanted in binary."""
+    entries, binary = [], []
+    for name, (array, is_binary) in outputs.items():
+        entry: dict[str, object] = {
+            "name": name,
+            "datatype": DATATYPES[array.dtype],
+            "shape": array.shape,
+        }
+        if is_binary:
+            entry["parameters"] = {"binary_data_size": array.nbytes}
+            binary.append(array.ravel().view(np.uint8).data)
+        else:
+            entry["data"] = json_tensors.write_data(array)
+        entries.append(entry)
+    return [orjson.dumps({**fields, "outputs": entries}), *binary]
+
+
+def _read_id(header: Mapping[str, Any]) -> str | None:
+    request_id = header.get("id")
+    if request_id is None:
+        return None
+    if (
+        not isinstance(request_id, str)
+        or request_id.encode(errors="replace").decode() != request_id
+    ):
+        raise InvalidInput("id must be a string of Unicode text.", field="id")
+    return request_id
+
+
+def _by_name(header: Mapping[str, Any], key: str) -> dict[str, dict[str, Any]]:
+    entries = [] if header.get(key) is None else plain(header[key])
+    if not isinstance(entries, list) or not all(
+        isinstance(entry, dict) and isinstance(entry.get("name"), str) for entry in entries
+    ):
+        raise InvalidInput(f"{key} must be a list of objects, each with a name.", field=key)
+    named = {entry["name"]: entry for entry in entries}
+    if len(named) < len(entries):
+        raise InvalidInput(f"Two of the {key} have the same name.", field=key)
+    return named
+
+
+def _parameters(entry: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = {} if entry.get("parameters") is None else entry["parameters"]
+    if not isinstance(parameters, dict):
+        raise InvalidInput("parameters must be an object.", field="parameters")
+    return parameters
+
+
+def _flag(parameters: Mapping[str, Any], name: str, *, default: bool) -> bool:
+    value = parameters.get(name, default)
+    if not isinstance(value, bool):
+        raise InvalidInput(f"{name} must be true or false.", field=name)
+    return value
+
+
+def _read_input(
+    entry: Mapping[str, Any], field: str, binary: memoryview, limits: Limits
+) -> tuple[Array, memoryview]:
+    """The input, and the binary data that is left after it."""
+    shape = json_tensors.read_shape(entry.get("shape"), field, limits)
+    datatype = entry.get("datatype")
+    if not isinstance(datatype, str) or datatype not in DTYPES:
+        raise InvalidInput(
+            f"The datatype of {field} must be one of: {', '.join(DTYPES)}.", field=field
+        )
+    dtype = DTYPES[datatype]
+    declared, data = _parameters(entry).get("binary_data_size"), entry.get("data")
+    if (declared is None) == (data is None):
+        raise InvalidInput(f"{field} needs either data or a binary_data_size.", field=field)
+    if declared is not None:
+        return _read_binary(declared, shape, dtype, field, binary)
+    if not isinstance(data, list | ArrayText):
+        raise InvalidInput(f"The data of {field} must be a list.", field=field)
+    array = json_tensors.read_data(data, shape, field, limits, exact_integers=dtype.kind != "f")
+    return cast(array, dtype, field), binary
+
+
+def _read_binary(
+    declared: object, shape: Shape, dtype: Dtype, field: str, binary: memoryview
+) -> tuple[Array, memoryview]:
+    size = math.prod(shape) * dtype.itemsize
+    if not json_tensors.is_size(declared) or declared != size:
+        raise Unreadable(
+            f"The binary_data_size of {field} must be {size}, for {DATATYPES[dtype]} in the "
+            f"shape {list(shape)}.",
+            field=field,
+        )
+    if size > len(binary):
+        raise Unreadable(
+            f"The body ends {size - len(binary)} bytes before the end of {field}.", field=field
+        )
+    return np.frombuffer(binary[:size], dtype).reshape(shape), binary[size:]

@@ -1,0 +1,5 @@
+"""The HTTP service."""
+
+from probserve.server.app import create_app
+
+__all__ = ["create_app"]

@@ -1,0 +1,118 @@
+"""Making arrays of a given dtype from what callers send, without losing anything silently."""
+
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from itertools import chain
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probserve.errors import InvalidInput, element_name
+
+Array = NDArray[Any]
+Dtype = np.dtype[Any]
+Shape = tuple[int, ...]
+
+NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+NUMPY_MAX_RANK = 64
+_INT64 = np.dtype(np.int64)
+_SEQUENCES = {list, tuple}
+
+
+def bad_element(field: str, shape: Shape, position: int, complaint: str) -> InvalidInput:
+    index = [int(i) for i in np.unravel_index(position, shape)]
+    return InvalidInput(f"{element_name(field, index)} {complaint}.", field=field, index=index)
+
+
+def refuse_first(is_bad: Array, field: str, complaint: str) -> None:
+    if is_bad.any():
+        raise bad_element(field, is_bad.shape, int(is_bad.argmax()), complaint)
+
+
+def cast(array: Array, dtype: Dtype, field: str) -> Array:
+    """Floats round to the nearest. An integer dtype must hold each value exactly."""
+    if array.dtype == dtype:
+        return array
+    if dtype.kind in "iu" and not np.can_cast(array.dtype, dtype):
+        limits = np.iinfo(dtype)
+        if array.dtype.kind == "f":
+            wide = array.astype(np.promote_types(array.dtype, np.float64), copy=False)
+            fits = (wide >= limits.min) & (wide < float(limits.max + 1)) & (np.floor(wide) == wide)
+        else:
+            fits = (array >= limits.min) & (array <= limits.max)
+        refuse_first(~fits, field, _does_not_fit(dtype))
+    with np.errstate(all="ignore"):
+        return array.astype(dtype)
+
+
+def from_nested(nested: object, field: str, *, exact_integers: bool) -> Array:
+    """A number or nested lists, as float64 or exact int64. Slow, but names what is wrong."""
+    shape, elements = _flatten(nested, field)
+    if not exact_integers and set(map(type, elements)) <= {float}:
+        return np.array(elements, np.float64).reshape(shape)
+    convert: Callable[[object], float] = _to_integer if exact_integers else _to_float
+    numbers: list[float] = []
+    try:
+        numbers.extend(map(convert, elements))
+    except _BadElement as error:
+        raise bad_element(field, shape, len(numbers), str(error)) from None
+    return np.array(numbers, _INT64 if exact_integers else np.float64).reshape(shape)
+
+
+def _flatten(nested: object, field: str) -> tuple[Shape, list[Any]]:
+    shape: Shape = ()
+    level: list[Any] = [nested]
+    while not _SEQUENCES.isdisjoint(map(type, level)):
+        if len(shape) == NUMPY_MAX_RANK:
+            raise InvalidInput(f"{field} is nested too deeply.", field=field)
+        length = _length(level[0])
+        if any(is_odd := [_length(item) != length for item in level]):
+            complaint = "differs in length or depth from the first of its neighbours"
+            raise bad_element(field, shape, is_odd.index(True), f"{complaint}: the list is ragged")
+        shape, level = (*shape, length), list(chain.from_iterable(level))
+    return shape, level
+
+
+def _length(item: Any) -> int:
+    return len(item) if type(item) in _SEQUENCES else -1
+
+
+class _BadElement(Exception):
+    pass
+
+
+def _does_not_fit(dtype: Dtype) -> str:
+    limits = np.iinfo(dtype)
+    return f"does not fit {dtype}, which holds whole numbers from {limits.min} to {limits.max}"
+
+
+def _to_number(element: object) -> Any:
+    if element is None:
+        raise _BadElement('is null; write "NaN" for a missing value')
+    if isinstance(element, bool):
+        raise _BadElement("is a boolean; write 1 or 0")
+    if isinstance(element, str) and element in NON_FINITE:
+        return NON_FINITE[element]
+    if isinstance(element, int | float | Decimal | Real):
+        return element
+    raise _BadElement(
+        'is not a number; the only strings allowed are "NaN", "Infinity", "-Infinity"'
+    )
+
+
+def _to_float(element: object) -> float:
+    number = _to_number(element)
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
+def _to_integer(element: object) -> int:
+    number = _to_number(element)
+    if -(2**63) <= number < 2**63 and (isinstance(number, Integral) or number == int(number)):
+        return int(number)
+    raise _BadElement("is not a whole number that fits the dtype")
