@@ -27,6 +27,7 @@ function(list_kernels folder)
 endfunction()
 
 list_kernels(distributions)
+list_kernels(elementwise)
 
 add_library(kernel_options INTERFACE)
 target_include_directories(kernel_options INTERFACE "${root}" "${CMAKE_CURRENT_BINARY_DIR}")
@@ -46,7 +47,8 @@ add_library(kernels STATIC "${root}/cpu/dispatch.cpp" "${root}/cpu/layout.cpp"
 target_link_libraries(kernels PUBLIC kernel_options Threads::Threads)
 
 function(add_instruction_set name)
-  add_library(${name} OBJECT "${root}/cpu/densities.cpp" "${root}/cpu/loop.cpp")
+  add_library(${name} OBJECT "${root}/cpu/densities.cpp" "${root}/cpu/operators.cpp"
+                             "${root}/cpu/loop.cpp")
   target_compile_definitions(${name} PRIVATE PS_ISA=${name})
   target_compile_options(${name} PRIVATE ${ARGN})
   target_link_libraries(${name} PRIVATE kernel_options)

@@ -3,7 +3,16 @@
 The names listed here and `probserve.server.create_app` are public. All else may change.
 """
 
-from probserve.engine.library import pdf, pdf_grad
+from probserve.engine.library import elementwise, elementwise_grad, pdf, pdf_grad
 from probserve.errors import DeviceUnavailable, Error, InvalidInput, TooLarge
 
-__all__ = ["DeviceUnavailable", "Error", "InvalidInput", "TooLarge", "pdf", "pdf_grad"]
+__all__ = [
+    "DeviceUnavailable",
+    "Error",
+    "InvalidInput",
+    "TooLarge",
+    "elementwise",
+    "elementwise_grad",
+    "pdf",
+    "pdf_grad",
+]

@@ -71,6 +71,7 @@ struct Task {
 // What each instruction set's code exports. Unknown names and dtypes give null.
 struct InstructionSet {
   TileFunction (*find_density)(const char* name, Dtype, bool with_gradients);
+  TileFunction (*find_operator)(const char* name, Dtype, bool with_gradients);
   Int64 (*run_box)(const Task&, const Box&, char* scratch);
 };
 

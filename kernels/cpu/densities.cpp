@@ -10,7 +10,9 @@ namespace {
 
 template <template <class> class Distribution, class T>
 TileFunction tile_function(bool with_gradients) {
-  if constexpr (has_components<Distribution<Wide>>) {
+  if constexpr (!Element<T>::is_float) {
+    return nullptr;
+  } else if constexpr (has_components<Distribution<Wide>>) {
     return with_gradients ? vector_density_tile<Distribution, T, true>
                           : vector_density_tile<Distribution, T, false>;
   } else {
@@ -19,24 +21,15 @@ TileFunction tile_function(bool with_gradients) {
   }
 }
 
-template <template <class> class Distribution>
-TileFunction tile_function(Dtype dtype, bool with_gradients) {
-  switch (dtype) {
-    case Dtype::float16:
-    case Dtype::float32:
-      return tile_function<Distribution, float>(with_gradients);
-    case Dtype::float64:
-      return tile_function<Distribution, double>(with_gradients);
-    default:
-      return nullptr;
-  }
-}
-
 }  // namespace
 
 TileFunction find_density(const char* name, Dtype dtype, bool with_gradients) {
-#define PS_FIND(Kernel) \
-  if (__builtin_strcmp(name, #Kernel) == 0) return tile_function<Kernel>(dtype, with_gradients);
+#define PS_FIND(Kernel)                                                 \
+  if (__builtin_strcmp(name, #Kernel) == 0) {                           \
+    return for_dtype(dtype, [&](auto, auto computed) {                  \
+      return tile_function<Kernel, decltype(computed)>(with_gradients); \
+    });                                                                 \
+  }
   PS_FOR_EACH_KERNEL(PS_FIND)
   return nullptr;
 }

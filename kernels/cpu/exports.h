@@ -1,4 +1,4 @@
-// The entry points that each instruction set's translation units define.
+// What each instruction set's translation units share.
 #pragma once
 
 #include "cpu/box.h"
@@ -6,5 +6,28 @@
 namespace probserve::PS_ISA {
 
 TileFunction find_density(const char* name, Dtype dtype, bool with_gradients);
+TileFunction find_operator(const char* name, Dtype dtype, bool with_gradients);
+
+// Calls `visit` with a value of the type that `dtype` is stored in, and one of that computed in.
+template <class Visit>
+auto for_dtype(Dtype dtype, Visit visit) {
+  switch (dtype) {
+    case Dtype::float16:
+      return visit(UInt16{}, float{});
+    case Dtype::float32:
+      return visit(float{}, float{});
+    case Dtype::float64:
+      return visit(double{}, double{});
+    case Dtype::int8:
+      return visit(Int8{}, Int8{});
+    case Dtype::uint8:
+      return visit(UInt8{}, UInt8{});
+    case Dtype::int32:
+      return visit(Int32{}, Int32{});
+    case Dtype::int64:
+      return visit(Int64{}, Int64{});
+  }
+  __builtin_unreachable();
+}
 
 }  // namespace probserve::PS_ISA

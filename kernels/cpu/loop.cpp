@@ -129,27 +129,14 @@ class Loop {
 };
 
 Int64 run_box(const Task& task, const Box& box, char* scratch) {
-  switch (task.dtype) {
-    case Dtype::float16:
-      return Loop<UInt16, float>(task, box, scratch).run();
-    case Dtype::float32:
-      return Loop<float, float>(task, box, scratch).run();
-    case Dtype::float64:
-      return Loop<double, double>(task, box, scratch).run();
-    case Dtype::int8:
-    case Dtype::uint8:
-      return Loop<UInt8, UInt8>(task, box, scratch).run();
-    case Dtype::int32:
-      return Loop<Int32, Int32>(task, box, scratch).run();
-    case Dtype::int64:
-      return Loop<Int64, Int64>(task, box, scratch).run();
-  }
-  __builtin_unreachable();
+  return for_dtype(task.dtype, [&](auto stored, auto computed) {
+    return Loop<decltype(stored), decltype(computed)>(task, box, scratch).run();
+  });
 }
 
 }  // namespace
 
 extern const InstructionSet instruction_set;
-const InstructionSet instruction_set = {find_density, run_box};
+const InstructionSet instruction_set = {find_density, find_operator, run_box};
 
 }  // namespace probserve::PS_ISA

@@ -99,8 +99,9 @@ Int64 run_kernel(const std::string& kernel, const std::string& dtype_name,
   const InstructionSet& instruction_set = find_instruction_set(isa);
   const NamedDtype dtype = find_dtype(dtype_name);
   const bool with_gradients = !weight.is_none();
-  const TileFunction compute =
-      instruction_set.find_density(kernel.c_str(), dtype.dtype, with_gradients);
+  TileFunction compute = instruction_set.find_density(kernel.c_str(), dtype.dtype, with_gradients);
+  if (!compute)
+    compute = instruction_set.find_operator(kernel.c_str(), dtype.dtype, with_gradients);
   require(compute, "no such kernel in this build");
   require(inputs.size() <= max_inputs && gradients.size() <= inputs.size(), "too many arrays");
 

@@ -7,23 +7,25 @@ from typing import Any
 from probserve.tensors import Array
 
 FLOAT_DTYPES = ("float16", "float32", "float64")
+INTEGER_DTYPES = ("int8", "uint8", "int32", "int64")
 
 
 @dataclass(frozen=True)
 class Domain:
-    """An interval. Infinity is never in it."""
+    """An interval, perhaps without 0. Infinity is never in it."""
 
     text: str
     low: float = -math.inf
     high: float = math.inf
     includes_low: bool = False
     includes_high: bool = False
+    excludes_zero: bool = False
 
     def excludes(self, values: Array | float) -> Any:
         """False for NaN, which means missing."""
         below = values < self.low if self.includes_low else values <= self.low
         above = values > self.high if self.includes_high else values >= self.high
-        return below | above
+        return below | above | (self.excludes_zero and values == 0)
 
 
 FINITE = Domain("finite")
@@ -38,6 +40,7 @@ class Input:
     meaning: str
     example: tuple[float, ...]
     domain: Domain | None = None
+    integer_domain: Domain | None = None  # in place of `domain`, for an integer dtype
     exceeds: str | None = None  # another input that each element must be greater than
 
 

@@ -7,9 +7,10 @@ from typing import Literal
 
 from probserve.catalog.distributions import DISTRIBUTIONS, Distribution
 from probserve.catalog.inputs import FLOAT_DTYPES, Input, Option
+from probserve.catalog.operators import OPERATORS, Operator
 from probserve.errors import unknown_name
 
-Family = Literal["pdf"]
+Family = Literal["pdf", "elementwise"]
 
 DEVICES = ("auto", "cpu", "gpu")
 GRAD_OUTPUT = Input(
@@ -31,6 +32,7 @@ class Operation:
     own_options: tuple[Option, ...] = ()
     with_gradients: bool = False
     has_components: bool = False
+    lines_up_from_the_end: bool = False  # NumPy's rule, in place of leading axes
     foreign_names: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
@@ -81,8 +83,25 @@ def _density(distribution: Distribution) -> Operation:
     )
 
 
+def _elementwise(name: str, operator: Operator) -> Operation:
+    return Operation(
+        family="elementwise",
+        subject=name,
+        kernel=operator.name,
+        summary=operator.summary,
+        inputs=(
+            Input("lhs", "The left operand.", (1, 2, 7)),
+            Input("rhs", "The right operand.", (2,), integer_domain=operator.integer_rhs),
+        ),
+        value_name="result",
+        dtypes=operator.dtypes,
+        lines_up_from_the_end=True,
+    )
+
+
 def _all_operations() -> Iterator[Operation]:
-    for forward in map(_density, DISTRIBUTIONS.values()):
+    densities = map(_density, DISTRIBUTIONS.values())
+    for forward in (*densities, *map(_elementwise, OPERATORS, OPERATORS.values())):
         yield forward
         summary = f"{forward.summary}, with gradients"
         yield replace(forward, summary=summary, dtypes=FLOAT_DTYPES, with_gradients=True)
@@ -92,7 +111,7 @@ OPERATIONS = {operation.name: operation for operation in _all_operations()}
 _BY_SUBJECT = {
     (each.family, each.subject, each.with_gradients): each for each in OPERATIONS.values()
 }
-_SUBJECT_KINDS = {"pdf": "distribution"}
+_SUBJECT_KINDS = {"pdf": "distribution", "elementwise": "operator"}
 
 
 def find_operation(family: Family, subject: str, *, with_gradients: bool) -> Operation:

@@ -15,9 +15,10 @@ def check_domains(operation: Operation, arrays: Mapping[str, Array]) -> None:
     """The arrays are in the operation's dtype, and in the shapes that the caller gave."""
     for entry in operation.inputs:
         array = arrays[entry.name]
-        if entry.domain and not _is_plainly_inside(array, entry.domain):
-            complaint = f"must be {entry.domain.text}{_rounding_note(array)}"
-            refuse_first(entry.domain.excludes(array), entry.name, complaint)
+        domain = entry.domain if array.dtype.kind == "f" else entry.integer_domain
+        if domain and not _is_plainly_inside(array, domain):
+            complaint = f"must be {domain.text}{_rounding_note(array)}"
+            refuse_first(np.asarray(domain.excludes(array)), entry.name, complaint)
         if entry.exceeds:
             is_bad = _fails_to_exceed(operation, array, arrays[entry.exceeds])
             complaint = f"must be greater than {entry.exceeds}{_rounding_note(array)}"
@@ -32,6 +33,8 @@ def _is_plainly_inside(array: Array, domain: Domain) -> bool:
     """Decides the everyday case from the extremes, with no temporary array."""
     if array.size <= 1:
         return not (array.size and domain.excludes(array.item()))
+    if domain.excludes_zero and not array.all():
+        return False
     least, most = float(array.min()), float(array.max())
     return not (math.isnan(least) or domain.excludes(least) or domain.excludes(most))
 

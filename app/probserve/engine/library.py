@@ -3,7 +3,6 @@
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -11,26 +10,14 @@ from probserve import machine
 from probserve.backends.cpu import cpu_backend
 from probserve.catalog.operations import Operation, find_operation
 from probserve.engine.arguments import plan_call
+from probserve.engine.results import (
+    ElementwiseGradResult,
+    ElementwiseResult,
+    PdfGradResult,
+    PdfResult,
+)
 from probserve.engine.runner import Engine, Result
 from probserve.errors import InvalidInput
-from probserve.tensors import Array
-
-
-@dataclass(frozen=True, eq=False)
-class PdfResult:
-    density: Array
-    outside_support: int
-    dtype: str
-    device: str
-
-
-@dataclass(frozen=True, eq=False)
-class PdfGradResult:
-    density: Array | None
-    gradients: dict[str, Array]
-    outside_support: int
-    dtype: str
-    device: str
 
 
 def pdf(
@@ -89,6 +76,47 @@ def pdf_grad(
     return PdfGradResult(
         result.value, result.gradients, result.outside_support, result.dtype, result.device
     )
+
+
+def elementwise(
+    operator: str,
+    lhs: ArrayLike,
+    rhs: ArrayLike,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+) -> ElementwiseResult:
+    """`operator` on each pair of elements, broadcast by NumPy's rule.
+
+    `dtype` defaults to NumPy's promotion of `lhs` and `rhs`.
+    """
+    result = _run(
+        find_operation("elementwise", operator, with_gradients=False),
+        {"lhs": lhs, "rhs": rhs},
+        {"dtype": dtype, "device": device},
+    )
+    assert result.value is not None
+    return ElementwiseResult(result.value, result.dtype, result.device)
+
+
+def elementwise_grad(
+    operator: str,
+    lhs: ArrayLike,
+    rhs: ArrayLike,
+    *,
+    grad_output: ArrayLike | None = None,
+    wrt: Sequence[str] | None = None,
+    include_value: bool = True,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+) -> ElementwiseGradResult:
+    """As `elementwise`, in a float dtype, with gradients as `pdf_grad` has them."""
+    result = _run(
+        find_operation("elementwise", operator, with_gradients=True),
+        {"lhs": lhs, "rhs": rhs, "grad_output": grad_output},
+        {"wrt": wrt, "include_value": include_value, "dtype": dtype, "device": device},
+    )
+    return ElementwiseGradResult(result.value, result.gradients, result.dtype, result.device)
 
 
 def _run(

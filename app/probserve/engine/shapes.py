@@ -31,6 +31,8 @@ def infer(operation: Operation, shapes: Mapping[str, Shape]) -> tuple[Shape, Sha
 
 def padded(operation: Operation, shape: Shape, rank: int) -> Shape:
     """`shape` lined up with a result of `rank` axes. Axes past that rank are cut off."""
+    if operation.lines_up_from_the_end:
+        return ((1,) * rank + shape)[len(shape) :]
     return (shape + (1,) * rank)[:rank]
 
 
@@ -54,7 +56,8 @@ def _components(shapes: Mapping[str, Shape]) -> Shape:
 
 
 def _rule(operation: Operation) -> str:
-    return "Shapes line up from their leading axes, and only an axis of size 1 stretches."
+    end = "trailing" if operation.lines_up_from_the_end else "leading"
+    return f"Shapes line up from their {end} axes, and only an axis of size 1 stretches."
 
 
 def _mismatch(

@@ -90,7 +90,7 @@ def _get(name: str, summary: str, schema: str) -> Schema:
 
 
 def _post(operation: Operation, title: str) -> Schema:
-    request = _body("The inputs and options.", f"{title}Request") | {"required": True}
+    request: Schema = _body("The inputs and options.", f"{title}Request") | {"required": True}
     request["content"]["application/json"]["example"] = {
         entry.name: {"shape": [len(entry.example)], "data": list(entry.example)}
         for entry in operation.inputs
@@ -113,7 +113,8 @@ def _post(operation: Operation, title: str) -> Schema:
 def _input(entry: Input) -> Schema:
     domain = f" Must be {entry.domain.text}." if entry.domain else ""
     order = f" Must be greater than {entry.exceeds}." if entry.exceeds else ""
-    return _named("Tensor") | {"description": entry.meaning + domain + order}
+    integers = f" Must be {entry.integer_domain.text}." if entry.integer_domain else ""
+    return _named("Tensor") | {"description": entry.meaning + domain + order + integers}
 
 
 def _option(option: Option) -> Schema:

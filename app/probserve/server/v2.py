@@ -112,11 +112,10 @@ class _InferExchange:
     def decode(self, body: memoryview) -> Plan:
         operation = self._operation
         request = open_inference.read_request(body, self._header_length, self._limits)
-        for name, value in request.parameters.items():
-            if isinstance(value, str) and name in operation.options:
-                if operation.options[name].is_list:
-                    items = (item.strip() for item in value.split(",", len(operation.tensors)))
-                    request.parameters[name] = [item for item in items if item]
+        for name, option in operation.options.items():
+            if option.is_list and isinstance(listed := request.parameters.get(name), str):
+                items = map(str.strip, listed.split(",", len(operation.tensors)))
+                request.parameters[name] = [item for item in items if item]
         plan = make_plan(operation, request.inputs, read_options(operation, request.parameters))
 
         available = _output_names(operation, plan.options.include_value, plan.wrt)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from types import EllipsisType
 
 import numpy as np
 
 from probserve.backends.protocol import Call, Cancellation, Outputs
-from probserve.backends.scipy import densities
+from probserve.backends.scipy import densities, operators
 from probserve.tensors import Array
 
 # Bounds the formulas' temporaries, and the time between looks at the cancellation.
@@ -27,6 +28,7 @@ class ScipyBackend:
             np.zeros(array.shape) if is_wanted else None
             for array, is_wanted in zip(call.inputs, call.wants_gradient, strict=True)
         ]
+        evaluate = (densities if call.kernel in densities.FORMULAS else operators).evaluate
         outside_support = 0
         for where in _slices(call):
             if cancellation.is_cancelled:
@@ -34,16 +36,20 @@ class ScipyBackend:
             inputs = [_part(array, where) for array in call.inputs]
             weight = None if call.weight is None else _part(call.weight, where)
             part = replace(call, inputs=list(np.broadcast_arrays(*inputs)), weight=weight)
-            result, terms, outside = densities.evaluate(part)
+            result, terms, outside = evaluate(part)
             outside_support += outside
             if value is not None:
                 _part(value, where)[...] = result
             for total, term in zip(totals, terms, strict=False):
                 if total is not None:
-                    stretched = tuple(axis for axis, size in enumerate(total.shape) if size == 1)
-                    _part(total, where)[...] += np.sum(term, axis=stretched, keepdims=True)
+                    _add_summed(_part(total, where), term)
         gradients = [None if total is None else total.astype(call.dtype) for total in totals]
         return Outputs(value, gradients, outside_support)
+
+
+def _add_summed(total: Array, terms: Array) -> None:
+    stretched = tuple(axis for axis, size in enumerate(total.shape) if size == 1)
+    total += np.sum(terms, axis=stretched, keepdims=True)
 
 
 def _slices(call: Call) -> Iterator[Slices]:
@@ -60,4 +66,5 @@ def _slices(call: Call) -> Iterator[Slices]:
 
 def _part(array: Array, where: Slices) -> Array:
     cuts = (slice(None) if size == 1 else cut for size, cut in zip(array.shape, where, strict=True))
-    return array[(*cuts, ...)]
+    index: tuple[slice | EllipsisType, ...] = (*cuts, ...)  # the ellipsis keeps rank 0 an array
+    return array[index]

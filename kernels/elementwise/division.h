@@ -1,0 +1,87 @@
+// Quotient and remainder.
+#pragma once
+
+#include "elementwise/common/backward.h"
+#include "math/exact.h"
+
+namespace probserve::PS_ISA {
+
+struct Div {
+  // Integers truncate toward 0.
+  template <class V>
+  PS_INLINE static V value(V a, V b) {
+    if constexpr (is_float<V>) {
+      return a / b;
+    } else {
+      // Processors trap on the smallest integer over -1, and on 0, which the engine has refused.
+      Mask<V> traps = b == 0;
+      if constexpr (typename V::Scalar(-1) < 0) traps = traps | (b == -1);
+      return select(traps, a * b, a / select(traps, 1, b));
+    }
+  }
+
+  template <class V>
+  PS_INLINE static Backward<V> backward(V a, V b, V g) {
+    // Dividing twice spares b^2 from overflow, unless a/b has lost digits by underflowing.
+    const V quotient = a / b;
+    const Mask<V> is_blunt = (abs(quotient) < Limits<V>::smallest_normal) & (a != 0);
+    return {quotient, g / b, -g * (select(is_blunt, a, quotient) / select(is_blunt, b * b, b))};
+  }
+};
+
+// The remainder has the divisor's sign.
+struct Mod {
+  template <class V>
+  PS_INLINE static V value(V a, V b) {
+    return from_truncated(truncated(a, b), b);
+  }
+
+  template <class V>
+  PS_INLINE static Backward<V> backward(V a, V b, V g) {
+    // The quotient that goes with this remainder; floor(a / b) can be one too large.
+    const V remainder = truncated(a, b);
+    const V nearly_whole = (a - remainder) / b - select(has_wrong_sign(remainder, b), 1, 0);
+    const V below = floor(nearly_whole);
+    const V quotient = select(nearly_whole - below > 0.5, below + 1, below);
+    return {from_truncated(remainder, b), g, -g * select(b == 0, a / b, quotient)};
+  }
+
+ private:
+  template <class V>
+  PS_INLINE static Mask<V> has_wrong_sign(V remainder, V b) {
+    return (remainder != 0) & ((remainder < 0) ^ (b < 0));
+  }
+
+  template <class V>
+  PS_INLINE static V from_truncated(V remainder, V b) {
+    const V result = select(has_wrong_sign(remainder, b), remainder + b, remainder);
+    if constexpr (is_float<V>) {
+      return copysign(result, b);
+    } else {
+      return result;
+    }
+  }
+
+  // The exact remainder that has the dividend's sign, as C's fmod gives it.
+  template <class V>
+  PS_INLINE static V truncated(V a, V b) {
+    if constexpr (is_float<V>) {
+      const V x = abs(a), y = abs(b), ratio = x / y;
+      // Rounding to the nearest leaves a remainder in [-y, y], which a float holds exactly.
+      const Exact<V> multiple = exact_product(round_small(ratio), y);
+      const V nearest = (x - multiple.high) - multiple.low;
+      V remainder = copysign(select(nearest < 0, nearest + y, nearest), a);
+      const Mask<V> is_exact = (ratio < 0.25 * Limits<V>::whole_from) &
+                               (y > 1 / Limits<V>::moderate) & (y < Limits<V>::moderate);
+      if (PS_LIKELY(all(is_exact))) return remainder;
+      for (int i = 0; i < V::width; ++i) {
+        if (!(lane_bits(is_exact) >> i & 1)) remainder.set(i, instructions::fmod(a[i], b[i]));
+      }
+      return remainder;
+    } else {
+      return a - Div::value(a, b) * b;
+    }
+  }
+};
+
+}  // namespace probserve::PS_ISA
