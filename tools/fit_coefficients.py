@@ -13,20 +13,22 @@ def atanh_tail(first_power: int) -> Callable:
     return lambda w: mp.fsum(w**j / (first_power + 2 * j) for j in range(60))
 
 
-def exp_tail(r):
+def exp_tail(r: mp.mpf) -> mp.mpf:
     return mp.fsum(r**j / mp.factorial(j + 2) for j in range(60))
 
 
-def stirling_error_times_z(t):
+def stirling_error_times_z(t: mp.mpf) -> mp.mpf:
     z = 1 / t
     return z * (mp.loggamma(z + 1) - (z + 0.5) * mp.log(z) + z - mp.log(2 * mp.pi) / 2)
 
 
-def digamma_tail(t):
+def digamma_tail(t: mp.mpf) -> mp.mpf:
     return (-mp.log(t) - mp.digamma(1 / t) - t / 2) / t**2
 
 
-def fit(function: Callable, low, high, above: int, below: int):
+def fit(
+    function: Callable, low: mp.mpf, high: mp.mpf, above: int, below: int
+) -> tuple[list[mp.mpf], list[mp.mpf], mp.mpf]:
     """Least relative squares at Chebyshev nodes, reweighted until the denominator settles."""
     cosines = (mp.cospi((i + mp.mpf(0.5)) / NODES) for i in range(NODES))
     points = [(t, function(t)) for t in (low + (high - low) * (1 + c) / 2 for c in cosines)]

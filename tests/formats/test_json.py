@@ -1,0 +1,164 @@
+import json
+
+import numpy as np
+import orjson
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from probserve.errors import Error, InvalidInput, TooLarge, Unreadable
+from probserve.formats import json_tensors
+from probserve.formats.json_document import read_object
+from probserve.settings import Settings
+from probserve.tensors import from_nested
+
+LIMITS = Settings().limits
+shapes = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
+
+
+def read(text, exact_integers=False):
+    node = read_object(f'{{"a": [1], "x": {text}, "z]": ["b:]"]}}'.encode())["x"]
+    return json_tensors.read_tensor(node, "x", LIMITS, exact_integers=exact_integers)
+
+
+def assert_identical(got, want):
+    assert got.shape == want.shape
+    assert repr(got.tolist()) == repr(want.tolist())
+
+
+@given(arrays.arrays(st.sampled_from(["float64", "float32", "float16", "int64", "int8"]), shapes))
+def test_what_is_written_reads_back_exactly(array):
+    text = orjson.dumps(json_tensors.write_tensor(array)).decode()
+    assert "null" not in text
+    json.loads(text, parse_constant=pytest.fail)
+    assert_identical(read(text, array.dtype.kind == "i").astype(array.dtype), array)
+
+
+@given(arrays.arrays("float64", shapes), st.sampled_from([None, 1, "\t"]))
+def test_nested_lists_with_bare_words(array, indent):
+    assert_identical(read(json.dumps(array.tolist(), indent=indent)), np.array(array.tolist()))
+
+
+TOKENS = ["[", "[", "]", "]", ",", ",", "1", "-0", "2.5", " ", "NaN", '"-Infinity"', "-", '"', "e"]
+lists = st.recursive(st.sampled_from([1, 2.5, "NaN"]), lambda inner: st.lists(inner, max_size=3))
+
+
+@settings(max_examples=1500)
+@given(st.lists(st.sampled_from(TOKENS), max_size=12).map("".join) | lists.map(json.dumps))
+def test_the_fast_path_agrees_with_the_standard_parser(middle):
+    text = f"[{middle}]"
+    try:
+        want = from_nested(json.loads(text, parse_int=float), "x", exact_integers=False)
+    except ValueError:
+        with pytest.raises(Error):
+            read(text)
+    else:
+        assert_identical(read(text), want)
+
+
+@pytest.mark.parametrize(
+    "text", ['[1, NaN, "-Infinity", 2e-0]', "[[1, -0], [3, Infinity]]", '{"data": [[[7.0]]]}']
+)
+def test_everyday_tensors_never_become_python_objects(text, monkeypatch):
+    monkeypatch.setattr(json_tensors, "from_nested", pytest.fail)
+    assert read(text).size
+
+
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [
+        ("-0", -0.0),
+        ("[-0, 0, 1e-0, -0e0, -0.5]", [-0.0, 0.0, 1.0, -0.0, -0.5]),
+        ("[100000000000000000000, 1]", [1e20, 1.0]),
+        ("[18446744073709551615]", [2.0**64]),
+        ("[1e999, -1e999]", [np.inf, -np.inf]),
+        ("9" * 5000, np.inf),
+        ('"NaN"', np.nan),
+        ('["\\u004eaN"]', [np.nan]),
+        ("[[], []]", [[], []]),
+        ('{"data": [1, 2]}', [1.0, 2.0]),
+        ('{"shape": null, "data": [1]}', [1.0]),
+        ('{"shape": [], "data": [1, 2]}', [1.0, 2.0]),
+        ('{"shape": [], "data": [1]}', 1.0),
+        ('{"data": [1, 2], "shape": [2.0, 1]}', [[1.0], [2.0]]),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_spellings(text, want):
+    assert_identical(read(text), np.array(want))
+
+
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [
+        ("[7.0, 1e2]", [7, 100]),
+        ("[9223372036854775807, -9223372036854775808]", [2**63 - 1, -(2**63)]),
+        ("[9007199254740993, 1.0]", [2**53 + 1, 1]),
+        ("9007199254740993.0", 2**53 + 1),
+    ],
+)
+def test_integers_are_exact(text, want):
+    assert read(text, exact_integers=True).tolist() == want
+
+
+@pytest.mark.parametrize(
+    "text", ["[1, 9223372036854775808]", "[1, NaN]", "[1, 1e99999999999999999999]"]
+)
+def test_what_no_integer_holds_is_refused(text):
+    with pytest.raises(InvalidInput) as caught:
+        read(text, exact_integers=True)
+    assert caught.value.index == [1]
+
+
+@pytest.mark.parametrize(
+    ("text", "index", "advice"),
+    [
+        ("[[1, 2, 3], [4], [5, 6]]", [1], "ragged"),
+        ("[[1, [2]], [3, 4]]", [0, 1], "ragged"),
+        ("[1, [2]]", [1], "ragged"),
+        ("[[1], []]", [1], "ragged"),
+        ("[[1, 2], [3, null]]", [1, 1], '"NaN"'),
+        ("[true]", [0], "1 or 0"),
+        ('[1, "2"]', [1], "not a number"),
+        ('[1, "nan"]', [1], "not a number"),
+        ('[1, {"a": [2]}]', [1], "not a number"),
+        ('{"shape": [3], "data": [1, 2]}', None, "declares the shape [3]"),
+        ('{"shape": [2, 1], "data": [[1, 2]]}', None, "declares the shape"),
+        ('{"shape": [-1], "data": [1]}', None, "none negative"),
+        ('{"shape": [1.5], "data": [1]}', None, "whole numbers"),
+        ('{"shape": [true], "data": [1]}', None, "whole numbers"),
+        ('{"values": [1]}', None, '"data"'),
+    ],
+)
+def test_faults_are_explained(text, index, advice):
+    with pytest.raises(InvalidInput) as caught:
+        read(text)
+    assert (type(caught.value), caught.value.field) == (InvalidInput, "x")
+    assert caught.value.index == index
+    assert advice in caught.value.detail
+
+
+@pytest.mark.parametrize(
+    "text", ["[1 2]", "[1,]", "[01]", "[1NaN]", "[-NaN]", "[[1]2]", "[1", "[.5]"]
+)
+def test_broken_json_is_unreadable(text):
+    with pytest.raises(Unreadable):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[" * 9 + "1" + "]" * 9,
+        "[" * 100_000 + "]" * 100_000,
+        "[1," * 100_000 + "1" + "]" * 100_000,
+        '{"a":' * 100_000 + "1" + "}" * 100_000,
+        "[" + "{}," * 100_000 + "1]",
+        '{"shape": [0, 100000000], "data": []}',
+    ],
+    ids=range(6),
+)
+def test_what_is_too_deep_or_too_many_is_refused(text):
+    with pytest.raises(TooLarge):
+        read(text)

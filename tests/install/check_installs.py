@@ -1,0 +1,51 @@
+"""Each way to install, in a new environment outside the checkout. Run by `make test-install`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import environment, running_server
+
+PROJECT = Path(__file__).parents[2]
+
+
+def pip(python, *arguments, **variables):
+    subprocess.run(
+        [python, "-m", "pip", "-q", *arguments], env=environment() | variables, check=True
+    )
+
+
+@pytest.fixture
+def python(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    return tmp_path / "venv" / "bin" / "python"
+
+
+def serve_and_describe(python):
+    with running_server([python.with_name("probserve"), "serve"], cwd=python.parent) as server:
+        reply = server.post("/v1/pdf/uniform", json={"sample": 1, "low": 0, "high": 2})
+        assert reply.json()["density"]["data"] == [0.5]
+        assert list(python.parents[1].glob("lib/*/*/probserve/kernels/distributions/gamma.h"))
+        return server.get("/v1/info").json()["cpu"]["backend"], server.log()
+
+
+def test_a_wheel(python, tmp_path):
+    pip(python, "wheel", "--no-deps", "--wheel-dir", tmp_path, PROJECT)
+    pip(python, "install", *tmp_path.glob("*.whl"))
+    assert serve_and_describe(python)[0] == "native"
+
+
+def test_from_git(python):
+    pip(python, "install", f"git+{PROJECT.as_uri()}")
+    assert serve_and_describe(python)[0] == "native"
+
+
+def test_with_no_compiler(python):
+    with pytest.raises(subprocess.CalledProcessError):
+        pip(python, "install", PROJECT, CXX="/nonexistent", PROBSERVE_REQUIRE_NATIVE="1")
+    pip(python, "install", PROJECT, CXX="/nonexistent")
+    backend, log = serve_and_describe(python)
+    assert backend == "scipy"
+    assert "install a C++ compiler" in log

@@ -1,0 +1,86 @@
+import gzip
+import json
+import urllib.error
+import urllib.request
+
+import numpy as np
+import pytest
+
+from tests.support.servers import running_server, tensor
+
+
+@pytest.fixture(scope="module")
+def strict():
+    with running_server(
+        max_text_body="1MiB",
+        max_binary_body="2MiB",
+        max_elements=50_000,
+        max_json_reply_elements=1000,
+        max_rank=3,
+        timeout=0.05,
+        threads=1,
+    ) as server:
+        yield server
+
+
+def crossed(rows, columns, **more):
+    return {"sample": tensor(np.ones((1, columns))), "lam": [1] * rows, **more}
+
+
+def assert_over(reply, setting):
+    assert reply.status_code == 413, reply.text
+    assert f"PROBSERVE_{setting}" in reply.text
+
+
+@pytest.mark.parametrize(
+    ("body", "setting"),
+    [
+        (crossed(1, 50_001), "MAX_ELEMENTS"),
+        (crossed(300, 300), "MAX_ELEMENTS"),
+        ({"sample": {"shape": [0, 50_001], "data": []}, "lam": 1}, "MAX_ELEMENTS"),
+        (crossed(10, 91), "MAX_JSON_REPLY_ELEMENTS"),
+        (crossed(50_000, 50_000, include_value=False), "MAX_EVALUATIONS"),
+        ({"sample": [[[[1]]]], "lam": 1}, "MAX_RANK"),
+        ({"sample": {"shape": [1] * 4, "data": [1]}, "lam": 1}, "MAX_RANK"),
+    ],
+    ids=range(7),
+)
+def test_sizes(strict, body, setting):
+    assert_over(strict.post("/v1/pdf/poisson/grad", json=body), setting)
+
+
+def test_what_is_just_inside_is_served(strict):
+    assert strict.post("/v1/pdf/poisson", json=crossed(10, 100)).status_code == 200
+    unsent_value = crossed(300, 300, include_value=False)
+    assert strict.post("/v1/pdf/poisson/grad", json=unsent_value).status_code == 200
+
+
+def test_bodies_declared_chunked_and_compressed(strict):
+    body = json.dumps(crossed(1, 1)).encode().ljust((1 << 20) + 1)
+    assert strict.post("/v1/pdf/poisson", content=body[:-1]).status_code == 200
+    assert_over(strict.post("/v1/pdf/poisson", content=body), "MAX_TEXT_BODY")
+    assert_over(strict.post("/v1/pdf/poisson", content=iter([body])), "MAX_TEXT_BODY")
+    zipped = {"content": gzip.compress(body), "headers": {"content-encoding": "gzip"}}
+    assert_over(strict.post("/v1/pdf/poisson", **zipped), "MAX_TEXT_BODY")
+    infer = "/v2/models/pdf_poisson/infer"
+    assert_over(strict.post(infer, content=body), "MAX_TEXT_BODY")
+    binary = {"inference-header-content-length": "2"}
+    assert_over(strict.post(infer, content=body * 2, headers=binary), "MAX_BINARY_BODY")
+
+
+def test_a_caller_who_reads_only_after_uploading_gets_the_refusal(strict):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError) as caught:
+        opener.open(f"{strict.base_url}/v1/pdf/poisson", bytes(40 << 20))
+    assert caught.value.code == 413
+
+
+def test_work_stops_at_the_deadline(strict):
+    body = crossed(999, 50_000, include_value=False, wrt=["lam"]) | {"lam": [1e-300] * 999}
+    reply = strict.post("/v1/pdf/poisson/grad", json=body)
+    assert (reply.status_code, reply.json()["type"]) == (413, "too-slow")
+
+
+def test_by_default_a_vast_broadcast_is_refused(server):
+    body = {"lhs": tensor(np.ones((100_000, 1))), "rhs": tensor(np.ones((1, 100_000)))}
+    assert_over(server.post("/v1/elementwise/add", json=body), "MAX_ELEMENTS")

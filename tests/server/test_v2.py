@@ -1,0 +1,155 @@
+import json
+
+import numpy as np
+import pytest
+import tritonclient.http as triton
+from numpy.testing import assert_array_equal
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+import probserve
+from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.catalog.operations import OPERATIONS
+from probserve.catalog.operators import OPERATORS
+from tests.support.distributions import everyday, input_names
+
+
+@pytest.fixture
+def client(server):
+    with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as connected:
+        yield connected
+
+
+def inputs(binary=True, **arrays):
+    return [
+        triton.InferInput(name, a.shape, np_to_triton_dtype(a.dtype)).set_data_from_numpy(a, binary)
+        for name, a in arrays.items()
+    ]
+
+
+def test_health_and_metadata(client):
+    assert client.is_server_live()
+    assert client.is_server_ready()
+    assert client.is_model_ready("pdf_gamma", "1")
+    assert not client.is_model_ready("pdf_gama")
+    assert "binary_tensor_data" in client.get_server_metadata()["extensions"]
+    assert {model["name"] for model in client.get_model_repository_index()} == OPERATIONS.keys()
+    outputs = client.get_model_metadata("pdf_poisson_grad")["outputs"]
+    assert [output["name"] for output in outputs] == ["density", "grad_sample", "grad_lam"]
+    assert [each["name"] for each in client.get_model_config("elementwise_add")["input"]] == [
+        "lhs",
+        "rhs",
+    ]
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16"])
+def test_densities_have_the_same_bits_as_the_library(client, name, dtype):
+    shapes = [(5, 20_001), (5,), ()][: len(input_names(name))]
+    arrays = {
+        k: v.astype(dtype) for k, v in everyday(name, shapes, np.random.default_rng(0)).items()
+    }
+    reply = client.infer(f"pdf_{name}_grad", inputs(**arrays), parameters={"is_log": True})
+    want = probserve.pdf_grad(name, **arrays, is_log=True)
+    assert_array_equal(reply.as_numpy("density"), want.density, strict=True)
+    for key, gradient in want.gradients.items():
+        assert_array_equal(reply.as_numpy(f"grad_{key}").ravel(), gradient.ravel(), strict=True)
+    totals = {"outside_support": want.outside_support, "dtype": dtype, "device": "cpu"}
+    assert reply.get_response()["parameters"] == totals
+
+
+@pytest.mark.parametrize("dtype", OPERATORS["add"].dtypes)
+def test_operators_in_every_dtype(client, dtype):
+    lhs, rhs = np.array([[1], [9]], dtype), np.array([2, 3, 4], dtype)
+    reply = client.infer("elementwise_mul", inputs(lhs=lhs, rhs=rhs))
+    assert_array_equal(reply.as_numpy("result"), lhs * rhs, strict=True)
+
+
+def test_json_and_binary_tensors_mix_both_ways(client):
+    sent = inputs(False, sample=np.array([1, np.nan, -1])) + inputs(lam=np.float32([1]))
+    outputs = [
+        triton.InferRequestedOutput("grad_lam"),
+        triton.InferRequestedOutput("density", False),
+    ]
+    reply = client.infer(
+        "pdf_exponential_grad",
+        sent,
+        outputs=outputs,
+        request_id="é-7",
+        priority=2,
+        timeout=5,
+        request_compression_algorithm="gzip",
+        response_compression_algorithm="gzip",
+        parameters={"is_log": True, "wrt": "lam, sample"},
+    )
+    assert reply.get_response()["id"] == "é-7"
+    assert [output["name"] for output in reply.get_response()["outputs"]] == ["grad_lam", "density"]
+    assert reply.get_output("density")["data"] == [-1, "NaN", "-Infinity"]
+    assert_array_equal(reply.as_numpy("density"), [-1, np.nan, -np.inf])
+
+
+def test_empty_tensors(client):
+    reply = client.infer("pdf_poisson", inputs(sample=np.empty((0, 3)), lam=np.empty(0)))
+    assert reply.as_numpy("density").shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("model", "keywords", "status", "says"),
+    [
+        ("pdf_poison", {}, "404", "pdf_poisson"),
+        ("pdf_poisson", {"model_version": "2"}, "404", "version"),
+        ("pdf_poisson", {}, "422", "lam[1]"),
+        ("pdf_poisson", {"parameters": {"log": True}}, "422", "is_log"),
+        ("pdf_poisson", {"outputs": [triton.InferRequestedOutput("x")]}, "422", "density"),
+        ("pdf_gamma", {}, "422", "'lam'"),
+    ],
+)
+def test_errors_reach_the_client(client, model, keywords, status, says):
+    with pytest.raises(InferenceServerException) as caught:
+        client.infer(model, inputs(sample=np.ones(2), lam=np.array([1, -1])), **keywords)
+    assert caught.value.status() == status
+    assert says in caught.value.message()
+
+
+def post(server, change=(), tail=bytes(16), header_length=None):
+    lhs = {"name": "lhs", "datatype": "FP64", "shape": [2], "parameters": {"binary_data_size": 16}}
+    rhs = {"name": "rhs", "datatype": "INT8", "shape": [], "data": [3]}
+    header = json.dumps({"inputs": [lhs | dict(change), rhs]}).encode()
+    headers = {"Inference-Header-Content-Length": str(header_length or len(header))}
+    return server.post("/v2/models/elementwise_add/infer", content=header + tail, headers=headers)
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [
+        ({"tail": bytes(15)}, 400),
+        ({"tail": bytes(17)}, 400),
+        ({"header_length": 9999}, 400),
+        ({"header_length": 20}, 400),
+        ({"header_length": -1}, 400),
+        ({"header_length": "many"}, 400),
+        ({"change": {"shape": [3]}}, 400),
+        ({"change": {"parameters": {"binary_data_size": 8}}}, 400),
+        ({"change": {"parameters": {"binary_data_size": "16"}}}, 400),
+        ({"change": {"shape": [2**40]}}, 413),
+        ({"change": {"shape": [-2]}}, 422),
+        ({"change": {"shape": None}}, 422),
+        ({"change": {"datatype": "BYTES"}}, 422),
+        ({"change": {"datatype": ["FP64"]}}, 422),
+        ({"change": {"name": "rhs"}}, 422),
+        ({"change": {"name": 1}}, 422),
+        ({"change": {"data": [1, 2]}}, 422),
+        ({"change": {"parameters": 1}}, 422),
+        ({"change": {"parameters": None, "data": [1]}, "tail": b""}, 422),
+        ({"change": {"parameters": None, "data": [1, 300], "datatype": "INT8"}, "tail": b""}, 422),
+    ],
+    ids=str,
+)
+def test_a_bad_body_is_refused_and_the_next_is_served(server, fault, status):
+    reply = post(server, **fault)
+    assert (reply.status_code, list(reply.json())) == (status, ["error"])
+    assert post(server).json()["outputs"][0]["data"] == [3, 3]
+
+
+def test_an_unknown_route_gets_the_protocols_error(server):
+    reply = server.get("/v2/nothing")
+    assert (reply.status_code, list(reply.json())) == (404, ["error"])

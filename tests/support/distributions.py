@@ -1,0 +1,163 @@
+"""One entry a distribution: its definition in mpmath, and how to draw test points."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import mpmath as mp
+import numpy as np
+
+from probserve.catalog.distributions import DISTRIBUTIONS
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Draws numbers whose decimal exponents are uniform."""
+
+    rng: np.random.Generator
+    scales: float
+    counts: float
+
+    def between(self, low, high, size=None):
+        return 10.0 ** self.rng.uniform(low, high, size)
+
+    def scale(self):
+        return self.between(-self.scales, self.scales)
+
+    def shape(self, size=None):
+        return self.between(-min(self.scales, self.counts), self.counts, size)
+
+    def near(self, mean, deviation):
+        """In the bulk, in a tail, or far off."""
+        if self.rng.random() < 0.25:
+            return mean * self.between(-3, 1.5)
+        return abs(mean + deviation * self.rng.normal() * self.rng.choice([0.01, 1, 6]))
+
+    def count_near(self, mean, variance):
+        if self.rng.random() < 0.3:
+            return self.rng.integers(0, 5)
+        return np.round(min(self.near(mean, np.sqrt(variance)), 10.0**self.counts))
+
+
+@dataclass(frozen=True)
+class Entry:
+    log_density: Callable
+    draw: Callable  # from Ranges: the sample, then each parameter
+    outside: tuple  # finite samples outside the support of the catalog's example
+    is_discrete: bool = False
+
+
+def _negative_binomial(x, k, p):
+    ways = mp.loggamma(x + k) - mp.loggamma(k) - mp.loggamma(x + 1)
+    return mp.re(ways) + k * mp.log(p) + (x * mp.log1p(-p) if x else 0)
+
+
+def _dirichlet(x, alpha):
+    terms = ((a - 1) * mp.log(v) - mp.loggamma(a) for v, a in zip(x, alpha, strict=True))
+    return mp.loggamma(mp.fsum(alpha)) + mp.fsum(terms)
+
+
+def _draw_uniform(r):
+    width = r.scale()
+    low = width * r.rng.normal()
+    return low + width * r.rng.uniform(0.05, 0.95), low, low + width
+
+
+def _draw_normal(r):
+    sigma = r.scale()
+    mu = sigma * r.rng.normal() * r.between(-2, 2)
+    return mu + sigma * r.rng.normal() * r.between(-2, 1.7), mu, sigma
+
+
+def _draw_gamma(r):
+    alpha, beta = r.shape(), r.scale()
+    return r.near(alpha, np.sqrt(alpha)) / beta, alpha, beta
+
+
+def _draw_exponential(r):
+    lam = r.scale()
+    return r.between(-3, 2) / lam, lam
+
+
+def _draw_poisson(r):
+    lam = r.shape()
+    return r.count_near(lam, lam), lam
+
+
+def _draw_negative_binomial(r):
+    k, mean = r.shape(), r.shape()
+    p = min(k / (k + mean), 1 - 10.0**-r.counts - 2.0**-52 - (r.counts <= 8) * 2.0**-23)
+    return r.count_near(k * (1 - p) / p, k * (1 - p) / p**2), k, p
+
+
+def _draw_generalized(r):
+    mu, alpha = r.shape(), 1 / r.shape()
+    return r.count_near(mu, mu + alpha * mu**2), mu, alpha
+
+
+def _draw_dirichlet(r):
+    alpha = r.shape(3) if r.rng.random() < 0.5 else r.shape() * r.between(-1, 0, 3)
+    x = r.rng.gamma(alpha + 0.3)
+    return x / x.sum(), alpha
+
+
+_NOT_COUNTS = (-1, -0.5, 0.5, 2.25)
+
+ENTRIES = {
+    "uniform": Entry(lambda x, low, high: -mp.log(high - low), _draw_uniform, (-0.01, 4.01)),
+    "normal": Entry(
+        lambda x, mu, sigma: -(((x - mu) / sigma) ** 2) / 2 - mp.log(sigma * mp.sqrt(2 * mp.pi)),
+        _draw_normal,
+        (),
+    ),
+    "gamma": Entry(
+        lambda x, a, b: a * mp.log(b * x) - mp.log(x) - b * x - mp.loggamma(a),
+        _draw_gamma,
+        (-1, -1e-4),
+    ),
+    "exponential": Entry(lambda x, lam: mp.log(lam) - lam * x, _draw_exponential, (-1, -1e-4)),
+    "poisson": Entry(
+        lambda x, lam: x * mp.log(lam) - lam - mp.re(mp.loggamma(x + 1)),
+        _draw_poisson,
+        _NOT_COUNTS,
+        is_discrete=True,
+    ),
+    "negative_binomial": Entry(
+        _negative_binomial, _draw_negative_binomial, _NOT_COUNTS, is_discrete=True
+    ),
+    "generalized_negative_binomial": Entry(
+        lambda x, mu, alpha: _negative_binomial(x, 1 / alpha, 1 / (1 + mu * alpha)),
+        _draw_generalized,
+        _NOT_COUNTS,
+        is_discrete=True,
+    ),
+    "dirichlet": Entry(
+        _dirichlet, _draw_dirichlet, ((0.2, 0.3, 0.52), (0.2, 0.3, 0.48), (-0.1, 0.6, 0.5))
+    ),
+}
+
+
+def input_names(name):
+    return ["sample", *(parameter.name for parameter in DISTRIBUTIONS[name].parameters)]
+
+
+def example(name):
+    """One everyday point, by input name."""
+    entry = DISTRIBUTIONS[name]
+    return {
+        each.name: np.array(each.example if entry.has_components else each.example[-1], float)
+        for each in (entry.sample, *entry.parameters)
+    }
+
+
+def everyday(name, shapes, rng, components=3):
+    """Valid inputs of the given shapes (components aside), whichever way they are paired."""
+    inputs = {}
+    for (key, centre), shape in zip(example(name).items(), shapes, strict=True):
+        if DISTRIBUTIONS[name].has_components:
+            values = rng.uniform(0.3, 3, (*shape, components))
+            inputs[key] = values / values.sum(-1, keepdims=True) if key == "sample" else values
+        else:
+            values = np.asarray(centre * rng.uniform(0.8, 1.1, shape))
+            is_count = key == "sample" and ENTRIES[name].is_discrete
+            inputs[key] = np.asarray(rng.integers(0, 9, shape), float) if is_count else values
+    return inputs
