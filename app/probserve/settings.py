@@ -7,7 +7,6 @@ from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from probserve import machine
-from probserve.backends.cpu import CpuBackendName
 from probserve.limits import Limits
 
 ENVIRONMENT_PREFIX = "PROBSERVE_"
@@ -21,8 +20,6 @@ class Settings(BaseSettings):
     workers: PositiveInt = 1
     threads: Annotated[int, Field(ge=1, le=4096)] | None = None
     device: Literal["auto", "cpu", "gpu"] = "auto"
-    cpu_backend: CpuBackendName = "auto"
-    isa: Literal["auto", "avx512", "avx2", "baseline"] = "auto"
 
     max_binary_body: ByteSize = ByteSize(256 << 20)
     max_text_body: ByteSize = ByteSize(64 << 20)

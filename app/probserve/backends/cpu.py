@@ -1,12 +1,9 @@
 """Choosing the CPU's backend."""
 
 import logging
-from typing import Literal
 
 from probserve.backends.protocol import Backend
 from probserve.errors import DeviceUnavailable
-
-CpuBackendName = Literal["auto", "native", "scipy"]
 
 _logger = logging.getLogger("probserve")
 

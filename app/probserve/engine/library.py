@@ -1,23 +1,20 @@
 """The public functions."""
 
 import functools
-import os
 from collections.abc import Mapping, Sequence
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from probserve import machine
-from probserve.backends.cpu import cpu_backend
 from probserve.catalog.operations import Operation, find_operation
 from probserve.engine.arguments import plan_call
+from probserve.engine.factory import library_engine
 from probserve.engine.results import (
     ElementwiseGradResult,
     ElementwiseResult,
     PdfGradResult,
     PdfResult,
 )
-from probserve.engine.runner import Engine, Result
-from probserve.errors import InvalidInput
+from probserve.engine.runner import Result
 
 
 def pdf(
@@ -125,11 +122,4 @@ def _run(
     return default_engine().run(plan_call(operation, tensors, options))
 
 
-@functools.cache
-def default_engine() -> Engine:
-    """Reads the environment directly, because the server's settings would import pydantic."""
-    threads = os.environ.get("PROBSERVE_THREADS") or str(machine.usable_cpus())
-    if not threads.isdecimal() or int(threads) < 1:
-        raise InvalidInput("PROBSERVE_THREADS must be a whole number of at least 1.")
-    backend = os.environ.get("PROBSERVE_CPU_BACKEND") or "auto"
-    return Engine(cpu_backend(backend, int(threads), os.environ.get("PROBSERVE_ISA") or "auto"))
+default_engine = functools.cache(library_engine)

@@ -25,6 +25,7 @@ class Result:
     outside_support: int
     dtype: str
     device: str
+    fell_back: bool = False  # the GPU failed, and the CPU answered in its place
 
 
 class Engine:
@@ -33,6 +34,9 @@ class Engine:
 
     def describe(self) -> dict[str, object]:
         return {"cpu": self._cpu.describe(), "gpu": {"available": False, "reason": NO_GPU}}
+
+    def devices(self) -> list[str]:
+        return ["cpu"]
 
     def require_device(self, device: str) -> None:
         if device == "gpu":

@@ -5,8 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 
-from probserve.backends.cpu import cpu_backend
-from probserve.engine.runner import Engine
+from probserve.engine.factory import server_engine
 from probserve.errors import Error
 from probserve.server import openapi, problems, status, v1, v2
 from probserve.server.pipeline import Pipeline
@@ -16,8 +15,7 @@ from probserve.settings import Settings
 def create_app() -> FastAPI:
     """The ASGI application, configured by the PROBSERVE_* environment variables."""
     settings = Settings()
-    engine = Engine(cpu_backend(settings.cpu_backend, settings.threads_a_worker, settings.isa))
-    engine.require_device(settings.device)
+    engine = server_engine(settings.threads_a_worker, settings.device)
     pipeline = Pipeline(engine, settings.limits)
     release = version("probserve")
 

@@ -14,8 +14,9 @@ from probserve.server.v1 import path_of
 
 def routes(engine: Engine, limits: Limits, release: str) -> list[Route]:
     async def info(_: Request) -> Response:
+        devices = engine.devices()
         operations = [
-            {"name": name, "path": path_of(each), "dtypes": each.dtypes, "devices": ["cpu"]}
+            {"name": name, "path": path_of(each), "dtypes": each.dtypes, "devices": devices}
             for name, each in OPERATIONS.items()
         ]
         described = {"version": release, **engine.describe(), "limits": asdict(limits)}

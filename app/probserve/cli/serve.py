@@ -1,4 +1,4 @@
-"""The `probserve` command."""
+"""`probserve serve`"""
 
 import os
 from typing import Annotated, NoReturn
@@ -11,13 +11,6 @@ from probserve.errors import Error
 from probserve.server import create_app
 from probserve.settings import ENVIRONMENT_PREFIX, Settings
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-
-@app.callback()
-def main() -> None:
-    """Probability densities and their gradients, over HTTP."""
-
 
 def _flag(name: str, meaning: str) -> object:
     default = Settings.model_fields[name].default
@@ -25,7 +18,6 @@ def _flag(name: str, meaning: str) -> object:
     return typer.Option(help=meaning, envvar=ENVIRONMENT_PREFIX + name.upper(), show_default=shown)
 
 
-@app.command()
 def serve(
     host: Annotated[str | None, _flag("host", "Address to listen on.")] = None,
     port: Annotated[int | None, _flag("port", "Port to listen on.")] = None,
