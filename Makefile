@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet
 KERNELS := $(shell find kernels -name '*.h' -o -name '*.cpp' -o -name '*.cu')
+PACKAGES := $(shell find app -type d -not -name __pycache__)
 BUILD_FILES := pyproject.toml CMakeLists.txt kernels/kernels.cmake
 
 # Without this, a failed compile would quietly install the scipy backend.
@@ -62,8 +63,8 @@ $(VENV)/.group-%: pyproject.toml | $(VENV)/.created
 	$(PIP) --group $*
 	touch $@
 
-# An editable install does not notice a changed header; make does.
+# An editable install notices neither a changed header nor a moved module; make does.
 BUILD_DIR ?= build/cmake
-$(VENV)/.built: $(VENV)/.group-build $(KERNELS) $(BUILD_FILES)
+$(VENV)/.built: $(VENV)/.group-build $(KERNELS) $(BUILD_FILES) $(PACKAGES)
 	$(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD_DIR) --editable .
 	touch $@
