@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 _LONGEST_ECHO = 48
 
@@ -11,6 +12,8 @@ class Error(Exception):
 
     `field` names the input at fault and `index` its first bad element, where they apply.
     """
+
+    code: ClassVar[str] = "internal"  # the class's name on the wire: a problem's `type`
 
     def __init__(
         self, detail: str, *, field: str | None = None, index: Sequence[int] | None = None
@@ -24,25 +27,74 @@ class Error(Exception):
 class InvalidInput(Error, ValueError):
     """The request is wrong: a bad name, shape, dtype or value."""
 
+    code = "invalid-input"
+
 
 class TooLarge(Error):
     """The request is over a limit, or over the machine's memory."""
+
+    code = "too-large"
 
 
 class DeviceUnavailable(Error):
     """The device that was asked for is absent or not working."""
 
+    code = "device-unavailable"
+
+
+class Unavailable(Error):
+    """The server is busy or cannot be reached. Trying again may help."""
+
+    code = "unavailable"
+
+
+class Unauthorized(Error):
+    """The server wants an API key, and was given none that it knows."""
+
+    code = "unauthorized"
+
+
+class UnknownRef(Error):
+    """The server does not hold that kept tensor, or no longer. Send it with `keep` again."""
+
+    code = "unknown-ref"
+
 
 class Unreadable(InvalidInput):
     """The bytes are not in the format that they claim."""
+
+    code = "unreadable"
 
 
 class UnknownName(InvalidInput):
     """There is no such distribution, operator or model."""
 
+    code = "unknown-name"
+
+
+class WrongMethod(InvalidInput):
+    """The route exists, but is not called that way."""
+
+    code = "wrong-method"
+
 
 class TooSlow(TooLarge):
     """The work was stopped at its deadline."""
+
+    code = "too-slow"
+
+
+class Stalled(Unavailable):
+    """The request's bytes stopped coming."""
+
+    code = "stalled"
+
+
+def error_class(code: str, root: type[Error] = Error) -> type[Error] | None:
+    """The class that has this `code`, if there is one."""
+    if root.code == code:
+        return root
+    return next(filter(None, (error_class(code, each) for each in root.__subclasses__())), None)
 
 
 def clipped(name: object) -> str:

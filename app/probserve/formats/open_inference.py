@@ -15,6 +15,8 @@ from probserve.limits import Limits
 from probserve.tensors import Array, Dtype, Shape, cast
 
 HEADER_LENGTH = "inference-header-content-length"
+# Not of the protocol, whose errors are bare text: a JSON object of type, field and index.
+PROBLEM_HEADER = "probserve-problem"
 
 DTYPES: dict[str, Dtype] = {
     **{f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)},

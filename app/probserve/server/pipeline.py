@@ -2,12 +2,13 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Protocol
+from typing import Any
 
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from probserve.backends.protocol import Cancellation
@@ -16,31 +17,13 @@ from probserve.engine.runner import Engine, Result
 from probserve.errors import Error
 from probserve.limits import Limits
 from probserve.server import problems
+from probserve.server.exchange import Exchange, Head, json_reply_bytes
 from probserve.server.reply import Reply
 from probserve.server.upload import Upload
-from probserve.tensors import Shape
 
 # Work this small takes less time than handing it to a thread.
 _INLINE_BODY_BYTES = 1 << 14
 _INLINE_EVALUATIONS = 1 << 11
-
-
-class Exchange(Protocol):
-    """One request and its reply, in one protocol."""
-
-    body_limit: str
-
-    def decode(self, body: memoryview) -> Plan: ...
-
-    def json_shapes(self, plan: Plan) -> list[Shape]:
-        """Of the outputs that will be written as JSON."""
-        ...
-
-    def encode(self, plan: Plan, result: Result) -> Reply: ...
-
-
-# From a route's path parameters and the request's headers.
-ExchangeFactory = Callable[[Mapping[str, str], Mapping[str, str], Limits], Exchange]
 
 
 @dataclass(frozen=True)
@@ -48,21 +31,41 @@ class Pipeline:
     engine: Engine
     limits: Limits
 
+    def route(self, path: str, open_exchange: Callable[[Head], Exchange]) -> Route:
+        return Route(path, _Endpoint(self, open_exchange), methods=["POST"])
+
+
+def Endpoint(pipeline: Pipeline, factory: Any) -> "_Endpoint":  # noqa: N802
+    """For the routes that do not yet use `Pipeline.route`."""
+
+    def open_exchange(head: Head) -> Any:
+        exchange = factory(head.path, head.headers, head.limits)
+        exchange.decoding_bytes = lambda body: (
+            5 * int(head.headers.get("inference-header-content-length", len(body)))
+        )
+        exchange.encoding_bytes = lambda plan: json_reply_bytes(
+            exchange.json_shapes(plan), head.limits
+        )
+        return exchange
+
+    return _Endpoint(pipeline, open_exchange)
+
 
 @dataclass(frozen=True)
-class Endpoint:
+class _Endpoint:
     """A plain ASGI application, which spares small requests the cost of FastAPI's own layers."""
 
     pipeline: Pipeline
-    open_exchange: ExchangeFactory
+    open_exchange: Callable[[Head], Exchange]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = {
             key.decode("latin-1"): value.decode("latin-1") for key, value in scope["headers"]
         }
         upload = Upload(receive, headers, self.pipeline.limits)
+        head = Head(scope["path_params"], headers, scope["query_string"], self.pipeline.limits)
         try:
-            exchange = self.open_exchange(scope["path_params"], headers, self.pipeline.limits)
+            exchange = self.open_exchange(head)
             reply = await _Job(self.pipeline, exchange, upload).run()
         except ClientDisconnect:
             return
@@ -107,8 +110,7 @@ class _Job:
         if plan.options.include_value:
             limits.check_shape(plan.shape, plan.operation.value_name)
         limits.check("max_evaluations", plan.evaluations, "The number of evaluations")
-        in_json = sum(map(math.prod, self._exchange.json_shapes(plan)))
-        limits.check("max_json_reply_elements", in_json, "The number of elements in a JSON reply")
+        self._exchange.encoding_bytes(plan)
         self._decode_seconds = perf_counter() - started
         return plan
 

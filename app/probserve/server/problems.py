@@ -1,5 +1,7 @@
 """From errors to statuses and bodies: RFC 9457 problems, or the plain error that /v2 prescribes."""
 
+import json
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import orjson
@@ -9,6 +11,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from probserve import errors
+from probserve.formats.open_inference import PROBLEM_HEADER
 from probserve.server.reply import Reply
 
 MEDIA_TYPE = "application/problem+json"
@@ -16,43 +19,52 @@ MEDIA_TYPE = "application/problem+json"
 
 class Kind(NamedTuple):
     status: int
-    type: str
     title: str
-
-
-class _WrongMethod(errors.Error):
-    pass
+    headers: Mapping[str, str] = {}
 
 
 KINDS: dict[type[errors.Error], Kind] = {
-    errors.Unreadable: Kind(400, "unreadable", "The body cannot be read"),
-    errors.UnknownName: Kind(404, "unknown-name", "There is no such name"),
-    _WrongMethod: Kind(405, "wrong-method", "The route does not take this method"),
-    errors.TooLarge: Kind(413, "too-large", "The request is over a limit"),
-    errors.TooSlow: Kind(413, "too-slow", "The request ran past its time limit"),
-    errors.InvalidInput: Kind(422, "invalid-input", "The request is not valid"),
-    errors.DeviceUnavailable: Kind(422, "device-unavailable", "The device is not available"),
+    errors.Unreadable: Kind(400, "The body cannot be read"),
+    errors.Unauthorized: Kind(401, "There is no valid API key", {"www-authenticate": "Bearer"}),
+    errors.UnknownName: Kind(404, "There is no such name"),
+    errors.UnknownRef: Kind(404, "There is no such kept tensor"),
+    errors.WrongMethod: Kind(405, "The route does not take this method"),
+    errors.Stalled: Kind(408, "The upload stalled", {"connection": "close"}),
+    errors.TooLarge: Kind(413, "The request is over a limit"),
+    errors.TooSlow: Kind(413, "The request ran past its time limit"),
+    errors.InvalidInput: Kind(422, "The request is not valid"),
+    errors.DeviceUnavailable: Kind(422, "The device is not available"),
+    errors.Error: Kind(500, "The server has a fault"),
+    errors.Unavailable: Kind(503, "The server is busy", {"retry-after": "1"}),
 }
 
 
+def route_path(scope: Scope) -> str:
+    """The path without the prefix that the service lies behind."""
+    path: str = scope["path"]
+    prefix = scope.get("root_path", "")
+    return path[len(prefix) :] if path.startswith(f"{prefix}/") else path
+
+
 def refusal(error: errors.Error, scope: Scope) -> Reply:
-    kind = KINDS[type(error)]
-    path = scope["path"].removeprefix(scope.get("root_path", ""))
-    if path.startswith("/v2"):
-        return Reply([orjson.dumps({"error": error.detail})], kind.status)
-    problem = {**kind._asdict(), "detail": error.detail, "field": error.field, "index": error.index}
-    body = orjson.dumps({key: value for key, value in problem.items() if value is not None})
-    return Reply([body], kind.status, MEDIA_TYPE)
+    kind = next(KINDS[each] for each in type(error).__mro__ if each in KINDS)
+    known = {"type": error.code, "field": error.field, "index": error.index}
+    cause = {key: value for key, value in known.items() if value is not None}
+    if route_path(scope).startswith("/v2"):
+        headers = {**kind.headers, PROBLEM_HEADER: json.dumps(cause)}
+        return Reply([orjson.dumps({"error": error.detail})], kind.status, headers=headers)
+    problem = {**cause, "title": kind.title, "status": kind.status, "detail": error.detail}
+    return Reply([orjson.dumps(problem)], kind.status, MEDIA_TYPE, dict(kind.headers))
 
 
 async def handle(request: Request, error: Exception) -> Response:
     """For the router's own refusals, and routes that read no body."""
-    headers = error.headers if isinstance(error, HTTPException) else None
+    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if not isinstance(error, errors.Error):
-        if headers and "Allow" in headers:
-            error = _WrongMethod(f"This route takes {headers['Allow']}.")
+        if "Allow" in headers:
+            error = errors.WrongMethod(f"This route takes {headers['Allow']}.")
         else:
             known = request.app.openapi()["paths"]
-            error = errors.unknown_name("route", request.scope["path"], known)
+            error = errors.unknown_name("route", route_path(request.scope), known)
     reply = refusal(error, request.scope)
-    return Response(b"".join(reply.parts), reply.status, headers, reply.media_type)
+    return Response(b"".join(reply.parts), reply.status, headers | reply.headers, reply.media_type)

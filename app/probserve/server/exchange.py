@@ -1,0 +1,53 @@
+"""What a protocol gives the pipeline: a way from bytes to a plan, and from a result to bytes."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from probserve.engine.plan import Plan
+from probserve.engine.runner import Result
+from probserve.limits import Limits
+from probserve.server.reply import Reply
+from probserve.tensors import Shape
+
+_LONGEST_JSON_ELEMENT = len("-2.2250738585072014e-308,")
+
+
+@dataclass(slots=True)
+class Head:
+    """What is known of a request before its body is read."""
+
+    path: Mapping[str, str]  # the route's parameters
+    headers: Mapping[str, str]  # names in lower case
+    query: bytes  # still percent-encoded
+    limits: Limits
+
+
+class Exchange(Protocol):
+    """One request and its reply, made from a `Head`. Any step may raise an `Error`.
+
+    The two estimates are reserved against the memory budget. They run on the event loop and must
+    be quick. `decode` and `encode` run in a thread unless the request is tiny.
+    """
+
+    body_limit: str  # the name of the limit on the body's length
+
+    def decoding_bytes(self, body: memoryview) -> int:
+        """The most memory that `decode` holds at once, the body aside."""
+        ...
+
+    def decode(self, body: memoryview) -> Plan: ...
+
+    def encoding_bytes(self, plan: Plan) -> int:
+        """The most memory that `encode` holds at once, the result aside."""
+        ...
+
+    def encode(self, plan: Plan, result: Result) -> Reply: ...
+
+
+def json_reply_bytes(shapes: Iterable[Shape], limits: Limits) -> int:
+    """The room that tensors of these shapes take in JSON. Refuses a reply over the limit."""
+    elements = sum(map(math.prod, shapes))
+    limits.check("max_json_reply_elements", elements, "The number of elements in a JSON reply")
+    return elements * _LONGEST_JSON_ELEMENT
