@@ -1,0 +1,71 @@
+"""The pages for people: the explorer at / and the API reference at /docs.
+
+They name everything by relative address, so they work behind any path prefix.
+"""
+
+import math
+from functools import partial
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.staticfiles import StaticFiles
+
+from probserve.catalog.distributions import DISTRIBUTIONS, Distribution
+from probserve.catalog.inputs import FINITE, Input
+
+_HEADERS = {
+    # Swagger UI needs the last two. Nothing comes from another host.
+    "content-security-policy": (
+        "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'"
+    ),
+    "cache-control": "no-cache",  # or an upgrade would leave old scripts in browsers
+}
+_SLIDER_STEPS = 100
+
+
+def routes() -> list[Route]:
+    # fastapi_offline is here only for its copy of Swagger UI.
+    files = StaticFiles(packages=[("probserve.server", "static"), ("fastapi_offline", "static")])
+
+    async def file(request: Request, name: str | None = None) -> Response:
+        response = await files.get_response(name or request.path_params["name"], request.scope)
+        response.headers.update(_HEADERS)
+        return response
+
+    async def catalog(_: Request) -> Response:
+        return JSONResponse(list(map(_described, DISTRIBUTIONS.values())), headers=_HEADERS)
+
+    return [
+        Route("/", partial(file, name="explorer.html")),
+        Route("/docs", partial(file, name="docs.html")),
+        Route("/static/distributions.json", catalog),
+        Route("/static/{name}", file),
+    ]
+
+
+def _described(distribution: Distribution) -> dict[str, object]:
+    sample = distribution.sample
+    return {
+        "name": distribution.name,
+        "isDiscrete": "0, 1, 2" in sample.meaning,
+        "hasComponents": distribution.has_components,
+        "sample": {"meaning": sample.meaning, "example": sample.example},
+        "parameters": [
+            {"name": each.name, "meaning": each.meaning, "example": each.example} | _slider(each)
+            for each in distribution.parameters
+        ],
+    }
+
+
+def _slider(parameter: Input) -> dict[str, object]:
+    """A range around the example, within the domain. Other values can be typed."""
+    domain, middle = parameter.domain or FINITE, max(parameter.example)
+    reach = max(4, 3 * abs(middle))
+    low, high = max(domain.low, middle - reach), min(domain.high, middle + reach)
+    step = 10 ** round(math.log10((high - low) / _SLIDER_STEPS))
+    return {
+        "min": low + step * domain.excludes(low),
+        "max": high - step * domain.excludes(high),
+        "step": step,
+    }

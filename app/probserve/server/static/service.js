@@ -1,0 +1,24 @@
+// Calls to the service that served this file, under whatever path prefix that is.
+
+export const BASE = new URL("..", import.meta.url).href.replace(/\/$/, "");
+
+export class Refusal extends Error {
+  constructor(status, problem) {
+    super(problem?.detail ?? `The server answered with status ${status}.`);
+    Object.assign(this, { status, field: problem?.field });
+  }
+}
+
+export async function post(path, body, key) {
+  const headers = { "Content-Type": "application/json" };
+  if (key) headers.Authorization = `Bearer ${key}`;
+  const request = { method: "POST", headers, body: JSON.stringify(body) };
+  const reply = await fetch(BASE + path, { ...request, signal: AbortSignal.timeout(30_000) }).catch(
+    (error) => Promise.reject(new Error(`The call failed: ${error.message}`)),
+  );
+  if (!reply.ok) throw new Refusal(reply.status, await reply.json().catch(() => null));
+  return reply.json();
+}
+
+/** Number() reads the service's "NaN", "Infinity" and "-Infinity". */
+export const numbers = (tensor) => tensor.data.map(Number);
