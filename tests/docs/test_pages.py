@@ -1,0 +1,75 @@
+"""Every command and snippet in the README and docs. pages.py says how to write them."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.docs import pages
+from tests.docs.output import matches
+
+each_page = pytest.mark.parametrize("page", pages.PAGES, ids=lambda page: page.name)
+
+
+def follow(page, directory, server):
+    reader = pages.Reader(directory, server.port)
+    for block in pages.blocks_to_run(page):
+        reader.follow(block)
+
+
+@each_page
+@pytest.mark.skipif(not shutil.which("curl"), reason="the pages' commands need curl")
+def test_each_block_runs_and_prints_what_is_shown(page, tmp_path, server):
+    follow(page, tmp_path, server)
+
+
+@each_page
+def test_no_block_escapes(page):
+    for block in pages.blocks(page):
+        is_marked = block.tested_by or block.not_run
+        assert is_marked or block.language in pages.RUN + pages.OUTPUT + pages.SHOWN, block.place
+        assert not block.tested_by or (pages.ROOT / block.tested_by).is_file(), block.place
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```sh\nfalse | true\n```",
+        "```sh\ncurl http://127.0.0.1:8000/absent\n```",
+        "```python\nassert False\n```",
+        "```python\nprint(1)\n```\n\n```text\n2\n```",
+    ],
+)
+def test_a_wrong_page_fails(text, tmp_path, server):
+    page = tmp_path / "page.md"
+    page.write_text(text)
+    with pytest.raises(AssertionError, match=r"page\.md:1"):
+        follow(page, tmp_path, server)
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "is_right"),
+    [
+        ('{"a": [0.67, 2]}', '{"a":[0.6666,2.0]}', True),
+        ("0.66... b", "0.6666 b", True),
+        ("a ... z", "a b c z", True),
+        ("0.66", "0.6666", False),
+        ("2", "2.1", False),
+        ("1.5e-7", "1.6e-7", False),
+        ("a", "a b", False),
+        ("a ... z", "a b", False),
+    ],
+)
+def test_output_is_compared_to_the_digits_shown(shown, printed, is_right):
+    assert matches(shown, printed) == is_right
