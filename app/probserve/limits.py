@@ -18,6 +18,7 @@ class Limits:
     max_evaluations: int
     max_rank: int
     timeout: float
+    stall_timeout: float
 
     def check(self, limit: str, amount: int, what: str, field: str | None = None) -> None:
         allowed = getattr(self, limit)

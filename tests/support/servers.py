@@ -1,4 +1,6 @@
 import contextlib
+import http.client
+import json
 import os
 import socket
 import subprocess
@@ -8,6 +10,7 @@ import time
 
 import httpx
 import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
 
 SERVE = (sys.executable, "-m", "probserve", "serve")
 
@@ -33,6 +36,25 @@ class Server(httpx.Client):
     def log(self):
         return os.pread(self._log.fileno(), 1 << 24, 0).decode()
 
+    def logged_requests(self):
+        return [json.loads(line) for line in self.log().split("\n")[:-1] if line.startswith("{")]
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels."""
+        families = text_string_to_metric_families(self.get("/metrics").raise_for_status().text)
+        return sum(
+            sample.value
+            for family in families
+            for sample in family.samples
+            if sample.name == f"probserve_{name}" and labels.items() <= sample.labels.items()
+        )
+
+    def begin_post(self, path, length, headers=None, start=b""):
+        """A connection on which the caller sends the rest of the body, and reads the reply."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection.request("POST", path, start, {"content-length": length, **(headers or {})})
+        return connection
+
     def wait_until_ready(self):
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
@@ -48,7 +70,7 @@ def running_server(command=SERVE, cwd=None, **settings):
     with tempfile.TemporaryFile() as log, Server(port, log) as server:
         server.process = subprocess.Popen(
             [*command, "--port", str(port)],
-            env=environment(**settings),
+            env=environment(**{"drain_delay": 0} | settings),
             cwd=cwd,
             stdout=log,
             stderr=log,
@@ -60,6 +82,43 @@ def running_server(command=SERVE, cwd=None, **settings):
             server.close()
             server.process.terminate()
             server.process.wait(60)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.02)
+    return outcome
+
+
+def binary_request(inputs, **parameters):
+    """The body and headers of a /v2 request that wants its outputs in binary."""
+    arrays = {name: np.asarray(value) for name, value in inputs.items()}
+    entries = [
+        {
+            "name": name,
+            "shape": array.shape,
+            "datatype": f"{'FP' if array.dtype.kind == 'f' else 'INT'}{8 * array.itemsize}",
+            "parameters": {"binary_data_size": array.nbytes},
+        }
+        for name, array in arrays.items()
+    ]
+    head = json.dumps({"inputs": entries, "parameters": {"binary_data_output": True, **parameters}})
+    body = b"".join([head.encode(), *(array.tobytes() for array in arrays.values())])
+    return body, {"inference-header-content-length": str(len(head))}
+
+
+def binary_reply(body, headers):
+    """The outputs and parameters of a binary /v2 reply, by name."""
+    offset = int(headers["inference-header-content-length"])
+    head = json.loads(bytes(body[:offset]))
+    fields = head["parameters"]
+    for entry in head["outputs"]:
+        dtype = entry["datatype"].lower().replace("fp", "float")
+        output = np.frombuffer(body, dtype, np.prod(entry["shape"], dtype=int), offset)
+        fields[entry["name"]], offset = output.reshape(entry["shape"]), offset + output.nbytes
+    return fields
 
 
 def tensor(array):

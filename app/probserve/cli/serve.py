@@ -1,14 +1,11 @@
 """`probserve serve`"""
 
 import os
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
-import uvicorn
 from pydantic import ValidationError
 
-from probserve.errors import Error
-from probserve.server import create_app
 from probserve.settings import ENVIRONMENT_PREFIX, Settings
 
 
@@ -33,25 +30,12 @@ def serve(
             os.environ[ENVIRONMENT_PREFIX + name.upper()] = str(value)
     try:
         settings = Settings()
-        service = create_app()  # even with several workers, so that a bad setting fails once
     except ValidationError as error:
-        faults = (f"{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
-        _fail("\n".join(ENVIRONMENT_PREFIX + fault for fault in faults))
-    except Error as error:
-        _fail(error.detail)
+        for fault in error.errors():
+            name = ENVIRONMENT_PREFIX + str(fault["loc"][0]).upper()
+            typer.echo(f"probserve cannot start. {name}: {fault['msg']}", err=True)
+        raise typer.Exit(2) from None
 
-    has_workers = settings.workers > 1
-    uvicorn.run(
-        "probserve.server:create_app" if has_workers else service,
-        factory=has_workers,
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-        access_log=False,
-        ws="none",
-    )
+    from probserve.server import processes  # the other commands start sooner without the web stack
 
-
-def _fail(message: str) -> NoReturn:
-    typer.echo(f"probserve cannot start. {message}", err=True)
-    raise typer.Exit(2)
+    processes.run(settings)

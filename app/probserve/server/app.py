@@ -1,34 +1,84 @@
 """The application factory."""
 
+import contextlib
+from collections.abc import AsyncIterator
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import Route
+from starlette.types import Scope
 
 from probserve.engine.factory import server_engine
-from probserve.errors import Error
-from probserve.server import openapi, problems, status, v1, v2
+from probserve.formats.open_inference import HEADER_LENGTH, PROBLEM_HEADER
+from probserve.server import openapi, page, problems, status, v1, v2
+from probserve.server.draining import Draining
+from probserve.server.gateway import REQUEST_ID, Gateway
+from probserve.server.keys import Keys
+from probserve.server.metrics import Metrics
 from probserve.server.pipeline import Pipeline
+from probserve.server.record import Record
+from probserve.server.request_log import RequestLog
 from probserve.settings import Settings
 
 
 def create_app() -> FastAPI:
     """The ASGI application, configured by the PROBSERVE_* environment variables."""
-    settings = Settings()
+    settings, release = Settings(), version("probserve")
     engine = server_engine(settings.threads_a_worker, settings.device)
-    pipeline = Pipeline(engine, settings.limits)
-    release = version("probserve")
+    metrics, log, draining = Metrics(), RequestLog(), Draining(settings.drain_delay)
+    pipeline = Pipeline(engine, settings, metrics)
 
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with draining.on_sigterm(), contextlib.closing(log):
+            yield
+
+    def report(scope: Scope, record: Record) -> None:
+        metrics.count(record)
+        if settings.request_log:
+            log.add(scope, record)
+
+    guarded = [
+        *v1.routes(pipeline),
+        *v2.routes(pipeline, release),
+        status.info_route(engine, settings.limits, release),
+        Route("/metrics", metrics.scrape),
+    ]
     app = FastAPI(
         title="probserve",
         version=release,
+        docs_url=None,
         redoc_url=None,
-        routes=[
-            *v1.routes(pipeline),
-            *v2.routes(pipeline, release),
-            *status.routes(engine, settings.limits, release),
-        ],
-        exception_handlers={Error: problems.handle, HTTPException: problems.handle},
+        root_path=settings.root_path,
+        redirect_slashes=False,
+        exception_handlers={HTTPException: problems.raise_as_error},
+        lifespan=lifespan,
     )
     app.openapi = lambda: openapi.document(release)  # type: ignore[method-assign]
+    public = [*status.health_routes(draining), *page.routes(), *app.routes]  # and /openapi.json
+    app.router.routes = [*guarded, *public]
+    app.add_middleware(
+        Gateway,
+        keys=Keys(settings.api_keys),
+        routes=app.routes,
+        public=public,
+        draining=draining,
+        report=report,
+    )
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=[
+                REQUEST_ID,
+                HEADER_LENGTH,
+                PROBLEM_HEADER,
+                "server-timing",
+                "retry-after",
+            ],
+        )
     return app

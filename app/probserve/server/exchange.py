@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from probserve.backends.protocol import Cancellation
 from probserve.engine.plan import Plan
 from probserve.engine.runner import Result
 from probserve.limits import Limits
+from probserve.server.kept import Loans
 from probserve.server.reply import Reply
 from probserve.tensors import Shape
 
@@ -22,6 +24,8 @@ class Head:
     headers: Mapping[str, str]  # names in lower case
     query: bytes  # still percent-encoded
     limits: Limits
+    loans: Loans  # the caller's kept tensors
+    cancellation: Cancellation  # set at the deadline, or when the caller leaves
 
 
 class Exchange(Protocol):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route
@@ -14,25 +14,55 @@ from starlette.types import Receive, Scope, Send
 from probserve.backends.protocol import Cancellation
 from probserve.engine.plan import Plan
 from probserve.engine.runner import Engine, Result
-from probserve.errors import Error
-from probserve.limits import Limits
-from probserve.server import problems
+from probserve.errors import Error, Stalled, TooLarge
+from probserve.server.admission import Pool, Queueing, Share
 from probserve.server.exchange import Exchange, Head, json_reply_bytes
+from probserve.server.kept import KeptTensors, Loans
+from probserve.server.lanes import INLINE_EFFORT, Lanes
+from probserve.server.metrics import Metrics
+from probserve.server.patience import Patience
+from probserve.server.record import Record, record_of
 from probserve.server.reply import Reply
 from probserve.server.upload import Upload
+from probserve.settings import Settings
 
-# Work this small takes less time than handing it to a thread.
-_INLINE_BODY_BYTES = 1 << 14
-_INLINE_EVALUATIONS = 1 << 11
+T = TypeVar("T")
+
+_MOST_HEADROOM = 64 << 20
+# What a request typically comes to, for each byte of its body. Reserving that from the start
+# keeps uploads from filling the budget with bodies that there is no room to answer.
+_FIRST_GUESS = {"max_binary_body": 2, "max_text_body": 4}
+_SENT_AT_ONCE = 1 << 16
 
 
-@dataclass(frozen=True)
 class Pipeline:
-    engine: Engine
-    limits: Limits
+    """What the requests of one worker share."""
+
+    def __init__(self, engine: Engine, settings: Settings, metrics: Metrics) -> None:
+        self.engine = engine
+        self.limits = settings.limits
+        self.default_device = settings.device
+        self._metrics = metrics
+        budget = settings.memory_budget_a_worker
+        queueing = Queueing(settings.queue_length, settings.queue_timeout)
+        self.kept = KeptTensors(budget // 2)
+        self.lanes = Lanes(queueing, self._show_load)
+        self.memory = Pool(
+            budget,
+            queueing,
+            headroom=min(budget // 16, _MOST_HEADROOM),
+            make_room=self.kept.shrink_to,
+            on_change=self._show_load,
+        )
+        metrics.budget_bytes.set(budget)
 
     def route(self, path: str, open_exchange: Callable[[Head], Exchange]) -> Route:
         return Route(path, _Endpoint(self, open_exchange), methods=["POST"])
+
+    def _show_load(self) -> None:
+        self._metrics.reserved_bytes.set(self.memory.held)
+        self._metrics.kept_bytes.set(self.kept.size)
+        self._metrics.queued_requests.set(self.memory.waiting + self.lanes.waiting)
 
 
 def Endpoint(pipeline: Pipeline, factory: Any) -> "_Endpoint":  # noqa: N802
@@ -51,7 +81,7 @@ def Endpoint(pipeline: Pipeline, factory: Any) -> "_Endpoint":  # noqa: N802
     return _Endpoint(pipeline, open_exchange)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Endpoint:
     """A plain ASGI application, which spares small requests the cost of FastAPI's own layers."""
 
@@ -59,72 +89,164 @@ class _Endpoint:
     open_exchange: Callable[[Head], Exchange]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = {
-            key.decode("latin-1"): value.decode("latin-1") for key, value in scope["headers"]
-        }
-        upload = Upload(receive, headers, self.pipeline.limits)
-        head = Head(scope["path_params"], headers, scope["query_string"], self.pipeline.limits)
-        try:
-            exchange = self.open_exchange(head)
-            reply = await _Job(self.pipeline, exchange, upload).run()
-        except ClientDisconnect:
-            return
-        except Error as error:
-            reply = problems.refusal(error, scope)
-        await reply.send(send, then_end=upload.is_complete)
-        if not upload.is_complete:
-            await upload.drain()
-            await reply.end(send)
+        pipeline, record = self.pipeline, record_of(scope)
+        loans = Loans(pipeline.kept, record.caller)
+        query = scope["query_string"]
+        head = Head(
+            scope["path_params"], record.headers, query, pipeline.limits, loans, Cancellation()
+        )
+        with Share(pipeline.memory) as memory:
+            try:
+                reply = await _Job(pipeline, head, receive, memory, record).run(self.open_exchange)
+            except (Error, ClientDisconnect) as error:
+                # Its frames hold the body, in a cycle that would outlive the reservation.
+                error.__context__ = None
+                raise error.with_traceback(None) from None
+            finally:
+                loans.end()
+            if reply.length <= _SENT_AT_ONCE:
+                memory.shrink_to(0)
+                await reply.send(send)
+            else:
+                memory.shrink_to(reply.length)
+                await _download(reply, send, Patience(pipeline.limits), record)
+
+
+async def _download(reply: Reply, send: Send, patience: Patience, record: Record) -> None:
+    started = perf_counter()
+    try:
+        for message in reply.messages():
+            async with patience.step():
+                await send(message)
+                await asyncio.sleep(0)  # a quick reader never makes `send` wait
+    except TimeoutError:
+        record.problem = Stalled.code
+    record.seconds["download"] = perf_counter() - started
 
 
 class _Job:
-    def __init__(self, pipeline: Pipeline, exchange: Exchange, upload: Upload) -> None:
-        self._engine, self._limits = pipeline.engine, pipeline.limits
-        self._exchange = exchange
-        self._upload = upload
-        self._cancellation = Cancellation()
-        self._decode_seconds = 0.0
+    """One request, from its first byte to its reply in memory."""
 
-    async def run(self) -> Reply:
-        body = await self._upload.read(self._exchange.body_limit)
-        if len(body) > _INLINE_BODY_BYTES or self._upload.is_compressed:
-            return await self._in_thread(lambda: self._answer(self._plan(body)))
-        plan = self._plan(body)
-        if max(map(math.prod, [(plan.evaluations,), *plan.output_shapes])) > _INLINE_EVALUATIONS:
-            return await self._in_thread(lambda: self._answer(plan))
-        return self._answer(plan)
+    def __init__(
+        self, pipeline: Pipeline, head: Head, receive: Receive, memory: Share, record: Record
+    ) -> None:
+        self._pipeline = pipeline
+        self._head = head
+        self._receive = receive
+        self._memory = memory
+        self._record = record
+        self._cancellation = head.cancellation
+        self._caller_leaves: asyncio.Future[Any] | None = None
+        self._deadline: asyncio.TimerHandle | None = None
 
-    async def _in_thread(self, work: Callable[[], Reply]) -> Reply:
-        loop = asyncio.get_running_loop()
-        deadline = loop.call_later(self._limits.timeout, self._cancellation.cancel)
-        try:
-            return await loop.run_in_executor(None, work)
-        finally:
-            deadline.cancel()
-            self._cancellation.cancel()  # if this task was cancelled, the thread is still at work
-
-    def _plan(self, body: memoryview) -> Plan:
+    async def run(self, open_exchange: Callable[[Head], Exchange]) -> Reply:
+        exchange, seconds = open_exchange(self._head), self._record.seconds
+        guess = _FIRST_GUESS[exchange.body_limit]
+        upload = Upload(
+            self._receive,
+            self._head,
+            exchange.body_limit,
+            lambda length: self._reserve(length, likely=guess * length),
+        )
         started = perf_counter()
-        plan = self._exchange.decode(self._upload.decompress(body, self._exchange.body_limit))
-        limits = self._limits
-        if plan.options.include_value:
-            limits.check_shape(plan.shape, plan.operation.value_name)
+        body = await upload.read()
+        seconds["upload"] = perf_counter() - started - seconds.get("queue", 0)
+        try:
+            decoding = exchange.decoding_bytes(body)
+            await self._reserve(len(body) + decoding)
+            plan = await self._perform(decoding, lambda: self._decode(exchange, body))
+
+            encoding, working = exchange.encoding_bytes(plan), _working_bytes(plan)
+            needed = len(body) + decoding + working + encoding
+            await self._reserve(needed)
+            self._memory.shrink_to(needed)
+            effort = plan.evaluations + working // 8 + encoding
+            if "gpu" in (plan.options.device, self._pipeline.default_device):
+                effort += INLINE_EFFORT  # it may have to wait for the card, or for a compiler
+            return await self._perform(effort, lambda: self._answer(exchange, plan))
+        finally:
+            if self._caller_leaves and self._deadline:
+                self._caller_leaves.cancel()
+                self._deadline.cancel()
+                self._cancellation.cancel()  # if this task was cancelled, a thread is still at work
+
+    async def _reserve(self, needed: int, likely: int = 0) -> None:
+        room = self._pipeline.memory.largest_share - self._head.loans.size
+        if needed > room:
+            raise TooLarge(
+                f"The request needs at least {needed} bytes of memory, and the budget has room "
+                f"for {max(room, 0)} (PROBSERVE_MEMORY_BUDGET). Send it in smaller batches."
+            )
+        amount = min(max(needed, likely), room)
+        if not self._memory.try_growing_to(amount):
+            started = perf_counter()
+            try:
+                await self._memory.wait_to_grow_to(amount)
+            finally:
+                self._note_wait(started)
+
+    async def _perform(self, effort: int, work: Callable[[], T]) -> T:
+        if effort <= INLINE_EFFORT:
+            return work()
+        if self._caller_leaves is None:
+            self._watch()
+        queued = perf_counter()
+
+        def unless_abandoned() -> T:
+            self._note_wait(queued)
+            self._check_caller()
+            return work()
+
+        try:
+            return await self._pipeline.lanes.run(effort, unless_abandoned)
+        finally:
+            self._check_caller()
+
+    def _watch(self) -> None:
+        """Stops the kernels at the deadline, or when nobody waits for the answer any more."""
+        stop, timeout = self._cancellation.cancel, self._head.limits.timeout
+        self._deadline = asyncio.get_running_loop().call_later(timeout, stop)
+        self._caller_leaves = asyncio.ensure_future(self._receive())
+        self._caller_leaves.add_done_callback(lambda _: stop())
+
+    def _check_caller(self) -> None:
+        if self._caller_leaves and self._caller_leaves.done():
+            raise ClientDisconnect
+
+    def _note_wait(self, since: float) -> None:
+        seconds = self._record.seconds
+        seconds["queue"] = seconds.get("queue", 0) + perf_counter() - since
+
+    def _decode(self, exchange: Exchange, body: memoryview) -> Plan:
+        started = perf_counter()
+        plan, limits = exchange.decode(body), self._head.limits
+        self._record.operation = plan.operation.name
+        for shape in plan.output_shapes:
+            limits.check_shape(shape, "a result")
         limits.check("max_evaluations", plan.evaluations, "The number of evaluations")
-        self._exchange.encoding_bytes(plan)
-        self._decode_seconds = perf_counter() - started
+        self._record.seconds["decode"] = perf_counter() - started
         return plan
 
-    def _answer(self, plan: Plan) -> Reply:
+    def _answer(self, exchange: Exchange, plan: Plan) -> Reply:
+        record, seconds = self._record, self._record.seconds
         started = perf_counter()
-        result = self._engine.run(plan, self._cancellation)
+        result = self._pipeline.engine.run(plan, self._cancellation)
         computed = perf_counter()
-        reply = self._exchange.encode(plan, result)
+        record.device, record.fell_back = result.device, result.fell_back
+        record.elements = plan.evaluations
+        self._check_caller()
+        reply = exchange.encode(plan, result)
+        seconds["compute"], seconds["encode"] = computed - started, perf_counter() - computed
         reply.headers["server-timing"] = (
-            f"decode;dur={self._decode_seconds * 1e3:.3f}, "
-            f"compute;dur={(computed - started) * 1e3:.3f}, "
-            f"encode;dur={(perf_counter() - computed) * 1e3:.3f}"
+            f"decode;dur={seconds['decode'] * 1e3:.3f}, "
+            f"compute;dur={seconds['compute'] * 1e3:.3f}, "
+            f"encode;dur={seconds['encode'] * 1e3:.3f}"
         )
         return reply
+
+
+def _working_bytes(plan: Plan) -> int:
+    return 8 * sum(map(math.prod, plan.output_shapes))
 
 
 def reply_fields(plan: Plan, result: Result) -> dict[str, object]:

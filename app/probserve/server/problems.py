@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import orjson
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
 from starlette.types import Scope
 
 from probserve import errors
@@ -39,6 +38,12 @@ KINDS: dict[type[errors.Error], Kind] = {
 }
 
 
+class _WrongMethod(errors.WrongMethod):
+    def __init__(self, allowed: str) -> None:
+        super().__init__(f"This route takes {allowed}.")
+        self.allowed = allowed
+
+
 def route_path(scope: Scope) -> str:
     """The path without the prefix that the service lies behind."""
     path: str = scope["path"]
@@ -50,21 +55,17 @@ def refusal(error: errors.Error, scope: Scope) -> Reply:
     kind = next(KINDS[each] for each in type(error).__mro__ if each in KINDS)
     known = {"type": error.code, "field": error.field, "index": error.index}
     cause = {key: value for key, value in known.items() if value is not None}
+    headers = {"allow": error.allowed} if isinstance(error, _WrongMethod) else dict(kind.headers)
     if route_path(scope).startswith("/v2"):
-        headers = {**kind.headers, PROBLEM_HEADER: json.dumps(cause)}
+        headers[PROBLEM_HEADER] = json.dumps(cause)
         return Reply([orjson.dumps({"error": error.detail})], kind.status, headers=headers)
     problem = {**cause, "title": kind.title, "status": kind.status, "detail": error.detail}
-    return Reply([orjson.dumps(problem)], kind.status, MEDIA_TYPE, dict(kind.headers))
+    return Reply([orjson.dumps(problem)], kind.status, MEDIA_TYPE, headers)
 
 
-async def handle(request: Request, error: Exception) -> Response:
-    """For the router's own refusals, and routes that read no body."""
-    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
-    if not isinstance(error, errors.Error):
-        if "Allow" in headers:
-            error = errors.WrongMethod(f"This route takes {headers['Allow']}.")
-        else:
-            known = request.app.openapi()["paths"]
-            error = errors.unknown_name("route", route_path(request.scope), known)
-    reply = refusal(error, request.scope)
-    return Response(b"".join(reply.parts), reply.status, headers | reply.headers, reply.media_type)
+async def raise_as_error(request: Request, refused: Exception) -> NoReturn:
+    """Sends the router's own refusals the way of all others."""
+    if isinstance(refused, HTTPException) and (allowed := (refused.headers or {}).get("Allow")):
+        raise _WrongMethod(allowed)
+    known = request.app.openapi()["paths"]
+    raise errors.unknown_name("route", route_path(request.scope), known)

@@ -1,11 +1,11 @@
-"""A reply whose large parts go out as they lie, without being joined."""
+"""A reply whose large parts are never joined."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from starlette.types import Send
+from starlette.types import Message, Send
 
-_JOINED_UP_TO = 1 << 16
+_PIECE = 1 << 19
 
 
 @dataclass(slots=True)
@@ -15,16 +15,25 @@ class Reply:
     media_type: str = "application/json"
     headers: dict[str, str] = field(default_factory=dict)
 
-    async def send(self, send: Send, *, then_end: bool = True) -> None:
-        length = sum(map(len, self.parts))
+    @property
+    def length(self) -> int:
+        return sum(map(len, self.parts))
+
+    async def send(self, send: Send) -> None:
+        for message in self.messages():
+            await send(message)
+
+    def messages(self) -> Iterator[Message]:
+        length = self.length
         headers = {"content-type": self.media_type, "content-length": str(length), **self.headers}
         encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
-        await send({"type": "http.response.start", "status": self.status, "headers": encoded})
-        parts = [b"".join(self.parts)] if length <= _JOINED_UP_TO else self.parts
-        for number, part in enumerate(parts, 1):
-            has_more = number < len(parts) or not then_end
-            await send({"type": "http.response.body", "body": part, "more_body": has_more})
-
-    @staticmethod
-    async def end(send: Send) -> None:
-        await send({"type": "http.response.body"})
+        yield {"type": "http.response.start", "status": self.status, "headers": encoded}
+        if length <= _PIECE:
+            yield {"type": "http.response.body", "body": b"".join(self.parts)}
+            return
+        for part in self.parts:
+            for start in range(0, len(part), _PIECE):
+                # A copy, for a view that was stuck in an unread connection would keep it all alive.
+                piece = bytes(part[start : start + _PIECE])
+                yield {"type": "http.response.body", "body": piece, "more_body": True}
+        yield {"type": "http.response.body"}

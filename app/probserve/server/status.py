@@ -9,11 +9,12 @@ from starlette.routing import Route
 from probserve.catalog.operations import OPERATIONS
 from probserve.engine.runner import Engine
 from probserve.limits import Limits
+from probserve.server.draining import Draining
 from probserve.server.v1 import path_of
 
 
-def routes(engine: Engine, limits: Limits, release: str) -> list[Route]:
-    async def info(_: Request) -> Response:
+def info_route(engine: Engine, limits: Limits, release: str) -> Route:
+    def info(_: Request) -> Response:
         devices = engine.devices()
         operations = [
             {"name": name, "path": path_of(each), "dtypes": each.dtypes, "devices": devices}
@@ -22,7 +23,21 @@ def routes(engine: Engine, limits: Limits, release: str) -> list[Route]:
         described = {"version": release, **engine.describe(), "limits": asdict(limits)}
         return JSONResponse(described | {"operations": operations})
 
-    async def healthy(_: Request) -> Response:
-        return JSONResponse({"status": "ok"})
+    return Route("/v1/info", info)
 
-    return [Route("/v1/info", info), Route("/healthz", healthy), Route("/readyz", healthy)]
+
+def health_routes(draining: Draining) -> list[Route]:
+    def probe(path: str, well: object, while_draining: object = None) -> Route:
+        async def answer(_: Request) -> Response:
+            if while_draining and draining.has_begun:
+                return JSONResponse(while_draining, 503, {"retry-after": "1"})
+            return JSONResponse(well)
+
+        return Route(path, answer)
+
+    return [
+        probe("/healthz", {"status": "ok"}),
+        probe("/readyz", {"status": "ok"}, {"status": "draining"}),
+        probe("/v2/health/live", {"live": True}),
+        probe("/v2/health/ready", {"ready": True}, {"ready": False}),
+    ]

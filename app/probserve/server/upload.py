@@ -1,19 +1,18 @@
-"""Reading a request's body within a limit, before and after decompression."""
+"""Reading a request's body within its limit, before and after decompression."""
 
 import asyncio
-import contextlib
 import zlib
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 import numpy as np
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
-from probserve.errors import Unreadable
-from probserve.limits import Limits
+from probserve.errors import Stalled, Unreadable
+from probserve.server.exchange import Head
+from probserve.server.patience import Patience
 
-_DRAIN_SECONDS = 10
-_INFLATE_STEP = 1 << 20
+_INFLATE_STEP = 1 << 18
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _BARE_DEFLATE = -zlib.MAX_WBITS
 
@@ -28,79 +27,106 @@ def header_number(headers: Mapping[str, str], name: str) -> int | None:
 
 
 class Upload:
-    def __init__(self, receive: Receive, headers: Mapping[str, str], limits: Limits) -> None:
+    """`limit` names the one that applies. `reserve(length)` is awaited before that much is held."""
+
+    def __init__(
+        self, receive: Receive, head: Head, limit: str, reserve: Callable[[int], Awaitable[None]]
+    ) -> None:
         self._receive = receive
-        self._headers = headers
-        self._limits = limits
-        self._encoding = headers.get("content-encoding", "").strip().lower() or "identity"
-        self.is_complete = False
+        self._head = head
+        self._limit = limit
+        self._reserve = reserve
+        self._patience = Patience(head.limits)
+        self._is_complete = False
 
-    @property
-    def is_compressed(self) -> bool:
-        return self._encoding != "identity"
-
-    async def read(self, limit: str) -> memoryview:
-        """The body as it was sent. `limit` names the one that applies."""
-        if self._encoding not in ("identity", "gzip", "x-gzip", "deflate"):
+    async def read(self) -> memoryview:
+        encoding = self._head.headers.get("content-encoding", "").strip().lower() or "identity"
+        if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
             raise Unreadable("Content-Encoding must be gzip or deflate.")
-        declared = header_number(self._headers, "content-length")
-        if declared is None:
-            grown = bytearray()
-            while not self.is_complete:
-                grown += await self._next_chunk()
-                self._check(limit, len(grown))
-            return memoryview(grown)
+        declared = header_number(self._head.headers, "content-length")
+        self._check(declared or 0)
+        if encoding != "identity":
+            return await self._read_growing(_Inflater(encoding))
+        return await (self._read_growing(None) if declared is None else self._read_known(declared))
 
-        self._check(limit, declared)
+    async def _read_known(self, length: int) -> memoryview:
+        await self._reserve(length)
         chunk = await self._next_chunk()
-        if self.is_complete:
+        if self._is_complete:
             return memoryview(chunk)
         # NumPy neither zeroes the room nor touches it before the bytes come.
-        body, filled = np.empty(declared, np.uint8).data, 0
+        body, filled = np.empty(length, np.uint8).data, 0
         while True:
-            if filled + len(chunk) > declared:
+            if filled + len(chunk) > length:
                 raise Unreadable("The body is longer than its Content-Length.")
             body[filled : filled + len(chunk)] = chunk
             filled += len(chunk)
-            if self.is_complete:
+            if self._is_complete:
                 return body[:filled]
             chunk = await self._next_chunk()
 
-    def decompress(self, body: memoryview, limit: str) -> memoryview:
-        if not self.is_compressed:
-            return body
-        # Some clients' "deflate" has no zlib header.
-        has_header = len(body) > 1 and body[0] & 0x0F == 8 and (body[0] << 8 | body[1]) % 31 == 0
-        is_bare = self._encoding == "deflate" and not has_header
-        inflater = zlib.decompressobj(_BARE_DEFLATE if is_bare else _GZIP_OR_ZLIB)
-        inflated = bytearray()
-        try:
-            for start in range(0, len(body), _INFLATE_STEP):
-                room = getattr(self._limits, limit) + 1 - len(inflated)
-                inflated += inflater.decompress(body[start : start + _INFLATE_STEP], room)
-                self._check(limit, len(inflated), "The decompressed body's length")
-                if inflater.unused_data:
-                    break
-        except zlib.error:
-            raise Unreadable(f"The body is not valid {self._encoding} data.") from None
-        if not inflater.eof or inflater.unused_data:
-            raise Unreadable(f"The body is not one complete {self._encoding} stream.")
-        return memoryview(inflated)
+    async def _read_growing(self, inflater: "_Inflater | None") -> memoryview:
+        body, received = bytearray(), 0
+        while not self._is_complete:
+            chunk = await self._next_chunk()
+            received += len(chunk)
+            self._check(received)
+            for piece in inflater.feed(chunk) if inflater else [chunk]:
+                self._check(len(body) + len(piece), "The decompressed body's length")
+                await self._reserve(len(body) + len(piece))
+                body += piece
+                await asyncio.sleep(0)  # one chunk may inflate to hundreds of pieces
+        if inflater:
+            inflater.finish()
+        return memoryview(body)
 
-    async def drain(self) -> None:
-        """Discards the rest. Closing on unread bytes resets the connection, and loses the reply."""
-        with contextlib.suppress(TimeoutError, ClientDisconnect):
-            async with asyncio.timeout(_DRAIN_SECONDS):
-                while not self.is_complete:
-                    await self._next_chunk()
-
-    def _check(self, limit: str, length: int, what: str = "The body's length") -> None:
-        self._limits.check(limit, length, what)
+    def _check(self, length: int, what: str = "The body's length") -> None:
+        self._head.limits.check(self._limit, length, what)
 
     async def _next_chunk(self) -> bytes:
-        message = await self._receive()
+        try:
+            async with self._patience.step():
+                message = await self._receive()
+        except TimeoutError:
+            raise Stalled("The body stopped coming, or came too slowly.") from None
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        self.is_complete = not message.get("more_body", False)
+        self._is_complete = not message.get("more_body", False)
         chunk: bytes = message.get("body", b"")
         return chunk
+
+
+class _Inflater:
+    def __init__(self, encoding: str) -> None:
+        self._encoding = encoding
+        self._stream: zlib._Decompress | None = None
+        self._unread = b""
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        self._unread += chunk
+        if self._stream is None and len(self._unread) < 2:
+            return
+        stream = self._stream = self._stream or zlib.decompressobj(self._format())
+        while True:
+            try:
+                piece = stream.decompress(self._unread, _INFLATE_STEP)
+            except zlib.error:
+                raise Unreadable(f"The body is not valid {self._encoding} data.") from None
+            self._unread = stream.unconsumed_tail
+            if stream.unused_data:
+                raise self._incomplete()
+            if not piece:
+                return
+            yield piece
+
+    def finish(self) -> None:
+        if not (self._stream and self._stream.eof):
+            raise self._incomplete()
+
+    def _format(self) -> int:
+        """Some clients' "deflate" has no zlib header."""
+        has_header = self._unread[0] & 0x0F == 8 and int.from_bytes(self._unread[:2]) % 31 == 0
+        return _BARE_DEFLATE if self._encoding == "deflate" and not has_header else _GZIP_OR_ZLIB
+
+    def _incomplete(self) -> Unreadable:
+        return Unreadable(f"The body is not one complete {self._encoding} stream.")

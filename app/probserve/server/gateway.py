@@ -1,0 +1,132 @@
+"""What every request passes, whatever its route: an id, the key check, the log and the metrics."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+from starlette.requests import ClientDisconnect
+from starlette.routing import BaseRoute, Match, Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from probserve.errors import Error, Stalled, Unauthorized
+from probserve.server import problems
+from probserve.server.draining import Draining
+from probserve.server.keys import NOBODY, Keys
+from probserve.server.record import SCOPE_KEY, Record
+
+REQUEST_ID = "x-request-id"
+_USABLE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
+_SECONDS_TO_DISCARD = 10
+
+_logger = logging.getLogger("probserve")
+
+
+class Gateway:
+    def __init__(
+        self,
+        app: ASGIApp,
+        *,
+        keys: Keys,
+        routes: Sequence[BaseRoute],
+        public: Sequence[BaseRoute],
+        draining: Draining,
+        report: Callable[[Scope, Record], None],
+    ) -> None:
+        self._app = app
+        self._keys = keys
+        self._paths = {each.endpoint: each.path for each in routes if isinstance(each, Route)}
+        self._public = public
+        self._draining = draining
+        self._report = report
+        self._ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started = perf_counter()
+        headers = {
+            key.decode("latin-1"): value.decode("latin-1") for key, value in scope["headers"]
+        }
+        given_id = headers.get(REQUEST_ID)
+        request_id = given_id if given_id and _USABLE_ID.fullmatch(given_id) else next(self._ids)
+        record = scope[SCOPE_KEY] = Record(request_id, headers)
+        line = _Line(receive, send, record, self._draining)
+        try:
+            await self._serve(scope, line, record)
+            record.seconds["total"] = perf_counter() - started
+        finally:
+            record.route = self._paths.get(scope["endpoint"], "") if "endpoint" in scope else ""
+            self._report(scope, record)
+        if line.is_held_open:
+            await line.end()
+        return None
+
+    async def _serve(self, scope: Scope, line: "_Line", record: Record) -> None:
+        try:
+            if self._keys.are_required:
+                self._authenticate(scope, record)
+            return await self._app(scope, line.receive, line.send)
+        except ClientDisconnect:
+            return None
+        except Error as error:
+            record.problem, refusal = error.code, problems.refusal(error, scope)
+        except Exception:
+            if line.has_replied:
+                raise
+            _logger.exception("Request %s met a fault.", record.id)
+            fault = Error(f"The server's log says why, under {record.id}.")
+            record.problem, refusal = fault.code, problems.refusal(fault, scope)
+        return await refusal.send(line.send)
+
+    def _authenticate(self, scope: Scope, record: Record) -> None:
+        record.caller = self._keys.identify(record.headers.get("authorization", ""))
+        if record.caller == NOBODY and not any(
+            route.matches(scope)[0] is Match.FULL for route in self._public
+        ):
+            raise Unauthorized("Send an API key of this server as 'Authorization: Bearer KEY'.")
+
+
+class _Line:
+    """The messages to and from the caller, noted in the record as they pass."""
+
+    def __init__(self, receive: Receive, send: Send, record: Record, draining: Draining) -> None:
+        self._receive, self._send = receive, send
+        self._record = record
+        self._draining = draining
+        headers = record.headers
+        self._is_uploading = (
+            headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
+        )
+        self.has_replied = self.is_held_open = False
+
+    async def receive(self) -> Message:
+        message = await self._receive()
+        self._is_uploading = message.get("more_body", False)
+        self._record.bytes_in += len(message.get("body", b""))
+        return message
+
+    async def send(self, message: Message) -> None:
+        record = self._record
+        if message["type"] == "http.response.start":
+            self.has_replied, record.status = True, message["status"]
+            message["headers"] = [*message["headers"], (b"x-request-id", record.id.encode())]
+            if self._draining.has_begun:
+                message["headers"].append((b"connection", b"close"))
+        else:
+            record.bytes_out += len(message.get("body", b""))
+            if self._is_uploading and record.problem != Stalled.code:
+                message["more_body"] = self.is_held_open = True
+        await self._send(message)
+
+    async def end(self) -> None:
+        """Discards the rest of the upload: closing on it resets the line, and loses the reply."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_TO_DISCARD):
+                while self._is_uploading:
+                    await self.receive()
+        await self._send({"type": "http.response.body"})

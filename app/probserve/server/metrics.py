@@ -1,0 +1,82 @@
+"""Prometheus metrics. Workers add theirs up through files, if there is a directory for them."""
+
+import functools
+import os
+from pathlib import Path
+
+from prometheus_client import (
+    CONTENT_TYPE_PLAIN_0_0_4,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    generate_latest,
+    multiprocess,
+)
+from starlette.requests import Request
+from starlette.responses import Response
+
+from probserve.server.record import Record
+
+DIRECTORY_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+_BUCKETS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = own = CollectorRegistry()
+        if directory := os.environ.get(DIRECTORY_VARIABLE):
+            _forget_dead_workers(Path(directory))
+            self._registry = CollectorRegistry()
+            multiprocess.MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "probserve", registry=own)
+
+        def gauge(name: str, meaning: str) -> Gauge:
+            return Gauge(name, meaning, (), "probserve", registry=own, multiprocess_mode="livesum")
+
+        requests = counter("requests", "Requests.", "route", "operation", "status")
+        elements = counter("elements", "Elements evaluated.", "operation", "device")
+        refusals = counter("refusals", "Errors, by the problem's type.", "type")
+        phases = Histogram(
+            "probserve_phase_seconds",
+            "Time that operations spend in each phase, and in total.",
+            ["phase"],
+            registry=own,
+            buckets=_BUCKETS,
+        )
+        # Looking a series up takes longer than counting in it.
+        self._requests = functools.cache(requests.labels)
+        self._elements = functools.cache(elements.labels)
+        self._refusals = functools.cache(refusals.labels)
+        self._phases = functools.cache(phases.labels)
+        self._fallbacks = counter("fallbacks", "Requests that the CPU served after the GPU failed.")
+        self.budget_bytes = gauge("budget_bytes", "The memory budget.")
+        self.reserved_bytes = gauge("reserved_bytes", "What requests hold of the memory budget.")
+        self.kept_bytes = gauge("kept_bytes", "What kept tensors hold of the memory budget.")
+        self.queued_requests = gauge("queued_requests", "Requests waiting for memory or a thread.")
+
+    def count(self, record: Record) -> None:
+        self._requests(record.route, record.operation, record.status).inc()
+        if record.problem:
+            self._refusals(record.problem).inc()
+        if record.fell_back:
+            self._fallbacks.inc()
+        if record.device:
+            self._elements(record.operation, record.device).inc(record.elements)
+            for phase, seconds in record.seconds.items():
+                self._phases(phase).observe(seconds)
+
+    def scrape(self, _: Request) -> Response:
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _forget_dead_workers(directory: Path) -> None:
+    """Their counts stay, but they hold no memory any more."""
+    for file in directory.glob("gauge_live*.db"):
+        pid = int(file.stem.rpartition("_")[2])
+        try:
+            os.kill(pid, 0)
+        except OSError:
+            file.unlink(missing_ok=True)
