@@ -1,0 +1,33 @@
+"""The pages' routes. What they do in a browser is in check_browser.py."""
+
+import re
+
+import pytest
+
+from probserve.catalog.distributions import DISTRIBUTIONS
+
+
+@pytest.mark.parametrize("page", ["/", "/docs"])
+def test_all_that_a_page_names_is_relative_and_served_here(server, page):
+    reply = server.get(page)
+    assert reply.headers["content-type"].startswith("text/html")
+    assert "default-src 'self'" in reply.headers["content-security-policy"]
+    addresses = re.findall(r'(?:src|href)="([^"]*)"', reply.text)
+    assert len(addresses) >= 3
+    for address in addresses:
+        assert re.fullmatch(r"\w[\w./-]*", address)
+        assert server.get(address).status_code == 200, address
+
+
+@pytest.mark.parametrize("name", ["absent.js", "%2e%2e", "..%2fpage.py", "%00", "x" * 300])
+def test_other_files_are_not_found(server, name):
+    assert server.get(f"/static/{name}").status_code == 404
+
+
+def test_every_slider_stays_in_its_domain_and_holds_its_example(server):
+    for described in server.get("/static/distributions.json").json():
+        parameters = DISTRIBUTIONS[described["name"]].parameters
+        for slider, parameter in zip(described["parameters"], parameters, strict=True):
+            assert not parameter.domain.excludes(slider["min"])
+            assert not parameter.domain.excludes(slider["max"])
+            assert all(slider["min"] <= value <= slider["max"] for value in parameter.example)
