@@ -1,9 +1,10 @@
 """Reading a JSON document while leaving its arrays of numbers as text.
 
 The standard library parses the few keys and options. Each array of numbers is only delimited, so
-that json_tensors can hand it to simdjson whole and no element becomes a Python object.
+that json_arrays can hand it to simdjson and no element becomes a Python object.
 """
 
+import codecs
 import json
 import json.decoder
 import json.scanner
@@ -13,8 +14,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 from probserve.errors import InvalidInput, TooLarge, Unreadable, clipped
 
+PIECE = 1 << 17  # so many characters fit the cache, and hold the GIL for under a millisecond
+_SHORT = 1 << 12
 _MOST_VALUES = 4096  # outside arrays of numbers; a real request has a few dozen
 _DEEPEST = 64
 _STARTS_NUMBERS = re.compile(r'[\[ \t\r\n]*+(?:[-0-9\]NIntf]|"(?:NaN|-?Infinity)")')
@@ -22,21 +27,55 @@ _STARTS_NUMBERS = re.compile(r'[\[ \t\r\n]*+(?:[-0-9\]NIntf]|"(?:NaN|-?Infinity)
 Scanner = Callable[[str, int], tuple[Any, int]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ArrayText:
     """A possibly nested array that starts like one of numbers. Its syntax is not yet checked."""
 
-    text: str
+    document: str
+    start: int
+    end: int
 
-    def to_python(self, *, exact: bool = False) -> Any:
-        """Slow. With `exact`, fractions come as Decimal; otherwise every number is a float."""
-        number = _exact_number if exact else float
-        try:
-            return json.loads(self.text, parse_float=number, parse_int=number)
-        except json.JSONDecodeError as error:
-            raise Unreadable(f"The body is not valid JSON: {error.msg} inside an array.") from None
-        except RecursionError:
-            raise TooLarge("The body is nested too deeply.") from None
+    def __len__(self) -> int:
+        return self.end - self.start
+
+    @property
+    def text(self) -> str:
+        return self.document[self.start : self.end]
+
+
+def parse_slowly(array: str | bytes, *, exact: bool) -> Any:
+    """With `exact`, numbers come as Decimal; otherwise as float."""
+    number = _exact_number if exact else float
+    text = array if isinstance(array, str) else array.decode()
+    try:
+        return json.loads(text, parse_float=number, parse_int=number)
+    except json.JSONDecodeError as error:
+        raise Unreadable(f"The body is not valid JSON: {error.msg} inside an array.") from None
+    except RecursionError:
+        raise _too_deep() from None
+
+
+def reading_bytes(body: memoryview) -> int:
+    """The most memory that reading a document and its arrays takes, the body aside."""
+    if len(body) <= _SHORT:
+        return 16 * len(body)
+    commas = brackets = 0
+    is_plain = True
+    for start in range(len(codecs.BOM_UTF8), len(body), PIECE):
+        piece = bytes(body[start : start + PIECE])
+        commas, brackets = commas + count_of(piece, ","), brackets + count_of(piece, "[")
+        is_plain = is_plain and piece.isascii()
+    text = len(body) * (1 if is_plain else 5)  # one wide character widens them all
+    return text + 9 * commas + 8 * brackets + 16 * min(len(body), PIECE)
+
+
+def count_of(source: bytes, letter: str) -> int:
+    """On a long text, ten times as fast as `bytes.count`."""
+    if len(source) <= _SHORT:
+        return source.count(ord(letter))
+    if ord(letter) not in source:
+        return 0
+    return int(np.count_nonzero(np.frombuffer(source, np.uint8) == ord(letter)))
 
 
 def _exact_number(text: str) -> Decimal | float:
@@ -56,8 +95,8 @@ def read_object(body: bytes | memoryview) -> dict[str, Any]:
         where = f"line {error.lineno}, column {error.colno}"
         raise Unreadable(f"The body is not valid JSON: {error.msg} ({where}).") from None
     if not isinstance(document, dict):
-        if isinstance(document, ArrayText):
-            document.to_python()
+        if isinstance(document, ArrayText) and len(document) <= PIECE:
+            parse_slowly(document.text, exact=False)
         raise InvalidInput("The body must be a JSON object.")
     return document
 
@@ -66,9 +105,13 @@ def plain(value: Any) -> Any:
     """A value that is not a tensor, and so is short, with its array parsed."""
     if not isinstance(value, ArrayText):
         return value
-    if value.text.count(",") > _MOST_VALUES:
+    if len(value) > PIECE or value.text.count(",") > _MOST_VALUES:
         raise _too_many_values()
-    return value.to_python(exact=True)
+    return parse_slowly(value.text, exact=True)
+
+
+def _too_deep() -> TooLarge:
+    return TooLarge("The body is nested too deeply.")
 
 
 def _too_many_values() -> TooLarge:
@@ -106,7 +149,7 @@ class _Decoder(json.JSONDecoder):
             stop = _next_structure(text, start)
             end = text.rfind("]", start, stop) + 1
             if end and _is_one_array(text, start, end):
-                return ArrayText(text[start:end]), end
+                return ArrayText(text, start, end), end
             self._plain_until = stop  # or each inner array would search the same stretch again
         return json.decoder.JSONArray(at, self._scan)  # type: ignore[attr-defined]
 
@@ -114,7 +157,7 @@ class _Decoder(json.JSONDecoder):
         self._values += 1
         self._depth += 1
         if self._depth > _DEEPEST:
-            raise TooLarge("The body is nested too deeply.")
+            raise _too_deep()
         if self._values > _MOST_VALUES:
             raise _too_many_values()
         scanned: tuple[Any, int] = self.scan_once(text, start)
@@ -124,18 +167,23 @@ class _Decoder(json.JSONDecoder):
 
 def _next_structure(text: str, start: int) -> int:
     """Where the next key or brace is. An array of numbers holds neither, so it ends before that."""
-    stop = text.find(":", start)
-    if stop < 0:
-        stop = len(text)
-    elif (key_end := text.rfind('"', start, stop)) > 0:
-        stop = max(text.rfind('"', start, key_end), start)
-    for brace in "}{":
-        if (found := text.find(brace, start, stop)) >= 0:
-            stop = found
-    return stop
+    for window in range(start, len(text), PIECE):
+        stop = limit = window + PIECE
+        for mark in ":}{":
+            if (found := text.find(mark, window, stop)) >= 0:
+                stop = found
+        if stop < limit:
+            if text[stop] == ":" and (key_end := text.rfind('"', start, stop)) > 0:
+                return max(text.rfind('"', start, key_end), start)
+            return stop
+    return len(text)
 
 
 def _is_one_array(text: str, start: int, end: int) -> bool:
     if text.find("[", start + 1, end) < 0:
         return text.find("]", start, end) == end - 1
-    return text.count("[", start, end) == text.count("]", start, end)
+    depth = 0
+    for window in range(start, end, PIECE):
+        piece = text[window : min(window + PIECE, end)].encode()
+        depth += count_of(piece, "[") - count_of(piece, "]")
+    return depth == 0
