@@ -51,6 +51,18 @@ test-old-cpu: build $(VENV)/.group-test
 test-install: build $(VENV)/.group-test
 	$(BIN)/python -m pytest -q tests/install/check_installs.py $(ARGS)
 
+# The Compose and Kubernetes files, and two replicas behind nginx. Needs nginx, kubectl and Compose.
+test-deploy: build $(VENV)/.group-test
+	$(BIN)/python -m pytest -q tests/deploy/check_manifests.py tests/deploy/check_replicas.py $(ARGS)
+
+# Builds both images and serves from each. Needs root, buildah and debootstrap.
+test-images: build $(VENV)/.group-test
+	$(BIN)/python -m pytest -q tests/deploy/check_images.py $(ARGS)
+
+# The images' dependencies.
+pins: $(VENV)/.group-pins
+	deploy/requirements/update.sh $(ARGS)
+
 clean:
 	rm -rf build dist $(VENV)
 

@@ -32,7 +32,9 @@ list_kernels(elementwise)
 add_library(kernel_options INTERFACE)
 target_include_directories(kernel_options INTERFACE "${root}" "${CMAKE_CURRENT_BINARY_DIR}")
 # The formulas ask for fused multiply-adds where they want them: exact sums break if others appear.
-target_compile_options(kernel_options INTERFACE -O2 -ffp-contract=off -fno-math-errno -Wall -Wextra)
+# They are vectorised by hand, and GCC 12's own vectoriser crashes on them.
+target_compile_options(kernel_options INTERFACE -O2 -ffp-contract=off -fno-math-errno
+                                                -fno-tree-vectorize -Wall -Wextra)
 if(PROBSERVE_WERROR)
   target_compile_options(kernel_options INTERFACE -Werror)
 endif()

@@ -3,7 +3,7 @@
 The names listed here and `probserve.server.create_app` are public. All else may change.
 """
 
-from probserve.engine.library import elementwise, elementwise_grad, pdf, pdf_grad
+from probserve.engine.library import elementwise, elementwise_grad, fit, loglik, pdf, pdf_grad
 from probserve.errors import DeviceUnavailable, Error, InvalidInput, TooLarge
 
 __all__ = [
@@ -13,6 +13,8 @@ __all__ = [
     "TooLarge",
     "elementwise",
     "elementwise_grad",
+    "fit",
+    "loglik",
     "pdf",
     "pdf_grad",
 ]

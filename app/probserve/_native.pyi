@@ -10,20 +10,23 @@ def run(
     dtype: str,
     shape: Sequence[int],
     has_components: bool,
+    has_counts: bool,
     inputs: list[Array],
     weight: Array | None,
+    groups: Array | None,
+    is_grouped: Sequence[bool],
     value: Array | None,
     gradients: list[Array | None],
     is_log: bool,
     check_support: bool,
+    is_likelihood: bool,
     simplex_tolerance: float,
     isa: str,
     threads: int,
     cancelled: bytearray,
-) -> int:
-    """Fill `value` and `gradients`, and return how many samples are outside the support.
+) -> tuple[int, int]:
+    """Fill `value` and `gradients`; count the samples outside the support, and those missing.
 
-    Every array has the rank of `shape`, and stretches along its axes of size 1. Gradients are
-    computed if there is a `weight`. One that is smaller than `shape` is a sum: float64 zeros to
-    add to. The GIL is released, and the work stops early once `cancelled[0]` is set.
+    The arguments are those of backends.protocol.Call. An output that is a sum comes as float64
+    zeros to add to. The GIL is released, and the work stops early once `cancelled[0]` is set.
     """

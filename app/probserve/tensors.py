@@ -1,5 +1,6 @@
 """Making arrays of a given dtype from what callers send, without losing anything silently."""
 
+import functools
 import math
 from collections.abc import Callable
 from decimal import Decimal
@@ -20,6 +21,19 @@ NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 NUMPY_MAX_RANK = 64
 _INT64 = np.dtype(np.int64)
 _SEQUENCES = {list, tuple}
+
+
+@functools.cache
+def dtype_name(dtype: Dtype) -> str:
+    """NumPy works it out each time, which takes as long as a small kernel."""
+    return dtype.name
+
+
+def is_size(number: Any) -> bool:
+    """Whether it is a whole number that could be the length of an axis."""
+    if isinstance(number, bool) or not isinstance(number, int | float | Decimal | np.integer):
+        return False
+    return bool(0 <= number < 10**30 and number == int(number))
 
 
 def bad_element(field: str, shape: Shape, position: int, complaint: str) -> InvalidInput:

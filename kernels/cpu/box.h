@@ -8,7 +8,7 @@ namespace probserve {
 
 enum class Dtype { float16, float32, float64, int8, uint8, int32, int64 };
 
-constexpr int max_inputs = 3;
+constexpr int max_inputs = 4;
 constexpr int max_rank = 40;  // counting only axes longer than 1
 
 // Positions in Box::operands and Tile::streams.
@@ -16,11 +16,14 @@ constexpr int first_input = 0;
 constexpr int weight_slot = max_inputs;
 constexpr int value_slot = weight_slot + 1;
 constexpr int first_gradient = value_slot + 1;
-constexpr int slot_count = first_gradient + max_inputs;
+constexpr int group_slot = first_gradient + max_inputs;  // int64 indices, which no kernel sees
+constexpr int slot_count = group_slot + 1;
 
 struct Operand {
   char* data;               // null if absent; need not be aligned
   Int64 strides[max_rank];  // in bytes, and 0 along an axis that it is stretched or summed over
+  Int64 group_count;        // if not 0, each element's group chooses one of this many entries,
+  Int64 group_stride;       // which are this many bytes apart
   bool is_sum;              // float64 totals to add to, in place of elements to overwrite
   Int64 lost_offset;        // from a total to its rounding error, in bytes; 0 if none is kept
 };
@@ -53,8 +56,12 @@ struct Tile {
   Options options;
 };
 
-// Computes a tile, and returns how many of its samples are outside the support.
-using TileFunction = Int64 (*)(const Tile&);
+// How many samples are outside the support, and how many a likelihood dropped for being NaN.
+struct Counts {
+  Int64 outside_support, missing;
+};
+
+using TileFunction = Counts (*)(const Tile&);
 
 constexpr Int64 tile_bytes = 8192;  // for each operand, so that a tile's work stays in L1
 constexpr Int64 widest_register = 64;
@@ -64,6 +71,7 @@ struct Task {
   TileFunction compute;
   Dtype dtype;
   Options options;
+  bool has_counts;         // the samples should be whole numbers
   Int64 buffer_bytes;      // at least tile_bytes
   const UInt8* cancelled;  // another thread may set it
 };
@@ -72,7 +80,7 @@ struct Task {
 struct InstructionSet {
   TileFunction (*find_density)(const char* name, Dtype, bool with_gradients);
   TileFunction (*find_operator)(const char* name, Dtype, bool with_gradients);
-  Int64 (*run_box)(const Task&, const Box&, char* scratch);
+  Counts (*run_box)(const Task&, const Box&, char* scratch);
 };
 
 }  // namespace probserve

@@ -46,12 +46,12 @@ class WideRetry {
 };
 
 template <template <class> class Distribution, class T, bool WithGradients>
-Int64 density_tile(const Tile& shared) {
+Counts density_tile(const Tile& shared) {
   using V = Vector<T>;
   constexpr int count = Distribution<V>::parameter_count;
   const Tile tile = shared;  // a copy that the stores below cannot alias
   WideRetry<Distribution> retry;
-  Int64 outside_support = 0;
+  Counts counts = {};
 
   const auto evaluator_at = [&](Position at) PS_LAMBDA {
     return make_evaluator<Distribution, V>(
@@ -70,9 +70,7 @@ Int64 density_tile(const Tile& shared) {
         store(tile.streams[first_gradient + i], at, outcome.gradients[i]);
       }
     }
-    if (outcome.outside_lanes) {
-      outside_support += count_new<V>(outcome.outside_lanes, wanted, tile.length);
-    }
+    count_new<V>(counts, outcome, wanted, tile.length);
     if (outcome.retry_lanes) retry.template run<T>(shared, at, outcome.retry_lanes, WithGradients);
   };
 
@@ -83,21 +81,18 @@ Int64 density_tile(const Tile& shared) {
   }
 
   const Int64 lines_a_setup = vary_by_line ? 1 : tile.depth;
-  for (Int64 first = 0; first < tile.depth; first += lines_a_setup) {
-    const Int64 end = first + lines_a_setup;
-    if (vary_by_lane) {
-      for (Int64 lane = 0; lane < tile.length; lane += V::width) {
-        const auto evaluator = evaluator_at({first, vector_start<V>(lane, tile.length)});
-        for (Int64 line = first; line < end; ++line) step(evaluator, line, lane);
-      }
-    } else {
-      const auto evaluator = evaluator_at({first, 0});
-      for (Int64 line = first; line < end; ++line) {
-        for (Int64 lane = 0; lane < tile.length; lane += V::width) step(evaluator, line, lane);
+  const Int64 lanes_a_setup = vary_by_lane ? V::width : tile.length;
+  for (Int64 first_line = 0; first_line < tile.depth; first_line += lines_a_setup) {
+    for (Int64 first_lane = 0; first_lane < tile.length; first_lane += lanes_a_setup) {
+      const auto evaluator = evaluator_at({first_line, vector_start<V>(first_lane, tile.length)});
+      for (Int64 line = first_line; line < first_line + lines_a_setup; ++line) {
+        for (Int64 lane = first_lane; lane < first_lane + lanes_a_setup; lane += V::width) {
+          step(evaluator, line, lane);
+        }
       }
     }
   }
-  return outside_support;
+  return counts;
 }
 
 }  // namespace probserve::PS_ISA

@@ -52,7 +52,7 @@ Int64 element_count(const Box& box) {
 }
 
 Int64 distinct_count(const Box& box, const Operand& operand) {
-  Int64 count = 1;
+  Int64 count = std::max<Int64>(operand.group_count, 1);
   for (int axis = 0; axis < box.rank; ++axis) count *= operand.strides[axis] ? box.shape[axis] : 1;
   return count;
 }

@@ -7,7 +7,7 @@ namespace probserve {
 
 Int64 element_count(const Box& box);
 
-// How many distinct elements of `operand` the box touches.
+// How many distinct elements of `operand` the box can touch.
 Int64 distinct_count(const Box& box, const Operand& operand);
 
 // Merges the axes that every operand crosses in one stride, and moves the two that tiles will

@@ -2,6 +2,7 @@
 // Compiled once for each instruction set.
 
 #include "cpu/exports.h"
+#include "cpu/groups.h"
 #include "cpu/stages.h"
 
 namespace probserve::PS_ISA {
@@ -18,11 +19,11 @@ class Loop {
     tile_.options = task.options;
   }
 
-  Int64 run() {
+  Counts run() {
     char* origins[slot_count];
     for (int slot = 0; slot < slot_count; ++slot) origins[slot] = box_.operands[slot].data;
     walk(0, origins);
-    return outside_support_;
+    return counts_;
   }
 
  private:
@@ -32,7 +33,8 @@ class Loop {
   char* const scratch_;
   const int line_axis_;
   Tile tile_;
-  Int64 outside_support_ = 0;
+  Window windows_[slot_count];
+  Counts counts_ = {};
 
   static Int64 whole_vectors(Int64 lanes) { return (lanes + width - 1) / width * width; }
 
@@ -70,65 +72,100 @@ class Loop {
   }
 
   void run_tile(char* const* origins, Position at) {
-    Window windows[slot_count];
     for (int slot = 0; slot < slot_count; ++slot) {
       const Int64* strides = box_.operands[slot].strides + line_axis_;
-      windows[slot] = {origins[slot] + at.line * strides[0] + at.lane * strides[1], strides[0],
-                       strides[1]};
-      tile_.streams[slot] = stream_for(slot, windows[slot]);
+      windows_[slot] = {origins[slot], strides[0], strides[1]};
+      windows_[slot].data = windows_[slot].at(at);
     }
+    for (int slot = 0; slot < group_slot; ++slot) tile_.streams[slot] = stream_for(slot);
     for (int slot = 0; slot < value_slot; ++slot) {
-      if (is_staged(slot, windows[slot])) stage_in(windows[slot], tile_.streams[slot]);
+      if (is_staged(slot)) stage_in(slot);
     }
-    outside_support_ += task_.compute(tile_);
-    for (int slot = value_slot; slot < slot_count; ++slot) {
-      if (is_staged(slot, windows[slot])) stage_out(slot, windows[slot]);
+    const Counts counts = task_.compute(tile_);
+    counts_.outside_support += counts.outside_support;
+    counts_.missing += counts.missing;
+    for (int slot = value_slot; slot < group_slot; ++slot) {
+      if (is_staged(slot)) box_.operands[slot].is_sum ? add_up(slot) : stage_out(slot);
     }
   }
 
-  bool is_staged(int slot, Window window) const {
-    return window.data && window.data != tile_.streams[slot].data;
+  bool is_staged(int slot) const {
+    return windows_[slot].data && windows_[slot].data != tile_.streams[slot].data;
   }
 
-  Stream stream_for(int slot, Window window) const {
+  bool is_grouped(int slot) const { return box_.operands[slot].group_count != 0; }
+
+  bool varies_by_line(int slot) const {
+    return windows_[slot].line_stride || (is_grouped(slot) && windows_[group_slot].line_stride);
+  }
+
+  bool varies_by_lane(int slot) const {
+    return windows_[slot].lane_stride || (is_grouped(slot) && windows_[group_slot].lane_stride);
+  }
+
+  Int64 distinct_lines(int slot) const { return varies_by_line(slot) ? tile_.depth : 1; }
+  Int64 distinct_lanes(int slot) const { return varies_by_lane(slot) ? tile_.length : 1; }
+
+  Stream stream_for(int slot) const {
+    const Window& window = windows_[slot];
     if (!window.data) return {buffer(slot), 0, 0};  // results that nobody wants land on one vector
     const Int64 line_bytes = whole_vectors(tile_.length) * sizeof(T);
     if (box_.operands[slot].is_sum) return {buffer(slot), line_bytes, -1};
-    if (sizeof(S) == sizeof(T) && window.lane_stride == sizeof(T) && tile_.length >= width) {
+    if (sizeof(S) == sizeof(T) && window.lane_stride == sizeof(T) && tile_.length >= width &&
+        !is_grouped(slot)) {
       return {window.data, window.line_stride, -1};
     }
-    const Int64 pitch = window.lane_stride ? line_bytes : width * sizeof(T);
-    return {buffer(slot), window.line_stride ? pitch : 0, window.lane_stride ? -1 : 0};
+    const Int64 pitch = varies_by_lane(slot) ? line_bytes : width * sizeof(T);
+    return {buffer(slot), varies_by_line(slot) ? pitch : 0, varies_by_lane(slot) ? -1 : 0};
   }
 
-  Int64 distinct_lines(Window window) const { return window.line_stride ? tile_.depth : 1; }
-  Int64 distinct_lanes(Window window) const { return window.lane_stride ? tile_.length : 1; }
-
-  void stage_in(Window window, Stream stream) const {
-    for (Int64 line = 0; line < distinct_lines(window); ++line) {
-      Stages<S, T>::gather(stream.data + line * stream.line_stride,
-                           window.data + line * window.line_stride, window.lane_stride,
-                           distinct_lanes(window), spare());
-    }
+  char* staged_line(int slot, Int64 line) const {
+    return tile_.streams[slot].data + line * tile_.streams[slot].line_stride;
   }
 
-  void stage_out(int slot, Window window) const {
-    const Operand& operand = box_.operands[slot];
-    const Stream& stream = tile_.streams[slot];
-    if constexpr (Element<T>::is_float) {
-      if (operand.is_sum) {
-        return accumulate<T>(window, operand.lost_offset, stream, tile_.depth, tile_.length);
+  GroupedLine grouped_line(int slot, Int64 line) const {
+    return {box_.operands[slot], windows_[slot], windows_[group_slot], line};
+  }
+
+  void stage_in(int slot) const {
+    const Int64 count = distinct_lanes(slot);
+    for (Int64 line = 0; line < distinct_lines(slot); ++line) {
+      Window from = windows_[slot];
+      if (is_grouped(slot)) {
+        grouped_line(slot, line).template gather<S>(spare(), count);
+        from = {spare(), 0, sizeof(S)};
       }
+      Stages<S, T>::gather(staged_line(slot, line), from.at({line, 0}), from.lane_stride, count,
+                           spare());
     }
-    for (Int64 line = 0; line < distinct_lines(window); ++line) {
-      Stages<S, T>::scatter(window.data + line * window.line_stride, window.lane_stride,
-                            stream.data + line * stream.line_stride, distinct_lanes(window),
-                            spare());
+  }
+
+  void stage_out(int slot) const {
+    const Window& to = windows_[slot];
+    for (Int64 line = 0; line < distinct_lines(slot); ++line) {
+      Stages<S, T>::scatter(to.at({line, 0}), to.lane_stride, staged_line(slot, line),
+                            distinct_lanes(slot), spare());
+    }
+  }
+
+  void add_up(int slot) const {
+    if constexpr (Element<T>::is_float) {
+      // A vector sample has one value, not one a component.
+      const Components shared = slot == value_slot ? box_.components : Components::none;
+      const Int64 depth = shared == Components::along_lines ? 1 : tile_.depth;
+      const Int64 length = shared == Components::along_lanes ? 1 : tile_.length;
+      if (!is_grouped(slot)) {
+        const Int64 lost_offset = box_.operands[slot].lost_offset;
+        return accumulate<T>(windows_[slot], lost_offset, tile_.streams[slot], depth, length);
+      }
+      for (Int64 line = 0; line < depth; ++line) {
+        grouped_line(slot, line).template accumulate<T>(staged_line(slot, line), length);
+      }
     }
   }
 };
 
-Int64 run_box(const Task& task, const Box& box, char* scratch) {
+Counts run_box(const Task& task, const Box& box, char* scratch) {
   return for_dtype(task.dtype, [&](auto stored, auto computed) {
     return Loop<decltype(stored), decltype(computed)>(task, box, scratch).run();
   });

@@ -8,7 +8,7 @@ namespace probserve::PS_ISA {
 namespace {
 
 template <class Operator, class T, bool WithGradients>
-Int64 operator_tile(const Tile& shared) {
+Counts operator_tile(const Tile& shared) {
   using V = Vector<T>;
   const Tile tile = shared;  // a copy that the stores below cannot alias
   for (Int64 line = 0; line < tile.depth; ++line) {
@@ -27,7 +27,7 @@ Int64 operator_tile(const Tile& shared) {
       }
     }
   }
-  return 0;
+  return {};
 }
 
 template <class Operator, class T>

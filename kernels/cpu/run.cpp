@@ -16,7 +16,7 @@ namespace {
 // Up to this many terms, plain addition is within the error bound and saves the memory.
 constexpr Int64 most_plain_terms = 64;
 
-// The working totals of one summed gradient: for each copy, the totals and then what rounding lost.
+// The working totals of one summed output: for each copy, the totals and then what rounding lost.
 class Totals {
  public:
   Totals(const Box& box, int slot, Blocks blocks)
@@ -24,8 +24,10 @@ class Totals {
         result_(reinterpret_cast<double*>(box.operands[slot].data)),
         size_(distinct_count(box, box.operands[slot])),
         copies_(box.operands[slot].strides[blocks.axis] == 0 ? blocks.count : 1) {
-    const bool adds_in_place = copies_ == 1 && element_count(box) / size_ <= most_plain_terms;
-    if (!adds_in_place) working_.resize(2 * size_ * copies_);
+    // One group may have all the terms.
+    const Int64 groups = std::max<Int64>(box.operands[slot].group_count, 1);
+    const Int64 most_terms = element_count(box) / (size_ / groups);
+    if (copies_ > 1 || most_terms > most_plain_terms) working_.resize(2 * size_ * copies_);
   }
 
   void attach(Box& box, Int64 block) {
@@ -76,15 +78,15 @@ Box block_of(Box box, Blocks blocks, Int64 block, std::vector<Totals>& sums) {
 
 }  // namespace
 
-Int64 run(const InstructionSet& instruction_set, Task task, const Box& given, bool has_components,
-          int threads) {
+Counts run(const InstructionSet& instruction_set, Task task, const Box& given, bool has_components,
+           int threads) {
   const DefaultFloatingPoint environment;
   const Box box = arrange(given, has_components);
   const Blocks blocks = cut_into_blocks(box);
   threads = std::clamp<Int64>(threads, 1, blocks.count);
 
   std::vector<Totals> sums;
-  for (int slot = first_gradient; slot < slot_count; ++slot) {
+  for (int slot = value_slot; slot < group_slot; ++slot) {
     if (box.operands[slot].is_sum) sums.emplace_back(box, slot, blocks);
   }
 
@@ -97,19 +99,21 @@ Int64 run(const InstructionSet& instruction_set, Task task, const Box& given, bo
 
   // Successive tickets lead to distant blocks, so that threads fault in different pages.
   const Int64 blocks_a_region = (blocks.count + threads - 1) / threads;
-  std::atomic<Int64> next_ticket = 0, outside_support = 0;
+  std::atomic<Int64> next_ticket = 0, outside_support = 0, missing = 0;
   share_work(threads, [&](int seat) {
     if (seat > 0) std::fesetenv(FE_DFL_ENV);
     for (Int64 ticket; (ticket = next_ticket++) < blocks_a_region * threads;) {
       const Int64 block = ticket % threads * blocks_a_region + ticket / threads;
       if (block >= blocks.count) continue;
-      outside_support += instruction_set.run_box(task, block_of(box, blocks, block, sums),
-                                                 scratch[seat * lines_a_thread].bytes);
+      const Counts counts = instruction_set.run_box(task, block_of(box, blocks, block, sums),
+                                                    scratch[seat * lines_a_thread].bytes);
+      outside_support += counts.outside_support;
+      missing += counts.missing;
     }
   });
 
   for (const Totals& totals : sums) totals.merge();
-  return outside_support;
+  return {outside_support, missing};
 }
 
 }  // namespace probserve

@@ -6,8 +6,7 @@
 namespace probserve {
 
 // No axis of `box` is shorter than 2. Sums are contiguous and start at zero.
-// Returns how many samples are outside the support.
-Int64 run(const InstructionSet& instruction_set, Task task, const Box& box, bool has_components,
-          int threads);
+Counts run(const InstructionSet& instruction_set, Task task, const Box& box, bool has_components,
+           int threads);
 
 }  // namespace probserve

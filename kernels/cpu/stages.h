@@ -12,6 +12,10 @@ namespace probserve::PS_ISA {
 struct Window {
   char* data;
   Int64 line_stride, lane_stride;
+
+  PS_INLINE char* at(Position position) const {
+    return data + position.line * line_stride + position.lane * lane_stride;
+  }
 };
 
 template <class T>
@@ -99,7 +103,7 @@ PS_INLINE void add_to_total(char* total, Int64 lost_offset, V term) {
   if (lost_offset) write(total + lost_offset, read<Raw>(total + lost_offset) + sum.low.raw);
 }
 
-// Adds a tile of gradients to their float64 totals.
+// Adds a tile of terms to their float64 totals.
 template <class T>
 void accumulate(Window totals, Int64 lost_offset, const Stream& terms, Int64 depth, Int64 length) {
   const auto line_at = [&](Int64 line) { return terms.data + line * terms.line_stride; };

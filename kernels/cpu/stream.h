@@ -59,11 +59,14 @@ PS_INLINE Int64 vector_start(Int64 wanted, Int64 length) {
   return smaller(wanted, larger(length - V::width, 0));
 }
 
-// How many of that vector's `lanes` are neither repeats nor padding.
-template <class V>
-PS_INLINE int count_new(UInt32 lanes, Int64 wanted, Int64 length) {
-  const UInt32 unrepeated = lanes >> (wanted - vector_start<V>(wanted, length));
-  return __builtin_popcount(unrepeated & ((1u << smaller(length - wanted, V::width)) - 1));
+// Counts that vector's lanes, except those that are repeats or padding.
+template <class V, class Outcome>
+PS_INLINE void count_new(Counts& counts, const Outcome& outcome, Int64 wanted, Int64 length) {
+  if (PS_LIKELY((outcome.outside_lanes | outcome.missing_lanes) == 0)) return;
+  const UInt32 is_new = ((1ull << smaller(length - wanted, V::width)) - 1)
+                        << (wanted - vector_start<V>(wanted, length));
+  counts.outside_support += __builtin_popcount(outcome.outside_lanes & is_new);
+  counts.missing += __builtin_popcount(outcome.missing_lanes & is_new);
 }
 
 }  // namespace probserve::PS_ISA

@@ -16,6 +16,7 @@ struct VectorCursor {
   Position origin;
   int component_count = AlongLanes ? tile.length : tile.depth;
   int steps = AlongLanes ? (component_count + V::width - 1) / V::width : component_count;
+  Component* cache = reinterpret_cast<Component*>(tile.cache);
 
   PS_INLINE Position position(int j) const {
     if (AlongLanes) return {origin.line, vector_start<V>(Int64(j) * V::width, tile.length)};
@@ -26,14 +27,10 @@ struct VectorCursor {
   PS_INLINE V parameter(int j) const { return load<V>(tile.streams[first_input + 1], position(j)); }
 
   PS_INLINE void cache_components(const Formula& formula) const {
-    for (int j = 0; j < steps; ++j) {
-      write(tile.cache + j * sizeof(Component), formula.component(parameter(j)));
-    }
+    for (int j = 0; j < steps; ++j) cache[j] = formula.component(parameter(j));
   }
 
-  PS_INLINE Component component(const Formula&, int j) const {
-    return read<Component>(tile.cache + j * sizeof(Component));
-  }
+  PS_INLINE const Component& component(const Formula&, int j) const { return cache[j]; }
 
   PS_INLINE void store_gradients(int j, V by_sample, V by_parameter) const {
     store(tile.streams[first_gradient], position(j), by_sample);
@@ -111,7 +108,7 @@ PS_COLD void retry_vector(const Tile& tile, Position at, bool with_gradients) {
 }
 
 template <template <class> class Distribution, class T, bool WithGradients, bool AlongLanes>
-Int64 run_vector_samples(const Tile& shared) {
+Counts run_vector_samples(const Tile& shared) {
   using V = Vector<T>;
   using Cursor = VectorCursor<Distribution<V>, V, AlongLanes>;
   const Tile tile = shared;  // a copy that the stores below cannot alias
@@ -124,7 +121,7 @@ Int64 run_vector_samples(const Tile& shared) {
                   AlongLanes ? Position{sample, 0} : Position{0, vector_start<V>(sample, samples)}};
   };
 
-  Int64 outside_support = 0;
+  Counts counts = {};
   const Int64 samples_a_setup = parameter_varies ? samples_a_step : samples;
   for (Int64 first = 0; first < samples; first += samples_a_setup) {
     const VectorEvaluator<Distribution, V> evaluator(cursor_at(first));
@@ -135,20 +132,18 @@ Int64 run_vector_samples(const Tile& shared) {
       const V weight = WithGradients ? load<V>(tile.streams[weight_slot], at) : V(0);
       const auto outcome = evaluator.template evaluate<WithGradients>(cursor, weight, tile.options);
       store(tile.streams[value_slot], at, outcome.value);
-      if (outcome.outside_lanes) {
-        outside_support += AlongLanes ? 1 : count_new<V>(outcome.outside_lanes, sample, samples);
-      }
+      count_new<V>(counts, outcome, AlongLanes ? 0 : sample, AlongLanes ? 1 : samples);
       for (UInt32 lanes = outcome.retry_lanes & (AlongLanes ? 1 : ~0u); lanes; lanes &= lanes - 1) {
         retry_vector<Distribution, T>(shared, {at.line, at.lane + __builtin_ctz(lanes)},
                                       WithGradients);
       }
     }
   }
-  return outside_support;
+  return counts;
 }
 
 template <template <class> class Distribution, class T, bool WithGradients>
-Int64 vector_density_tile(const Tile& tile) {
+Counts vector_density_tile(const Tile& tile) {
   return tile.components == Components::along_lanes
              ? run_vector_samples<Distribution, T, WithGradients, true>(tile)
              : run_vector_samples<Distribution, T, WithGradients, false>(tile);

@@ -28,4 +28,19 @@ struct GeneralizedNegativeBinomial {
   }
 };
 
+// The mean is mu times a known exposure, which has no gradient.
+template <class V>
+struct ExposedGeneralizedNegativeBinomial : GeneralizedNegativeBinomial<V> {
+  static constexpr int parameter_count = 3;
+  V exposure;
+
+  PS_INLINE ExposedGeneralizedNegativeBinomial(V mu, V alpha, V exposure)
+      : GeneralizedNegativeBinomial<V>(mu * exposure, alpha), exposure(exposure) {}
+
+  PS_INLINE Terms<V, 3> terms(V x) const {
+    const Terms<V, 2> plain = GeneralizedNegativeBinomial<V>::terms(x);
+    return {plain.log_density, {0, plain.partials[1] * exposure, plain.partials[2], 0}};
+  }
+};
+
 }  // namespace probserve::PS_ISA

@@ -28,4 +28,18 @@ struct Poisson {
   }
 };
 
+// The mean is lam times a known exposure, which has no gradient.
+template <class V>
+struct ExposedPoisson : Poisson<V> {
+  static constexpr int parameter_count = 2;
+  V exposure;
+
+  PS_INLINE ExposedPoisson(V lam, V exposure) : Poisson<V>(lam * exposure), exposure(exposure) {}
+
+  PS_INLINE Terms<V, 2> terms(V x) const {
+    const Terms<V, 1> plain = Poisson<V>::terms(x);
+    return {plain.log_density, {0, plain.partials[1] * exposure, 0}};
+  }
+};
+
 }  // namespace probserve::PS_ISA

@@ -3,6 +3,12 @@
 
 #include "math/instructions.h"
 
+// SSE2 cannot compare 64-bit integers, so GCC would test a mask's lanes one by one, and version 12
+// crashes on combining masks. There, a mask is made plain bits that the compiler knows nothing of.
+#if !defined(__CUDACC__) && defined(__SSE2__) && !defined(__AVX2__)
+#define PS_OPAQUE_MASKS
+#endif
+
 namespace probserve::PS_ISA {
 
 // The outcome of comparing two V, lane by lane.
@@ -10,6 +16,13 @@ template <class V>
 struct Mask {
   using Raw = decltype(typename V::Raw{} < typename V::Raw{});
   Raw raw;
+
+  PS_INLINE static Mask of(Raw compared) {
+#if defined(PS_OPAQUE_MASKS)
+    if constexpr (V::width > 1) asm("" : "+x"(compared));
+#endif
+    return {compared};
+  }
 
   PS_INLINE friend Mask operator&(Mask a, Mask b) { return {Raw(a.raw & b.raw)}; }
   PS_INLINE friend Mask operator|(Mask a, Mask b) { return {Raw(a.raw | b.raw)}; }
@@ -33,6 +46,7 @@ struct Lanes {
   using Scalar = T;
   using Raw = Register<T, N>;
   using Bits = Lanes<typename Element<T>::Bits, N>;
+  using Flags = Mask<Lanes>;
   static constexpr int width = N;
   static constexpr bool is_wide = false;
   Raw raw;
@@ -73,12 +87,12 @@ struct Lanes {
   PS_INLINE friend Lanes operator<<(Lanes a, int shift) { return of(Raw(a.raw << shift)); }
   PS_INLINE friend Lanes operator>>(Lanes a, int shift) { return of(Raw(a.raw >> shift)); }
 
-  PS_INLINE friend Mask<Lanes> operator==(Lanes a, Lanes b) { return {a.raw == b.raw}; }
-  PS_INLINE friend Mask<Lanes> operator!=(Lanes a, Lanes b) { return {a.raw != b.raw}; }
-  PS_INLINE friend Mask<Lanes> operator<(Lanes a, Lanes b) { return {a.raw < b.raw}; }
-  PS_INLINE friend Mask<Lanes> operator<=(Lanes a, Lanes b) { return {a.raw <= b.raw}; }
-  PS_INLINE friend Mask<Lanes> operator>(Lanes a, Lanes b) { return {a.raw > b.raw}; }
-  PS_INLINE friend Mask<Lanes> operator>=(Lanes a, Lanes b) { return {a.raw >= b.raw}; }
+  PS_INLINE friend Flags operator==(Lanes a, Lanes b) { return Flags::of(a.raw == b.raw); }
+  PS_INLINE friend Flags operator!=(Lanes a, Lanes b) { return Flags::of(a.raw != b.raw); }
+  PS_INLINE friend Flags operator<(Lanes a, Lanes b) { return Flags::of(a.raw < b.raw); }
+  PS_INLINE friend Flags operator<=(Lanes a, Lanes b) { return Flags::of(a.raw <= b.raw); }
+  PS_INLINE friend Flags operator>(Lanes a, Lanes b) { return Flags::of(a.raw > b.raw); }
+  PS_INLINE friend Flags operator>=(Lanes a, Lanes b) { return Flags::of(a.raw >= b.raw); }
 
  private:
   using Sum = Register<typename Element<T>::Arithmetic, N>;
@@ -98,10 +112,7 @@ PS_INLINE V select(Mask<V> mask, Like<V> yes, Like<V> no) {
   if constexpr (V::width == 1) {
     return mask.raw ? yes : no;
   } else {
-#if defined(__SSE2__) && !defined(__AVX2__)
-    // SSE2 cannot compare 64-bit integers. GCC would test the lanes one by one, and version 12
-    // crashes if it sees that these bit operations are a selection.
-    asm("" : "+x"(mask.raw));
+#if defined(PS_OPAQUE_MASKS)
     using Raw = typename Mask<V>::Raw;
     return V::of(typename V::Raw((mask.raw & Raw(yes.raw)) | (~mask.raw & Raw(no.raw))));
 #else

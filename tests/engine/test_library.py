@@ -28,7 +28,7 @@ def python(code, **settings):
 def test_the_public_names():
     assert sorted(probserve.__all__) == [
         *("DeviceUnavailable", "Error", "InvalidInput", "TooLarge"),
-        *("elementwise", "elementwise_grad", "pdf", "pdf_grad"),
+        *("elementwise", "elementwise_grad", "fit", "loglik", "pdf", "pdf_grad"),
     ]
     assert issubclass(probserve.InvalidInput, ValueError)
 

@@ -157,7 +157,7 @@ def everyday(name, shapes, rng, components=3):
             values = rng.uniform(0.3, 3, (*shape, components))
             inputs[key] = values / values.sum(-1, keepdims=True) if key == "sample" else values
         else:
-            values = np.asarray(centre * rng.uniform(0.8, 1.1, shape))
+            values = np.asarray(centre * rng.uniform(0.85, 1.1, shape))
             is_count = key == "sample" and ENTRIES[name].is_discrete
             inputs[key] = np.asarray(rng.integers(0, 9, shape), float) if is_count else values
     return inputs

@@ -1,13 +1,11 @@
 """The SIMD kernels. Importing this fails where the extension was not built."""
 
-import math
-
 import numpy as np
 
 from probserve import _native
-from probserve.backends.protocol import Call, Cancellation, Outputs
+from probserve.backends.protocol import Call, Cancellation, Outputs, struct_name
 from probserve.errors import DeviceUnavailable, clipped
-from probserve.tensors import Array, cast
+from probserve.tensors import Array, cast, dtype_name
 
 
 class NativeBackend:
@@ -25,31 +23,38 @@ class NativeBackend:
         return {"backend": "native", "isa": self._isa, "threads": self._threads}
 
     def run(self, call: Call, cancellation: Cancellation) -> Outputs:
-        value = np.empty(call.value_shape, call.dtype) if call.wants_value else None
+        is_likelihood, dtype = call.summed_to is not None, call.output_dtype
+        value = None
+        if call.wants_value:
+            value = (np.zeros if is_likelihood else np.empty)(call.value_shape, dtype)
         gradients = [
-            _room_for_gradient(array, call) if is_wanted else None
-            for array, is_wanted in zip(call.inputs, call.wants_gradient, strict=True)
+            _room_for_gradient(call, position) if is_wanted else None
+            for position, is_wanted in enumerate(call.wants_gradient)
         ]
-        outside_support = _native.run(
-            call.kernel.title().replace("_", ""),
-            call.dtype.name,
+        outside_support, missing = _native.run(
+            struct_name(call.kernel),
+            dtype_name(call.dtype),
             call.shape,
             call.has_components,
+            call.has_counts,
             call.inputs,
             call.weight,
+            call.groups.index if call.groups else None,
+            call.groups.inputs if call.groups else (),
             value,
             gradients,
             call.is_log,
             call.check_support,
+            is_likelihood,
             call.simplex_tolerance,
             self._isa,
             self._threads,
             cancellation.flag,
         )
-        rounded = [None if g is None else cast(g, call.dtype, "gradient") for g in gradients]
-        return Outputs(value, rounded, outside_support)
+        rounded = [None if g is None else cast(g, dtype, "gradient") for g in gradients]
+        return Outputs(value, rounded, outside_support, missing)
 
 
-def _room_for_gradient(array: Array, call: Call) -> Array:
-    is_sum = array.size < math.prod(call.shape)
-    return np.zeros(array.shape, np.float64) if is_sum else np.empty(array.shape, call.dtype)
+def _room_for_gradient(call: Call, position: int) -> Array:
+    shape = call.inputs[position].shape
+    return np.zeros(shape, np.float64) if call.is_summed(position) else np.empty(shape, call.dtype)

@@ -1,9 +1,31 @@
 """The one interface between the engine and its backends."""
 
+import functools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from probserve.tensors import Array, Dtype, Shape
+
+FLOAT64 = np.dtype(np.float64)
+
+
+@functools.cache
+def struct_name(kernel: str) -> str:
+    """What the headers call it."""
+    return kernel.title().replace("_", "")
+
+
+@dataclass(slots=True)
+class Groups:
+    """Chooses a parameter set for each position along the first axis."""
+
+    index: Array  # int64, in range, and lined up like an input
+    count: int
+    inputs: list[bool]  # for each input: whether its first axis runs over the groups
 
 
 @dataclass(slots=True)
@@ -21,19 +43,40 @@ class Call:
     is_log: bool
     check_support: bool
     simplex_tolerance: float
+    has_counts: bool = False  # the samples are mostly whole numbers
+    groups: Groups | None = None
+    # If set, this is a likelihood: the value is weighted too, and summed to this shape (by group,
+    # if there are any). A NaN sample or a zero weight drops out.
+    summed_to: Shape | None = None
+    kept: Sequence[Array] = ()  # long-lived and immutable; the arrays above may be views of them
 
     @property
     def value_shape(self) -> Shape:
+        if self.summed_to is not None:
+            return self.summed_to
         return (*self.shape[:-1], 1) if self.has_components else self.shape
+
+    @property
+    def output_dtype(self) -> Dtype:
+        return self.dtype if self.summed_to is None else FLOAT64
+
+    def is_summed(self, position: int) -> bool:
+        """Whether the gradient of the input at `position` is accumulated, in float64."""
+        return (
+            self.summed_to is not None
+            or (self.groups is not None and self.groups.inputs[position])
+            or self.inputs[position].size < math.prod(self.shape)
+        )
 
 
 @dataclass(slots=True)
 class Outputs:
-    """In the call's dtype and rank. What was not wanted is None."""
+    """In the call's rank and output dtype. What was not wanted is None."""
 
     value: Array | None
     gradients: list[Array | None]
     outside_support: int
+    missing: int = 0
 
 
 class Cancellation:

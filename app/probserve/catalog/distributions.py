@@ -12,6 +12,10 @@ class Distribution:
     sample: Input
     parameters: tuple[Input, ...]
     has_components: bool = False  # the last axis of each input is one vector's components
+    is_discrete: bool = False  # the samples are counts
+    takes_exposure: bool = False  # its header then has a second struct, named Exposed...
+    # What a fit costs, in evaluations of the data. 0 if engine/fits has no estimator for it.
+    fit_passes: int = 0
     # What to tell a caller who uses another library's name for a parameter.
     foreign_names: Mapping[str, str] = field(default_factory=dict)
 
@@ -24,7 +28,7 @@ def _sample(support: str, *example: float) -> Input:
     return Input("sample", f"Where to evaluate. The support is {support}.", example)
 
 
-_COUNTS = _sample("0, 1, 2, ...", 0, 2, 5)
+_COUNTS = _sample("the counts 0, 1, 2 and so on", 0, 2, 5)
 
 _ALL = (
     Distribution(
@@ -34,6 +38,7 @@ _ALL = (
             Input("low", "The lower end.", (0,), FINITE),
             Input("high", "The upper end.", (4,), FINITE, exceeds="low"),
         ),
+        fit_passes=2,
         foreign_names={"loc": "low is loc", "scale": "high is loc + scale"},
     ),
     Distribution(
@@ -43,6 +48,7 @@ _ALL = (
             Input("mu", "The mean.", (0,), FINITE),
             Input("sigma", "The standard deviation.", (1.5,), POSITIVE),
         ),
+        fit_passes=4,
         foreign_names={
             **dict.fromkeys(("loc", "mean"), "mu is the mean"),
             **dict.fromkeys(("scale", "sd", "std"), "sigma is the standard deviation"),
@@ -55,6 +61,7 @@ _ALL = (
             Input("alpha", "The shape.", (2,), POSITIVE),
             Input("beta", "The rate, which is 1/scale.", (1.5,), POSITIVE),
         ),
+        fit_passes=8,
         foreign_names={
             **dict.fromkeys(("scale", "theta"), "beta is 1/scale"),
             **dict.fromkeys(("a", "shape", "concentration"), "alpha is the shape"),
@@ -65,12 +72,16 @@ _ALL = (
         "exponential",
         _sample("x >= 0", 0.5, 1, 3),
         (Input("lam", "The rate, which is 1/scale.", (1.5,), POSITIVE),),
+        fit_passes=2,
         foreign_names={"scale": "lam is 1/scale", "rate": "lam is the rate"},
     ),
     Distribution(
         "poisson",
         _COUNTS,
         (Input("lam", "The mean.", (3,), NONNEGATIVE),),
+        is_discrete=True,
+        takes_exposure=True,
+        fit_passes=2,
         foreign_names=dict.fromkeys(("mu", "rate", "mean"), "lam is the mean"),
     ),
     Distribution(
@@ -80,6 +91,8 @@ _ALL = (
             Input("k", "The number of successes; need not be whole.", (3,), POSITIVE),
             Input("p", "The probability of a success.", (0.4,), PROBABILITY),
         ),
+        is_discrete=True,
+        fit_passes=32,
         foreign_names={
             **dict.fromkeys(("n", "size", "total_count"), "k is the number of successes"),
             "probs": "p is 1 - probs",
@@ -94,6 +107,9 @@ _ALL = (
             Input("mu", "The mean.", (3,), NONNEGATIVE),
             Input("alpha", "The dispersion: the variance is mu + alpha mu^2.", (0.5,), NONNEGATIVE),
         ),
+        is_discrete=True,
+        takes_exposure=True,
+        fit_passes=32,
         foreign_names={name: f"alpha is 1/{name}" for name in ("k", "size", "phi", "theta")},
     ),
     Distribution(
@@ -101,6 +117,7 @@ _ALL = (
         _sample("x >= 0, summing to 1 along the last axis", 0.2, 0.3, 0.5),
         (Input("alpha", "The concentrations, along the last axis.", (2, 3, 4), POSITIVE),),
         has_components=True,
+        fit_passes=4,
         foreign_names={"concentration": "alpha is the concentration"},
     ),
 )

@@ -1,8 +1,8 @@
-"""The description of an operation's tensor inputs and options."""
+"""The description of an operation's inputs, options and outputs."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from probserve.tensors import Array
 
@@ -42,13 +42,34 @@ class Input:
     domain: Domain | None = None
     integer_domain: Domain | None = None  # in place of `domain`, for an integer dtype
     exceeds: str | None = None  # another input that each element must be greater than
+    is_index: bool = False  # int64, whatever the operation's dtype
+    example_rows: int | None = None  # if the example is a matrix
+
+    @property
+    def example_shape(self) -> tuple[int, ...]:
+        rows = self.example_rows
+        return (rows, len(self.example) // rows) if rows else (len(self.example),)
 
 
 @dataclass(frozen=True)
 class Option:
-    """A boolean, or one of `choices`, or (`is_list`) several of them."""
-
     name: str
     meaning: str
-    choices: tuple[str, ...] = ()
-    is_list: bool = False
+    kind: Literal["flag", "count", "choice", "list"] = "flag"
+    choices: tuple[str, ...] = ()  # of a choice or a list
+
+
+@dataclass(frozen=True)
+class Output:
+    """A tensor in a reply: the field `key`, or the entry `key` of the field `within`."""
+
+    key: str
+    meaning: str
+    within: str | None = None
+    prefix: str = ""
+    is_integer: bool = False
+
+    @property
+    def name(self) -> str:
+        """What /v2 and CSV call it."""
+        return self.prefix + self.key

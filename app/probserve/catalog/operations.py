@@ -1,90 +1,137 @@
-"""Operations: what one request can ask for."""
+"""Every operation, made from the distributions and operators."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from probserve.catalog.distributions import DISTRIBUTIONS, Distribution
-from probserve.catalog.inputs import FLOAT_DTYPES, Input, Option
+from probserve.catalog.inputs import FLOAT_DTYPES, NONNEGATIVE, POSITIVE, Input, Option, Output
+from probserve.catalog.operation import Family, Operation
 from probserve.catalog.operators import OPERATORS, Operator
 from probserve.errors import unknown_name
 
-Family = Literal["pdf", "elementwise"]
+__all__ = [
+    "EXPOSURE",
+    "GRAD_OUTPUT",
+    "GROUPS",
+    "OPERATIONS",
+    "WEIGHTS",
+    "Family",
+    "Operation",
+    "find_model",
+    "find_operation",
+]
 
-DEVICES = ("auto", "cpu", "gpu")
+_LIKE_THE_SAMPLE = "A scalar, or of the sample's rank."
 GRAD_OUTPUT = Input(
     "grad_output",
     "The weight of each result in the gradients. It may not enlarge the result. Default: ones.",
     (1,),
 )
+WEIGHTS = Input(
+    "weights", f"How often each observation counts. {_LIKE_THE_SAMPLE}", (1,), NONNEGATIVE
+)
+EXPOSURE = Input("exposure", f"Multiplies the mean. {_LIKE_THE_SAMPLE}", (1,), POSITIVE)
+GROUPS = Input(
+    "groups",
+    "For a flat sample, the index of each observation's parameter set.",
+    (0, 1, 0),
+    is_index=True,
+)
+_NUM_GROUPS = Option(
+    "num_groups",
+    "How many groups there are. Default: the parameters' length, else the largest index plus 1.",
+    "count",
+)
+_STATUS = "0: converged. 1: on the domain's boundary. 2: no estimate exists. 3: not converged."
 
 
-@dataclass(frozen=True, eq=False)
-class Operation:
-    family: Family
-    subject: str  # the distribution or operator, as the caller names it
-    kernel: str
-    summary: str
-    inputs: tuple[Input, ...]
-    value_name: str
-    dtypes: tuple[str, ...]
-    own_options: tuple[Option, ...] = ()
-    with_gradients: bool = False
-    has_components: bool = False
-    lines_up_from_the_end: bool = False  # NumPy's rule, in place of leading axes
-    foreign_names: Mapping[str, str] = field(default_factory=dict)
-
-    @cached_property
-    def name(self) -> str:
-        """The operation id and the model name."""
-        return f"{self.family}_{self.subject}{'_grad' if self.with_gradients else ''}"
-
-    @cached_property
-    def input_names(self) -> tuple[str, ...]:
-        return tuple(entry.name for entry in self.inputs)
-
-    @cached_property
-    def tensors(self) -> Mapping[str, Input]:
-        """The inputs, and those that are optional."""
-        optional = (GRAD_OUTPUT,) if self.with_gradients else ()
-        return {entry.name: entry for entry in (*self.inputs, *optional)}
-
-    @cached_property
-    def options(self) -> Mapping[str, Option]:
-        for_gradients = (
-            Option("wrt", "Which gradients. Default: all.", self.input_names, is_list=True),
-            Option("include_value", f"Whether to return the {self.value_name}. Default: true."),
-        )
-        options = (
-            *self.own_options,
-            *(for_gradients if self.with_gradients else ()),
-            Option("dtype", "Inputs are rounded to it, and results are in it.", self.dtypes),
-            Option("device", "Where to compute. Default: auto.", DEVICES),
-        )
-        return {option.name: option for option in options}
+def _gradients(inputs: Iterable[Input]) -> Iterator[Output]:
+    for entry in inputs:
+        yield Output(entry.name, f"In the shape of {entry.name}.", "gradients", "grad_")
 
 
-def _density(distribution: Distribution) -> Operation:
-    return Operation(
-        family="pdf",
-        subject=distribution.name,
-        kernel=distribution.name,
-        summary=f"Density of the {distribution.name.replace('_', ' ')} distribution",
-        inputs=(distribution.sample, *distribution.parameters),
-        value_name="density",
-        dtypes=FLOAT_DTYPES,
+def _with_gradients(forward: Operation) -> Operation:
+    return replace(
+        forward,
+        summary=f"{forward.summary}, with gradients",
+        outputs=(*forward.outputs, *_gradients(forward.inputs)),
+        extra_inputs=(GRAD_OUTPUT, *forward.extra_inputs),
         own_options=(
-            Option("is_log", "Whether to return the log density. Default: false."),
-            Option("check_support", "If false, the formula is applied anywhere. Default: true."),
+            *forward.own_options,
+            Option("wrt", "Which gradients. Default: all.", "list", forward.input_names),
+            Option("include_value", f"Whether to return the {forward.value_name}. Default: true."),
         ),
-        has_components=distribution.has_components,
-        foreign_names=distribution.foreign_names,
+        dtypes=FLOAT_DTYPES,
+        with_gradients=True,
     )
 
 
-def _elementwise(name: str, operator: Operator) -> Operation:
-    return Operation(
+def _observations(distribution: Distribution) -> Input:
+    meaning = distribution.sample.meaning.replace("Where to evaluate", "The observations")
+    sample = replace(distribution.sample, meaning=meaning)
+    if distribution.has_components:
+        return replace(
+            sample, example=(0.2, 0.3, 0.5, 0.1, 0.5, 0.4, 0.4, 0.2, 0.4), example_rows=3
+        )
+    return sample
+
+
+def _of_distribution(distribution: Distribution) -> Iterator[Operation]:
+    subject = f"the {distribution.name.replace('_', ' ')} distribution"
+    parameters = distribution.parameters
+    density = Operation(
+        family="pdf",
+        subject=distribution.name,
+        kernel=distribution.name,
+        summary=f"Density of {subject}",
+        inputs=(distribution.sample, *parameters),
+        outputs=(Output("density", "The density, or with is_log its logarithm."),),
+        extra_inputs=(GROUPS, EXPOSURE) if distribution.takes_exposure else (GROUPS,),
+        own_options=(
+            Option("is_log", "Whether to return the log density. Default: false."),
+            Option("check_support", "If false, the formula is applied anywhere. Default: true."),
+            _NUM_GROUPS,
+        ),
+        totals=("outside_support",),
+        distribution=distribution,
+    )
+    yield density
+    yield _with_gradients(density)
+
+    total = Output("loglik", "The weighted sum of the log densities, over the sample's last axis.")
+    likelihood = replace(
+        density,
+        family="loglik",
+        summary=f"Log-likelihood under {subject}, with gradients",
+        inputs=(_observations(distribution), *parameters),
+        outputs=(total, *_gradients(parameters)),
+        extra_inputs=(WEIGHTS, *density.extra_inputs),
+        own_options=(_NUM_GROUPS,),
+        totals=("outside_support", "missing"),
+    )
+    yield likelihood
+
+    if distribution.fit_passes:
+        yield replace(
+            likelihood,
+            family="fit",
+            summary=f"Maximum-likelihood fit of {subject}. A parameter that is given is held fixed",
+            outputs=(
+                *(Output(each.name, each.meaning, "parameters") for each in parameters),
+                *(
+                    Output(each.name, "NaN where there is none.", "standard_errors", "se_")
+                    for each in parameters
+                ),
+                total,
+                Output("status", _STATUS, is_integer=True),
+            ),
+            totals=("missing",),
+            devices=("cpu",),
+        )
+
+
+def _of_operator(name: str, operator: Operator) -> Iterator[Operation]:
+    forward = Operation(
         family="elementwise",
         subject=name,
         kernel=operator.name,
@@ -93,32 +140,33 @@ def _elementwise(name: str, operator: Operator) -> Operation:
             Input("lhs", "The left operand.", (1, 2, 7)),
             Input("rhs", "The right operand.", (2,), integer_domain=operator.integer_rhs),
         ),
-        value_name="result",
+        outputs=(Output("result", f"{operator.summary}."),),
         dtypes=operator.dtypes,
-        lines_up_from_the_end=True,
     )
+    yield forward
+    yield _with_gradients(forward)
 
 
-def _all_operations() -> Iterator[Operation]:
-    densities = map(_density, DISTRIBUTIONS.values())
-    for forward in (*densities, *map(_elementwise, OPERATORS, OPERATORS.values())):
-        yield forward
-        summary = f"{forward.summary}, with gradients"
-        yield replace(forward, summary=summary, dtypes=FLOAT_DTYPES, with_gradients=True)
-
-
-OPERATIONS = {operation.name: operation for operation in _all_operations()}
+OPERATIONS = {
+    operation.name: operation
+    for operations in (
+        *map(_of_distribution, DISTRIBUTIONS.values()),
+        *map(_of_operator, OPERATORS, OPERATORS.values()),
+    )
+    for operation in operations
+}
 _BY_SUBJECT = {
     (each.family, each.subject, each.with_gradients): each for each in OPERATIONS.values()
 }
-_SUBJECT_KINDS = {"pdf": "distribution", "elementwise": "operator"}
 
 
-def find_operation(family: Family, subject: str, *, with_gradients: bool) -> Operation:
+def find_operation(family: Family, subject: str, *, with_gradients: bool = False) -> Operation:
     operation = _BY_SUBJECT.get((family, str(subject), with_gradients))
     if operation is None:
         known = (each.subject for each in OPERATIONS.values() if each.family == family)
-        raise unknown_name(_SUBJECT_KINDS[family], subject, known)
+        raise unknown_name(
+            "operator" if family == "elementwise" else "distribution", subject, known
+        )
     return operation
 
 

@@ -1,12 +1,12 @@
 """From the library's Python arguments to a plan."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from probserve.catalog.operations import Operation
-from probserve.engine.options import check_names, read_options
+from probserve.engine.options import Options, check_names, read_options
 from probserve.engine.plan import Plan, make_plan
 from probserve.errors import InvalidInput
 from probserve.tensors import Array, Dtype, from_nested
@@ -14,16 +14,31 @@ from probserve.tensors import Array, Dtype, from_nested
 _FLOAT64 = np.dtype(np.float64)
 
 
+class Arguments(NamedTuple):
+    arrays: dict[str, Array]
+    options: Options
+    promoted_as: dict[str, Dtype | float]
+
+
 def plan_call(
     operation: Operation, tensors: Mapping[str, object], options: Mapping[str, object]
 ) -> Plan:
+    return make_plan(operation, *read_arguments(operation, tensors, options))
+
+
+def read_arguments(
+    operation: Operation, tensors: Mapping[str, object], options: Mapping[str, object]
+) -> Arguments:
+    """None means not given."""
+    tensors = {name: value for name, value in tensors.items() if value is not None}
     check_names(operation, tensors, operation.tensors)
     checked = read_options(operation, {name: _plain(name, v) for name, v in options.items()})
     wants_integers = checked.dtype is not None and np.dtype(checked.dtype).kind != "f"
-    given = {name: value for name, value in tensors.items() if value is not None}
-    arrays = {name: _to_array(value, name, wants_integers) for name, value in given.items()}
-    promoted_as = {name: _promoted_as(value, arrays[name]) for name, value in given.items()}
-    return make_plan(operation, arrays, checked, promoted_as)
+    arguments = Arguments({}, checked, {})
+    for name, value in tensors.items():
+        array = to_array(value, name, wants_integers or operation.tensors[name].is_index)
+        arguments.arrays[name], arguments.promoted_as[name] = array, _promoted_as(value, array)
+    return arguments
 
 
 def _plain(name: str, value: Any) -> object:
@@ -43,7 +58,11 @@ def _promoted_as(value: Any, array: Array) -> Dtype | float:
     return _FLOAT64 if type(value) in (list, tuple) else array.dtype
 
 
-def _to_array(value: Any, field: str, wants_integers: bool) -> Array:
+def to_array(value: Any, field: str, wants_integers: bool) -> Array:
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
+    if type(value).__module__.startswith("torch"):
+        return to_array(_from_torch(value, field), field, wants_integers)
     is_python = type(value) in (list, tuple, int)
     try:
         array = np.asarray(value)
@@ -57,4 +76,14 @@ def _to_array(value: Any, field: str, wants_integers: bool) -> Array:
         raise InvalidInput(f"{field} must hold real numbers, not {array.dtype}.", field=field)
     if type(value).__module__.startswith("numpy.ma") and np.ma.is_masked(value):
         return np.where(value.mask, np.nan, array)
+    return array
+
+
+def _from_torch(tensor: Any, field: str) -> Array:
+    try:
+        array: Array = tensor.numpy(force=True)
+    except (AttributeError, TypeError, RuntimeError):
+        raise InvalidInput(
+            f"{field} must be a dense tensor that NumPy can hold.", field=field
+        ) from None
     return array

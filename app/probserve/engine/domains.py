@@ -13,13 +13,14 @@ from probserve.tensors import Array, refuse_first
 
 def check_domains(operation: Operation, arrays: Mapping[str, Array]) -> None:
     """The arrays are in the operation's dtype, and in the shapes that the caller gave."""
-    for entry in operation.inputs:
-        array = arrays[entry.name]
+    for entry in operation.tensors.values():
+        if (array := arrays.get(entry.name)) is None:
+            continue
         domain = entry.domain if array.dtype.kind == "f" else entry.integer_domain
         if domain and not _is_plainly_inside(array, domain):
             complaint = f"must be {domain.text}{_rounding_note(array)}"
             refuse_first(np.asarray(domain.excludes(array)), entry.name, complaint)
-        if entry.exceeds:
+        if entry.exceeds and entry.exceeds in arrays:
             is_bad = _fails_to_exceed(operation, array, arrays[entry.exceeds])
             complaint = f"must be greater than {entry.exceeds}{_rounding_note(array)}"
             refuse_first(is_bad, entry.name, complaint)

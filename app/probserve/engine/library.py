@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -11,10 +12,11 @@ from probserve.engine.factory import library_engine
 from probserve.engine.results import (
     ElementwiseGradResult,
     ElementwiseResult,
+    FitResult,
+    LoglikResult,
     PdfGradResult,
     PdfResult,
 )
-from probserve.engine.runner import Result
 
 
 def pdf(
@@ -23,6 +25,9 @@ def pdf(
     *,
     is_log: bool = False,
     check_support: bool = True,
+    groups: ArrayLike | None = None,
+    num_groups: int | None = None,
+    exposure: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     device: str = "auto",
     **parameters: ArrayLike,
@@ -34,11 +39,16 @@ def pdf(
     """
     result = _run(
         find_operation("pdf", distribution, with_gradients=False),
-        {"sample": sample, **parameters},
-        {"is_log": is_log, "check_support": check_support, "dtype": dtype, "device": device},
+        {"sample": sample, **parameters, "groups": groups, "exposure": exposure},
+        {
+            "is_log": is_log,
+            "check_support": check_support,
+            "num_groups": num_groups,
+            "dtype": dtype,
+            "device": device,
+        },
     )
-    assert result.value is not None
-    return PdfResult(result.value, result.outside_support, result.dtype, result.device)
+    return PdfResult(**result)
 
 
 def pdf_grad(
@@ -47,6 +57,9 @@ def pdf_grad(
     *,
     is_log: bool = False,
     check_support: bool = True,
+    groups: ArrayLike | None = None,
+    num_groups: int | None = None,
+    exposure: ArrayLike | None = None,
     grad_output: ArrayLike | None = None,
     wrt: Sequence[str] | None = None,
     include_value: bool = True,
@@ -60,19 +73,24 @@ def pdf_grad(
     """
     result = _run(
         find_operation("pdf", distribution, with_gradients=True),
-        {"sample": sample, **parameters, "grad_output": grad_output},
+        {
+            "sample": sample,
+            **parameters,
+            "groups": groups,
+            "exposure": exposure,
+            "grad_output": grad_output,
+        },
         {
             "is_log": is_log,
             "check_support": check_support,
+            "num_groups": num_groups,
             "wrt": wrt,
             "include_value": include_value,
             "dtype": dtype,
             "device": device,
         },
     )
-    return PdfGradResult(
-        result.value, result.gradients, result.outside_support, result.dtype, result.device
-    )
+    return PdfGradResult(result.pop("density", None), **result)
 
 
 def elementwise(
@@ -92,8 +110,7 @@ def elementwise(
         {"lhs": lhs, "rhs": rhs},
         {"dtype": dtype, "device": device},
     )
-    assert result.value is not None
-    return ElementwiseResult(result.value, result.dtype, result.device)
+    return ElementwiseResult(**result)
 
 
 def elementwise_grad(
@@ -113,13 +130,75 @@ def elementwise_grad(
         {"lhs": lhs, "rhs": rhs, "grad_output": grad_output},
         {"wrt": wrt, "include_value": include_value, "dtype": dtype, "device": device},
     )
-    return ElementwiseGradResult(result.value, result.gradients, result.dtype, result.device)
+    return ElementwiseGradResult(result.pop("result", None), **result)
+
+
+def loglik(
+    distribution: str,
+    sample: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    num_groups: int | None = None,
+    exposure: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    **parameters: ArrayLike,
+) -> LoglikResult:
+    """The log density summed over the sample's last axis, or by group, with its gradients.
+
+    A NaN sample or a zero weight drops the observation. Results are float64.
+    """
+    result = _run(
+        find_operation("loglik", distribution),
+        {
+            "sample": sample,
+            **parameters,
+            "weights": weights,
+            "groups": groups,
+            "exposure": exposure,
+        },
+        {"num_groups": num_groups, "dtype": dtype, "device": device},
+    )
+    return LoglikResult(**result)
+
+
+def fit(
+    distribution: str,
+    sample: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    num_groups: int | None = None,
+    exposure: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    **parameters: ArrayLike,
+) -> FitResult:
+    """The parameters that maximise `loglik`, for each row or group. Those given are held fixed.
+
+    `status` is 0 for converged, 1 on the domain's boundary, 2 where no estimate exists and 3 for
+    not converged.
+    """
+    result = _run(
+        find_operation("fit", distribution),
+        {
+            "sample": sample,
+            **parameters,
+            "weights": weights,
+            "groups": groups,
+            "exposure": exposure,
+        },
+        {"num_groups": num_groups, "dtype": dtype, "device": device},
+    )
+    return FitResult(**result)
 
 
 def _run(
     operation: Operation, tensors: Mapping[str, object], options: Mapping[str, object]
-) -> Result:
-    return default_engine().run(plan_call(operation, tensors, options))
+) -> dict[str, Any]:
+    result = default_engine().run(plan_call(operation, tensors, options))
+    return operation.nested(result.tensors) | result.fields
 
 
 default_engine = functools.cache(library_engine)

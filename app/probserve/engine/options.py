@@ -7,6 +7,7 @@ from typing import Any
 from probserve.catalog.inputs import Option
 from probserve.catalog.operations import Operation
 from probserve.errors import InvalidInput, clipped, nearest
+from probserve.tensors import is_size
 
 
 @dataclass(slots=True)
@@ -15,6 +16,8 @@ class Options:
     check_support: bool = True
     wrt: Collection[str] = ()  # empty means all
     include_value: bool = True
+    num_groups: int | None = None
+    keep: Collection[str] = ()  # for the server
     dtype: str | None = None  # None means that of the inputs
     device: str = "auto"
 
@@ -37,19 +40,24 @@ def read_options(operation: Operation, given: Mapping[str, object]) -> Options:
 
 
 def unsupported_choice(operation: Operation, option: Option) -> InvalidInput:
-    how_many = "a list of names from" if option.is_list else "one of"
+    how_many = "a list of names from" if option.kind == "list" else "one of"
     return InvalidInput(
         f"For {operation.name}, {option.name} must be {how_many}: {', '.join(option.choices)}.",
         field=option.name,
     )
 
 
-def _checked(operation: Operation, option: Option, value: object) -> Any:
-    if not option.choices:
+def _checked(operation: Operation, option: Option, value: Any) -> Any:
+    if option.kind == "flag":
         if not isinstance(value, bool):
             raise InvalidInput(f"{option.name} must be true or false.", field=option.name)
         return value
-    items = value if option.is_list else [value]
+    if option.kind == "count":
+        if not is_size(value):
+            complaint = "must be a whole number, and not negative"
+            raise InvalidInput(f"{option.name} {complaint}.", field=option.name)
+        return int(value)
+    items = value if option.kind == "list" else [value]
     if not isinstance(items, list | tuple) or not all(
         isinstance(item, str) and item in option.choices for item in items
     ):

@@ -35,3 +35,24 @@ class ElementwiseGradResult:
     gradients: dict[str, Array]
     dtype: str
     device: str
+
+
+@dataclass(frozen=True, eq=False)
+class LoglikResult:
+    loglik: Array
+    gradients: dict[str, Array]
+    outside_support: int
+    missing: int
+    dtype: str
+    device: str
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    parameters: dict[str, Array]
+    standard_errors: dict[str, Array]
+    loglik: Array
+    status: Array
+    missing: int
+    dtype: str
+    device: str

@@ -40,9 +40,8 @@ def document(release: str) -> Schema:
         title = _title(operation.name)
         schemas[f"{title}Request"] = _request(operation)
         schemas[f"{title}Reply"] = _reply(operation)
-        if operation.with_gradients:
-            gradients = dict.fromkeys(operation.input_names, _named("Tensor"))
-            schemas[_gradients_title(operation)] = _object(gradients, required=())
+        for field, tensors in _holders(operation).items():
+            schemas[_holder_title(operation, field)] = _object(tensors, required=())
         paths[path_of(operation)] = _post(operation, title)
     return {
         "openapi": "3.1.0",
@@ -61,8 +60,17 @@ def _title(name: str) -> str:
     return name.title().replace("_", "")
 
 
-def _gradients_title(operation: Operation) -> str:
-    return _title(f"{operation.family}_{operation.subject}_gradients")
+def _holder_title(operation: Operation, field: str) -> str:
+    return _title(f"{operation.family}_{operation.subject}_{field}")
+
+
+def _holders(operation: Operation) -> dict[str, Schema]:
+    """The reply's fields that hold tensors by name."""
+    holders: dict[str, Schema] = {}
+    for output in operation.outputs:
+        if output.within:
+            holders.setdefault(output.within, {})[output.key] = _named("Tensor")
+    return holders
 
 
 def _named(schema: str) -> Schema:
@@ -92,8 +100,9 @@ def _get(name: str, summary: str, schema: str) -> Schema:
 def _post(operation: Operation, title: str) -> Schema:
     request: Schema = _body("The inputs and options.", f"{title}Request") | {"required": True}
     request["content"]["application/json"]["example"] = {
-        entry.name: {"shape": [len(entry.example)], "data": list(entry.example)}
+        entry.name: {"shape": list(entry.example_shape), "data": list(entry.example)}
         for entry in operation.inputs
+        if entry.name in operation.required
     }
     refusals = {
         str(status): _body(description, "Problem", problems.MEDIA_TYPE)
@@ -118,25 +127,24 @@ def _input(entry: Input) -> Schema:
 
 
 def _option(option: Option) -> Schema:
-    one = {**_STRING, "enum": list(option.choices)} if option.choices else _BOOLEAN
-    return (_list_of(one) if option.is_list else one) | {"description": option.meaning}
+    one: Schema = {**_STRING, "enum": list(option.choices)} if option.choices else _BOOLEAN
+    if option.kind == "count":
+        one = _INTEGER | {"minimum": 0}
+    return (_list_of(one) if option.kind == "list" else one) | {"description": option.meaning}
 
 
 def _request(operation: Operation) -> Schema:
     properties = {name: _input(entry) for name, entry in operation.tensors.items()}
     properties |= {name: _option(option) for name, option in operation.options.items()}
-    return _object(properties, operation.input_names) | {"additionalProperties": False}
+    return _object(properties, operation.required) | {"additionalProperties": False}
 
 
 def _reply(operation: Operation) -> Schema:
     always: Schema = {"dtype": _STRING, "device": _STRING}
-    if operation.family == "pdf":
-        always["outside_support"] = _INTEGER
-    value = {operation.value_name: _named("Tensor")}
-    if not operation.with_gradients:
-        return _object(value | always)
-    always["gradients"] = _named(_gradients_title(operation))
-    return _object(value | always, required=always)
+    always |= dict.fromkeys(operation.totals, _INTEGER)
+    always |= {field: _named(_holder_title(operation, field)) for field in _holders(operation)}
+    values = {output.key: _named("Tensor") for output in operation.outputs if not output.within}
+    return _object(values | always, required=always if operation.with_gradients else None)
 
 
 def _shared_schemas() -> dict[str, Schema]:

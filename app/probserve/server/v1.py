@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import get_args
 
 import numpy as np
 import orjson
 from starlette.routing import Route
 
-from probserve.catalog.operations import Family, Operation, find_operation
+from probserve.catalog.operations import OPERATIONS, Family, Operation, find_operation
 from probserve.engine.options import check_names, read_options
 from probserve.engine.plan import Plan, make_plan
 from probserve.engine.runner import Result
 from probserve.formats.json_document import plain, read_object
 from probserve.formats.json_tensors import read_tensor, write_tensor
 from probserve.limits import Limits
-from probserve.server.pipeline import Endpoint, Pipeline, reply_fields
+from probserve.server.pipeline import Endpoint, Pipeline
 from probserve.server.reply import Reply
 from probserve.tensors import Shape
 
@@ -27,8 +26,9 @@ def routes(pipeline: Pipeline) -> list[Route]:
             Endpoint(pipeline, partial(_JsonExchange, family, with_gradients)),
             methods=["POST"],
         )
-        for family in get_args(Family)
-        for with_gradients in (False, True)
+        for family, with_gradients in dict.fromkeys(
+            (operation.family, operation.with_gradients) for operation in OPERATIONS.values()
+        )
     ]
 
 
@@ -63,8 +63,10 @@ class _JsonExchange:
         options.dtype = options.dtype or "float64"
         exact_integers = np.dtype(options.dtype).kind != "f"
         arrays = {
-            name: read_tensor(fields[name], name, self._limits, exact_integers=exact_integers)
-            for name in operation.tensors
+            name: read_tensor(
+                fields[name], name, self._limits, exact_integers=exact_integers or entry.is_index
+            )
+            for name, entry in operation.tensors.items()
             if fields.get(name) is not None
         }
         return make_plan(operation, arrays, options)
@@ -73,9 +75,5 @@ class _JsonExchange:
         return plan.output_shapes
 
     def encode(self, plan: Plan, result: Result) -> Reply:
-        tensors: dict[str, object] = {}
-        if result.value is not None:
-            tensors[plan.operation.value_name] = write_tensor(result.value)
-        if plan.operation.with_gradients:
-            tensors["gradients"] = {name: write_tensor(g) for name, g in result.gradients.items()}
-        return Reply([orjson.dumps(tensors | reply_fields(plan, result))])
+        tensors = {name: write_tensor(array) for name, array in result.tensors.items()}
+        return Reply([orjson.dumps(plan.operation.nested(tensors) | result.fields)])

@@ -1,6 +1,6 @@
 """The /v2 routes: each operation as a model of the Open Inference Protocol."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -13,7 +13,7 @@ from probserve.engine.runner import Result
 from probserve.errors import InvalidInput, clipped, unknown_name
 from probserve.formats import open_inference
 from probserve.limits import Limits
-from probserve.server.pipeline import Endpoint, Pipeline, reply_fields
+from probserve.server.pipeline import Endpoint, Pipeline
 from probserve.server.reply import Reply
 from probserve.server.upload import header_number
 from probserve.tensors import Shape
@@ -60,42 +60,44 @@ def _model(path: Mapping[str, str]) -> Operation:
     return operation
 
 
-def _output_names(operation: Operation, include_value: bool, wrt: Iterable[str]) -> list[str]:
-    return [operation.value_name] * include_value + [f"grad_{name}" for name in wrt]
-
-
-def _all_outputs(operation: Operation) -> list[str]:
-    return _output_names(operation, True, operation.input_names * operation.with_gradients)
+def _described(operation: Operation) -> tuple[dict[str, str], dict[str, str]]:
+    """The usual datatype of each input, and of each output."""
+    return (
+        {name: "INT64" if each.is_index else "FP64" for name, each in operation.tensors.items()},
+        {each.name: "INT64" if each.is_integer else "FP64" for each in operation.outputs},
+    )
 
 
 def _metadata(operation: Operation) -> dict[str, object]:
     """The protocol cannot say "any rank, any float", so this gives the commonest case."""
 
-    def tensors(names: Iterable[str]) -> list[object]:
-        return [{"name": name, "datatype": "FP64", "shape": [-1]} for name in names]
-
+    inputs, outputs = (
+        [{"name": name, "datatype": datatype, "shape": [-1]} for name, datatype in tensors.items()]
+        for tensors in _described(operation)
+    )
     return {
         "name": operation.name,
         "versions": [_VERSION],
         "platform": _PLATFORM,
-        "inputs": tensors(operation.tensors),
-        "outputs": tensors(_all_outputs(operation)),
+        "inputs": inputs,
+        "outputs": outputs,
     }
 
 
 def _configuration(operation: Operation) -> dict[str, object]:
-    def tensor(name: str) -> dict[str, object]:
-        return {"name": name, "data_type": "TYPE_FP64", "dims": [-1]}
-
+    inputs, outputs = (
+        [
+            {"name": name, "data_type": f"TYPE_{kind}", "dims": [-1]}
+            for name, kind in tensors.items()
+        ]
+        for tensors in _described(operation)
+    )
     return {
         "name": operation.name,
         "platform": _PLATFORM,
         "max_batch_size": 0,
-        "input": [
-            tensor(name) | {"optional": name not in operation.input_names}
-            for name in operation.tensors
-        ],
-        "output": [tensor(name) for name in _all_outputs(operation)],
+        "input": [{**each, "optional": each["name"] not in operation.required} for each in inputs],
+        "output": outputs,
     }
 
 
@@ -113,13 +115,13 @@ class _InferExchange:
         operation = self._operation
         request = open_inference.read_request(body, self._header_length, self._limits)
         for name, option in operation.options.items():
-            if option.is_list and isinstance(listed := request.parameters.get(name), str):
+            if option.kind == "list" and isinstance(listed := request.parameters.get(name), str):
                 items = map(str.strip, listed.split(",", len(operation.tensors)))
                 request.parameters[name] = [item for item in items if item]
         plan = make_plan(operation, request.inputs, read_options(operation, request.parameters))
 
-        available = _output_names(operation, plan.options.include_value, plan.wrt)
-        for name in request.outputs.keys() - available:
+        available = plan.outputs
+        for name in request.outputs.keys() - available.keys():
             raise InvalidInput(
                 f"There is no output '{clipped(name)}'. This request has: {', '.join(available)}.",
                 field="outputs",
@@ -127,26 +129,22 @@ class _InferExchange:
         self._id = request.id
         self._is_binary = request.outputs or dict.fromkeys(available, request.binary_by_default)
         # What was not asked for is not computed.
-        plan.options.include_value = operation.value_name in self._is_binary
-        plan.wrt = tuple(name for name in plan.wrt if f"grad_{name}" in self._is_binary)
+        plan.outputs = {name: shape for name, shape in available.items() if name in self._is_binary}
         return plan
 
     def json_shapes(self, plan: Plan) -> list[Shape]:
-        names = _output_names(plan.operation, plan.options.include_value, plan.wrt)
-        shapes = zip(names, plan.output_shapes, strict=True)
-        return [shape for name, shape in shapes if not self._is_binary[name]]
+        return [shape for name, shape in plan.outputs.items() if not self._is_binary[name]]
 
     def encode(self, plan: Plan, result: Result) -> Reply:
-        arrays = {f"grad_{name}": gradient for name, gradient in result.gradients.items()}
-        if result.value is not None:
-            arrays[plan.operation.value_name] = result.value
         fields = {
             "model_name": plan.operation.name,
             "model_version": _VERSION,
             **({} if self._id is None else {"id": self._id}),
-            "parameters": reply_fields(plan, result),
+            "parameters": result.fields,
         }
-        outputs = {name: (arrays[name], is_binary) for name, is_binary in self._is_binary.items()}
+        outputs = {
+            name: (result.tensors[name], is_binary) for name, is_binary in self._is_binary.items()
+        }
         parts = open_inference.write_reply(fields, outputs)
         if len(parts) == 1:
             return Reply(parts)

@@ -20,15 +20,20 @@ PS_INLINE Mask<V> is_moderate(V parameter) {
 template <class V>
 struct Presenter {
   V log_density, weight;
-  bool is_log;
+  bool is_log, is_likelihood;
   Factors<V> density{1, 1};
 
-  PS_INLINE Presenter(V log_density, V weight, bool is_log)
-      : log_density(log_density), weight(weight), is_log(is_log) {
+  PS_INLINE Presenter(V log_density, V weight, Options options)
+      : log_density(log_density),
+        weight(weight),
+        is_log(options.is_log),
+        is_likelihood(options.is_likelihood) {
     if (!is_log) density = factored_exp(log_density);
   }
 
-  PS_INLINE V value() const { return is_log ? log_density : density.product(); }
+  PS_INLINE V value() const {
+    return is_likelihood ? log_density * weight : is_log ? log_density : density.product();
+  }
 
   PS_INLINE V gradient(V partial) const {
     if constexpr (V::is_wide) {
@@ -42,21 +47,36 @@ struct Presenter {
   }
 };
 
-// The results for elements that are missing or outside the support, which need no formula.
+// The elements that are missing, dropped or outside the support. Their results need no formula.
 template <class V>
 struct Excluded {
+  Mask<V> lanes;
   V value, gradient;
+  UInt32 outside_lanes, missing_lanes = 0;
 
-  PS_INLINE Excluded(Mask<V> is_missing, V weight, bool is_log)
-      : value(select(is_missing, not_a_number(), is_log ? -infinity() : 0.0)),
-        gradient(select(is_missing & (weight != 0), not_a_number(), 0)) {}
+  PS_INLINE Excluded(Mask<V> lacks_sample, Mask<V> lacks_parameter, Mask<V> in_support, V weight,
+                     Options options) {
+    Mask<V> is_unknown = lacks_sample | lacks_parameter;
+    lanes = options.check_support ? is_unknown | !in_support : is_unknown;
+    outside_lanes = lane_bits(lanes & !is_unknown);
+    value = select(is_unknown, not_a_number(), options.is_log ? -infinity() : 0.0);
+    if (options.is_likelihood) {
+      const Mask<V> is_dropped = lacks_sample | (weight == 0);
+      lanes = lanes | is_dropped;
+      is_unknown = is_unknown & !is_dropped;
+      value = select(is_dropped, 0, value * weight);
+      outside_lanes &= ~lane_bits(is_dropped);
+      missing_lanes = lane_bits(lacks_sample);
+    }
+    gradient = select(is_unknown & (weight != 0), not_a_number(), 0);
+  }
 };
 
 template <class V, int ParameterCount>
 struct Outcome {
   V value;
   V gradients[1 + ParameterCount];
-  UInt32 outside_lanes = 0, retry_lanes = 0;
+  UInt32 outside_lanes = 0, missing_lanes = 0, retry_lanes = 0;
 };
 
 // A formula that knows its density without exp(log density) has a `density` member.
@@ -78,8 +98,9 @@ class Evaluator {
 
   template <bool WithGradients>
   PS_INLINE Outcome<V, parameter_count> evaluate(V x, V weight, Options options) const {
+    if constexpr (!WithGradients) options.is_likelihood = false;  // lets the compiler drop it
     const Terms<V, parameter_count> terms = formula_.terms(x);
-    const Presenter<V> presenter(terms.log_density, weight, options.is_log);
+    const Presenter<V> presenter(terms.log_density, weight, options);
     Outcome<V, parameter_count> outcome;
     outcome.value = presenter.value();
     if constexpr (has_density<Distribution<V>>) {
@@ -96,20 +117,20 @@ class Evaluator {
     }
     const Mask<V> is_sound = is_finite(probe) & has_moderate_parameters_;
     const Mask<V> in_support = formula_.in_support(x);
+    // A NaN sample is in no support, and a zero weight makes zeros of sound results.
     if (PS_LIKELY(all(is_sound & in_support))) return outcome;
 
-    const Mask<V> is_missing = is_nan(x) | lacks_parameter_;
-    const Mask<V> is_excluded = options.check_support ? is_missing | !in_support : is_missing;
-    const Excluded<V> excluded(is_missing, weight, options.is_log);
-    outcome.value = select(is_excluded, excluded.value, outcome.value);
+    const Excluded<V> excluded(is_nan(x), lacks_parameter_, in_support, weight, options);
+    outcome.value = select(excluded.lanes, excluded.value, outcome.value);
     if constexpr (WithGradients) {
       PS_UNROLL
       for (V& gradient : outcome.gradients) {
-        gradient = select(is_excluded, excluded.gradient, gradient);
+        gradient = select(excluded.lanes, excluded.gradient, gradient);
       }
     }
-    outcome.outside_lanes = lane_bits(is_excluded & !is_missing);
-    outcome.retry_lanes = lane_bits(!(is_sound | is_excluded));
+    outcome.outside_lanes = excluded.outside_lanes;
+    outcome.missing_lanes = excluded.missing_lanes;
+    outcome.retry_lanes = lane_bits(!(is_sound | excluded.lanes));
     return outcome;
   }
 

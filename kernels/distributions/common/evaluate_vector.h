@@ -15,7 +15,7 @@ namespace probserve::PS_ISA {
 template <class V>
 struct VectorOutcome {
   V value;
-  UInt32 outside_lanes = 0, retry_lanes = 0;
+  UInt32 outside_lanes = 0, missing_lanes = 0, retry_lanes = 0;
 };
 
 template <template <class> class Distribution, class V>
@@ -34,31 +34,30 @@ class VectorEvaluator {
   PS_INLINE VectorOutcome<V> evaluate(const Cursor& cursor, V weight, Options options) const {
     const V total = cursor.sum([&](int j) PS_LAMBDA { return cursor.sample(j); });
     const V log_density = formula.log_density(cursor, total);
-    const Presenter<V> presenter(log_density, weight, options.is_log);
+    const Presenter<V> presenter(log_density, weight, options);
     const auto is_negative = [&](int j) PS_LAMBDA { return cursor.sample(j) < 0; };
     const Mask<V> in_support =
         (abs(total - 1) <= options.simplex_tolerance) & !in_any(cursor, is_negative);
 
-    Mask<V> is_missing = lacks_parameter_;
-    if (any(is_nan(total))) {
-      is_missing = is_missing | in_any(cursor, [&](int j) { return is_nan(cursor.sample(j)); });
+    Mask<V> lacks_sample = is_nan(total);  // which opposite infinities make true as well
+    if (any(lacks_sample)) {
+      lacks_sample = in_any(cursor, [&](int j) { return is_nan(cursor.sample(j)); });
     }
-    const Mask<V> is_excluded = options.check_support ? is_missing | !in_support : is_missing;
-    const Excluded<V> excluded(is_missing, weight, options.is_log);
+    const Excluded<V> excluded(lacks_sample, lacks_parameter_, in_support, weight, options);
 
     V probe = log_density;  // finite only if every result is
     if constexpr (WithGradients) {
       probe = probe + cursor.sum([&](int j) PS_LAMBDA {
         const V by_sample = presenter.gradient(formula.by_sample(cursor, j));
         const V by_parameter = presenter.gradient(formula.by_parameter(cursor, j));
-        cursor.store_gradients(j, select(is_excluded, excluded.gradient, by_sample),
-                               select(is_excluded, excluded.gradient, by_parameter));
+        cursor.store_gradients(j, select(excluded.lanes, excluded.gradient, by_sample),
+                               select(excluded.lanes, excluded.gradient, by_parameter));
         return by_sample + by_parameter;
       });
     }
     const Mask<V> is_sound = is_finite(probe) & has_moderate_parameters_;
-    return {select(is_excluded, excluded.value, presenter.value()),
-            lane_bits(is_excluded & !is_missing), lane_bits(!(is_sound | is_excluded))};
+    return {select(excluded.lanes, excluded.value, presenter.value()), excluded.outside_lanes,
+            excluded.missing_lanes, lane_bits(!(is_sound | excluded.lanes))};
   }
 
  private:

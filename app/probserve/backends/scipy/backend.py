@@ -23,42 +23,57 @@ class ScipyBackend:
 
     @np.errstate(all="ignore")
     def run(self, call: Call, cancellation: Cancellation) -> Outputs:
-        value = np.empty(call.value_shape, call.dtype) if call.wants_value else None
+        value = np.zeros(call.value_shape, call.output_dtype) if call.wants_value else None
         totals = [
             np.zeros(array.shape) if is_wanted else None
             for array, is_wanted in zip(call.inputs, call.wants_gradient, strict=True)
         ]
         evaluate = (densities if call.kernel in densities.FORMULAS else operators).evaluate
-        outside_support = 0
+        outputs = Outputs(value, [], 0)
         for where in _slices(call):
             if cancellation.is_cancelled:
                 break
-            inputs = [_part(array, where) for array in call.inputs]
+            index = _part(call.groups.index, where).ravel() if call.groups else None
+            by_group = call.groups.inputs if call.groups else [False] * len(call.inputs)
+            indices = [index if is_grouped else None for is_grouped in by_group]
+            inputs = [
+                _part(array, where) if chosen is None else array[chosen]
+                for array, chosen in zip(call.inputs, indices, strict=True)
+            ]
             weight = None if call.weight is None else _part(call.weight, where)
-            part = replace(call, inputs=list(np.broadcast_arrays(*inputs)), weight=weight)
-            result, terms, outside = evaluate(part)
-            outside_support += outside
-            if value is not None:
-                _part(value, where)[...] = result
-            for total, term in zip(totals, terms, strict=False):
-                if total is not None:
-                    _add_summed(_part(total, where), term)
-        gradients = [None if total is None else total.astype(call.dtype) for total in totals]
-        return Outputs(value, gradients, outside_support)
+            part = evaluate(replace(call, inputs=list(np.broadcast_arrays(*inputs)), weight=weight))
+            outputs.outside_support += part.outside_support
+            outputs.missing += part.missing
+            if value is not None and call.summed_to is None:
+                _part(value, where)[...] = part.value
+            else:
+                _add_summed(value, part.value, where, index)
+            for total, terms, chosen in zip(totals, part.gradients, indices, strict=False):
+                _add_summed(total, terms, where, chosen)
+        outputs.gradients = [None if g is None else g.astype(call.output_dtype) for g in totals]
+        return outputs
 
 
-def _add_summed(total: Array, terms: Array) -> None:
+def _add_summed(
+    total: Array | None, terms: Array | None, where: Slices, groups: Array | None
+) -> None:
+    if total is None or terms is None:
+        return
+    if groups is not None:
+        np.add.at(total, groups, terms)
+        return
     stretched = tuple(axis for axis, size in enumerate(total.shape) if size == 1)
-    total += np.sum(terms, axis=stretched, keepdims=True)
+    _part(total, where)[...] += np.sum(terms, axis=stretched, keepdims=True)
 
 
 def _slices(call: Call) -> Iterator[Slices]:
     """Along the longest axis that does not hold components."""
     whole = (slice(None),) * len(call.shape)
-    if not call.shape or math.prod(call.value_shape) == 1:
+    samples = call.shape[:-1] if call.has_components else call.shape
+    if math.prod(samples) == 1:
         yield whole
         return
-    axis = int(np.argmax(call.value_shape))
+    axis = int(np.argmax(samples))
     step = max(1, call.shape[axis] * _SLICE_ELEMENTS // math.prod(call.shape))
     for start in range(0, call.shape[axis], step):
         yield (*whole[:axis], slice(start, start + step), *whole[axis + 1 :])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaln, digamma, gammaln, xlog1py, xlogy
 
-from probserve.backends.protocol import Call
+from probserve.backends.protocol import Call, Outputs
 from probserve.tensors import Array
 
 
@@ -80,6 +80,18 @@ def dirichlet(x: Array, alpha: Array) -> Terms:
     return Terms(x >= 0, value, (_over(alpha - 1, x), by_alpha))
 
 
+def _exposed(formula: Callable[..., Terms]) -> Callable[..., Terms]:
+    """Takes one more input, which multiplies the first parameter."""
+
+    def exposed(x: Array, mean: Array, *rest: Array) -> Terms:
+        *others, exposure = rest
+        terms = formula(x, mean * exposure, *others)
+        by_sample, by_mean, *by_others = terms.partials
+        return terms._replace(partials=(by_sample, by_mean * exposure, *by_others))
+
+    return exposed
+
+
 FORMULAS: dict[str, Callable[..., Terms]] = {
     formula.__name__: formula
     for formula in (
@@ -93,28 +105,39 @@ FORMULAS: dict[str, Callable[..., Terms]] = {
         dirichlet,
     )
 }
+FORMULAS |= {
+    f"exposed_{formula.__name__}": _exposed(formula)
+    for formula in (poisson, generalized_negative_binomial)
+}
 
 
-def evaluate(call: Call) -> tuple[Array, list[Array], int]:
-    """For inputs of equal shape: the value, each gradient's terms, and the count outside."""
+def evaluate(call: Call) -> Outputs:
+    """For inputs of equal shape. Nothing is summed or rounded yet."""
     inputs = [array.astype(np.float64) for array in call.inputs]
     terms = FORMULAS[call.kernel](*inputs)
-    is_missing = np.isnan(inputs).any(axis=0)
+    lacks_sample: Any = np.isnan(inputs[0])
+    is_unknown = np.isnan(inputs).any(axis=0)
     in_support = terms.in_support & np.isfinite(inputs[0])
     if call.has_components:
-        is_missing = is_missing.any(-1, keepdims=True)
+        lacks_sample = lacks_sample.any(-1, keepdims=True)
+        is_unknown = is_unknown.any(-1, keepdims=True)
         sums_to_one = np.abs(inputs[0].sum(-1, keepdims=True) - 1) <= call.simplex_tolerance
         in_support = in_support.all(-1, keepdims=True) & sums_to_one
-    is_outside = ~in_support & ~is_missing & call.check_support
+    is_outside = ~in_support & ~is_unknown & call.check_support
 
-    log_density = np.select([is_missing, is_outside], [np.nan, -np.inf], terms.log_density)
+    log_density = np.select([is_unknown, is_outside], [np.nan, -np.inf], terms.log_density)
     value = log_density if call.is_log else np.exp(log_density)
-    gradients = []
-    if call.weight is not None:
-        factor = call.weight * (np.ones_like(value) if call.is_log else value)
-        adds_nothing = (call.weight == 0) | (log_density == -np.inf)
-        is_unknown = np.isnan(log_density) | np.isnan(call.weight)
-        for partial in terms.partials:
-            rules = [adds_nothing, is_unknown, np.equal(partial, 0)]
-            gradients.append(np.select(rules, [0.0, np.nan, 0.0], factor * partial))
-    return value, gradients, int(is_outside.sum())
+    if call.weight is None:
+        return Outputs(value, [], int(is_outside.sum()))
+
+    weight, missing = call.weight, 0
+    factor = weight * (np.ones_like(value) if call.is_log else value)
+    if call.summed_to is not None:
+        weight, missing = np.where(lacks_sample, 0, weight), int(lacks_sample.sum())
+        value, is_outside = np.where(weight == 0, 0, weight * value), is_outside & (weight != 0)
+    rules = [(weight == 0) | (log_density == -np.inf), np.isnan(log_density) | np.isnan(weight)]
+    gradients: list[Array | None] = [
+        np.select([*rules, np.equal(partial, 0)], [0.0, np.nan, 0.0], factor * partial)
+        for partial in terms.partials
+    ]
+    return Outputs(value, gradients, int(is_outside.sum()), missing)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probserve.backends.protocol import Call
+from probserve.backends.protocol import Call, Outputs
 from probserve.tensors import Array
 
 
@@ -64,11 +64,11 @@ FORMULAS = {
 }
 
 
-def evaluate(call: Call) -> tuple[Array, list[Array], int]:
+def evaluate(call: Call) -> Outputs:
     """As `densities.evaluate`."""
     formula = FORMULAS[call.kernel]
     value = formula.value(*call.inputs)
     if call.weight is None:
-        return value, [], 0
+        return Outputs(value, [], 0)
     a, b, g = np.broadcast_arrays(*(x.astype(np.float64) for x in (*call.inputs, call.weight)))
-    return value, [np.where(g == 0, 0.0, term) for term in formula.backward(a, b, g)], 0
+    return Outputs(value, [np.where(g == 0, 0.0, term) for term in formula.backward(a, b, g)], 0)

@@ -1,0 +1,1 @@
+"""Maximum-likelihood fits, many at once."""

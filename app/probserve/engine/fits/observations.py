@@ -1,0 +1,97 @@
+"""What an estimator is given, and what it returns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from probserve.backends.protocol import FLOAT64, Call, Outputs
+from probserve.tensors import Array
+
+
+class Status(IntEnum):
+    CONVERGED = 0
+    ON_BOUNDARY = 1
+    NO_ESTIMATE = 2
+    NOT_CONVERGED = 3
+
+
+class Estimate(NamedTuple):
+    """An estimator need not guard its input: NaN, or a parameter outside its domain, means none."""
+
+    parameters: Mapping[str, Array]
+    standard_errors: Mapping[str, Array]
+    status: Any = Status.CONVERGED
+
+
+class Likelihood(NamedTuple):
+    value: Array
+    gradients: list[Array]  # by parameter
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Tables with one row a fit. A dropped observation has weight 0, and copies one that counts."""
+
+    sample: Array  # with a last axis of components, if there are any
+    weights: Array
+    exposure: Array | None
+    simplex_tolerance: float
+    compute: Callable[[Call], Outputs]
+
+    @cached_property
+    def size(self) -> Array:
+        """The sum of each row's weights."""
+        return np.asarray(self.weights.sum(1))
+
+    @cached_property
+    def _shares(self) -> Array:
+        return self.weights / self.size[:, None]
+
+    def rows(self, chosen: Array) -> "Observations":
+        """`chosen` is increasing."""
+        if len(chosen) == len(self.sample):
+            return self
+        exposure = None if self.exposure is None else self.exposure[chosen]
+        return replace(
+            self, sample=self.sample[chosen], weights=self.weights[chosen], exposure=exposure
+        )
+
+    def average(self, table: Array) -> Array:
+        shares = self._shares if table.ndim == 2 else self._shares[..., None]
+        return np.asarray((shares * table).sum(1))
+
+    def exact_average(self, table: Array) -> Array:
+        """Corrects the first pass's rounding, so that a constant row gives its own value."""
+        rough = self.average(table)
+        return np.asarray(rough + self.average(table - rough[:, None]))
+
+    def likelihood(self, distribution: str, *parameters: Array) -> Likelihood:
+        """Each parameter has one entry a row."""
+        has_components = self.sample.ndim == 3
+        exposure = [] if self.exposure is None else [self.exposure]
+        outputs = self.compute(
+            Call(
+                kernel="exposed_" * len(exposure) + distribution,
+                dtype=FLOAT64,
+                shape=self.sample.shape,
+                has_components=has_components,
+                inputs=[self.sample, *(each[:, None] for each in parameters), *exposure],
+                weight=self.weights[..., None] if has_components else self.weights,
+                wants_value=True,
+                wants_gradient=[False, *[True] * len(parameters), *[False] * len(exposure)],
+                is_log=True,
+                check_support=True,
+                simplex_tolerance=self.simplex_tolerance,
+                summed_to=(len(self.sample), 1, 1)[: self.sample.ndim],
+            )
+        )
+        value, *gradients = (a[:, 0] for a in (outputs.value, *outputs.gradients) if a is not None)
+        return Likelihood(value.ravel(), gradients)
+
+
+Fixed = Mapping[str, Array]
+Estimator = Callable[[Observations, Fixed], Estimate]

@@ -1,0 +1,217 @@
+"""Each estimator against an independent maximiser, and every way that a fit can end."""
+
+import mpmath as mp
+import numpy as np
+import pytest
+
+import probserve
+from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.engine.fits import batches, solving
+from tests.support.distributions import ENTRIES, example, input_names
+
+NAN = np.nan
+GENERALIZED = "generalized_negative_binomial"
+SMOOTH = [name for name in DISTRIBUTIONS if name != "uniform"]
+
+
+def drawn(name, size, seed=0):
+    rng = np.random.default_rng(seed)
+    if name == "dirichlet":
+        return rng.dirichlet([0.7, 2, 5], size)
+    if ENTRIES[name].is_discrete:
+        return rng.negative_binomial(1.5, 0.2, size).astype(float)
+    return rng.gamma(2.5, 3, size)
+
+
+def assert_is_the_maximum(name, sample, weights=1, exposure=None, rtol=1e-9, **fixed):
+    """In high precision, Newton's step from the estimate is tiny, and the errors are right."""
+    result = probserve.fit(name, sample, weights=weights, exposure=exposure, **fixed)
+    assert result.status == 0
+    free = [key for key in result.parameters if key not in fixed]
+    estimate, errors = (
+        np.hstack([found[key] for key in free])
+        for found in (result.parameters, result.standard_errors)
+    )
+    columns = [np.broadcast_to(each, len(sample)).tolist() for each in (weights, exposure)]
+
+    def loglik(*values):
+        named = fixed | dict(zip(free, values, strict=False))
+        first, *rest = [values] if name == "dirichlet" else map(named.get, result.parameters)
+        return mp.fsum(
+            w * ENTRIES[name].log_density(x, first * e if e else first, *rest)
+            for x, w, e in zip(exact_sample, *columns, strict=True)
+        )
+
+    with mp.workdps(90):
+        exact_sample = np.vectorize(mp.mpf)(sample).tolist()
+        point, units = [mp.mpf(v) for v in estimate], np.eye(len(estimate), dtype=int)
+        scaled = lambda *r: loglik(*(v * by for v, by in zip(point, r, strict=True)))  # noqa: E731
+        ones = [1] * len(point)
+        gradient = mp.matrix([mp.diff(scaled, ones, unit.tolist()) for unit in units])
+        bends = mp.matrix([[mp.diff(scaled, ones, (a + b).tolist()) for a in units] for b in units])
+        covariance = -(bends**-1)
+        assert mp.norm(covariance * gradient) < rtol
+        wanted = [float(mp.sqrt(covariance[i, i]) * abs(v)) for i, v in enumerate(point)]
+        np.testing.assert_allclose(errors, wanted, rtol=100 * rtol)
+        np.testing.assert_allclose(result.loglik, float(loglik(*point)), rtol=rtol)
+    for key, value in fixed.items():
+        assert result.parameters[key] == value
+        assert np.isnan(result.standard_errors[key])
+
+
+@pytest.mark.parametrize("name", SMOOTH)
+def test_finds_the_maximum(name):
+    weights = np.random.default_rng(1).uniform(0, 3, 12)
+    assert_is_the_maximum(name, drawn(name, 12), weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "held"),
+    [(name, key) for name in SMOOTH for key in input_names(name)[1:] if len(example(name)) > 2],
+)
+def test_holds_a_given_parameter_fixed(name, held):
+    assert_is_the_maximum(name, drawn(name, 12), **{held: float(example(name)[held])})
+
+
+@pytest.mark.parametrize(
+    ("name", "fixed"),
+    [("poisson", {}), (GENERALIZED, {}), (GENERALIZED, {"mu": 3.0}), (GENERALIZED, {"alpha": 2.0})],
+)
+def test_exposure(name, fixed):
+    exposure = 10 ** np.random.default_rng(2).uniform(-2, 3, 12)
+    assert_is_the_maximum(name, np.round(drawn(name, 12) * exposure), 1, exposure, **fixed)
+
+
+@pytest.mark.parametrize(
+    ("name", "sample"),
+    [
+        ("normal", 1e9 + drawn("normal", 8)),
+        ("normal", 1e-200 * drawn("normal", 8)),
+        ("normal", 1e200 * drawn("normal", 8)),
+        ("gamma", 1e10 + drawn("gamma", 8)),
+        ("gamma", 1e-200 * drawn("gamma", 8)),
+        ("gamma", drawn("gamma", 8) ** 60),
+        (GENERALIZED, np.array([0, 0, 0, 0, 0, 1e9])),
+        (GENERALIZED, 1e9 + np.array([-5e4, 0, 1e4, 7e4])),
+        ("negative_binomial", np.array([0, 0, 0, 0, 3, 0, 1.0])),
+        ("dirichlet", np.random.default_rng(0).dirichlet([1e4, 3e4], 8)),
+        ("dirichlet", np.random.default_rng(0).dirichlet([0.11, 0.2, 0.3], 8)),
+    ],
+)
+def test_awkward_data(name, sample):
+    assert_is_the_maximum(name, sample, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "sample", "fixed", "parameters"),
+    [
+        ("uniform", [2, 5, 3], {}, [2, 5]),
+        ("uniform", [2, 2], {"low": 0}, [0, 2]),
+        ("poisson", [0, 0], {}, [0]),
+        (GENERALIZED, [0, 0], {}, [0, 0]),
+        (GENERALIZED, [0, 0], {"alpha": 2}, [0, 2]),
+        (GENERALIZED, [4, 5, 6], {}, [5, 0]),
+        (GENERALIZED, [0, 2], {}, [1, 0]),  # the variance equals the mean
+        (GENERALIZED, [7], {}, [7, 0]),
+        ("negative_binomial", [0, 0], {"k": 2}, [2, 1]),
+    ],
+)
+def test_on_the_boundary(backend, name, sample, fixed, parameters):
+    result = probserve.fit(name, sample, **fixed)
+    assert result.status == 1
+    assert list(result.parameters.values()) == parameters
+    assert result.loglik == probserve.loglik(name, sample, **result.parameters).loglik
+
+
+def test_at_no_dispersion_the_mean_has_the_poisson_error():
+    errors = probserve.fit(GENERALIZED, [4, 5, 6]).standard_errors
+    np.testing.assert_allclose([errors["mu"], errors["alpha"]], [np.sqrt(5 / 3), NAN])
+
+
+@pytest.mark.parametrize(
+    ("name", "sample", "others"),
+    [
+        *[(name, [0.1] * 7, {}) for name in ("uniform", "normal", "gamma")],
+        ("dirichlet", [[0.2, 0.799999]] * 3, {}),
+        ("dirichlet", [[0, 1], [0.5, 0.5]], {}),
+        ("uniform", [1, 2], {"low": 1.5}),
+        ("gamma", [0, 1, 2], {}),
+        ("exponential", [0, 0], {}),
+        ("negative_binomial", [4, 5, 6], {}),
+        ("negative_binomial", [0, 0], {}),
+        ("negative_binomial", [0, 0], {"p": 0.5}),
+        ("negative_binomial", [1, 2], {"p": 1}),
+        (GENERALIZED, [0, 0], {"mu": 1}),
+        (GENERALIZED, [0, 1], {"mu": 0}),
+        (GENERALIZED, [0, 9], {"mu": NAN}),
+        (GENERALIZED, [0, 9], {"exposure": [1, NAN]}),
+        ("poisson", [1, 2], {"weights": [0, 0]}),
+        ("poisson", [1, 2], {"weights": [1, NAN]}),
+        ("poisson", [], {"lam": 1}),
+    ],
+)
+def test_no_estimate(name, sample, others):
+    result = probserve.fit(name, sample, **others)
+    assert result.status == 2
+    numbers = [result.loglik, *result.parameters.values(), *result.standard_errors.values()]
+    assert np.isnan(np.hstack(numbers)).all()
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_a_bad_row_harms_no_other(name):
+    good = drawn(name, 9)
+    spoilers = [np.inf, -np.inf, *ENTRIES[name].outside * (name != "uniform")]
+    sample = np.stack([good] * (len(spoilers) + 2))
+    sample[1] = NAN
+    for row, spoiler in zip(sample[2:], spoilers, strict=True):
+        row[3] = spoiler
+    result, alone = probserve.fit(name, sample), probserve.fit(name, good)
+    assert result.status.tolist() == [alone.status] + [2] * (len(sample) - 1)
+    assert result.missing == 9
+    np.testing.assert_allclose(result.loglik[0], alone.loglik, rtol=1e-13)
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_groups_equal_separate_fits(backend, name, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_ELEMENTS", 64)
+    rng = np.random.default_rng(3)
+    groups = rng.permutation(np.repeat([0, 2, 3, 4, 5, 6], [20, 1, 31, 17, 100, 25]))
+    sample, weights = drawn(name, len(groups)), rng.integers(0, 3, len(groups))
+    sample[::17] = NAN
+    result = probserve.fit(name, sample, weights=weights, groups=groups, num_groups=8)
+    assert result.missing == len(sample[::17])
+    for group in range(8):
+        alone = probserve.fit(name, np.repeat(sample, weights * (groups == group), axis=0))
+        assert result.status[group] == alone.status
+        for key, value in alone.parameters.items():
+            np.testing.assert_allclose(result.parameters[key][group], value, rtol=1e-9)
+            np.testing.assert_allclose(
+                result.standard_errors[key][group], alone.standard_errors[key], rtol=1e-6
+            )
+
+
+def test_fixed_values_stretch_one_sample_into_a_profile():
+    sample, alpha = drawn("gamma", 10), np.array([1.0, 2, 3])
+    np.testing.assert_allclose(
+        probserve.fit("gamma", sample, alpha=alpha).parameters["beta"], alpha / sample.mean()
+    )
+    grouped = probserve.fit("gamma", sample, alpha=alpha, groups=[2] * 10)
+    np.testing.assert_allclose(grouped.parameters["beta"], [NAN, NAN, 3 / sample.mean()])
+
+
+def test_with_everything_fixed_it_is_the_likelihood():
+    result = probserve.fit("poisson", [1, 2], lam=3, dtype="float16")
+    assert (result.status, result.dtype, result.loglik.dtype) == (0, "float16", np.float64)
+    assert result.loglik == probserve.loglik("poisson", [1, 2], lam=3).loglik
+
+
+def test_running_out_of_iterations_is_said(monkeypatch):
+    monkeypatch.setattr(solving, "_MOST_ITERATIONS", 1)
+    result = probserve.fit(GENERALIZED, drawn(GENERALIZED, 50))
+    assert result.status == 3
+    assert np.isfinite(result.loglik)
+
+
+def test_runs_on_the_cpu_only():
+    with pytest.raises(probserve.DeviceUnavailable, match="CPU only"):
+        probserve.fit("poisson", [1, 2], device="gpu")
