@@ -28,12 +28,13 @@ class Limits:
             )
 
     def check_rank(self, rank: int, field: str) -> None:
-        self.check("max_rank", rank, f"The rank of {field}", field)
+        if rank > self.max_rank:
+            self.check("max_rank", rank, f"The rank of {field}", field)
 
     def check_shape(self, shape: Shape, field: str) -> None:
         """An empty axis counts as 1, for the other axes could still size a gradient."""
         self.check_rank(len(shape), field)
-        elements = math.prod(size or 1 for size in shape)
+        elements = math.prod(filter(None, shape))
         if elements > self.max_elements:
             what = f"The number of elements in {field} {list(shape)}"
             self.check("max_elements", elements, what, field)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from probserve.errors import Error, InvalidInput, TooLarge, Unreadable
-from probserve.formats import json_arrays, json_tensors
+from probserve.formats import json_arrays, json_document, json_tensors
 from probserve.formats.json_document import read_object
 from probserve.settings import Settings
 from probserve.tensors import from_nested
@@ -22,12 +22,13 @@ def read(text, exact_integers=False):
     return json_tensors.read_tensor(node, "x", LIMITS, exact_integers=exact_integers)
 
 
-@pytest.fixture(params=["whole", "in pieces"])
-def cut(request, monkeypatch):
-    """With pieces this short, every array is read as a long one is."""
-    if request.param == "in pieces":
+@pytest.fixture(params=["tiny", "short", "long"])
+def size(request, monkeypatch):
+    """Every text is read in the way that one of this size is."""
+    if request.param != "tiny":
+        monkeypatch.setattr(json_document, "_TINY", 0)
+    if request.param == "long":
         monkeypatch.setattr(json_arrays, "PIECE", 2)
-    return request.param
 
 
 def assert_identical(got, want):
@@ -44,7 +45,7 @@ def test_what_is_written_reads_back_exactly(array):
 
 
 @given(arrays.arrays("float64", shapes), st.sampled_from([None, 1, "\t"]))
-def test_nested_lists_with_bare_words(cut, array, indent):
+def test_nested_lists_with_bare_words(size, array, indent):
     assert_identical(read(json.dumps(array.tolist(), indent=indent)), np.array(array.tolist()))
 
 
@@ -52,9 +53,9 @@ TOKENS = ["[", "[", "]", "]", ",", ",", "1", "-0", "2.5", " ", "NaN", '"-Infinit
 lists = st.recursive(st.sampled_from([1, 2.5, "NaN"]), lambda inner: st.lists(inner, max_size=3))
 
 
-@settings(max_examples=1000)
+@settings(max_examples=700)
 @given(st.lists(st.sampled_from(TOKENS), max_size=12).map("".join) | lists.map(json.dumps))
-def test_the_fast_path_agrees_with_the_standard_parser(cut, middle):
+def test_the_fast_path_agrees_with_the_standard_parser(size, middle):
     text = f"[{middle}]"
     try:
         want = from_nested(json.loads(text, parse_int=float), "x", exact_integers=False)
@@ -68,9 +69,9 @@ def test_the_fast_path_agrees_with_the_standard_parser(cut, middle):
 @pytest.mark.parametrize(
     "text", ['[1, NaN, "-Infinity", 2e-0]', "[[1, -0], [3, Infinity]]", '{"data": [[[7.0]]]}']
 )
-def test_everyday_tensors_never_become_python_objects(cut, text, monkeypatch):
+def test_everyday_tensors_never_become_python_objects(text, monkeypatch):
     monkeypatch.setattr(json_arrays, "from_nested", pytest.fail)
-    assert read(text).size
+    assert read(text.ljust(2000)).size
 
 
 @pytest.mark.parametrize(
@@ -93,7 +94,7 @@ def test_everyday_tensors_never_become_python_objects(cut, text, monkeypatch):
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_spellings(cut, text, want):
+def test_spellings(size, text, want):
     assert_identical(read(text), np.array(want))
 
 
@@ -106,14 +107,14 @@ def test_spellings(cut, text, want):
         ("9007199254740993.0", 2**53 + 1),
     ],
 )
-def test_integers_are_exact(cut, text, want):
+def test_integers_are_exact(size, text, want):
     assert read(text, exact_integers=True).tolist() == want
 
 
 @pytest.mark.parametrize(
     "text", ["[1, 9223372036854775808]", "[1, NaN]", "[1, 1e99999999999999999999]"]
 )
-def test_what_no_integer_holds_is_refused(cut, text):
+def test_what_no_integer_holds_is_refused(size, text):
     with pytest.raises(InvalidInput) as caught:
         read(text, exact_integers=True)
     assert caught.value.index == [1]
@@ -139,7 +140,7 @@ def test_what_no_integer_holds_is_refused(cut, text):
         ('{"values": [1]}', None, '"data"'),
     ],
 )
-def test_faults_are_explained(cut, text, index, advice):
+def test_faults_are_explained(size, text, index, advice):
     with pytest.raises(InvalidInput) as caught:
         read(text)
     assert (type(caught.value), caught.value.field) == (InvalidInput, "x")
@@ -150,7 +151,7 @@ def test_faults_are_explained(cut, text, index, advice):
 @pytest.mark.parametrize(
     "text", ["[1 2]", "[1,]", "[01]", "[1NaN]", "[-NaN]", "[[1]2]", "[1", "[.5]"]
 )
-def test_broken_json_is_unreadable(cut, text):
+def test_broken_json_is_unreadable(size, text):
     with pytest.raises(Unreadable):
         read(text)
 

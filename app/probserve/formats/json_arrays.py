@@ -13,7 +13,13 @@ import numpy as np
 import simdjson
 
 from probserve.errors import InvalidInput, Unreadable, element_name
-from probserve.formats.json_document import PIECE, ArrayText, count_of, parse_slowly
+from probserve.formats.json_document import (
+    EXACT_IN_FLOAT64,
+    PIECE,
+    ArrayText,
+    count_of,
+    parse_slowly,
+)
 from probserve.limits import Limits
 from probserve.tensors import Array, Shape, bad_element, from_nested
 
@@ -21,7 +27,6 @@ _OPENING = re.compile(r"[\[ \t\r\n]*")
 _EMPTY = re.compile(r"\[[ \t\r\n]*\]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 _INTEGER_MINUS_ZERO = re.compile(rb"-0(?<![eE]-0)(?![.0-9eE])")
-_EXACT_IN_FLOAT64 = 2**53
 _RAGGED = "differs in length or depth from the first of its neighbours: the list is ragged"
 _LONGEST_KEPT = 2 * PIECE
 
@@ -49,7 +54,7 @@ def read_array(node: ArrayText, field: str, limits: Limits, exact_integers: bool
         shape = _regular_shape(_structure(source), rank)
         if shape and math.prod(shape) == values.size:
             return values.reshape(shape)
-    nested = parse_slowly(source, exact=exact_integers)
+    nested = parse_slowly(source)
     return from_nested(nested, field, exact_integers=exact_integers)
 
 
@@ -111,7 +116,7 @@ def _parse_integers(source: bytes) -> Array:
         return _simdjson(source, np.int64)
     except TypeError:  # some are written like 1.0
         floats = _simdjson(source, np.float64)
-        if np.abs(floats).max(initial=0) < _EXACT_IN_FLOAT64 and (floats == np.floor(floats)).all():
+        if np.abs(floats).max(initial=0) < EXACT_IN_FLOAT64 and (floats == np.floor(floats)).all():
             return floats.astype(np.int64)
         raise
 
@@ -153,7 +158,7 @@ def _restore_words(values: Array, source: bytes) -> None:
 
 def _parse_piece_slowly(source: bytes, exact: bool, field: str, shape: Shape, first: int) -> Array:
     """`first` is the position of the piece's first element in the whole."""
-    elements = parse_slowly(source, exact=exact)
+    elements = parse_slowly(source)
     for _ in shape[1:]:
         elements = [x for item in elements for x in (item if isinstance(item, list) else [item])]
     try:

@@ -8,6 +8,7 @@ import codecs
 import json
 import json.decoder
 import json.scanner
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ import numpy as np
 from probserve.errors import InvalidInput, TooLarge, Unreadable, clipped
 
 PIECE = 1 << 17  # so many characters fit the cache, and hold the GIL for under a millisecond
+EXACT_IN_FLOAT64 = 2**53
+_TINY = 1 << 10  # the standard decoder has read it all before this one has begun
 _SHORT = 1 << 12
 _MOST_VALUES = 4096  # outside arrays of numbers; a real request has a few dozen
 _DEEPEST = 64
@@ -43,12 +46,10 @@ class ArrayText:
         return self.document[self.start : self.end]
 
 
-def parse_slowly(array: str | bytes, *, exact: bool) -> Any:
-    """With `exact`, numbers come as Decimal; otherwise as float."""
-    number = _exact_number if exact else float
+def parse_slowly(array: str | bytes) -> Any:
     text = array if isinstance(array, str) else array.decode()
     try:
-        return json.loads(text, parse_float=number, parse_int=number)
+        return _STANDARD.decode(text)
     except json.JSONDecodeError as error:
         raise Unreadable(f"The body is not valid JSON: {error.msg} inside an array.") from None
     except RecursionError:
@@ -78,17 +79,17 @@ def count_of(source: bytes, letter: str) -> int:
     return int(np.count_nonzero(np.frombuffer(source, np.uint8) == ord(letter)))
 
 
-def _exact_number(text: str) -> Decimal | float:
-    try:
-        return Decimal(text)
-    except ArithmeticError:  # an exponent of twenty digits
-        return float(text)
+def _number(text: str) -> float | Decimal:
+    """A float, unless that might lose some of an integer's digits."""
+    number = float(text)
+    return Decimal(text) if EXACT_IN_FLOAT64 <= abs(number) < math.inf else number
 
 
 def read_object(body: bytes | memoryview) -> dict[str, Any]:
     try:
         text = str(body, json.detect_encoding(bytes(body[:4])))
-        document = _Decoder().decode(text)
+        is_tiny = len(text) <= _TINY and text.count("[") + text.count("{") <= _DEEPEST
+        document = (_STANDARD if is_tiny else _Decoder()).decode(text)
     except UnicodeDecodeError:
         raise Unreadable("The body is not UTF-8 text.") from None
     except json.JSONDecodeError as error:
@@ -96,7 +97,7 @@ def read_object(body: bytes | memoryview) -> dict[str, Any]:
         raise Unreadable(f"The body is not valid JSON: {error.msg} ({where}).") from None
     if not isinstance(document, dict):
         if isinstance(document, ArrayText) and len(document) <= PIECE:
-            parse_slowly(document.text, exact=False)
+            parse_slowly(document.text)
         raise InvalidInput("The body must be a JSON object.")
     return document
 
@@ -107,7 +108,7 @@ def plain(value: Any) -> Any:
         return value
     if len(value) > PIECE or value.text.count(",") > _MOST_VALUES:
         raise _too_many_values()
-    return parse_slowly(value.text, exact=True)
+    return parse_slowly(value.text)
 
 
 def _too_deep() -> TooLarge:
@@ -127,13 +128,19 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
+_HOOKS: dict[str, Any] = {
+    "object_pairs_hook": _unique,
+    "parse_int": _number,
+    "parse_float": _number,
+}
+_STANDARD = json.JSONDecoder(**_HOOKS)
+
+
 class _Decoder(json.JSONDecoder):
     """The standard decoder, on the pure-Python scanner that lets arrays be intercepted."""
 
     def __init__(self) -> None:
-        super().__init__(
-            object_pairs_hook=_unique, parse_int=_exact_number, parse_float=_exact_number
-        )
+        super().__init__(**_HOOKS)
         self._values = self._depth = 0
         self._plain_until = 0
         self.parse_object = self._parse_object

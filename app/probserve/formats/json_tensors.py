@@ -49,7 +49,7 @@ def read_shape(node: Any, field: str, limits: Limits) -> Shape:
 
 
 def is_size(number: object) -> bool:
-    return isinstance(number, Decimal) and 0 <= number < 10**30 and number == int(number)
+    return isinstance(number, float | Decimal) and 0 <= number < 10**30 and number == int(number)
 
 
 def _reshaped(data: Array, shape: Shape, field: str) -> Array:
@@ -64,16 +64,21 @@ def _reshaped(data: Array, shape: Shape, field: str) -> Array:
 def _read_elements(node: Any, field: str, limits: Limits, exact_integers: bool) -> Array:
     if isinstance(node, ArrayText):
         array = read_array(node, field, limits, exact_integers)
-    elif isinstance(node, Decimal) and not exact_integers:
-        return np.array(float(node))
+    elif not exact_integers and _is_flat_floats(node):
+        array = np.array(node, np.float64)
     else:
         array = from_nested(_to_python(node), field, exact_integers=exact_integers)
     limits.check_shape(array.shape, field)
     return array
 
 
+def _is_flat_floats(node: Any) -> bool:
+    return set(map(type, node if isinstance(node, list) else [node])) <= {float}
+
+
 def _to_python(node: Any) -> Any:
-    return list(map(_to_python, node)) if isinstance(node, list) else plain(node)
+    is_nested = isinstance(node, list) and not _is_flat_floats(node)
+    return list(map(_to_python, node)) if is_nested else plain(node)
 
 
 def write_data(array: Array) -> orjson.Fragment:

@@ -63,7 +63,6 @@ class Pool:
         *,
         headroom: int = 0,
         make_room: Callable[[int], bool] = lambda spare: True,
-        on_change: Callable[[], None] = lambda: None,
     ) -> None:
         self.capacity = capacity
         self.largest_share = capacity - headroom
@@ -71,7 +70,6 @@ class Pool:
         self._small_share = headroom // 4
         self._queueing = queueing
         self._make_room = make_room
-        self._on_change = on_change
         self._claims: list[_Claim] = []
 
     @property
@@ -117,7 +115,6 @@ class Pool:
     def _set(self, share: Share, amount: int) -> None:
         self.held += amount - share.held
         share.held = amount
-        self._on_change()
 
     def _serve_claims(self) -> None:
         for claim in list(self._claims):
@@ -126,7 +123,6 @@ class Pool:
         growing = [claim for claim in self._claims if claim.share.held]
         if growing and sum(claim.share.held for claim in growing) == self.held:
             self._answer(growing[-1], is_granted=False)  # each was waiting for another to finish
-        self._on_change()
 
     def _answer(self, claim: _Claim, *, is_granted: bool) -> None:
         self._claims.remove(claim)

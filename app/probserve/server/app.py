@@ -1,5 +1,6 @@
 """The application factory."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from importlib.metadata import version
@@ -27,13 +28,15 @@ def create_app() -> FastAPI:
     """The ASGI application, configured by the PROBSERVE_* environment variables."""
     settings, release = Settings(), version("probserve")
     engine = server_engine(settings.threads_a_worker, settings.device)
-    metrics, log, draining = Metrics(), RequestLog(), Draining(settings.drain_delay)
-    pipeline = Pipeline(engine, settings, metrics)
+    pipeline = Pipeline(engine, settings)
+    metrics, log, draining = Metrics(pipeline.load), RequestLog(), Draining(settings.drain_delay)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        readings = asyncio.create_task(metrics.keep_gauges_fresh())
         with draining.on_sigterm(), contextlib.closing(log):
             yield
+        readings.cancel()
 
     def report(scope: Scope, record: Record) -> None:
         metrics.count(record)
@@ -55,6 +58,7 @@ def create_app() -> FastAPI:
         redirect_slashes=False,
         exception_handlers={HTTPException: problems.raise_as_error},
         lifespan=lifespan,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # 5% of a small request
     )
     app.openapi = lambda: openapi.document(release)  # type: ignore[method-assign]
     public = [*status.health_routes(draining), *page.routes(), *app.routes]  # and /openapi.json

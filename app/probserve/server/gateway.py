@@ -40,6 +40,7 @@ class Gateway:
         self._app = app
         self._keys = keys
         self._paths = {each.endpoint: each.path for each in routes if isinstance(each, Route)}
+        self._operations: dict[tuple[str, str], Scope] = {}
         self._public = public
         self._draining = draining
         self._report = report
@@ -70,7 +71,7 @@ class Gateway:
         try:
             if self._keys.are_required:
                 self._authenticate(scope, record)
-            return await self._app(scope, line.receive, line.send)
+            return await self._dispatch(scope, line, record)
         except ClientDisconnect:
             return None
         except Error as error:
@@ -82,6 +83,17 @@ class Gateway:
             fault = Error(f"The server's log says why, under {record.id}.")
             record.problem, refusal = fault.code, problems.refusal(fault, scope)
         return await refusal.send(line.send)
+
+    async def _dispatch(self, scope: Scope, line: "_Line", record: Record) -> None:
+        """An operation's path is routed only once: the router is a tenth of a small request."""
+        address = scope["method"], scope["path"]
+        if routed := self._operations.get(address):
+            scope.update(routed)
+            await scope["endpoint"](scope, line.receive, line.send)
+        else:
+            await self._app(scope, line.receive, line.send)
+            if record.operation:
+                self._operations[address] = {key: scope[key] for key in ("endpoint", "path_params")}
 
     def _authenticate(self, scope: Scope, record: Record) -> None:
         record.caller = self._keys.identify(record.headers.get("authorization", ""))

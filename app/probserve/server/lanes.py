@@ -16,9 +16,9 @@ _PLACES = 2  # the kernels spread over every thread, so more would only take tur
 
 
 class Lanes:
-    def __init__(self, queueing: Queueing, on_change: Callable[[], None]) -> None:
-        self._short = Pool(_PLACES, queueing, on_change=on_change)
-        self._long = Pool(_PLACES, queueing, on_change=on_change)
+    def __init__(self, queueing: Queueing) -> None:
+        self._short = Pool(_PLACES, queueing)
+        self._long = Pool(_PLACES, queueing)
         self._threads = ThreadPoolExecutor(2 * _PLACES, "probserve-work")
 
     @property

@@ -1,8 +1,11 @@
 """Prometheus metrics. Workers add theirs up through files, if there is a directory for them."""
 
+import asyncio
 import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from prometheus_client import (
     CONTENT_TYPE_PLAIN_0_0_4,
@@ -19,11 +22,20 @@ from starlette.responses import Response
 from probserve.server.record import Record
 
 DIRECTORY_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+_SECONDS_BETWEEN_READINGS = 0.1
 _BUCKETS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60)
 
 
+class Load(NamedTuple):
+    budget_bytes: int
+    reserved_bytes: int
+    kept_bytes: int
+    queued_requests: int
+
+
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, read_load: Callable[[], Load]) -> None:
+        self._read_load = read_load
         self._registry = own = CollectorRegistry()
         if directory := os.environ.get(DIRECTORY_VARIABLE):
             _forget_dead_workers(Path(directory))
@@ -52,10 +64,12 @@ class Metrics:
         self._refusals = functools.cache(refusals.labels)
         self._phases = functools.cache(phases.labels)
         self._fallbacks = counter("fallbacks", "Requests that the CPU served after the GPU failed.")
-        self.budget_bytes = gauge("budget_bytes", "The memory budget.")
-        self.reserved_bytes = gauge("reserved_bytes", "What requests hold of the memory budget.")
-        self.kept_bytes = gauge("kept_bytes", "What kept tensors hold of the memory budget.")
-        self.queued_requests = gauge("queued_requests", "Requests waiting for memory or a thread.")
+        self._gauges = (
+            gauge("budget_bytes", "The memory budget."),
+            gauge("reserved_bytes", "What requests hold of the memory budget."),
+            gauge("kept_bytes", "What kept tensors hold of the memory budget."),
+            gauge("queued_requests", "Requests waiting for memory or a thread."),
+        )
 
     def count(self, record: Record) -> None:
         self._requests(record.route, record.operation, record.status).inc()
@@ -69,7 +83,18 @@ class Metrics:
                 self._phases(phase).observe(seconds)
 
     def scrape(self, _: Request) -> Response:
+        self._set_gauges()
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    async def keep_gauges_fresh(self) -> None:
+        """For scrapes that another worker answers."""
+        while True:
+            self._set_gauges()
+            await asyncio.sleep(_SECONDS_BETWEEN_READINGS)
+
+    def _set_gauges(self) -> None:
+        for gauge, reading in zip(self._gauges, self._read_load(), strict=True):
+            gauge.set(reading)
 
 
 def _forget_dead_workers(directory: Path) -> None:

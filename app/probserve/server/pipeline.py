@@ -19,7 +19,7 @@ from probserve.server.admission import Pool, Queueing, Share
 from probserve.server.exchange import Exchange, Head, json_reply_bytes
 from probserve.server.kept import KeptTensors, Loans
 from probserve.server.lanes import INLINE_EFFORT, Lanes
-from probserve.server.metrics import Metrics
+from probserve.server.metrics import Load
 from probserve.server.patience import Patience
 from probserve.server.record import Record, record_of
 from probserve.server.reply import Reply
@@ -38,31 +38,27 @@ _SENT_AT_ONCE = 1 << 16
 class Pipeline:
     """What the requests of one worker share."""
 
-    def __init__(self, engine: Engine, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, engine: Engine, settings: Settings) -> None:
         self.engine = engine
         self.limits = settings.limits
         self.default_device = settings.device
-        self._metrics = metrics
         budget = settings.memory_budget_a_worker
         queueing = Queueing(settings.queue_length, settings.queue_timeout)
         self.kept = KeptTensors(budget // 2)
-        self.lanes = Lanes(queueing, self._show_load)
+        self.lanes = Lanes(queueing)
         self.memory = Pool(
             budget,
             queueing,
             headroom=min(budget // 16, _MOST_HEADROOM),
             make_room=self.kept.shrink_to,
-            on_change=self._show_load,
         )
-        metrics.budget_bytes.set(budget)
 
     def route(self, path: str, open_exchange: Callable[[Head], Exchange]) -> Route:
         return Route(path, _Endpoint(self, open_exchange), methods=["POST"])
 
-    def _show_load(self) -> None:
-        self._metrics.reserved_bytes.set(self.memory.held)
-        self._metrics.kept_bytes.set(self.kept.size)
-        self._metrics.queued_requests.set(self.memory.waiting + self.lanes.waiting)
+    def load(self) -> Load:
+        waiting = self.memory.waiting + self.lanes.waiting
+        return Load(self.memory.capacity, self.memory.held, self.kept.size, waiting)
 
 
 def Endpoint(pipeline: Pipeline, factory: Any) -> "_Endpoint":  # noqa: N802
