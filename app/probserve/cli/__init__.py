@@ -2,10 +2,14 @@
 
 import typer
 
+from probserve.cli.fit import fit
+from probserve.cli.pdf import pdf
 from probserve.cli.serve import serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)
+app.command()(fit)
+app.command()(pdf)
 
 
 @app.callback()

@@ -13,7 +13,7 @@ from starlette.types import Scope
 
 from probserve.engine.factory import server_engine
 from probserve.formats.open_inference import HEADER_LENGTH, PROBLEM_HEADER
-from probserve.server import openapi, page, problems, status, v1, v2
+from probserve.server import csv, openapi, page, problems, status, v1, v2
 from probserve.server.draining import Draining
 from probserve.server.gateway import REQUEST_ID, Gateway
 from probserve.server.keys import Keys
@@ -45,6 +45,7 @@ def create_app() -> FastAPI:
 
     guarded = [
         *v1.routes(pipeline),
+        *csv.routes(pipeline),
         *v2.routes(pipeline, release),
         status.info_route(engine, settings.limits, release),
         Route("/metrics", metrics.scrape),

@@ -1,0 +1,77 @@
+"""`probserve fit`"""
+
+import importlib.util
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from probserve.cli import tables
+from probserve.engine.library import default_engine
+from probserve.tables.summary import Summary
+from probserve.tensors import Array
+
+_STATUSES = ("converged", "on the boundary", "no estimate", "not converged")
+_PICTURES = (".png", ".svg", ".pdf")
+_WIDEST_COLUMN = 48
+
+
+@tables.with_flags_of("fit")
+def fit(
+    distribution: tables.DistributionName,
+    file: tables.TableFile,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Write CSV, with every digit; - is standard output."),
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help=f"Draw the fit over a histogram: {', '.join(_PICTURES)}.")
+    ] = None,
+    charset: tables.Charset = None,
+    **flags: object,
+) -> None:
+    """Fit a distribution to a CSV file, holding any given parameter fixed. Needs no server."""
+    if plot and plot.suffix.lower() not in _PICTURES:
+        tables.fail(f"--plot takes a file whose name ends in one of {', '.join(_PICTURES)}.")
+    if plot and not importlib.util.find_spec("matplotlib"):
+        tables.fail("--plot needs matplotlib, which is the `plot` extra: pip install matplotlib")
+    with tables.errors_as_messages():
+        session = tables.Session(file, [output, plot])
+        with session.step("Reading"):
+            summary = Summary(session.inputs("fit", distribution, flags, charset), None)
+        result = default_engine().run(summary.plan)
+        if output:
+            tables.write(summary.write(result), output)
+        else:
+            lines = _aligned(summary, summary.columns(result))
+            encoded = (line.encode(sys.stdout.encoding, "backslashreplace") for line in lines)
+            tables.write(encoded, tables.STANDARD_STREAM)
+        if summary.inputs.parameters:
+            typer.echo(f"Held fixed: {', '.join(summary.inputs.parameters)}", err=True)
+        tables.report_totals(result.totals)
+        if plot:
+            from probserve.tables.plot import figure
+
+            figure(summary, summary.outputs(result)).savefig(plot)
+
+
+def _aligned(summary: Summary, results: Mapping[str, Array]) -> Iterator[str]:
+    """Rich would cut numbers short to fit a terminal, and takes seconds for thousands of rows."""
+    columns = []
+    if summary.inputs.groups is not None:
+        name = summary.inputs.table.header[summary.inputs.groups]
+        columns.append(_padded([name, *summary.labels], "<"))
+    for name, values in results.items():
+        if name == "status":
+            columns.append([name, *(f"{code} {_STATUSES[code]}" for code in values.tolist())])
+        else:
+            columns.append(_padded([name, *(f"{value:.7g}" for value in values.tolist())], ">"))
+    return ("  ".join(row) + "\n" for row in zip(*columns, strict=True))
+
+
+def _padded(cells: list[str], side: str) -> list[str]:
+    printable = [cell if cell.isprintable() else repr(cell)[1:-1] for cell in cells]
+    width = min(max(map(len, printable)), _WIDEST_COLUMN)
+    return [f"{cell:{side}{width}}" for cell in printable]

@@ -1,0 +1,143 @@
+"""Reading chosen columns of a table as numbers, and one as labels."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from probserve.formats.csv.layout import Row
+from probserve.formats.csv.numbers import (
+    COMMA,
+    MARK_NAMES,
+    POINT,
+    NotANumber,
+    NumberColumn,
+    evident_mark,
+    is_text,
+)
+from probserve.formats.csv.table import Table, cells_of
+from probserve.tensors import Array
+
+_SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average|summe|gesamt)\b", re.IGNORECASE)
+
+
+class LabelColumn:
+    """Numbers each label in order of first appearance. Spaces around one do not make it another."""
+
+    def __init__(self, column: int, check_count: Callable[[int], None]) -> None:
+        self.column = column
+        self._check_count = check_count
+        self.labels: list[str] = []
+        self._numbers: dict[str, int] = {}
+        self._bytes = bytearray()
+
+    @property
+    def indices(self) -> Array:
+        return np.frombuffer(self._bytes, np.int64)
+
+    def extend(self, cells: Sequence[str]) -> None:
+        numbers = dict.fromkeys(cells, 0)
+        for cell in numbers:
+            numbers[cell] = self._numbers.setdefault(cell.strip(), len(self.labels))
+            if numbers[cell] == len(self.labels):
+                self.labels.append(cell)
+        self._check_count(len(self.labels))
+        self._bytes += np.fromiter(map(numbers.get, cells), np.int64, len(cells)).data
+
+
+@dataclass(frozen=True)
+class Numbers:
+    rows: int
+    values: Mapping[int, Array]  # of each column that was asked for
+    marks: Mapping[int, str]  # the decimal mark of each column of numbers, where it is known
+
+
+def read_columns(
+    table: Table, fields: Mapping[int, str], labels: LabelColumn | None, mark: str | None
+) -> Numbers:
+    """`fields` has the columns of numbers, and for each the input to blame for a bad cell."""
+    columns = {column: NumberColumn(mark) for column in fields}
+    rows, last_row = _gather(table, fields, columns, labels)
+
+    evident = _marks_at_the_top(table, mark) | {i: each.mark for i, each in columns.items()}
+    if labels and labels.column not in fields:
+        evident.pop(labels.column, None)
+    shown = set(filter(None, evident.values()))
+    common = next(iter(shown)) if len(shown) == 1 else None
+    marks = {column: known for column, own in evident.items() if (known := own or common)}
+    for column, each in columns.items():
+        if each.guesses and not each.mark:
+            marks[column] = _likely_mark(table, column, fields[column], each.guesses, shown)
+
+    misread = [i for i, each in columns.items() if set(each.guesses) - {marks.get(i)}]
+    if misread:
+        again = {column: NumberColumn(marks[column]) for column in misread}
+        columns |= again
+        _gather(table, fields, again, None)
+    values = {column: each.values for column, each in columns.items()}
+    _refuse_a_summary(table, fields, values, last_row)
+    return Numbers(rows, values, marks)
+
+
+def _gather(
+    table: Table,
+    fields: Mapping[int, str],
+    columns: Mapping[int, NumberColumn],
+    labels: LabelColumn | None,
+) -> tuple[int, Row]:
+    count, last_row = 0, []
+    for rows in table.batches():
+        for column, numbers in columns.items():
+            try:
+                numbers.extend(cells_of(rows, column))
+            except NotANumber as bad:
+                raise table.bad_cell(bad.index, column, fields[column], bad.complaint) from None
+        if labels:
+            labels.extend(cells_of(rows, labels.column))
+        count, last_row = count + len(rows), rows[-1]
+    return count, last_row
+
+
+def _marks_at_the_top(table: Table, mark: str | None) -> dict[int, str | None]:
+    """For each column that begins with numbers alone."""
+    width = len(table.header)
+    rows = [row for row in table.layout.first_rows if len(row) >= width and row != table.header]
+    tops = {column: set(cells_of(rows, column)) for column in range(width)}
+    return {
+        column: mark or evident_mark(sorted(cells))
+        for column, cells in tops.items()
+        if not any(map(is_text, cells))
+    }
+
+
+def _likely_mark(
+    table: Table, column: int, field: str, guesses: Mapping[str, int], shown: set[str]
+) -> str:
+    """For a column with only the likes of 1,234: what the other columns and the delimiter say."""
+    usual = COMMA if table.layout.delimiter == ";" and len(table.header) > 1 else POINT
+    votes = shown | ({usual} if set(guesses) == {usual} else set())
+    if len(votes) == 1:
+        return votes.pop()
+    mark, index = next(iter(guesses.items()))
+    raise table.bad_cell(
+        index,
+        column,
+        field,
+        f"is ambiguous: its {MARK_NAMES[mark]} could be a decimal mark, or set off thousands. "
+        "Set decimal to point or comma",
+    )
+
+
+def _refuse_a_summary(
+    table: Table, fields: Mapping[int, str], values: Mapping[int, Array], last_row: Row
+) -> None:
+    """A spreadsheet's row of totals would pass for one more observation."""
+    if not any(map(_SUMMARY.match, last_row)):
+        return
+    for column, numbers in values.items():
+        above = numbers[:-1][np.isfinite(numbers[:-1])]
+        with np.errstate(all="ignore"):
+            if len(above) > 1 and np.isclose(numbers[-1], [above.sum(), above.mean()], 0.01).any():
+                complaint = "is the total or mean of the rows above it. Delete that row"
+                raise table.bad_cell(len(numbers) - 1, column, fields[column], complaint)

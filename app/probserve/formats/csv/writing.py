@@ -1,0 +1,82 @@
+"""Writing CSV in UTF-8 with commas and decimal points, in which no cell is a formula."""
+
+import re
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+import orjson
+
+from probserve.formats.csv.numbers import COMMA, POINT, respelled
+from probserve.tensors import Array
+
+_SIGNS = "=+@\uff1d\uff0b\uff0d\uff20-"  # some spreadsheets take the full-width ones too
+_FORMULA = re.compile(rf"[\t\r]|\s*+[{_SIGNS}]")
+_SIGNED_NUMBER = re.compile(
+    r"[+-](?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|inf(?:inity)?) *", re.IGNORECASE | re.ASCII
+)
+_NEEDS_QUOTES = re.compile('[,"\n\r]')
+_MAY_NEED_CARE = re.compile(f'[,"\n\r\t{_SIGNS}]')
+_NOT_PLAIN = re.compile(r"[^-+0-9.eE]")
+
+
+def number_cells(numbers: Array) -> list[str]:
+    """The shortest text that reads back as the same double."""
+    if not numbers.size:
+        return []
+    wide = np.ascontiguousarray(numbers, np.float64 if numbers.dtype.kind == "f" else None)
+    cells = orjson.dumps(wide, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode().split(",")
+    for word, test in (("NaN", np.isnan), ("Infinity", np.isposinf), ("-Infinity", np.isneginf)):
+        for index in np.flatnonzero(test(wide)).tolist():
+            cells[index] = word
+    return cells
+
+
+def text_cells(cells: Sequence[str]) -> Sequence[str]:
+    if not _MAY_NEED_CARE.search("".join(cells)):
+        return cells
+    return list(map(_text_cell, cells))
+
+
+def respelled_cells(cells: Sequence[str], mark: str) -> Sequence[str]:
+    """A column of numbers, with decimal points and no grouping. Other cells stay as they are."""
+    text = "".join(cells)
+    if mark == COMMA and POINT not in text and not _NOT_PLAIN.search(text.replace(COMMA, "")):
+        pointed = [cell.replace(COMMA, POINT) for cell in cells]
+        if _are_numbers(pointed):
+            return pointed
+    if mark == POINT and not _NOT_PLAIN.search(text) and _are_numbers(cells):
+        return cells
+    spellings = ((cell, respelled(cell, mark)) for cell in cells)
+    return [_text_cell(cell) if new in (None, "NaN") else str(new) for cell, new in spellings]
+
+
+def header(echoed: Sequence[str], added: Sequence[str]) -> bytes:
+    """An echoed name gives way to an added one, so that a reader finds the result by its name."""
+    taken, numbers = {*echoed, *added}, count(1)
+
+    def renamed(name: str) -> str:
+        return next(new for number in numbers if (new := f"{name}_{number}") not in taken)
+
+    clashing = set(added)
+    names = [renamed(name) if name in clashing else name for name in echoed]
+    return lines([[_text_cell(name)] for name in (*names, *added)])
+
+
+def lines(columns: Sequence[Sequence[str]]) -> bytes:
+    """From cells that the functions above have made."""
+    return "\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
+    try:
+        sum(map(float, filter(None, cells)))
+    except ValueError:
+        return False
+    return True
+
+
+def _text_cell(cell: str) -> str:
+    if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
+        cell = "'" + cell
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell

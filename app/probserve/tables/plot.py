@@ -1,0 +1,131 @@
+"""A fit drawn over a histogram of its data. Importing this needs matplotlib."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from probserve.catalog.distributions import DISTRIBUTIONS, Distribution
+from probserve.engine.library import pdf
+from probserve.errors import clipped
+from probserve.tables.summary import Summary
+from probserve.tensors import Array
+
+MOST_PANELS = 16
+_MOST_BINS = 60
+_CURVE_POINTS = 400
+_EXPOSURES = 64  # a curve is averaged over this many quantiles of the exposure
+
+
+@dataclass(frozen=True)
+class _Panel:
+    title: str
+    axis: str
+    sample: Array
+    weights: Array
+    exposure: Array | None
+    parameters: Mapping[str, Array]
+
+
+def figure(summary: Summary, outputs: Mapping[str, Array]) -> Figure:
+    """A panel for each group, and for each component of a vector."""
+    distribution = DISTRIBUTIONS[summary.plan.operation.subject]
+    panels = list(islice(_panels(distribution, summary, outputs), MOST_PANELS + 1))
+    heading = f"{distribution.name.replace('_', ' ').capitalize()} fit"
+    if len(panels) > MOST_PANELS:
+        panels, heading = panels[:MOST_PANELS], f"{heading} (the first {MOST_PANELS} panels)"
+    across = max(1, len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels))))
+    down = max(1, math.ceil(len(panels) / across))
+    drawing = Figure((3.2 * (across + 1), 2.4 * down + 1.8), dpi=120, layout="constrained")
+    drawing.suptitle(heading)
+    for number, panel in enumerate(panels, 1):
+        axes = drawing.add_subplot(down, across, number)
+        _draw(axes, distribution, panel)
+        if number == 1 and axes.lines:
+            axes.legend(frameon=False)
+    return drawing
+
+
+def _panels(
+    distribution: Distribution, summary: Summary, outputs: Mapping[str, Array]
+) -> Iterator[_Panel]:
+    arrays, names = summary.plan.arrays, summary.inputs.column_names("sample")
+    count = len(arrays["sample"])
+    for group, label in enumerate(summary.labels):
+        rows = arrays["groups"] == group if "groups" in arrays else slice(None)
+        sample = arrays["sample"][rows]
+        weights = np.broadcast_to(arrays.get("weights", 1.0), count)[rows]
+        exposure = (
+            np.broadcast_to(arrays["exposure"], count)[rows] if "exposure" in arrays else None
+        )
+        fitted = {each.name: outputs[each.name][group] for each in distribution.parameters}
+        if not distribution.has_components:
+            axis = names[0] if len(names) == 1 else "sample"
+            yield _Panel(label, axis, sample, weights, exposure, fitted)
+            continue
+        for component, name in enumerate(names):
+            # One component against the sum of the others is a Dirichlet too.
+            pairs = {
+                key: np.array([v[component], v.sum() - v[component]]) for key, v in fitted.items()
+            }
+            yield _Panel(label, name, sample[:, component], weights, exposure, pairs)
+
+
+def _draw(axes: Axes, distribution: Distribution, panel: _Panel) -> None:
+    estimates = {name: float(np.ravel(value)[0]) for name, value in panel.parameters.items()}
+    has_fit = not any(map(math.isnan, estimates.values()))
+    caption = ", ".join(f"{name} = {value:.5g}" for name, value in estimates.items())
+    title = [clipped(panel.title), caption if has_fit else "no estimate"]
+    axes.set_title("\n".join(filter(None, title)), fontsize="medium", parse_math=False)
+    axes.set_xlabel(clipped(panel.axis), parse_math=False)
+    axes.set_ylabel("probability" if distribution.is_discrete else "density")
+    axes.spines[["top", "right"]].set_visible(False)
+
+    kept = np.isfinite(panel.sample) & (panel.weights > 0)
+    if not kept.any():
+        return
+    sample = panel.sample[kept]
+    edges = _edges(sample, distribution.is_discrete)
+    heights, _ = np.histogram(sample, edges, weights=panel.weights[kept], density=True)
+    axes.bar(
+        edges[:-1], heights, np.diff(edges), align="edge", color="#a9c6e2", ec="white", label="data"
+    )
+    if not has_fit:
+        return
+    points = np.linspace(edges[0], edges[-1], _CURVE_POINTS)[1:-1]
+    if distribution.is_discrete:
+        points = np.unique(points.round())
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    curve = _density(distribution, panel, kept, points)
+    marker = "o" if len(points) <= _MOST_BINS else ""
+    axes.plot(points, curve, marker=marker, markersize=4, color="#b5372a", label="fit")
+    axes.set_ylim(0, min(axes.get_ylim()[1], 2 * heights.max()))  # a pole would dwarf the data
+
+
+def _edges(sample: Array, is_discrete: bool) -> Array:
+    bins = min(_MOST_BINS, math.ceil(2 * len(sample) ** (1 / 3)))
+    low, high = float(sample.min()), float(sample.max())
+    if is_discrete and high - low < _MOST_BINS:
+        low, high, bins = low - 0.5, high + 0.5, round(high - low) + 1
+    elif is_discrete:
+        width = math.ceil((high - low + 1) / bins)
+        low, high = low - 0.5, low - 0.5 + width * bins
+    edges = np.unique(np.linspace(low, high, bins + 1))
+    return edges if len(edges) > 1 else low + max(1, abs(low)) * np.array([-0.05, 0.05])
+
+
+def _density(distribution: Distribution, panel: _Panel, kept: Array, points: Array) -> Array:
+    inputs = {"sample": points, **panel.parameters}
+    if distribution.has_components:
+        inputs["sample"] = np.stack([points, 1 - points], axis=1)
+    if panel.exposure is None:
+        return pdf(distribution.name, **inputs).density  # type: ignore[arg-type]
+    levels = (np.arange(_EXPOSURES) + 0.5) / _EXPOSURES
+    exposures = np.nanquantile(panel.exposure[kept], levels, method="inverted_cdf")
+    curves = [pdf(distribution.name, **inputs, exposure=each).density for each in exposures]  # type: ignore[arg-type]
+    return np.asarray(np.mean(curves, axis=0))

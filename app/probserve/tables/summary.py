@@ -1,0 +1,129 @@
+"""`loglik` and `fit` on a table: a row of results for each group."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from probserve.catalog.operations import GROUPS
+from probserve.engine.plan import make_plan
+from probserve.engine.runner import Result
+from probserve.formats.csv import writing
+from probserve.formats.csv.columns import LabelColumn
+from probserve.limits import Limits
+from probserve.tables.inputs import Inputs
+from probserve.tensors import Array
+
+_ROWS_AT_ONCE = 1 << 12
+
+
+class Summary:
+    def __init__(self, inputs: Inputs, limits: Limits | None) -> None:
+        self.inputs = inputs
+        operation = inputs.request.operation
+        components = len(inputs.sources["sample"]) if operation.has_components else 1
+        width = sum(components if output.within else 1 for output in operation.outputs)
+
+        def check_count(groups: int) -> None:
+            if limits:
+                what = "The number of results for these groups"
+                limits.check("max_json_reply_elements", groups * width, what, GROUPS.name)
+
+        labels = None if inputs.groups is None else LabelColumn(inputs.groups, check_count)
+        arrays = inputs.read(limits, labels)
+        self.labels = labels.labels if labels else [""]
+        self._groups = labels.indices if labels else None
+        parameters = {name: arrays.pop(name) for name in inputs.parameters}
+
+        self._is_by_row = False
+        shared = {name: self._for_each_group(name, array) for name, array in parameters.items()}
+        groups = self._groups
+        if self._is_by_row:
+            shared, groups = parameters, np.arange(inputs.numbers.rows)
+        tensors = self._observations(arrays, groups)
+        for name, array in shared.items():
+            sets = array if inputs.is_vector(name) else array[:, 0]
+            if groups is None:
+                tensors[name] = np.asarray(sets[0])
+            else:  # a set for each group, so that each has its own gradients
+                count = len(groups) if self._is_by_row else len(self.labels)
+                tensors[name] = np.broadcast_to(sets, (count, *sets.shape[1:]))
+        self.plan = make_plan(operation, tensors, inputs.request.options)
+        self.reply_numbers = len(self.labels) * width
+
+    def outputs(self, result: Result) -> dict[str, Array]:
+        """With a first axis of groups, whether or not there are any."""
+        if GROUPS.name not in self.plan.arrays:
+            return {name: array[None] for name, array in result.tensors.items()}
+        if self._is_by_row:
+            return {name: self._summed(array) for name, array in result.tensors.items()}
+        return dict(result.tensors)
+
+    def columns(self, result: Result) -> dict[str, Array]:
+        """A vector's components are named after the sample's columns."""
+        components = self.inputs.column_names("sample")
+        if len(set(components)) < len(components):
+            components = [str(number + 1) for number in range(len(components))]
+        columns = {}
+        for name, array in self.outputs(result).items():
+            if array.ndim == 1:
+                columns[name] = array
+            else:
+                columns |= {f"{name}_{each}": array[:, i] for i, each in enumerate(components)}
+        return columns
+
+    def write(self, result: Result) -> Iterator[bytes]:
+        columns, place = self.columns(result), self.inputs.groups
+        yield writing.header([] if place is None else [self.inputs.table.header[place]], [*columns])
+        for start in range(0, len(self.labels), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            labels = [] if place is None else [writing.text_cells(self.labels[rows])]
+            yield writing.lines(
+                [*labels, *(writing.number_cells(c[rows]) for c in columns.values())]
+            )
+
+    def _for_each_group(self, name: str, array: Array) -> Array:
+        """A parameter's value in each group's first row. `loglik` lets it vary; `fit` cannot."""
+        if len(array) == 1:
+            return array
+        if self._groups is None:
+            firsts = everywhere = array[:1] if len(array) else np.full((1, array.shape[1]), np.nan)
+        else:
+            is_new = np.diff(np.maximum.accumulate(self._groups), prepend=-1) > 0
+            firsts = array[is_new]
+            everywhere = firsts[self._groups]
+        differs = (array != everywhere) & ~(np.isnan(array) & np.isnan(everywhere))
+        if differs.any():
+            if self.inputs.request.operation.family == "fit":
+                row, part = divmod(int(differs.argmax()), array.shape[1])
+                complaint = (
+                    "is held fixed and must be the same in each row of a group. "
+                    f"To estimate it, set {name} to nothing"
+                )
+                raise self.inputs.bad_value(name, row, part, complaint)
+            self._is_by_row = True
+        return firsts
+
+    def _observations(self, arrays: Mapping[str, Array], groups: Array | None) -> dict[str, Array]:
+        """Several columns of scalars are several observations in each row."""
+        shape = (self.inputs.numbers.rows, len(self.inputs.sources["sample"]))
+        others = {name: array for name, array in arrays.items() if name != "sample"}
+        tensors = {"sample": np.broadcast_to(arrays["sample"], shape)}
+        if self.inputs.is_vector("sample"):
+            shape = (shape[0], 1)
+        else:
+            tensors["sample"] = tensors["sample"].reshape(-1)
+        for name, array in others.items():
+            is_scalar = array.size == 1
+            tensors[name] = (
+                array.reshape(()) if is_scalar else np.broadcast_to(array, shape).ravel()
+            )
+        if groups is not None:
+            tensors[GROUPS.name] = np.broadcast_to(groups[:, None], shape).reshape(-1)
+        return tensors
+
+    def _summed(self, by_row: Array) -> Array:
+        sums = np.zeros((len(self.labels), *by_row.shape[1:]))
+        groups = np.zeros(len(by_row), int) if self._groups is None else self._groups
+        with np.errstate(all="ignore"):
+            np.add.at(sums, groups, by_row)
+        return sums
