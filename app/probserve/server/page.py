@@ -48,7 +48,7 @@ def _described(distribution: Distribution) -> dict[str, object]:
     sample = distribution.sample
     return {
         "name": distribution.name,
-        "isDiscrete": "0, 1, 2" in sample.meaning,
+        "isDiscrete": distribution.is_discrete,
         "hasComponents": distribution.has_components,
         "sample": {"meaning": sample.meaning, "example": sample.example},
         "parameters": [

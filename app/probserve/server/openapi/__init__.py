@@ -1,0 +1,60 @@
+"""The OpenAPI document, made from the catalog.
+
+It is written for generators, which trip on unions, recursive lists, schema defaults and a second
+media type. So it publishes only the object form of a tensor, and gives defaults in prose.
+"""
+
+import functools
+
+from probserve.catalog.operations import OPERATIONS
+from probserve.server.openapi import paths, schemas
+from probserve.server.openapi.notation import Schema
+
+_DESCRIPTION = """\
+Probability densities, likelihoods, fits and elementwise arithmetic, with gradients, in batches.
+
+A tensor is `{"shape": [2, 2], "data": [1, 2, 3, "NaN"]}`. A request written by hand may also give \
+a bare number or a nested list. JSON has no words for `"NaN"`, `"Infinity"` and `"-Infinity"`, so \
+they travel as strings, both ways.
+
+For large tensors, each operation id is also a model of the Open Inference Protocol, at \
+`POST /v2/models/{id}/infer`."""
+
+_TAGS = {
+    "pdf": "Densities. Parameters line up with the sample's leading axes.",
+    "loglik": "Log densities summed over the sample's last axis, or by group.",
+    "fit": "Maximum-likelihood parameters and their standard errors, for each row or group.",
+    "elementwise": "Arithmetic, comparisons and logic. Operands broadcast by NumPy's rule.",
+    "status": "What this server is, and whether it is well.",
+}
+
+
+@functools.cache
+def document(release: str) -> Schema:
+    named = schemas.shared()
+    for operation in OPERATIONS.values():
+        named |= schemas.of_operation(operation)
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "probserve",
+            "version": release,
+            "description": _DESCRIPTION,
+            # openapi-generator refuses a licence that has no identifier.
+            "license": {"name": "Apache 2.0", "identifier": "Apache-2.0"},
+        },
+        "tags": [{"name": name, "description": text} for name, text in _TAGS.items()],
+        "security": [{}, {"bearer": []}],
+        "paths": paths.in_json() | paths.of_status(),
+        "components": {
+            "schemas": named,
+            "responses": paths.refusals(),
+            "securitySchemes": {
+                "bearer": {
+                    "type": "http",
+                    "scheme": "bearer",
+                    "description": "One of the server's PROBSERVE_API_KEYS, if it has any.",
+                }
+            },
+        },
+    }

@@ -1,0 +1,46 @@
+"""Short ways to write JSON Schema."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+Schema = dict[str, Any]
+
+STRING: Schema = {"type": "string"}
+INTEGER: Schema = {"type": "integer", "format": "int64"}
+SIZE: Schema = INTEGER | {"minimum": 0}
+NUMBER: Schema = {"type": "number", "format": "double"}
+BOOLEAN: Schema = {"type": "boolean"}
+
+
+def named(name: str, section: str = "schemas") -> Schema:
+    return {"$ref": f"#/components/{section}/{name}"}
+
+
+def described(schema: Schema, description: str) -> Schema:
+    return schema | {"description": description}
+
+
+def one_of(choices: Iterable[str]) -> Schema:
+    return STRING | {"enum": list(choices)}
+
+
+def list_of(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
+
+
+def or_null(schema: Schema) -> Schema:
+    """Generators take both forms for a plain optional field, which no other union gives."""
+    if "$ref" in schema:
+        return {"anyOf": [schema, {"type": "null"}]}
+    return schema | {"type": [schema["type"], "null"]}
+
+
+def record(properties: Mapping[str, Schema], required: Iterable[str] | None = None) -> Schema:
+    """By default, every property is required."""
+    names = list(properties if required is None else required)
+    return {"type": "object", "properties": properties} | ({"required": names} if names else {})
+
+
+def closed(schema: Schema) -> Schema:
+    """For requests only: a later server may add to its replies."""
+    return schema | {"additionalProperties": False}

@@ -1,0 +1,95 @@
+"""The routes, with their examples and refusals."""
+
+from probserve.catalog.operations import OPERATIONS, Operation
+from probserve.server import problems, v1
+from probserve.server.openapi.notation import STRING, Schema, named
+from probserve.server.openapi.schemas import title
+
+# No call that follows the document meets 405 or 500.
+_REFUSALS = {
+    400: "Unreadable",
+    401: "Unauthorized",
+    404: "Unknown",
+    408: "Stalled",
+    413: "TooLarge",
+    422: "Invalid",
+    503: "Unavailable",
+}
+REFUSED = {str(status): named(name, "responses") for status, name in _REFUSALS.items()}
+
+
+def refusals() -> dict[str, Schema]:
+    described = {}
+    for status, name in _REFUSALS.items():
+        kinds = {
+            error.code: kind for error, kind in problems.KINDS.items() if kind.status == status
+        }
+        text = " ".join(f"`{code}`: {kind.title}." for code, kind in kinds.items())
+        described[name] = _body(text, named("Problem"), problems.MEDIA_TYPE)
+    wait = {"description": "The seconds to wait before trying again.", "schema": STRING}
+    described[_REFUSALS[503]]["headers"] = {"Retry-After": wait}
+    return described
+
+
+def in_json() -> dict[str, Schema]:
+    return {
+        v1.path_of(operation): _post(
+            operation.name,
+            operation.summary,
+            operation.family,
+            request=_body(
+                "The inputs and options.",
+                named(title(operation.name, "request")),
+                example=_example(operation),
+            ),
+            reply=_body("The results.", named(title(operation.name, "reply"))),
+        )
+        for operation in OPERATIONS.values()
+    }
+
+
+def of_status() -> dict[str, Schema]:
+    info = _body("The description.", named("Info"))
+    metrics = _body("In Prometheus's text format.", STRING, "text/plain")
+    well, draining = (_body(text, named("Health")) for text in ("Yes.", "It is shutting down."))
+    return {
+        "/v1/info": _get("info", "Version, devices, limits and operations", {"200": info}),
+        "/metrics": _get("metrics", "Counts and timings", {"200": metrics}),
+        "/healthz": _get("healthz", "Whether it is alive", {"200": well}, is_public=True),
+        "/readyz": _get(
+            "readyz", "Whether it takes requests", {"200": well, "503": draining}, is_public=True
+        ),
+    }
+
+
+def _example(operation: Operation) -> Schema:
+    inputs = (operation.tensors[name] for name in operation.required)
+    return {
+        each.name: {"shape": each.example_shape if each.example[1:] else (), "data": each.example}
+        for each in inputs
+    }
+
+
+def _body(
+    description: str, schema: Schema, media_type: str = "application/json", **more: object
+) -> Schema:
+    return {"description": description, "content": {media_type: {"schema": schema, **more}}}
+
+
+def _post(name: str, summary: str, tag: str, request: Schema, reply: Schema) -> Schema:
+    return {
+        "post": {
+            "operationId": name,
+            "summary": summary,
+            "tags": [tag],
+            "requestBody": request | {"required": True},
+            "responses": {"200": reply, **REFUSED},
+        }
+    }
+
+
+def _get(name: str, summary: str, responses: Schema, *, is_public: bool = False) -> Schema:
+    get = {"operationId": name, "summary": summary, "tags": ["status"]}
+    if is_public:
+        return {"get": get | {"security": [], "responses": responses}}
+    return {"get": get | {"responses": responses | {"401": REFUSED["401"]}}}

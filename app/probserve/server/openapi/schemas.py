@@ -1,0 +1,151 @@
+"""The named schemas, each of which becomes a class in a generated client."""
+
+from dataclasses import fields
+
+from probserve.catalog.inputs import FLOAT_DTYPES, INTEGER_DTYPES, Input, Option
+from probserve.catalog.operation import DEVICES, Operation
+from probserve.limits import Limits
+from probserve.server import problems
+from probserve.server.openapi.notation import (
+    BOOLEAN,
+    INTEGER,
+    NUMBER,
+    SIZE,
+    STRING,
+    Schema,
+    closed,
+    described,
+    list_of,
+    named,
+    one_of,
+    or_null,
+    record,
+)
+from probserve.tensors import NON_FINITE
+
+# A union of a number and a string would break generators. They pass over this, as "anything".
+_ELEMENT = {"if": STRING, "then": {"enum": list(NON_FINITE)}, "else": NUMBER}
+_ENUMS = {FLOAT_DTYPES: "FloatDtype", FLOAT_DTYPES + INTEGER_DTYPES: "Dtype", DEVICES: "Device"}
+_TOTALS = {
+    "outside_support": "How many samples lay outside the support.",
+    "missing": "How many observations were NaN, and so were dropped.",
+}
+
+
+def title(*words: str) -> str:
+    return "_".join(words).title().replace("_", "")
+
+
+def meaning(entry: Input) -> str:
+    rules = (
+        entry.domain and entry.domain.text,
+        entry.exceeds and f"greater than {entry.exceeds}",
+        entry.integer_domain and entry.integer_domain.text,
+    )
+    return entry.meaning + "".join(f" Must be {rule}." for rule in rules if rule)
+
+
+def option_schema(option: Option) -> Schema:
+    match option.kind:
+        case "flag":
+            return BOOLEAN
+        case "count":
+            return SIZE
+        case "choice":
+            is_shared = option.choices in _ENUMS
+            return named(_ENUMS[option.choices]) if is_shared else one_of(option.choices)
+        case "list":
+            return list_of(one_of(option.choices))
+
+
+def of_operation(operation: Operation) -> dict[str, Schema]:
+    reply, parts = _reply(operation)
+    return {
+        title(operation.name, "request"): _request(operation),
+        title(operation.name, "reply"): reply,
+        **parts,
+    }
+
+
+def _request(operation: Operation) -> Schema:
+    properties = {}
+    for name, entry in operation.tensors.items():
+        tensor = (
+            named("TensorInput") if name in operation.required else or_null(named("TensorInput"))
+        )
+        properties[name] = described(tensor, meaning(entry))
+    for name, option in operation.options.items():
+        default = " Default: float64." if name == "dtype" else ""
+        properties[name] = described(or_null(option_schema(option)), option.meaning + default)
+    return closed(record(properties, operation.required))
+
+
+def _reply(operation: Operation) -> tuple[Schema, dict[str, Schema]]:
+    """The reply, and the objects within it by name."""
+    tensors = {each.name: described(named("Tensor"), each.meaning) for each in operation.outputs}
+    properties = operation.nested(tensors)
+    parts = {}
+    for field in dict.fromkeys(each.within for each in operation.outputs if each.within):
+        name = title(operation.family, operation.subject, field)
+        parts[name] = record(properties[field], () if "wrt" in operation.options else None)
+        properties[field] = named(name)
+    properties |= {name: described(SIZE, _TOTALS[name]) for name in operation.totals}
+    properties |= {
+        "dtype": described(STRING, "The dtype that the inputs were rounded to."),
+        "device": described(STRING, "Which device answered: cpu or gpu."),
+        "refs": named("Refs"),
+    }
+    optional = ("refs", operation.value_name) if operation.with_gradients else ("refs",)
+    return record(properties, [name for name in properties if name not in optional]), parts
+
+
+def shared() -> dict[str, Schema]:
+    shape, data = list_of(SIZE), list_of(_ELEMENT)
+    elements = 'Flat and row-major: numbers, or "NaN", "Infinity" and "-Infinity".'
+    tensor_input = {
+        "shape": described(or_null(shape), "Default: a vector."),
+        "data": described(or_null(data), elements),
+        "ref": described(or_null(STRING), "In place of shape and data, an id from a reply's refs."),
+    }
+    refs = {"type": "object", "additionalProperties": STRING}
+    return {
+        "Tensor": record({"shape": shape, "data": described(data, elements)}),
+        "TensorInput": described(closed(record(tensor_input, ())), "Give either data or ref."),
+        "Refs": described(refs, "The id of each input that was named in keep."),
+        **{name: one_of(choices) for choices, name in _ENUMS.items()},
+        "Problem": _problem(),
+        "Health": record({"status": STRING}),
+        "Info": _info(),
+    }
+
+
+def _problem() -> Schema:
+    types = ", ".join(error.code for error in problems.KINDS)
+    always = {
+        # Not an enum, which would stop a generated client from reading a type that is added later.
+        "type": described(STRING, f"Such as: {types}."),
+        "title": STRING,
+        "status": INTEGER,
+        "detail": described(STRING, "What is wrong, and what to do about it."),
+    }
+    place = {
+        "field": described(STRING, "The input or option at fault."),
+        "index": described(list_of(SIZE), "Its first bad element, with one entry an axis."),
+    }
+    return described(record(always | place, always), "A refusal, as in RFC 9457.")
+
+
+def _info() -> Schema:
+    names = list_of(STRING)
+    operation = {"name": STRING, "path": STRING, "dtypes": names, "devices": names}
+    return record(
+        {
+            "version": STRING,
+            "cpu": record({"backend": STRING, "isa": STRING, "threads": INTEGER}),
+            "gpu": record({"available": BOOLEAN, "name": STRING, "reason": STRING}, ["available"]),
+            "limits": record(
+                {each.name: INTEGER if each.type is int else NUMBER for each in fields(Limits)}
+            ),
+            "operations": list_of(record(operation)),
+        }
+    )
