@@ -1,16 +1,33 @@
 """Probability densities and their gradients, on NumPy arrays or over HTTP.
 
-The names listed here and `probserve.server.create_app` are public. All else may change.
+The names listed here, `probserve.torch` and `probserve.server.create_app` are public. All else may
+change.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from probserve.engine.library import elementwise, elementwise_grad, fit, loglik, pdf, pdf_grad
-from probserve.errors import DeviceUnavailable, Error, InvalidInput, TooLarge
+from probserve.errors import (
+    DeviceUnavailable,
+    Error,
+    InvalidInput,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+    UnknownRef,
+)
 
 __all__ = [
+    "AsyncClient",
+    "Client",
     "DeviceUnavailable",
     "Error",
     "InvalidInput",
     "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "UnknownRef",
     "elementwise",
     "elementwise_grad",
     "fit",
@@ -18,3 +35,18 @@ __all__ = [
     "pdf",
     "pdf_grad",
 ]
+
+if TYPE_CHECKING:
+    from probserve.client import AsyncClient, Client
+else:
+
+    def __getattr__(name: str) -> object:
+        """Only those who use httpx or PyTorch wait for it to load."""
+        if name in ("AsyncClient", "Client"):
+            return getattr(importlib.import_module("probserve.client"), name)
+        if name == "torch":
+            return importlib.import_module("probserve.torch")
+        raise AttributeError(f"module 'probserve' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,186 @@
+"""The two clients. They differ only in how they wait."""
+
+import asyncio
+import os
+import ssl
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from typing import Any, Concatenate, Generic, Self, TypeVar
+
+import httpx
+from numpy.typing import ArrayLike
+
+from probserve.client.conversation import Conversation
+from probserve.client.kept import Kept
+from probserve.client.retries import Retries
+from probserve.client.transport import direct_transport, joined
+from probserve.engine import requests
+from probserve.engine.requests import P, R, Request, described_by
+from probserve.errors import InvalidInput
+
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+
+
+class _Base(Generic[Http]):
+    _http: Http
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        api_key: str | None = None,
+        timeout: float | None = 120,
+        retries: int = 3,
+        verify: ssl.SSLContext | bool = True,
+    ) -> None:
+        """`url` may end in a path prefix. `verify` is how an https server is trusted.
+
+        `timeout` is the longest wait, in seconds, for a server that sends nothing or says to come
+        back later. `retries` is how often to try again when it is busy or cannot be reached.
+        """
+        self._retries = Retries(retries, timeout)
+        self._settings: dict[str, Any] = {
+            "base_url": _checked_url(url),
+            "headers": _headers(api_key),
+            "timeout": timeout,
+            "verify": verify,
+        }
+        self._http, self._process = self._open(), os.getpid()
+
+    def keep(self, array: ArrayLike) -> Kept:
+        """A handle that stands for `array`, which is then sent only to a server that lacks it."""
+        return Kept(array)
+
+    def _open(self) -> Http:
+        raise NotImplementedError
+
+    def _connections(self) -> Http:
+        # A forked process that shared its parent's connections would read the parent's replies.
+        if self._process != os.getpid():
+            self._http, self._process = self._open(), os.getpid()
+        return self._http
+
+
+def _blocking(describe: Callable[P, Request[R]]) -> Callable[Concatenate["Client", P], R]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._answer(describe(*args, **kwargs))
+
+    return described_by(describe, method, owner="Client")
+
+
+def _awaitable(
+    describe: Callable[P, Request[R]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, R]]:
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await self._answer(describe(*args, **kwargs))
+
+    return described_by(describe, method, owner="AsyncClient")
+
+
+class Client(_Base[httpx.Client]):
+    """The library's functions, with the same results and errors, answered by a server.
+
+    It keeps its connections open until it is closed. Threads may share one.
+    """
+
+    pdf = _blocking(requests.pdf)
+    pdf_grad = _blocking(requests.pdf_grad)
+    elementwise = _blocking(requests.elementwise)
+    elementwise_grad = _blocking(requests.elementwise_grad)
+    loglik = _blocking(requests.loglik)
+    fit = _blocking(requests.fit)
+
+    def close(self) -> None:
+        self._connections().close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self) -> httpx.Client:
+        transport = direct_transport(self._settings["base_url"])
+        return httpx.Client(**self._settings, transport=transport)
+
+    def _answer(self, request: Request[R]) -> R:
+        conversation = Conversation(request, self._retries)
+        while conversation.result is None:
+            if conversation.pause:
+                time.sleep(conversation.pause)
+            message = conversation.message()
+            try:
+                with self._connections().stream(
+                    "POST", message.path, headers=message.headers, content=message.pieces
+                ) as response:
+                    body = joined(list(response.iter_bytes()))
+            except httpx.RequestError as failure:
+                conversation.failed(failure)
+            else:
+                conversation.answered(response, body)
+        return conversation.result
+
+
+class AsyncClient(_Base[httpx.AsyncClient]):
+    """`Client`, for asyncio."""
+
+    pdf = _awaitable(requests.pdf)
+    pdf_grad = _awaitable(requests.pdf_grad)
+    elementwise = _awaitable(requests.elementwise)
+    elementwise_grad = _awaitable(requests.elementwise_grad)
+    loglik = _awaitable(requests.loglik)
+    fit = _awaitable(requests.fit)
+
+    async def aclose(self) -> None:
+        await self._connections().aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _open(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(**self._settings)
+
+    async def _answer(self, request: Request[R]) -> R:
+        conversation = Conversation(request, self._retries)
+        while conversation.result is None:
+            await asyncio.sleep(conversation.pause)
+            message = conversation.message()
+            try:
+                async with self._connections().stream(
+                    "POST", message.path, headers=message.headers, content=_each(message.pieces)
+                ) as response:
+                    body = joined([piece async for piece in response.aiter_bytes()])
+            except httpx.RequestError as failure:
+                conversation.failed(failure)
+            else:
+                conversation.answered(response, body)
+        return conversation.result
+
+
+async def _each(pieces: Iterable[bytes]) -> AsyncIterator[bytes]:
+    for piece in pieces:
+        yield piece
+
+
+def _checked_url(url: str) -> httpx.URL:
+    refusal = InvalidInput("url must be like http://127.0.0.1:8000.", field="url")
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise refusal from error
+    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
+        raise refusal
+    return parsed
+
+
+def _headers(api_key: str | None) -> dict[str, str]:
+    headers = {"content-type": "application/octet-stream", "accept-encoding": "identity"}
+    if not api_key:
+        return headers
+    key = api_key.strip()  # one that was read from a file ends in a newline
+    if not (key.isascii() and key.isprintable()):
+        raise InvalidInput("api_key must be printable ASCII.", field="api_key")
+    return headers | {"authorization": f"Bearer {key}"}
