@@ -24,7 +24,6 @@ def connect(request):
     with asyncio.Runner() as runner, contextlib.ExitStack() as clients:
 
         def connect(url, **settings):
-            settings["verify"] = settings.get("verify", False)  # spares loading the certificates
             if request.param == "Client":
                 client = probserve.Client(str(url), **settings)
             else:

@@ -13,13 +13,26 @@ import numpy as np
 import pytest
 
 import probserve
-from probserve.client import retries
+from probserve.client import clients, retries
 from probserve.formats.open_inference import HEADER_LENGTH
 from tests.support.servers import free_port, running_server
 from tests.support.stand_ins import forwarded, stand_in
 
+pytestmark = pytest.mark.usefixtures("each_transport")
 BUSY = httpx.Response(503)
 CUT_SHORT = httpx.Response(200, headers={"content-length": "9", "connection": "close"}, text="{")
+
+
+@pytest.fixture(params=["direct", "httpx"])
+def each_transport(request, monkeypatch):
+    if request.param == "httpx":
+        monkeypatch.setattr(clients, "is_direct", lambda _: False)
+
+
+@pytest.fixture(scope="module")
+def strict_server():
+    with running_server(api_keys="right", max_binary_body=1000) as server:
+        yield server
 
 
 @pytest.fixture
@@ -65,15 +78,24 @@ def test_one_connection_serves_many_calls_behind_a_prefix(connect, server):
     assert len({request.extensions["port"] for request in seen}) == 1
 
 
-def test_keys_and_limits(connect):
-    with running_server(api_keys="right", max_binary_body=1000) as server:
-        for key in (None, "wrong"):
-            with pytest.raises(probserve.Unauthorized):
-                double(connect(server.base_url, api_key=key))
-        client = connect(server.base_url, api_key="right\n", retries=0)
-        with pytest.raises(probserve.TooLarge, match="MAX_BINARY_BODY"):
-            double(client, np.ones(2_000_000))
-        assert double(client) == 42
+def test_keys_and_limits(connect, strict_server):
+    for key in (None, "wrong"):
+        with pytest.raises(probserve.Unauthorized):
+            double(connect(strict_server.base_url, api_key=key))
+    client = connect(strict_server.base_url, api_key="right\n", retries=0)
+    with pytest.raises(probserve.TooLarge, match="MAX_BINARY_BODY"):
+        double(client, np.ones(2_000_000))
+    assert double(client) == 42
+
+
+def test_results_are_aligned_and_writable(client):
+    for size in range(1000, 1003):
+        result = double(client, np.ones(size))
+        assert (result.flags.aligned, result.flags.writeable, result.sum()) == (
+            True,
+            True,
+            2 * size,
+        )
 
 
 def test_passing_faults_are_retried_after_growing_pauses(connect, server, pauses):
@@ -169,6 +191,29 @@ def test_tasks_share_a_client(server):
             return await asyncio.gather(*(client.elementwise("mul", i, 2) for i in range(20)))
 
     assert [each.result for each in asyncio.run(doubles())] == list(range(0, 40, 2))
+
+
+def test_a_cancelled_call_hangs_up():
+    async def cancel():
+        arrived, ended = asyncio.Event(), asyncio.Event()
+
+        async def never_answer(reader, writer):
+            await reader.read(1)
+            arrived.set()
+            await reader.read()
+            writer.close()
+            ended.set()
+
+        listener = await asyncio.start_server(never_answer, "127.0.0.1", 0)
+        url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+        async with asyncio.timeout(60), listener, probserve.AsyncClient(url) as client:
+            call = asyncio.create_task(client.elementwise("add", 1, 2))
+            await arrived.wait()
+            call.cancel()
+            await ended.wait()
+        assert call.cancelled()
+
+    asyncio.run(cancel())
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -138,7 +138,7 @@ def test_signatures_and_help(name):
     assert inspect.signature(function).return_annotation.__name__.endswith("Result")
     assert inspect.iscoroutinefunction(getattr(probserve.AsyncClient, name))
     for kind in (probserve.Client, probserve.AsyncClient):
-        method = getattr(kind(verify=False), name)
+        method = getattr(kind(), name)
         assert inspect.signature(method) == inspect.signature(function)
         assert (method.__name__, method.__doc__) == (name, function.__doc__)
 

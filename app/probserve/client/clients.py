@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from probserve.client.conversation import Conversation
 from probserve.client.kept import Kept
 from probserve.client.retries import Retries
-from probserve.client.transport import direct_transport, joined
+from probserve.client.transport import AsyncDirectTransport, DirectTransport, is_direct, joined
 from probserve.engine import requests
 from probserve.engine.requests import P, R, Request, described_by
 from probserve.errors import InvalidInput
@@ -100,7 +100,7 @@ class Client(_Base[httpx.Client]):
         self.close()
 
     def _open(self) -> httpx.Client:
-        transport = direct_transport(self._settings["base_url"])
+        transport = DirectTransport() if is_direct(self._settings["base_url"]) else None
         return httpx.Client(**self._settings, transport=transport)
 
     def _answer(self, request: Request[R]) -> R:
@@ -141,7 +141,8 @@ class AsyncClient(_Base[httpx.AsyncClient]):
         await self.aclose()
 
     def _open(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(**self._settings)
+        transport = AsyncDirectTransport() if is_direct(self._settings["base_url"]) else None
+        return httpx.AsyncClient(**self._settings, transport=transport)
 
     async def _answer(self, request: Request[R]) -> R:
         conversation = Conversation(request, self._retries)

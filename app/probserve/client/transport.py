@@ -1,13 +1,16 @@
-"""An httpx transport that moves large bodies without copying them.
+"""httpx transports that move large bodies without copying them.
 
-httpx's own reads 64 KiB at a time and copies each byte five times, which doubles the round trip
-of a large tensor. The standard library can receive straight into the array.
+httpx's own reads 64 KiB at a time and copies each byte several times, which doubles the round
+trip of a large tensor. The standard library can receive straight into the array.
 """
 
+import asyncio
 import contextlib
 import selectors
+import socket
 import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any
 
@@ -15,14 +18,52 @@ import httpx
 import numpy as np
 
 _ALIGNMENT = 16
+_MOST_ASYNC_CALLS = 100  # at once, as in httpx
 
 
-def direct_transport(url: httpx.URL) -> httpx.BaseTransport | None:
-    """None where there is TLS or a proxy to deal with, which httpx does better."""
+def is_direct(url: httpx.URL) -> bool:
+    """False where there is TLS or a proxy to deal with, which httpx's own transports do."""
     has_proxy = not {"http", "all"}.isdisjoint(urllib.request.getproxies())
-    if url.scheme != "http" or (has_proxy and not urllib.request.proxy_bypass(url.host)):
-        return None
-    return _DirectTransport(url.raw_host.decode(), url.port or 80)
+    return url.scheme == "http" and (not has_proxy or bool(urllib.request.proxy_bypass(url.host)))
+
+
+class DirectTransport(httpx.BaseTransport):
+    def __init__(self) -> None:
+        self._pool = _Pool()
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        assert isinstance(request.stream, httpx.SyncByteStream)
+        with self._pool.connection(request) as connection:
+            return _exchange(connection, request, request.stream)
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+class AsyncDirectTransport(httpx.AsyncBaseTransport):
+    """Threads move the bytes, which also leaves the event loop free."""
+
+    def __init__(self) -> None:
+        self._pool = _Pool()
+        self._threads = ThreadPoolExecutor(_MOST_ASYNC_CALLS, "probserve-client")
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        assert isinstance(request.stream, httpx.AsyncByteStream)
+        pieces = [piece async for piece in request.stream]
+        with self._pool.connection(request) as connection:
+            work = self._threads.submit(_exchange, connection, request, pieces)
+            try:
+                return await asyncio.wrap_future(work)
+            except asyncio.CancelledError:
+                # Wakes the thread, and tells the server to stop.
+                with contextlib.suppress(OSError, AttributeError):  # it may have no socket yet
+                    connection.sock.shutdown(socket.SHUT_RDWR)
+                work.add_done_callback(lambda _: connection.close())
+                raise
+
+    async def aclose(self) -> None:
+        self._threads.shutdown(wait=False)
+        self._pool.close()
 
 
 def joined(pieces: Sequence[bytes | memoryview]) -> memoryview:
@@ -41,48 +82,30 @@ def _new_body(size: int) -> memoryview:
     return np.empty(padding + size, np.uint8).data[padding:]
 
 
-class _DirectTransport(httpx.BaseTransport):
-    def __init__(self, host: str, port: int) -> None:
-        self._host, self._port = host, port
+class _Pool:
+    """Connections to one server."""
+
+    def __init__(self) -> None:
         self._idle: list[HTTPConnection] = []  # append and pop are atomic, so threads may share it
 
-    def handle_request(self, request: httpx.Request) -> httpx.Response:
-        timeout = request.extensions["timeout"]["read"]
-        with contextlib.ExitStack() as on_failure:
-            connection = self._take_idle() or self._connect(timeout)
-            on_failure.callback(connection.close)
-            try:
-                _send(connection, request)
-                reply = connection.getresponse()
-                body = _receive(reply)
-            except TimeoutError as error:
-                raise httpx.ReadTimeout(str(error)) from error
-            except (OSError, HTTPException) as error:
-                raise httpx.NetworkError(str(error)) from error
-            on_failure.pop_all()
+    @contextlib.contextmanager
+    def connection(self, request: httpx.Request) -> Iterator[HTTPConnection]:
+        """One that is open, or else not yet connected. It is reused unless the block raises."""
+        url, timeout = request.url, request.extensions["timeout"]["read"]
+        connection = self._take() or HTTPConnection(url.raw_host.decode(), url.port or 80, timeout)
+        yield connection
         self._idle.append(connection)
-        return httpx.Response(reply.status, headers=reply.getheaders(), stream=_Whole(body))
 
     def close(self) -> None:
-        while connection := self._take_idle():
+        while connection := self._take():
             connection.close()
 
-    def _take_idle(self) -> HTTPConnection | None:
+    def _take(self) -> HTTPConnection | None:
         with contextlib.suppress(IndexError):
             while not _is_open(connection := self._idle.pop()):
                 connection.close()
             return connection
         return None
-
-    def _connect(self, timeout: float | None) -> HTTPConnection:
-        connection = HTTPConnection(self._host, self._port, timeout=timeout)
-        try:
-            connection.connect()
-        except TimeoutError as error:
-            raise httpx.ConnectTimeout(str(error)) from error
-        except OSError as error:
-            raise httpx.ConnectError(str(error)) from error
-        return connection
 
 
 def _is_open(connection: HTTPConnection) -> bool:
@@ -94,12 +117,29 @@ def _is_open(connection: HTTPConnection) -> bool:
         return not selector.select(0)
 
 
-def _send(connection: HTTPConnection, request: httpx.Request) -> None:
-    assert isinstance(request.stream, httpx.SyncByteStream)
+def _exchange(
+    connection: HTTPConnection, request: httpx.Request, pieces: Iterable[bytes]
+) -> httpx.Response:
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(connection.close)
+        try:
+            _send(connection, request, pieces)
+            with connection.getresponse() as reply:
+                body = _receive(reply)
+        except TimeoutError as error:
+            raise httpx.TimeoutException(str(error)) from error
+        except (OSError, HTTPException) as error:
+            raise httpx.NetworkError(str(error)) from error
+        on_failure.pop_all()
+    return httpx.Response(reply.status, headers=reply.getheaders(), stream=_Whole(body))
+
+
+def _send(connection: HTTPConnection, request: httpx.Request, pieces: Iterable[bytes]) -> None:
+    if connection.sock is None:
+        connection.connect()
     # A server may refuse a body and hang up before the end of it. Its reply says why.
     with contextlib.suppress(ConnectionError):
-        path = request.url.raw_path.decode()
-        connection.request(request.method, path, request.stream, request.headers)
+        connection.request(request.method, request.url.raw_path.decode(), pieces, request.headers)
 
 
 def _receive(reply: HTTPResponse) -> memoryview:
@@ -107,16 +147,17 @@ def _receive(reply: HTTPResponse) -> memoryview:
         return joined([reply.read()])
     body = _new_body(reply.length)
     if reply.readinto(body) < len(body):
-        reply.close()
         raise ConnectionError("the reply was cut short")
     return body
 
 
-class _Whole(httpx.SyncByteStream):
+class _Whole(httpx.SyncByteStream, httpx.AsyncByteStream):
     def __init__(self, body: memoryview) -> None:
-        self._body: memoryview | None = body
+        # Given up when it is read: a response is in a cycle, and waits for the garbage collector.
+        self._unread = [body]
 
     def __iter__(self) -> Iterator[Any]:
-        # A response is in a reference cycle, where the body would wait for the collector.
-        body, self._body = self._body, None
-        yield body
+        yield self._unread.pop()
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        yield self._unread.pop()
