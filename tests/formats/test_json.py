@@ -1,14 +1,13 @@
 import json
 
 import numpy as np
-import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from probserve.errors import Error, InvalidInput, TooLarge, Unreadable
-from probserve.formats import json_arrays, json_document, json_tensors
+from probserve.formats import json_arrays, json_document, json_tensors, json_writing
 from probserve.formats.json_document import read_object
 from probserve.settings import Settings
 from probserve.tensors import from_nested
@@ -24,11 +23,12 @@ def read(text, exact_integers=False):
 
 @pytest.fixture(params=["tiny", "short", "long"])
 def size(request, monkeypatch):
-    """Every text is read in the way that one of this size is."""
+    """Every text is read and written in the way that one of this size is."""
     if request.param != "tiny":
         monkeypatch.setattr(json_document, "_TINY", 0)
     if request.param == "long":
         monkeypatch.setattr(json_arrays, "PIECE", 2)
+        monkeypatch.setattr(json_writing, "_ELEMENTS_A_PIECE", 2)
 
 
 def assert_identical(got, want):
@@ -37,8 +37,8 @@ def assert_identical(got, want):
 
 
 @given(arrays.arrays(st.sampled_from(["float64", "float32", "float16", "int64", "int8"]), shapes))
-def test_what_is_written_reads_back_exactly(array):
-    text = orjson.dumps(json_tensors.write_tensor(array)).decode()
+def test_what_is_written_reads_back_exactly(size, array):
+    text = b"".join(json_writing.write_document(json_writing.tensor_node(array))).decode()
     assert "null" not in text
     json.loads(text, parse_constant=pytest.fail)
     assert_identical(read(text, array.dtype.kind == "i").astype(array.dtype), array)

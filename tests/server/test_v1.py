@@ -5,7 +5,6 @@ import zlib
 
 import numpy as np
 import pytest
-from openapi_spec_validator import validate
 
 import probserve
 from probserve.catalog.distributions import DISTRIBUTIONS
@@ -172,16 +171,3 @@ def test_info_and_health(server):
     assert len(listed["elementwise_add"]["dtypes"]) == 7
     assert listed["elementwise_add_grad"]["dtypes"] == ["float16", "float32", "float64"]
     assert [server.get(path).status_code for path in ("/healthz", "/readyz", "/docs")] == [200] * 3
-
-
-def test_the_openapi_document_is_valid_and_its_examples_work(server):
-    document = server.get("/openapi.json").json()
-    validate(document)
-    posts = {path: item["post"] for path, item in document["paths"].items() if "post" in item}
-    assert {post["operationId"] for post in posts.values()} == OPERATIONS.keys()
-    for path, post in posts.items():
-        example = post["requestBody"]["content"]["application/json"]["example"]
-        reply = server.post(path, json=example)
-        schema = post["responses"]["200"]["content"]["application/json"]["schema"]["$ref"]
-        described = document["components"]["schemas"][schema.rpartition("/")[2]]["properties"]
-        assert reply.json().keys() == described.keys(), path

@@ -65,8 +65,8 @@ class Server(httpx.Client):
 
 
 @contextlib.contextmanager
-def running_server(command=SERVE, cwd=None, **settings):
-    port = free_port()
+def running_server(command=SERVE, cwd=None, port=None, **settings):
+    port = port or free_port()
     with tempfile.TemporaryFile() as log, Server(port, log) as server:
         server.process = subprocess.Popen(
             [*command, "--port", str(port)],

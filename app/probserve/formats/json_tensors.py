@@ -1,26 +1,40 @@
-"""Tensors in JSON, in and out."""
+"""Reading the forms that a tensor takes in JSON."""
 
 import math
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
-import orjson
 
 from probserve.errors import InvalidInput
 from probserve.formats.json_arrays import read_array
-from probserve.formats.json_document import ArrayText, plain
+from probserve.formats.json_document import PIECE, ArrayText, plain
 from probserve.limits import Limits
-from probserve.tensors import NON_FINITE, Array, Shape, from_nested
+from probserve.tensors import Array, Shape, from_nested, is_size
+
+_MEMBERS = {"shape", "data", "ref"}
+
+
+def read_ref(node: Any, field: str) -> object:
+    """The id in {"ref": id}, or None. Generated clients add an empty or null shape and data."""
+    if not isinstance(node, dict) or node.get("ref") is None:
+        return None
+    if any(_is_given(node[key]) or key not in _MEMBERS for key in node.keys() - {"ref"}):
+        raise InvalidInput(f'With a ref, {field} must be just {{"ref": ...}}.', field=field)
+    return node["ref"]
+
+
+def _is_given(node: Any) -> bool:
+    return (isinstance(node, ArrayText) and len(node) > PIECE) or plain(node) not in (None, [])
 
 
 def read_tensor(node: Any, field: str, limits: Limits, *, exact_integers: bool) -> Array:
     """A number, a nested list, or {"shape", "data"}: as float64, or as int64 to keep it exact."""
     if not isinstance(node, dict):
         return _read_elements(node, field, limits, exact_integers)
-    if not node.keys() <= {"shape", "data"} or not isinstance(node.get("data"), list | ArrayText):
+    if not node.keys() <= _MEMBERS or not isinstance(node.get("data"), list | ArrayText):
         raise InvalidInput(
-            f'{field} must be a number, a list, or {{"shape": [...], "data": [...]}}.', field=field
+            f'{field} must be a number, a list, {{"shape": [...], "data": [...]}} or a ref.',
+            field=field,
         )
     shape = None if node.get("shape") is None else read_shape(node["shape"], field, limits)
     data = _read_elements(node["data"], field, limits, exact_integers)
@@ -46,10 +60,6 @@ def read_shape(node: Any, field: str, limits: Limits) -> Shape:
     shape = tuple(map(int, sizes))
     limits.check_shape(shape, field)
     return shape
-
-
-def is_size(number: object) -> bool:
-    return isinstance(number, float | Decimal) and 0 <= number < 10**30 and number == int(number)
 
 
 def _reshaped(data: Array, shape: Shape, field: str) -> Array:
@@ -79,24 +89,3 @@ def _is_flat_floats(node: Any) -> bool:
 def _to_python(node: Any) -> Any:
     is_nested = isinstance(node, list) and not _is_flat_floats(node)
     return list(map(_to_python, node)) if is_nested else plain(node)
-
-
-def write_data(array: Array) -> orjson.Fragment:
-    """Floats are written as doubles, so a reader of either width gets exactly the value."""
-    flat = (
-        array.astype(np.float64, copy=False).ravel() if array.dtype.kind == "f" else array.ravel()
-    )
-    text = orjson.dumps(flat, option=orjson.OPT_SERIALIZE_NUMPY)
-    if b"n" not in text:
-        return orjson.Fragment(text)
-    # orjson writes null for each value that is not finite.
-    words = [b'"%s"' % word.encode() for word in NON_FINITE]
-    special = flat[~np.isfinite(flat)]
-    kinds = (special > 0) + 2 * (special < 0)
-    if (kinds == kinds[0]).all():
-        return orjson.Fragment(text.replace(b"null", words[kinds[0]]))
-    return orjson.Fragment(text.replace(b"null", b"%s") % tuple(np.array(words, object)[kinds]))
-
-
-def write_tensor(array: Array) -> dict[str, object]:
-    return {"shape": array.shape, "data": write_data(array)}

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import orjson
 
 from probserve.errors import InvalidInput, Unreadable, clipped
 from probserve.formats import json_tensors
 from probserve.formats.json_document import ArrayText, plain, read_object
+from probserve.formats.json_writing import write_document
 from probserve.limits import Limits
-from probserve.tensors import Array, Dtype, Shape, cast
+from probserve.tensors import Array, Dtype, Shape, cast, is_size
 
 HEADER_LENGTH = "inference-header-content-length"
 # Not of the protocol, whose errors are bare text: a JSON object of type, field and index.
@@ -25,6 +25,7 @@ DTYPES: dict[str, Dtype] = {
 }
 DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 
+_LONGEST_ID = 4096
 # Triton's clients may send these with any request. They mean nothing here.
 _IGNORED_PARAMETERS = ("priority", "timeout")
 
@@ -38,13 +39,20 @@ class InferRequest:
     binary_by_default: bool
 
 
-def read_request(body: memoryview, header_length: int | None, limits: Limits) -> InferRequest:
-    """Binary inputs are views of `body`."""
-    header_length = len(body) if header_length is None else header_length
+def header_of(body: memoryview, header_length: int | None, limits: Limits) -> memoryview:
+    """The JSON that the body begins with, which is all of it if no length was declared."""
+    if header_length is None:
+        return body
     if header_length > len(body):
         raise Unreadable("Inference-Header-Content-Length is longer than the body.")
     limits.check("max_text_body", header_length, "The length of the JSON header")
-    header, binary = read_object(body[:header_length]), body[header_length:]
+    return body[:header_length]
+
+
+def read_request(body: memoryview, header_length: int | None, limits: Limits) -> InferRequest:
+    """Binary inputs are views of `body`."""
+    text = header_of(body, header_length, limits)
+    header, binary = read_object(text), body[len(text) :]
     for key in header.keys() - {"id", "inputs", "outputs", "parameters", "model_name"}:
         raise InvalidInput(
             f"A request has id, inputs, outputs and parameters, not '{clipped(key)}'.",
@@ -70,8 +78,8 @@ def read_request(body: memoryview, header_length: int | None, limits: Limits) ->
 
 def write_reply(
     fields: Mapping[str, object], outputs: Mapping[str, tuple[Array, bool]]
-) -> list[bytes | memoryview]:
-    """The JSON header, then a view of each output that is wanted in binary."""
+) -> tuple[list[bytes], list[memoryview]]:
+    """The parts of the JSON header, and a view of each output that is wanted in binary."""
     entries, binary = [], []
     for name, (array, is_binary) in outputs.items():
         entry: dict[str, object] = {
@@ -83,9 +91,9 @@ def write_reply(
             entry["parameters"] = {"binary_data_size": array.nbytes}
             binary.append(array.ravel().view(np.uint8).data)
         else:
-            entry["data"] = json_tensors.write_data(array)
+            entry["data"] = array
         entries.append(entry)
-    return [orjson.dumps({**fields, "outputs": entries}), *binary]
+    return write_document({**fields, "outputs": entries}), binary
 
 
 def _read_id(header: Mapping[str, Any]) -> str | None:
@@ -94,9 +102,12 @@ def _read_id(header: Mapping[str, Any]) -> str | None:
         return None
     if (
         not isinstance(request_id, str)
+        or len(request_id) > _LONGEST_ID
         or request_id.encode(errors="replace").decode() != request_id
     ):
-        raise InvalidInput("id must be a string of Unicode text.", field="id")
+        raise InvalidInput(
+            f"id must be Unicode text of at most {_LONGEST_ID} characters.", field="id"
+        )
     return request_id
 
 
@@ -152,7 +163,7 @@ def _read_binary(
     declared: object, shape: Shape, dtype: Dtype, field: str, binary: memoryview
 ) -> tuple[Array, memoryview]:
     size = math.prod(shape) * dtype.itemsize
-    if not json_tensors.is_size(declared) or declared != size:
+    if not is_size(declared) or declared != size:
         raise Unreadable(
             f"The binary_data_size of {field} must be {size}, for {DATATYPES[dtype]} in the "
             f"shape {list(shape)}.",

@@ -3,13 +3,15 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from probserve.errors import UnknownRef
+from probserve.engine.plan import Plan
+from probserve.errors import InvalidInput, UnknownRef
 from probserve.tensors import Array, Dtype, cast
 
 _BOOKKEEPING_BYTES = 1024  # so that tiny tensors are bounded too
@@ -41,6 +43,30 @@ class KeptTensors:
         self._lock = threading.RLock()
         self.size = 0
 
+    def add(self, key: _Key, array: Array) -> None:
+        entry = _Entry(array)
+        with self._lock:
+            is_new = key not in self._idle and key not in self._lent
+            if is_new and self.shrink_to(self._capacity - entry.size):
+                self._idle[key] = entry
+                self.size += entry.size
+
+    def lend(self, key: _Key) -> Array | None:
+        with self._lock:
+            entry = self._lent.get(key) or self._idle.pop(key, None)
+            if entry is None:
+                return None
+            entry.borrowers += 1
+            self._lent[key] = entry
+            return entry.array
+
+    def take_back(self, key: _Key) -> None:
+        with self._lock:
+            entry = self._lent[key]
+            entry.borrowers -= 1
+            if not entry.borrowers:
+                self._idle[key] = self._lent.pop(key)
+
     def shrink_to(self, size: int) -> bool:
         """Drops nothing, unless that is enough."""
         if self.size <= size:
@@ -52,78 +78,80 @@ class KeptTensors:
                 self.size -= self._idle.popitem(last=False)[1].size
         return True
 
-    def lend(self, key: _Key, if_absent: Array | None = None) -> Array | None:
-        with self._lock:
-            entry = self._lent.get(key) or self._idle.pop(key, None)
-            if entry is None:
-                if if_absent is None:
-                    return None
-                entry = _Entry(if_absent)
-                self.size += entry.size
-            entry.borrowers += 1
-            self._lent[key] = entry
-            return entry.array
-
-    def take_back(self, keys: Iterable[_Key]) -> None:
-        with self._lock:
-            for key in keys:
-                entry = self._lent[key]
-                entry.borrowers -= 1
-                if not entry.borrowers:
-                    self._idle[key] = self._lent.pop(key)
-            self.shrink_to(self._capacity)
-
 
 class Loans:
-    """The kept tensors that one request uses. It sees only those of its own caller."""
+    """One request's dealings with the cache. It sees only the tensors of its own caller."""
 
     def __init__(self, kept: KeptTensors, caller: int) -> None:
         self._kept = kept
         self._caller = caller
-        self._keys: list[_Key] = []
-        self.ids: dict[str, str] = {}  # by input name
-        self.size = 0
+        self._ids: dict[str, str] = {}  # by input name
+        self._borrowed: list[_Key] = []
+        self._fresh: dict[_Key, Array] = {}  # in the request's own share, until it succeeds
+        self.borrowed_bytes = 0
 
-    def borrow(self, field: str, ref: str) -> Array:
-        array = self._lend(_Key(self._caller, ref))
+    def borrow(self, field: str, ref: object) -> Array:
+        if not isinstance(ref, str):
+            raise InvalidInput(f"The ref of {field} must be a string from refs.", field=field)
+        array = self._borrow(_Key(self._caller, ref))
         if array is None:
             raise UnknownRef(
                 f"No tensor is kept under the ref of {field}. Send it with keep again.", field=field
             )
-        self.ids[field] = ref
+        self._ids[field] = ref
         return array
 
-    def keep(self, field: str, array: Array) -> Array:
-        """The kept copy of an input that came with the request."""
-        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        digest = hashlib.sha256(f"{array.dtype.str} {list(array.shape)}\n".encode())
-        digest.update(content.data)
-        self.ids[field] = digest.hexdigest()
-        return self._lend_or_add(_Key(self._caller, self.ids[field]), array, array.dtype, field)
+    def bytes_to_keep(self, plan: Plan) -> int:
+        total = 0
+        for name in set(plan.options.keep) - self._ids.keys():
+            if name not in plan.arrays:
+                raise InvalidInput(f"keep names {name}, which was not sent.", field="keep")
+            total += plan.arrays[name].nbytes + _BOOKKEEPING_BYTES
+        return total
 
-    def converted(self, field: str, array: Array, dtype: Dtype) -> Array:
-        """A kept input in another dtype. That is kept too, so it is converted only once."""
-        if array.dtype == dtype:
-            return array
-        return self._lend_or_add(_Key(self._caller, self.ids[field], dtype), array, dtype, field)
+    def use_kept_copies(self, plan: Plan) -> None:
+        """Conversions are kept too, so a later request makes no pass before the kernel's."""
+        if not (plan.options.keep or self._ids):
+            return
+        arrays = dict(plan.arrays)
+        for name in set(plan.options.keep) - self._ids.keys():
+            self._ids[name] = _content_id(arrays[name])
+            arrays[name] = self._obtain(_Key(self._caller, self._ids[name]), arrays[name].copy)
+        for name, ref in self._ids.items():
+            dtype = np.dtype(np.int64) if plan.operation.tensors[name].is_index else plan.dtype
+            if arrays[name].dtype != dtype:
+                convert = partial(cast, arrays[name], dtype, name)
+                arrays[name] = self._obtain(_Key(self._caller, ref, dtype), convert)
+        plan.arrays, plan.kept = arrays, [arrays[name] for name in self._ids]
+
+    def refs(self, plan: Plan) -> dict[str, str]:
+        return {name: self._ids[name] for name in plan.options.keep}
+
+    def commit(self) -> None:
+        while self._fresh:  # the last first, so that an original outlasts its conversions
+            self._kept.add(*self._fresh.popitem())
 
     def end(self) -> None:
-        if self._keys:
-            self._kept.take_back(self._keys)
-            self._keys = []
+        self._fresh.clear()
+        while self._borrowed:
+            self._kept.take_back(self._borrowed.pop())
 
-    def _lend_or_add(self, key: _Key, source: Array, dtype: Dtype, field: str) -> Array:
-        array = self._lend(key)
+    def _obtain(self, key: _Key, make: Callable[[], Array]) -> Array:
+        array = self._borrow(key)
         if array is None:
-            fresh = source.copy() if source.dtype == dtype else cast(source, dtype, field)
-            fresh.flags.writeable = False
-            array = self._lend(key, fresh)
-        assert array is not None
+            array = self._fresh[key] = make()
+            array.flags.writeable = False
         return array
 
-    def _lend(self, key: _Key, if_absent: Array | None = None) -> Array | None:
-        array = self._kept.lend(key, if_absent)
+    def _borrow(self, key: _Key) -> Array | None:
+        array = self._kept.lend(key)
         if array is not None:
-            self._keys.append(key)
-            self.size += array.nbytes + _BOOKKEEPING_BYTES
+            self._borrowed.append(key)
+            self.borrowed_bytes += array.nbytes + _BOOKKEEPING_BYTES
         return array
+
+
+def _content_id(array: Array) -> str:
+    digest = hashlib.sha256(f"{array.dtype.str} {list(array.shape)}\n".encode())
+    digest.update(array.ravel().view(np.uint8).data)
+    return digest.hexdigest()

@@ -1,7 +1,6 @@
 """The way of every operation, whatever its protocol: read, decode, plan, run, encode."""
 
 import asyncio
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
@@ -13,10 +12,10 @@ from starlette.types import Receive, Scope, Send
 
 from probserve.backends.protocol import Cancellation
 from probserve.engine.plan import Plan
-from probserve.engine.runner import Engine, Result
+from probserve.engine.runner import Engine
 from probserve.errors import Error, Stalled, TooLarge
 from probserve.server.admission import Pool, Queueing, Share
-from probserve.server.exchange import Exchange, Head, json_reply_bytes
+from probserve.server.exchange import Exchange, Head
 from probserve.server.kept import KeptTensors, Loans
 from probserve.server.lanes import INLINE_EFFORT, Lanes
 from probserve.server.metrics import Load
@@ -61,22 +60,6 @@ class Pipeline:
         return Load(self.memory.capacity, self.memory.held, self.kept.size, waiting)
 
 
-def Endpoint(pipeline: Pipeline, factory: Any) -> "_Endpoint":  # noqa: N802
-    """For the routes that do not yet use `Pipeline.route`."""
-
-    def open_exchange(head: Head) -> Any:
-        exchange = factory(head.path, head.headers, head.limits)
-        exchange.decoding_bytes = lambda body: (
-            5 * int(head.headers.get("inference-header-content-length", len(body)))
-        )
-        exchange.encoding_bytes = lambda plan: json_reply_bytes(
-            exchange.json_shapes(plan), head.limits
-        )
-        return exchange
-
-    return _Endpoint(pipeline, open_exchange)
-
-
 @dataclass(frozen=True, eq=False)
 class _Endpoint:
     """A plain ASGI application, which spares small requests the cost of FastAPI's own layers."""
@@ -94,6 +77,7 @@ class _Endpoint:
         with Share(pipeline.memory) as memory:
             try:
                 reply = await _Job(pipeline, head, receive, memory, record).run(self.open_exchange)
+                loans.commit()
             except (Error, ClientDisconnect) as error:
                 # Its frames hold the body, in a cycle that would outlive the reservation.
                 error.__context__ = None
@@ -152,13 +136,14 @@ class _Job:
             await self._reserve(len(body) + decoding)
             plan = await self._perform(decoding, lambda: self._decode(exchange, body))
 
-            encoding, working = exchange.encoding_bytes(plan), _working_bytes(plan)
+            encoding = exchange.encoding_bytes(plan)
+            working = plan.working_bytes + self._head.loans.bytes_to_keep(plan)
             needed = len(body) + decoding + working + encoding
             await self._reserve(needed)
             self._memory.shrink_to(needed)
             effort = plan.evaluations + working // 8 + encoding
-            if "gpu" in (plan.options.device, self._pipeline.default_device):
-                effort += INLINE_EFFORT  # it may have to wait for the card, or for a compiler
+            if self._is_never_quick(plan):
+                effort += INLINE_EFFORT
             return await self._perform(effort, lambda: self._answer(exchange, plan))
         finally:
             if self._caller_leaves and self._deadline:
@@ -166,8 +151,13 @@ class _Job:
                 self._deadline.cancel()
                 self._cancellation.cancel()  # if this task was cancelled, a thread is still at work
 
+    def _is_never_quick(self, plan: Plan) -> bool:
+        """A fit iterates in Python, and the GPU may be busy or still compiling."""
+        devices = (plan.options.device, self._pipeline.default_device)
+        return plan.operation.family == "fit" or "gpu" in devices
+
     async def _reserve(self, needed: int, likely: int = 0) -> None:
-        room = self._pipeline.memory.largest_share - self._head.loans.size
+        room = self._pipeline.memory.largest_share - self._head.loans.borrowed_bytes
         if needed > room:
             raise TooLarge(
                 f"The request needs at least {needed} bytes of memory, and the budget has room "
@@ -217,8 +207,8 @@ class _Job:
         started = perf_counter()
         plan, limits = exchange.decode(body), self._head.limits
         self._record.operation = plan.operation.name
-        for shape in plan.output_shapes:
-            limits.check_shape(shape, "a result")
+        for name, shape in plan.outputs.items():
+            limits.check_shape(shape, name)
         limits.check("max_evaluations", plan.evaluations, "The number of evaluations")
         self._record.seconds["decode"] = perf_counter() - started
         return plan
@@ -226,6 +216,7 @@ class _Job:
     def _answer(self, exchange: Exchange, plan: Plan) -> Reply:
         record, seconds = self._record, self._record.seconds
         started = perf_counter()
+        self._head.loans.use_kept_copies(plan)
         result = self._pipeline.engine.run(plan, self._cancellation)
         computed = perf_counter()
         record.device, record.fell_back = result.device, result.fell_back
@@ -239,13 +230,3 @@ class _Job:
             f"encode;dur={seconds['encode'] * 1e3:.3f}"
         )
         return reply
-
-
-def _working_bytes(plan: Plan) -> int:
-    return 8 * sum(map(math.prod, plan.output_shapes))
-
-
-def reply_fields(plan: Plan, result: Result) -> dict[str, object]:
-    """What a reply holds besides its tensors."""
-    totals = {"outside_support": result.outside_support} if plan.operation.family == "pdf" else {}
-    return {**totals, "dtype": result.dtype, "device": result.device}

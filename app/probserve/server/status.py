@@ -17,7 +17,12 @@ def info_route(engine: Engine, limits: Limits, release: str) -> Route:
     def info(_: Request) -> Response:
         devices = engine.devices()
         operations = [
-            {"name": name, "path": path_of(each), "dtypes": each.dtypes, "devices": devices}
+            {
+                "name": name,
+                "path": path_of(each),
+                "dtypes": each.dtypes,
+                "devices": [device for device in devices if device in each.devices],
+            }
             for name, each in OPERATIONS.items()
         ]
         described = {"version": release, **engine.describe(), "limits": asdict(limits)}

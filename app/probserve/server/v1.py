@@ -1,30 +1,29 @@
 """The /v1 routes: each operation in JSON."""
 
-from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
-import orjson
 from starlette.routing import Route
 
+from probserve.catalog.inputs import FLOAT_DTYPES
 from probserve.catalog.operations import OPERATIONS, Family, Operation, find_operation
-from probserve.engine.options import check_names, read_options
+from probserve.engine.options import Options, check_names, read_options
 from probserve.engine.plan import Plan, make_plan
 from probserve.engine.runner import Result
-from probserve.formats.json_document import plain, read_object
-from probserve.formats.json_tensors import read_tensor, write_tensor
-from probserve.limits import Limits
-from probserve.server.pipeline import Endpoint, Pipeline
+from probserve.formats.json_document import plain, read_object, reading_bytes
+from probserve.formats.json_tensors import read_ref, read_tensor
+from probserve.formats.json_writing import tensor_node, write_document
+from probserve.server.exchange import Head, json_reply_bytes
+from probserve.server.pipeline import Pipeline
 from probserve.server.reply import Reply
-from probserve.tensors import Shape
+from probserve.tensors import Array, cast
 
 
 def routes(pipeline: Pipeline) -> list[Route]:
     return [
-        Route(
+        pipeline.route(
             _path(family, "{subject}", with_gradients),
-            Endpoint(pipeline, partial(_JsonExchange, family, with_gradients)),
-            methods=["POST"],
+            partial(_JsonExchange, family, with_gradients),
         )
         for family, with_gradients in dict.fromkeys(
             (operation.family, operation.with_gradients) for operation in OPERATIONS.values()
@@ -43,16 +42,13 @@ def _path(family: str, subject: str, with_gradients: bool) -> str:
 class _JsonExchange:
     body_limit = "max_text_body"
 
-    def __init__(
-        self,
-        family: Family,
-        with_gradients: bool,
-        path: Mapping[str, str],
-        _headers: Mapping[str, str],
-        limits: Limits,
-    ) -> None:
-        self._operation = find_operation(family, path["subject"], with_gradients=with_gradients)
-        self._limits = limits
+    def __init__(self, family: Family, with_gradients: bool, head: Head) -> None:
+        subject = head.path["subject"]
+        self._operation = find_operation(family, subject, with_gradients=with_gradients)
+        self._limits, self._loans = head.limits, head.loans
+
+    def decoding_bytes(self, body: memoryview) -> int:
+        return reading_bytes(body)
 
     def decode(self, body: memoryview) -> Plan:
         operation, fields = self._operation, read_object(body)
@@ -61,19 +57,28 @@ class _JsonExchange:
             operation, {name: plain(fields[name]) for name in operation.options if name in fields}
         )
         options.dtype = options.dtype or "float64"
-        exact_integers = np.dtype(options.dtype).kind != "f"
         arrays = {
-            name: read_tensor(
-                fields[name], name, self._limits, exact_integers=exact_integers or entry.is_index
+            name: self._tensor(
+                fields[name], name, "int64" if entry.is_index else options.dtype, options
             )
             for name, entry in operation.tensors.items()
             if fields.get(name) is not None
         }
         return make_plan(operation, arrays, options)
 
-    def json_shapes(self, plan: Plan) -> list[Shape]:
-        return plan.output_shapes
+    def encoding_bytes(self, plan: Plan) -> int:
+        return json_reply_bytes(plan.outputs.values(), self._limits)
 
     def encode(self, plan: Plan, result: Result) -> Reply:
-        tensors = {name: write_tensor(array) for name, array in result.tensors.items()}
-        return Reply([orjson.dumps(plan.operation.nested(tensors) | result.fields)])
+        tensors = {name: tensor_node(array) for name, array in result.tensors.items()}
+        document = plan.operation.nested(tensors) | result.fields
+        if plan.options.keep:
+            document["refs"] = self._loans.refs(plan)
+        return Reply(write_document(document))
+
+    def _tensor(self, node: object, name: str, dtype: str, options: Options) -> Array:
+        if (ref := read_ref(node, name)) is not None:
+            return self._loans.borrow(name, ref)
+        array = read_tensor(node, name, self._limits, exact_integers=dtype not in FLOAT_DTYPES)
+        # JSON has no dtypes, so what is kept takes that of the request.
+        return cast(array, np.dtype(dtype), name) if name in options.keep else array

@@ -12,14 +12,15 @@ from probserve.engine.plan import Plan, make_plan
 from probserve.engine.runner import Result
 from probserve.errors import InvalidInput, clipped, unknown_name
 from probserve.formats import open_inference
-from probserve.limits import Limits
-from probserve.server.pipeline import Endpoint, Pipeline
+from probserve.formats.json_document import reading_bytes
+from probserve.server.exchange import Head, json_reply_bytes
+from probserve.server.pipeline import Pipeline
 from probserve.server.reply import Reply
 from probserve.server.upload import header_number
-from probserve.tensors import Shape
 
 _VERSION = "1"
 _PLATFORM = "probserve"
+_REF = "ref_"
 
 
 def routes(pipeline: Pipeline, release: str) -> list[Route]:
@@ -29,7 +30,7 @@ def routes(pipeline: Pipeline, release: str) -> list[Route]:
         route
         for model in ("/v2/models/{model}", "/v2/models/{model}/versions/{version}")
         for route in (
-            Route(f"{model}/infer", Endpoint(pipeline, _InferExchange), methods=["POST"]),
+            pipeline.route(f"{model}/infer", _InferExchange),
             _describing(model, lambda path: _metadata(_model(path))),
             _describing(f"{model}/config", lambda path: _configuration(_model(path))),
             _describing(f"{model}/ready", lambda path: {"name": _model(path).name, "ready": True}),
@@ -38,8 +39,6 @@ def routes(pipeline: Pipeline, release: str) -> list[Route]:
     return [
         *per_model,
         _describing("/v2", lambda _: server),
-        _describing("/v2/health/live", lambda _: {"live": True}),
-        _describing("/v2/health/ready", lambda _: {"ready": True}),
         _describing("/v2/repository/index", lambda _: index, method="POST"),
     ]
 
@@ -105,11 +104,14 @@ class _InferExchange:
     _id: str | None
     _is_binary: dict[str, bool]  # for each output that the reply will hold, in order
 
-    def __init__(self, path: Mapping[str, str], headers: Mapping[str, str], limits: Limits) -> None:
-        self._operation = _model(path)
-        self._limits = limits
-        self._header_length = header_number(headers, open_inference.HEADER_LENGTH)
+    def __init__(self, head: Head) -> None:
+        self._operation = _model(head.path)
+        self._limits, self._loans = head.limits, head.loans
+        self._header_length = header_number(head.headers, open_inference.HEADER_LENGTH)
         self.body_limit = "max_text_body" if self._header_length is None else "max_binary_body"
+
+    def decoding_bytes(self, body: memoryview) -> int:
+        return reading_bytes(open_inference.header_of(body, self._header_length, self._limits))
 
     def decode(self, body: memoryview) -> Plan:
         operation = self._operation
@@ -118,6 +120,11 @@ class _InferExchange:
             if option.kind == "list" and isinstance(listed := request.parameters.get(name), str):
                 items = map(str.strip, listed.split(",", len(operation.tensors)))
                 request.parameters[name] = [item for item in items if item]
+        for name in operation.tensors:
+            if (ref := request.parameters.pop(_REF + name, None)) is not None:
+                if name in request.inputs:
+                    raise InvalidInput(f"Send {name} or {_REF}{name}, not both.", field=name)
+                request.inputs[name] = self._loans.borrow(name, ref)
         plan = make_plan(operation, request.inputs, read_options(operation, request.parameters))
 
         available = plan.outputs
@@ -132,21 +139,23 @@ class _InferExchange:
         plan.outputs = {name: shape for name, shape in available.items() if name in self._is_binary}
         return plan
 
-    def json_shapes(self, plan: Plan) -> list[Shape]:
-        return [shape for name, shape in plan.outputs.items() if not self._is_binary[name]]
+    def encoding_bytes(self, plan: Plan) -> int:
+        in_json = (shape for name, shape in plan.outputs.items() if not self._is_binary[name])
+        return json_reply_bytes(in_json, self._limits)
 
     def encode(self, plan: Plan, result: Result) -> Reply:
+        refs = {_REF + name: ref for name, ref in self._loans.refs(plan).items()}
         fields = {
             "model_name": plan.operation.name,
             "model_version": _VERSION,
             **({} if self._id is None else {"id": self._id}),
-            "parameters": result.fields,
+            "parameters": result.fields | refs,
         }
         outputs = {
             name: (result.tensors[name], is_binary) for name, is_binary in self._is_binary.items()
         }
-        parts = open_inference.write_reply(fields, outputs)
-        if len(parts) == 1:
-            return Reply(parts)
-        headers = {open_inference.HEADER_LENGTH: str(len(parts[0]))}
-        return Reply(parts, media_type="application/octet-stream", headers=headers)
+        header, binary = open_inference.write_reply(fields, outputs)
+        if not binary:
+            return Reply(header)
+        headers = {open_inference.HEADER_LENGTH: str(sum(map(len, header)))}
+        return Reply([*header, *binary], media_type="application/octet-stream", headers=headers)

@@ -1,0 +1,81 @@
+"""Likelihoods and fits over both protocols give the library's bits."""
+
+import json
+
+import numpy as np
+import pytest
+import tritonclient.http as triton
+from numpy.testing import assert_array_equal
+
+import probserve
+from probserve.catalog.operations import OPERATIONS
+from tests.server.test_v2 import inputs as triton_inputs
+from tests.support.distributions import everyday, input_names
+from tests.support.servers import array, tensor
+
+SUMS = [each for each in OPERATIONS.values() if each.sums_observations]
+
+
+def case(operation):
+    """Inputs with a missing value and an empty group, and the library's result."""
+    rng, name = np.random.default_rng(0), operation.subject
+    drawn = everyday(name, [(60,), (4,), ()][: len(input_names(name))], rng)
+    inputs = {key: np.asarray(drawn[key], float) for key in operation.required}
+    inputs["sample"][7] = np.nan
+    inputs |= {"groups": rng.integers(0, 3, 60), "weights": rng.integers(0, 4, 60) / 2}
+    if "exposure" in operation.tensors:
+        inputs["exposure"] = rng.uniform(0.5, 2, 60)
+    return inputs, getattr(probserve, operation.family)(name, **inputs, num_groups=4)
+
+
+def assert_same(operation, want, output_of, totals):
+    for output in operation.outputs:
+        expected = getattr(want, output.within or output.key)
+        expected = expected[output.key] if output.within else expected
+        assert_array_equal(output_of(output).ravel(), expected.ravel())
+    assert {name: totals[name] for name in operation.totals} == {
+        name: getattr(want, name) for name in operation.totals
+    }
+
+
+@pytest.mark.parametrize("operation", SUMS, ids=lambda each: each.name)
+def test_in_json(server, operation):
+    inputs, want = case(operation)
+    body = json.dumps({key: tensor(value) for key, value in inputs.items()} | {"num_groups": 4})
+    reply = server.post(f"/v1/{operation.family}/{operation.subject}", content=body).json()
+    assert_same(operation, want, lambda out: array(reply.get(out.within, reply)[out.key]), reply)
+
+
+@pytest.mark.parametrize("operation", SUMS, ids=lambda each: each.name)
+def test_through_tritonclient(server, operation):
+    inputs, want = case(operation)
+    with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
+        reply = client.infer(operation.name, triton_inputs(**inputs), parameters={"num_groups": 4})
+    totals = reply.get_response()["parameters"]
+    assert_same(operation, want, lambda out: reply.as_numpy(out.name), totals)
+
+
+@pytest.mark.parametrize(
+    ("more", "status", "field", "index"),
+    [
+        ({"groups": [0, 2], "num_groups": 2}, 422, "groups", [1]),
+        ({"groups": [0, -1]}, 422, "groups", [1]),
+        ({"groups": [0, 0.5]}, 422, "groups", [1]),
+        ({"groups": [0, 10**12]}, 413, "lam", None),
+        ({"groups": [0, 1], "num_groups": 10**20}, 413, "lam", None),
+        ({"groups": [0, 1], "num_groups": 2**22}, 413, None, None),
+    ],
+)
+def test_groups_are_checked_and_count_against_the_limits(server, more, status, field, index):
+    problem = server.post("/v1/fit/poisson", json={"sample": [1, 2], **more}).json()
+    assert (problem["status"], problem.get("field"), problem.get("index")) == (status, field, index)
+
+
+def test_a_fits_iterations_count_as_evaluations(server):
+    body = {"sample": [[1] * 40_000], "weights": [[1]] * 40_000}  # 1.6 billion in one pass
+    assert "PROBSERVE_MAX_EVALUATIONS" in server.post("/v1/fit/negative_binomial", json=body).text
+
+
+def test_info_says_where_a_fit_runs(server):
+    listed = {each["name"]: each for each in server.get("/v1/info").json()["operations"]}
+    assert listed["fit_gamma"]["devices"] == ["cpu"]
