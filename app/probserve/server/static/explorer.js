@@ -36,7 +36,7 @@ function addSlider(field, label, value, meaning, range) {
   const row = byId("sliders").appendChild(instance("slider"));
   const [box, slider] = row.querySelectorAll("input");
   row.querySelector("code").textContent = slider.ariaLabel = label;
-  row.querySelector("small").textContent = meaning;
+  row.querySelector("small").textContent = meaning.replace(/<=/g, "≤").replace(/>=/g, "≥");
   Object.assign(slider, range, { value, oninput: () => (box.value = slider.value) });
   Object.assign(box, { name: field, value, oninput: () => (slider.value = box.value) });
   return { box, slider, label };

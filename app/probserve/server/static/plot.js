@@ -1,6 +1,7 @@
 // One series as SVG: a line, or stems for counts, with one point marked.
 
 const MARGIN = { left: 46, right: 14, top: 10, bottom: 20 };
+const DIGIT_WIDTH = 7;
 const MOST_STEMS = 80;
 
 export const rounded = (number, digits) => Number(number.toPrecision(digits));
@@ -36,7 +37,9 @@ export function draw(svg, { xs, ys, mark, isDiscrete }) {
     add("text", { x: left - 6, y: toY(y) + 4, "text-anchor": "end" }, label(y));
   }
   for (const x of ticks(xs[0], xs.at(-1), (right - left) / 50).filter(isInView)) {
-    if (isDiscrete && !Number.isInteger(x)) continue;
+    const reach = (label(x).length * DIGIT_WIDTH) / 2;
+    const isCutOff = toX(x) < reach || toX(x) + reach > width;
+    if (isCutOff || (isDiscrete && !Number.isInteger(x))) continue;
     add("text", { x: toX(x), y: height - 4, "text-anchor": "middle" }, label(x));
   }
 
@@ -62,5 +65,5 @@ function scale(low, high, start, end) {
 
 function label(number) {
   const [plain, scientific] = [String(number), number.toExponential().replace("+", "")];
-  return plain.length > 6 && scientific.length < plain.length ? scientific : plain;
+  return String(Math.abs(number)).length > 5 && scientific.length < plain.length ? scientific : plain;
 }

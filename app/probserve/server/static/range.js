@@ -5,7 +5,7 @@ import { ticks } from "./plot.js";
 const POINTS = 241;
 const TAIL = 0.002; // of the mass, which may be left out at each end
 const MOST_ZOOMS = 8;
-const MAGNITUDES = Array.from({ length: 601 }, (_, i) => 10 ** (i / 20 - 15));
+const MAGNITUDES = Array.from({ length: 601 }, (_, i) => 10 ** (i / 10 - 30));
 
 export function grid([low, high], isDiscrete) {
   const step = (high - low) / (POINTS - 1);
@@ -34,7 +34,8 @@ export async function findRange(logDensities, { isDiscrete, hints, current }) {
   }
   const margin = (high - low) / 20 || 1;
   const rounded = ticks(isDiscrete ? low : low - margin, high + margin, 12);
-  return [isDiscrete ? Math.max(Math.floor(rounded[0]), -1) : rounded[0], rounded.at(-1)];
+  [low, high] = [rounded[0], rounded.at(-1)];
+  return isDiscrete ? [Math.max(Math.floor(low), -1), Math.ceil(high)] : [low, high];
 }
 
 /** The indices between which all but the tails of the mass lie. */
