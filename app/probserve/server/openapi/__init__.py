@@ -7,6 +7,7 @@ media type. So it publishes only the object form of a tensor, and gives defaults
 import functools
 
 from probserve.catalog.operations import OPERATIONS
+from probserve.server import csv_openapi
 from probserve.server.openapi import paths, schemas
 from probserve.server.openapi.notation import Schema
 
@@ -17,7 +18,7 @@ A tensor is `{"shape": [2, 2], "data": [1, 2, 3, "NaN"]}`. A request written by 
 a bare number or a nested list. JSON has no words for `"NaN"`, `"Infinity"` and `"-Infinity"`, so \
 they travel as strings, both ways.
 
-For large tensors, each operation id is also a model of the Open Inference Protocol, at \
+For large tensors, each JSON operation's id is also a model of the Open Inference Protocol, at \
 `POST /v2/models/{id}/infer`."""
 
 _TAGS = {
@@ -25,6 +26,7 @@ _TAGS = {
     "loglik": "Log densities summed over the sample's last axis, or by group.",
     "fit": "Maximum-likelihood parameters and their standard errors, for each row or group.",
     "elementwise": "Arithmetic, comparisons and logic. Operands broadcast by NumPy's rule.",
+    "csv": "Densities, likelihoods and fits of a table's columns.",
     "status": "What this server is, and whether it is well.",
 }
 
@@ -45,7 +47,7 @@ def document(release: str) -> Schema:
         },
         "tags": [{"name": name, "description": text} for name, text in _TAGS.items()],
         "security": [{}, {"bearer": []}],
-        "paths": paths.in_json() | paths.of_status(),
+        "paths": paths.in_json() | csv_openapi.paths(paths.REFUSED) | paths.of_status(),
         "components": {
             "schemas": named,
             "responses": paths.refusals(),

@@ -1,5 +1,6 @@
 """The named schemas, each of which becomes a class in a generated client."""
 
+import re
 from dataclasses import fields
 
 from probserve.catalog.inputs import FLOAT_DTYPES, INTEGER_DTYPES, Input, Option
@@ -109,14 +110,23 @@ def shared() -> dict[str, Schema]:
     }
     refs = {"type": "object", "additionalProperties": STRING}
     return {
-        "Tensor": record({"shape": shape, "data": described(data, elements)}),
+        "Tensor": record({"shape": shape, "data": described(data, elements)})
+        | {"examples": [{"shape": [3], "data": [-0.5, -2.25, "-Infinity"]}]},
         "TensorInput": described(closed(record(tensor_input, ())), "Give either data or ref."),
         "Refs": described(refs, "The id of each input that was named in keep."),
-        **{name: one_of(choices) for choices, name in _ENUMS.items()},
+        **_enums(),
         "Problem": _problem(),
         "Health": record({"status": STRING}),
         "Info": _info(),
     }
+
+
+def _enums() -> dict[str, Schema]:
+    enums = {name: one_of(choices) for choices, name in _ENUMS.items()}
+    # Generated Go has one namespace for the members of all enums, so these are F16, I8 and so on.
+    wide = enums["Dtype"]
+    wide["x-enum-varnames"] = [re.sub(r"\B[a-z]", "", dtype).upper() for dtype in wide["enum"]]
+    return enums
 
 
 def _problem() -> Schema:
