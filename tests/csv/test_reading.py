@@ -85,6 +85,8 @@ def test_names_match_whatever_their_case_and_spaces(name):
         ('x,y\n"1,234,567",a\n"2,000",b\n', {}, [1234567, 2000]),
         ("x;y\n1.234E+3;a\n", {}, [1234]),
         ("x\n\N{MINUS SIGN}2\n+3\n-inf\nInfinity\n", {}, [-2, 3, -math.inf, math.inf]),
+        ("x\n\uff11\uff0e\uff15\n", {}, [1.5]),
+        ("id,x\na,1\nb,2,\nc,3\n", {}, [1, 2, 3]),
         ("x,X\n1,2\n", {}, [1]),
         (",x\n0,5\nx,6\n", {}, [5, 6]),
         ("id,2023,2024\na,2024,7\n", {"sample": 2024}, [7]),
@@ -121,6 +123,9 @@ def test_one_column_tells_a_missing_value_from_a_blank_line():
         ("x\ty\n1.234\t0,5\n", "Row 2, column 'x' is ambiguous: its point"),
         ("x;y\n1,5;a\n2.5;b\n", "Row 3, column 'x' is not a number with a decimal comma"),
         ("id,x\na,1\nb,1,5\n", "Row 3 goes on past the last column, 'x'"),
+        ("x,note\n1,\n2,5,\n", "Row 3 goes on past the last column"),
+        ("x\n(5)\n", "Row 2, column 'x' is not a number; write a negative one with a minus"),
+        ("x\n#DIV/0!\n", "Row 2, column 'x' is a comment or a spreadsheet's error"),
         ("id,x,y\na,1,2\n3,4\n", "Row 3 ends before column 'y'"),
         ('id,x\na,1\n"b,2\nc,3\n', "Row 3 has a cell .* starts with a quote"),
         ("x,x\n1,2\n", "Row 1 names both column 1 and column 2 'x'"),
@@ -157,6 +162,11 @@ def test_a_charset_is_used_only_for_what_is_not_unicode():
         assert job.labels == ["東京都"]
     with pytest.raises(Unreadable, match="not known"):
         sample_of(b"x\n\xff", charset="punycode")
+
+
+def test_labels_that_look_the_same_are_one_group():
+    table = "groups,sample\né,1\ne\N{COMBINING ACUTE ACCENT},1\né ,1\nÉ,1\n"
+    assert job_for("fit/poisson", table).labels == ["é", "É"]
 
 
 LONG = 40_000  # rows enough for several batches

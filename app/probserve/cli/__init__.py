@@ -3,6 +3,7 @@
 import typer
 
 from probserve.cli.fit import fit
+from probserve.cli.openapi import openapi
 from probserve.cli.pdf import pdf
 from probserve.cli.serve import serve
 
@@ -10,6 +11,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(serve)
 app.command()(fit)
 app.command()(pdf)
+app.command()(openapi)
 
 
 @app.callback()

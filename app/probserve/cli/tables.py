@@ -54,7 +54,7 @@ def _flags(family: Family) -> dict[str, Any]:
             if name in operation.input_names[1:]:
                 users = ", ".join(each.subject for each in operations if name in each.tensors)
                 meaning = f"Of {users}."
-            panel = "Inputs: each is a column's name or a number, by default the column of its name"
+            panel = "Inputs: a column or a number; by default, the column of that name"
             option = typer.Option(help=meaning, metavar="COLUMN", rich_help_panel=panel)
             flags.setdefault(name, Annotated[str | None, option])
         for name, entry in options_of(operation).items():

@@ -17,7 +17,8 @@ from probserve.tables.summary import Summary
 from probserve.tensors import Array
 
 MOST_PANELS = 16
-_MOST_BINS = 60
+_MOST_BINS = 100
+_MOST_MARKERS = 40
 _CURVE_POINTS = 400
 _EXPOSURES = 64  # a curve is averaged over this many quantiles of the exposure
 
@@ -102,18 +103,19 @@ def _draw(axes: Axes, distribution: Distribution, panel: _Panel) -> None:
         points = np.unique(points.round())
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     curve = _density(distribution, panel, kept, points)
-    marker = "o" if len(points) <= _MOST_BINS else ""
+    marker = "o" if len(points) <= _MOST_MARKERS else ""
     axes.plot(points, curve, marker=marker, markersize=4, color="#b5372a", label="fit")
     axes.set_ylim(0, min(axes.get_ylim()[1], 2 * heights.max()))  # a pole would dwarf the data
 
 
 def _edges(sample: Array, is_discrete: bool) -> Array:
-    bins = min(_MOST_BINS, math.ceil(2 * len(sample) ** (1 / 3)))
+    bins = min(_MOST_BINS, math.ceil(1.5 * len(sample) ** (1 / 3)))
     low, high = float(sample.min()), float(sample.max())
     if is_discrete and high - low < _MOST_BINS:
         low, high, bins = low - 0.5, high + 0.5, round(high - low) + 1
     elif is_discrete:
         width = math.ceil((high - low + 1) / bins)
+        bins = math.ceil((high - low + 1) / width)
         low, high = low - 0.5, low - 0.5 + width * bins
     edges = np.unique(np.linspace(low, high, bins + 1))
     return edges if len(edges) > 1 else low + max(1, abs(low)) * np.array([-0.05, 0.05])

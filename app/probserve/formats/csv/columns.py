@@ -1,6 +1,7 @@
 """Reading chosen columns of a table as numbers, and one as labels."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ _SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average|summe|gesamt)\
 
 
 class LabelColumn:
-    """Numbers each label in order of first appearance. Spaces around one do not make it another."""
+    """Numbers each label in order of first appearance. Those that look the same are one."""
 
     def __init__(self, column: int, check_count: Callable[[int], None]) -> None:
         self.column = column
@@ -39,7 +40,8 @@ class LabelColumn:
     def extend(self, cells: Sequence[str]) -> None:
         numbers = dict.fromkeys(cells, 0)
         for cell in numbers:
-            numbers[cell] = self._numbers.setdefault(cell.strip(), len(self.labels))
+            key = unicodedata.normalize("NFC", cell.strip())
+            numbers[cell] = self._numbers.setdefault(key, len(self.labels))
             if numbers[cell] == len(self.labels):
                 self.labels.append(cell)
         self._check_count(len(self.labels))

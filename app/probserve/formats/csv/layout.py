@@ -51,6 +51,12 @@ class Layout:
         """An unnamed column at the right counts if the header has a cell for it, and it is used."""
         return min(len(self.header), max(map(filled_width, (self.header, *self.first_rows))))
 
+    @cached_property
+    def usual_length(self) -> int:
+        """Of a row, with any empty cells at its end."""
+        lengths = Counter(len(row) for row in (self.header, *self.first_rows) if any(row))
+        return max(lengths, key=lambda length: (lengths[length], length))
+
     def merit(self) -> tuple[int, ...]:
         overflowing = sum(filled_width(row) > self.width for row in self.first_rows)
         cells = sum(map(len, self.first_rows))

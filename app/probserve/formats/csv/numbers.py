@@ -19,6 +19,8 @@ _WORDS = {word.casefold(): "NaN" for word in (*_MISSING, "NaN", "-NaN")} | {
     for sign in ("", "+", "-")
     for word in ("inf", "infinity", "\N{INFINITY}")
 }
+# The minus sign and full-width punctuation. `float` takes the digits of any script.
+_TO_ASCII = str.maketrans("\u2212\uff0d\uff0b\uff0e\uff0c", "--+.,")
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
 _SPELLINGS = {
     mark: re.compile(
@@ -28,12 +30,13 @@ _SPELLINGS = {
     for mark, other in _OTHER_MARK.items()
 }
 # A line such as 1.234 or 1,234, which is a number under either mark, but not the same one.
-_AMBIGUOUS = re.compile(r"^[^\S\n]*+[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}[^\S\n]*+$", re.MULTILINE)
+_AMBIGUOUS = re.compile(r"^[^\S\n]*+[-+]?[1-9]\d{0,2}[.,]\d{3}[^\S\n]*+$", re.MULTILINE)
+_ACCOUNTING_NEGATIVE = re.compile(r"\([\d.,]++\)|[\d.,]++-")
 
 
 def respelled(cell: str, mark: str) -> str | None:
     """The number as `float` reads it, or None if it is no number. What is missing is NaN."""
-    text = cell.strip().replace("\N{MINUS SIGN}", "-")
+    text = cell.strip().translate(_TO_ASCII)
     if match := _SPELLINGS[mark].fullmatch(text):
         return (text.replace(match[1], "") if match[1] else text).replace(COMMA, POINT)
     return _WORDS.get(text.casefold())
@@ -81,6 +84,9 @@ class NumberColumn:
 
     def extend(self, cells: Sequence[str]) -> None:
         start, text = len(self._bytes) // 8, "".join(cells)
+        if not text.isascii():
+            cells = [cell.translate(_TO_ASCII) for cell in cells]
+            text = "".join(cells)
         self.mark = self.mark or evident_mark(cells)
         for mark in MARK_NAMES:
             if not self.mark and mark not in self.guesses and mark in text:
@@ -117,6 +123,10 @@ def _read_any(cells: Sequence[str], mark: str, start: int) -> Array:
 def _complaint(cell: str, mark: str) -> str:
     if respelled(cell, _OTHER_MARK[mark]):
         return f"is not a number with a decimal {MARK_NAMES[mark]}, as the column's others are"
+    if _ACCOUNTING_NEGATIVE.fullmatch(cell.strip()):
+        return "is not a number; write a negative one with a minus sign before it"
+    if cell.lstrip().startswith("#"):
+        return "is a comment or a spreadsheet's error; delete it"
     if "%" in cell:
         return "is a percentage, which could mean either of two numbers; write 5% as 5 or as 0.05"
     return "is not a number; write digits with no unit, or leave it empty if the value is missing"

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from operator import itemgetter
 
 from probserve.errors import InvalidInput, Unreadable, clipped, nearest
@@ -123,12 +123,18 @@ class Table:
                 f"Row {number} ends before column '{clipped(self.header[len(row)])}': it has "
                 f"{len(row)} of the header's {width} cells. Complete the row, or delete it."
             )
-        if filled_width(row) > width:
+        if filled_width(row) > width or self._has_a_split_number(row):
             raise InvalidInput(
                 f"Row {number} goes on past the last column, '{clipped(self.header[-1])}'. "
                 f"Put quotes around any cell that holds a {self.layout.delimiter!r}."
             )
         return row[:width]
+
+    def _has_a_split_number(self, row: Row) -> bool:
+        """An unquoted 1,5 can push nothing but an empty cell past the last column."""
+        is_long = len(row) > max(self.layout.usual_length, len(self.layout.header))
+        halves = (left[-1:].isdigit() and right[:1].isdigit() for left, right in pairwise(row))
+        return is_long and self.layout.delimiter == "," and any(halves)
 
 
 def _first_lines(text: Text) -> list[str]:
