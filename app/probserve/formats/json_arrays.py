@@ -23,7 +23,6 @@ from probserve.formats.json_document import (
 from probserve.limits import Limits
 from probserve.tensors import Array, Shape, bad_element, from_nested
 
-_OPENING = re.compile(r"[\[ \t\r\n]*")
 _EMPTY = re.compile(r"\[[ \t\r\n]*\]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 _INTEGER_MINUS_ZERO = re.compile(rb"-0(?<![eE]-0)(?![.0-9eE])")
@@ -41,28 +40,26 @@ _thread = _PerThread()
 
 def read_array(node: ArrayText, field: str, limits: Limits, exact_integers: bool) -> Array:
     """As float64, or as int64 to keep it exact."""
-    opening = _OPENING.match(node.document, node.start, node.end)
-    rank = opening.group().count("[") if opening else 0
-    limits.check_rank(rank, field)
+    limits.check_rank(node.rank, field)
     if len(node) > PIECE:
-        return _read_long(node, rank, field, limits, exact_integers)
+        return _read_long(node, field, limits, exact_integers)
     source = node.text.encode()
     values = _parse_quickly(source, exact_integers)
     if values is not None:
         if source.find(b"[", 1) < 0:
             return values
-        shape = _regular_shape(_structure(source), rank)
+        shape = _regular_shape(_structure(source), node.rank)
         if shape and math.prod(shape) == values.size:
             return values.reshape(shape)
     nested = parse_slowly(source)
     return from_nested(nested, field, exact_integers=exact_integers)
 
 
-def _read_long(node: ArrayText, rank: int, field: str, limits: Limits, exact: bool) -> Array:
+def _read_long(node: ArrayText, field: str, limits: Limits, exact: bool) -> Array:
     if node.document.find("[", node.start + 1, node.end) < 0:
         shape: Shape = (sum(count_of(piece, ",") + 1 for piece in _pieces(node)),)
     else:
-        shape = _long_shape(node, rank, field, limits)
+        shape = _long_shape(node, field, limits)
     limits.check_shape(shape, field)
     count = math.prod(shape)
     values, filled, depth = np.empty(count, np.int64 if exact else np.float64), 0, 0
@@ -198,13 +195,13 @@ def _regular_shape(structure: bytes, rank: int) -> Shape | None:
     return shape if shape[0] and structure == _structure_of(shape) else None
 
 
-def _long_shape(node: ArrayText, rank: int, field: str, limits: Limits) -> Shape:
+def _long_shape(node: ArrayText, field: str, limits: Limits) -> Shape:
     structure = b",".join(map(_structure, _pieces(node)))
-    if shape := _regular_shape(structure, rank):
+    if shape := _regular_shape(structure, node.rank):
         return shape
     if b"]" * (limits.max_rank + 1) in structure:
         limits.check_rank(limits.max_rank + 1, field)
-    inner, length = _inner_shape(structure, rank)
+    inner, length = _inner_shape(structure, node.rank)
     longer = (len(structure) // (length + 1) + 1, *inner)
     expected = _structure_of(longer)
     differs = np.frombuffer(structure, np.uint8) != np.frombuffer(

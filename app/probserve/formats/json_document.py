@@ -25,7 +25,8 @@ _TINY = 1 << 10  # the standard decoder has read it all before this one has begu
 _SHORT = 1 << 12
 _MOST_VALUES = 4096  # outside arrays of numbers; a real request has a few dozen
 _DEEPEST = 64
-_STARTS_NUMBERS = re.compile(r'[\[ \t\r\n]*+(?:[-0-9\]NIntf]|"(?:NaN|-?Infinity)")')
+_OPENING = re.compile(rf"(?:\[[ \t\r\n]*+){{1,{_DEEPEST}}}+")
+_FIRST_ELEMENT = re.compile(r'[-0-9\]NIntf]|"(?:NaN|-?Infinity)"')
 
 Scanner = Callable[[str, int], tuple[Any, int]]
 
@@ -37,6 +38,7 @@ class ArrayText:
     document: str
     start: int
     end: int
+    rank: int  # as its first element has it
 
     def __len__(self) -> int:
         return self.end - self.start
@@ -152,11 +154,13 @@ class _Decoder(json.JSONDecoder):
 
     def _parse_array(self, at: tuple[str, int], _: Scanner) -> Any:
         text, start = at[0], at[1] - 1
-        if start >= self._plain_until and _STARTS_NUMBERS.match(text, start):
-            stop = _next_structure(text, start)
-            end = text.rfind("]", start, stop) + 1
-            if end and _is_one_array(text, start, end):
-                return ArrayText(text, start, end), end
+        if start >= self._plain_until and (opening := _OPENING.match(text, start)):
+            stop = opening.end()
+            if _FIRST_ELEMENT.match(text, stop):
+                stop = _next_structure(text, start)
+                end = text.rfind("]", start, stop) + 1
+                if end and _is_one_array(text, start, end):
+                    return ArrayText(text, start, end, text.count("[", start, opening.end())), end
             self._plain_until = stop  # or each inner array would search the same stretch again
         return json.decoder.JSONArray(at, self._scan)  # type: ignore[attr-defined]
 

@@ -67,6 +67,7 @@ def create_app() -> FastAPI:
     app.add_middleware(
         Gateway,
         keys=Keys(settings.api_keys),
+        limits=settings.limits,
         routes=app.routes,
         public=public,
         draining=draining,

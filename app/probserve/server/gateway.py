@@ -1,6 +1,5 @@
 """What every request passes, whatever its route: an id, the key check, the log and the metrics."""
 
-import asyncio
 import contextlib
 import itertools
 import logging
@@ -14,14 +13,15 @@ from starlette.routing import BaseRoute, Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from probserve.errors import Error, Stalled, Unauthorized
+from probserve.limits import Limits
 from probserve.server import problems
 from probserve.server.draining import Draining
 from probserve.server.keys import NOBODY, Keys
+from probserve.server.patience import Patience
 from probserve.server.record import SCOPE_KEY, Record
 
 REQUEST_ID = "x-request-id"
 _USABLE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
-_SECONDS_TO_DISCARD = 10
 
 _logger = logging.getLogger("probserve")
 
@@ -32,6 +32,7 @@ class Gateway:
         app: ASGIApp,
         *,
         keys: Keys,
+        limits: Limits,
         routes: Sequence[BaseRoute],
         public: Sequence[BaseRoute],
         draining: Draining,
@@ -39,6 +40,7 @@ class Gateway:
     ) -> None:
         self._app = app
         self._keys = keys
+        self._limits = limits
         self._paths = {each.endpoint: each.path for each in routes if isinstance(each, Route)}
         self._operations: dict[tuple[str, str], Scope] = {}
         self._public = public
@@ -64,7 +66,7 @@ class Gateway:
             record.route = self._paths.get(scope["endpoint"], "") if "endpoint" in scope else ""
             self._report(scope, record)
         if line.is_held_open:
-            await line.end()
+            await line.end(Patience(self._limits))
         return None
 
     async def _serve(self, scope: Scope, line: "_Line", record: Record) -> None:
@@ -135,10 +137,10 @@ class _Line:
                 message["more_body"] = self.is_held_open = True
         await self._send(message)
 
-    async def end(self) -> None:
+    async def end(self, patience: Patience) -> None:
         """Discards the rest of the upload: closing on it resets the line, and loses the reply."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_SECONDS_TO_DISCARD):
-                while self._is_uploading:
+            while self._is_uploading:
+                async with patience.step():
                     await self.receive()
         await self._send({"type": "http.response.body"})

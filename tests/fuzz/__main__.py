@@ -1,0 +1,44 @@
+"""Coverage-guided fuzzing: `python -m tests.fuzz json|binary [libFuzzer's options]`."""
+
+import random
+import re
+import sys
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["probserve"]):
+    from tests.fuzz.targets import TARGETS, WORDS
+
+_VALUE = re.compile(rb'-?[\d.e+-]+|"[^"]*"|\[[^][{}]*\]|true|false')
+
+
+def mutate(data, longest, seed):
+    """Most changes to bytes only break the syntax, so most of the time a whole value is changed."""
+    chance, values = random.Random(seed), list(_VALUE.finditer(data, 1))
+    if not values or chance.random() < 0.3:
+        return atheris.Mutate(data, longest)
+    old = chance.choice(values)
+    new = chance.choice([chance.choice(values)[0], chance.choice(WORDS).encode()])
+    new = chance.choice([new, b"[%s]" % new, b"[%s,%s]" % (old[0], new), b"%s,%s" % (old[0], new)])
+    return (data[: old.start()] + new + data[old.end() :])[:longest]
+
+
+name, *options = sys.argv[1:]
+target, seeds = TARGETS[name]
+directory = Path("build/fuzz", name)
+corpus, words = directory / "corpus", directory / "words"
+corpus.mkdir(parents=True, exist_ok=True)
+for number, seed in enumerate(seeds()):
+    (corpus / f"seed-{number}").write_bytes(seed)
+escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in WORDS)
+words.write_text("".join(f'"{word}"\n' for word in escaped))
+
+defaults = [
+    "-max_total_time=600",
+    "-timeout=20",
+    f"-dict={words}",
+    f"-artifact_prefix={directory}/",
+]
+atheris.Setup([sys.argv[0], *defaults, *options, str(corpus)], target, custom_mutator=mutate)
+atheris.Fuzz()

@@ -1,0 +1,121 @@
+"""Requests made from arbitrary bytes. The reply must always be an answer or a refusal."""
+
+import asyncio
+import functools
+import json
+import os
+from unittest import mock
+
+import numpy as np
+
+from probserve.catalog.operations import OPERATIONS
+from probserve.formats import json_arrays, json_document
+from probserve.server import create_app
+from probserve.server.v1 import path_of
+from tests.support.servers import binary_request, tensor
+
+_OPERATIONS = list(OPERATIONS.values())
+_SETTINGS = {
+    "PROBSERVE_REQUEST_LOG": "false",
+    "PROBSERVE_DEVICE": "cpu",
+    "PROBSERVE_MAX_ELEMENTS": "4096",
+    "PROBSERVE_MAX_EVALUATIONS": "100000",
+    "PROBSERVE_MEMORY_BUDGET": "16MiB",
+}
+
+
+@functools.cache
+def _service():
+    with mock.patch.dict(os.environ, _SETTINGS):
+        return create_app(), asyncio.new_event_loop()
+
+
+def _post(path, body, headers):
+    app, loop = _service()
+    headers = {"content-length": str(len(body)), **headers}
+    scope = {"type": "http", "method": "POST", "path": path, "query_string": b""}
+    scope["headers"] = [(name.encode(), value.encode()) for name, value in headers.items()]
+    unread, sent = [{"type": "http.request", "body": body}], []
+
+    async def receive():
+        return unread.pop() if unread else await loop.create_future()
+
+    async def send(message):
+        sent.append(message)
+
+    loop.run_until_complete(app(scope, receive, send))
+    status, reply = sent[0]["status"], b"".join(message.get("body", b"") for message in sent)
+    assert status in (200, 400, 404, 413, 422), reply
+    assert status == 200 or len(reply) < 2048, reply
+    return status, reply
+
+
+def json_target(data):
+    """A byte for the operation, then the body. It is read as a tiny, a short and a long one is."""
+    path, body = path_of(_OPERATIONS[sum(data[:1]) % len(_OPERATIONS)]), data[1:]
+    replies = [_post(path, body, {})]
+    with mock.patch.object(json_document, "_TINY", 0):
+        replies.append(_post(path, body, {}))
+        with mock.patch.object(json_arrays, "PIECE", 3):
+            replies.append(_post(path, body, {}))
+    if any(status == 200 for status, _ in replies):
+        assert len(set(replies)) == 1, replies
+        json.loads(body, parse_int=float)
+        assert b"null" not in replies[0][1]
+
+
+def binary_target(data):
+    """A byte for the operation, then the JSON header, a NUL, and the binary data."""
+    operation = _OPERATIONS[sum(data[:1]) % len(_OPERATIONS)]
+    head, _, binary = data[1:].partition(b"\0")
+    length = {"inference-header-content-length": str(len(head))}
+    _post(f"/v2/models/{operation.name}/infer", head + binary, length)
+
+
+def _examples():
+    for number, operation in enumerate(_OPERATIONS):
+        inputs = {
+            each.name: np.reshape(each.example, each.example_shape) for each in operation.inputs
+        }
+        yield bytes([number]), operation, inputs
+        if operation.distribution and not operation.has_components:
+            extras = {each.name: np.array(each.example) for each in operation.extra_inputs}
+            scalars = {name: np.array(values.flat[0]) for name, values in inputs.items()}
+            yield bytes([number]), operation, scalars | extras | {"sample": np.array([1, 2, 4])}
+
+
+def json_seeds():
+    for prefix, operation, inputs in _examples():
+        options = {"dtype": operation.dtypes[-1], "keep": [operation.required[0]], "device": "cpu"}
+        yield prefix + json.dumps({key: tensor(each) for key, each in inputs.items()}).encode()
+        nested = {key: each[None].tolist() for key, each in inputs.items()}
+        yield prefix + json.dumps(nested | options).encode()
+
+
+def binary_seeds():
+    for prefix, operation, inputs in _examples():
+        body, headers = binary_request(inputs, keep=operation.required[0])
+        length = int(headers["inference-header-content-length"])
+        yield prefix + body[:length] + b"\0" + body[length:]
+        entries = [
+            {"name": key, "datatype": "FP32", **tensor(each)} for key, each in inputs.items()
+        ]
+        outputs = [{"name": operation.value_name, "parameters": {"binary_data": True}}]
+        yield prefix + json.dumps({"id": "7", "inputs": entries, "outputs": outputs}).encode()
+
+
+TARGETS = {"json": (json_target, json_seeds), "binary": (binary_target, binary_seeds)}
+WORDS = [
+    *("NaN", "-Infinity", '"Infinity"', "null", "true", "-0", "1e999", "1e-999", "[]", "[[", "]]"),
+    *("9223372036854775808", "9007199254740993.0", "\\ud800", '"ref":', "ref_sample", "UINT8"),
+    *("0", "-1", "0.5", "300"),
+    *(
+        '"float16"',
+        '"int8"',
+        '"FP16"',
+        '"INT64"',
+        '"num_groups":',
+        '"wrt":',
+        '"include_value":false',
+    ),
+]
