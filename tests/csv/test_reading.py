@@ -5,6 +5,7 @@ import contextlib
 import csv
 import io
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from probserve import InvalidInput
 from probserve.errors import Unreadable
+from probserve.formats.csv.rows import RowReader
 from tests.csv.support import answer, columns, job_for, sample_of
 
 CLEAN = "site,flight hours,crew\nZürich,1.5,2\nOslo,1200.25,3\nZürich,7,2\nOslo,0.125,4\n"
@@ -128,6 +130,7 @@ def test_one_column_tells_a_missing_value_from_a_blank_line():
         ("x\n#DIV/0!\n", "Row 2, column 'x' is a comment or a spreadsheet's error"),
         ("id,x,y\na,1,2\n3,4\n", "Row 3 ends before column 'y'"),
         ('id,x\na,1\n"b,2\nc,3\n', "Row 3 has a cell .* starts with a quote"),
+        ('Title\nx,"note\n1,a\n', "Row 2 has a cell .* starts with a quote"),
         ("x,x\n1,2\n", "Row 1 names both column 1 and column 2 'x'"),
         ("id,x\na,1\nb,2\nTotal,3\n", "Row 4, column 'x' is the total"),
         ("Title\nid;xs\na;1\n", "no column 'x' for sample. Row 2 has: id, xs. Did you mean 'xs'"),
@@ -217,3 +220,22 @@ def test_no_text_gives_another_kind_of_error_or_a_ragged_reply(table):
         with contextlib.suppress(InvalidInput):
             reply = answer(route, table, sample="x", **words)
             assert len(set(map(len, csv.reader(io.StringIO(reply, newline=""))))) == 1
+
+
+@settings(max_examples=300)
+@given(
+    rows=st.lists(st.sampled_from(["1,a", "2,", ",", "", "x,g", "3, b", '4,"c\n"', "5", "6,d,"])),
+    line_end=st.sampled_from(["\n", "\r\n", "\r"]),
+    block=st.integers(1, 20),
+)
+def test_neither_blocks_nor_the_quick_way_change_the_reply(rows, line_end, block):
+    def reply():
+        try:
+            return answer("pdf/poisson", line_end.join(["x,g", *rows, ""]), sample="x", lam=1)
+        except InvalidInput as error:
+            return error.detail
+
+    with mock.patch.object(RowReader, "_split", return_value=None):
+        expected = reply()
+    with mock.patch("probserve.formats.csv.text.BLOCK", block):
+        assert reply() == expected

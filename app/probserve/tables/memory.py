@@ -11,6 +11,7 @@ from probserve.tables.summary import Summary
 
 _PARSED = 96  # for each character in a batch, if every cell is tiny
 _STORED = 9  # a double, in a buffer with room to grow
+_COMPARED = 16  # to see whether a parameter is the same throughout each group
 _LABEL = 200  # a string, a number and their places in a list and a dictionary
 _WRITTEN = len(",-2.2250738585072014e-308")
 _STEP = 1 << 18
@@ -18,13 +19,16 @@ _STEP = 1 << 18
 
 def to_read(request: Request, body: memoryview, limits: Limits) -> int:
     operation, rows = request.operation, _lines(body)
-    parts = [request.inputs.get(name, "").count(",") + 1 for name in operation.tensors]
+    inputs = _possible_inputs(request, body)
+    parts = [word.count(",") + 1 for word in inputs.values()] or [0]
     held = _STORED * min(rows * sum(parts), len(body))
     if max(parts) > 1:  # columns are copied side by side, and the other inputs stretched to match
-        held += 8 * min(rows * max(parts), limits.max_elements) * min(len(parts), 4)
-    if operation.sums_observations and _may_have_groups(request, body):
+        held += 8 * min(rows * max(parts), limits.max_elements) * len(parts)
+    if operation.sums_observations and inputs.keys() & operation.input_names[1:]:
+        held += _COMPARED * rows
+    if operation.sums_observations and GROUPS.name in inputs:
         labels = min(rows, limits.max_json_reply_elements // len(operation.outputs))
-        held += _LABEL * labels + len(body) + 3 * 8 * rows
+        held += _LABEL * labels + len(body)
     return _batch(len(body)) + held
 
 
@@ -44,7 +48,8 @@ def _lines(body: memoryview) -> int:
     return 1 + sum(max(int(np.count_nonzero(step == end)) for end in b"\n\r") for step in steps)
 
 
-def _may_have_groups(request: Request, body: memoryview) -> bool:
-    if GROUPS.name in request.inputs:
-        return bool(request.inputs[GROUPS.name])
-    return GROUPS.name.encode() in bytes(body[: 2 * LONGEST_ROW]).replace(b"\0", b"").lower()
+def _possible_inputs(request: Request, body: memoryview) -> dict[str, str]:
+    """Those that are given, and those whose own name may be in the header."""
+    start = bytes(body[: 2 * LONGEST_ROW]).replace(b"\0", b"").lower()
+    defaults = {name: name for name in request.operation.tensors if name.encode() in start}
+    return {name: word for name, word in (defaults | dict(request.inputs)).items() if word}

@@ -6,7 +6,6 @@ from probserve.engine.plan import make_plan
 from probserve.engine.runner import Result
 from probserve.formats.csv import writing
 from probserve.formats.csv.numbers import COMMA, POINT
-from probserve.formats.csv.table import cells_of
 from probserve.limits import Limits
 from probserve.tables.inputs import Inputs
 
@@ -26,14 +25,15 @@ class Scores:
         table, name = self.inputs.table, self.plan.operation.value_name
         yield writing.header(table.header, [name])
         density, done = result.tensors[name], 0
-        for rows in table.batches():
-            echoed = [self._echo(cells_of(rows, i), i) for i in range(len(table.header))]
-            yield writing.lines([*echoed, writing.number_cells(density[done : done + len(rows)])])
-            done += len(rows)
+        for batch in table.batches():
+            echoed = [self._echo(batch.column(i), i) for i in range(batch.width)]
+            yield writing.lines([*echoed, writing.number_cells(density[done : done + len(batch)])])
+            done += len(batch)
 
     def _echo(self, cells: Sequence[str], column: int) -> Sequence[str]:
         numbers = self.inputs.numbers
         mark = numbers.marks.get(column, POINT)
-        if column != self.inputs.groups and (column in numbers.values or mark == COMMA):
-            return writing.respelled_cells(cells, mark)
+        was_read = column in numbers.values
+        if column != self.inputs.groups and (was_read or mark == COMMA):
+            return writing.respelled_cells(cells, mark, are_numbers=was_read)
         return writing.text_cells(cells)

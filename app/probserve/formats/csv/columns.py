@@ -17,7 +17,7 @@ from probserve.formats.csv.numbers import (
     evident_mark,
     is_text,
 )
-from probserve.formats.csv.table import Table, cells_of
+from probserve.formats.csv.table import Table
 from probserve.tensors import Array
 
 _SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average|summe|gesamt)\b", re.IGNORECASE)
@@ -38,14 +38,16 @@ class LabelColumn:
         return np.frombuffer(self._bytes, np.int64)
 
     def extend(self, cells: Sequence[str]) -> None:
-        numbers = dict.fromkeys(cells, 0)
-        for cell in numbers:
-            key = unicodedata.normalize("NFC", cell.strip())
-            numbers[cell] = self._numbers.setdefault(key, len(self.labels))
-            if numbers[cell] == len(self.labels):
-                self.labels.append(cell)
+        numbers = {cell: self._number_of(cell) for cell in dict.fromkeys(cells)}
         self._check_count(len(self.labels))
         self._bytes += np.fromiter(map(numbers.get, cells), np.int64, len(cells)).data
+
+    def _number_of(self, cell: str) -> int:
+        key = unicodedata.normalize("NFC", cell.strip())
+        number = self._numbers.setdefault(key, len(self.labels))
+        if number == len(self.labels):
+            self.labels.append(cell)
+        return number
 
 
 @dataclass(frozen=True)
@@ -89,15 +91,15 @@ def _gather(
     labels: LabelColumn | None,
 ) -> tuple[int, Row]:
     count, last_row = 0, []
-    for rows in table.batches():
+    for batch in table.batches():
         for column, numbers in columns.items():
             try:
-                numbers.extend(cells_of(rows, column))
+                numbers.extend(batch.column(column))
             except NotANumber as bad:
                 raise table.bad_cell(bad.index, column, fields[column], bad.complaint) from None
         if labels:
-            labels.extend(cells_of(rows, labels.column))
-        count, last_row = count + len(rows), rows[-1]
+            labels.extend(batch.column(labels.column))
+        count, last_row = count + len(batch), batch.cells[-batch.width :]
     return count, last_row
 
 
@@ -105,7 +107,7 @@ def _marks_at_the_top(table: Table, mark: str | None) -> dict[int, str | None]:
     """For each column that begins with numbers alone."""
     width = len(table.header)
     rows = [row for row in table.layout.first_rows if len(row) >= width and row != table.header]
-    tops = {column: set(cells_of(rows, column)) for column in range(width)}
+    tops = {column: {row[column] for row in rows} for column in range(width)}
     return {
         column: mark or evident_mark(sorted(cells))
         for column, cells in tops.items()

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from probserve.errors import InvalidInput
 from probserve.formats.csv.numbers import is_number
 
 if TYPE_CHECKING:
@@ -22,6 +23,13 @@ Row = list[str]
 
 def parse(lines: Iterable[str], delimiter: str, *, strict: bool) -> "Reader":
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def bad_quotes(row_number: int) -> InvalidInput:
+    return InvalidInput(
+        f"Row {row_number} has a cell that is too long, or that starts with a quote and does not "
+        'end with one. Inside quotes, write a quote as "".'
+    )
 
 
 def name_key(name: str) -> str:
@@ -42,7 +50,8 @@ class Layout:
     delimiter: str
     header: Row  # as it was written
     header_number: int  # rows count from 1, as in a spreadsheet
-    lines_before_data: int
+    data_start: int  # in characters
+    header_lines: Sequence[str]
     first_rows: Sequence[Row]
     names_found: int
 
@@ -67,7 +76,13 @@ def find_layout(lines: Sequence[str], names: Collection[str]) -> Layout | None:
     """The reading under which a row has the most of `names`. None if the lines are blank."""
     keys = {name_key(name) for name in names}
     layouts = (_layout(lines, delimiter, keys) for delimiter in _DELIMITERS)
-    return max(filter(None, layouts), key=Layout.merit, default=None)
+    best = max(filter(None, layouts), key=Layout.merit, default=None)
+    if best and best.names_found:
+        try:  # an unclosed quote in the header would swallow the rows below it
+            list(parse(best.header_lines, best.delimiter, strict=True))
+        except csv.Error:
+            raise bad_quotes(best.header_number) from None
+    return best
 
 
 def _layout(lines: Sequence[str], delimiter: str, keys: set[str]) -> Layout | None:
@@ -78,7 +93,9 @@ def _layout(lines: Sequence[str], delimiter: str, keys: set[str]) -> Layout | No
     found = [len(keys.intersection(map(name_key, row))) for row in rows]
     place = _named_row(rows, found) if any(found) else _first_full_row(rows)
     header, end = parsed[place]
-    return Layout(delimiter, header, place + 1, end, rows[place + 1 :], found[place])
+    start = sum(map(len, lines[:end]))
+    own_lines = lines[parsed[place - 1][1] if place else 0 : end]
+    return Layout(delimiter, header, place + 1, start, own_lines, rows[place + 1 :], found[place])
 
 
 def _rows_and_ends(lines: Sequence[str], delimiter: str) -> Iterator[tuple[Row, int]]:

@@ -36,7 +36,7 @@ _ACCOUNTING_NEGATIVE = re.compile(r"\([\d.,]++\)|[\d.,]++-")
 
 def respelled(cell: str, mark: str) -> str | None:
     """The number as `float` reads it, or None if it is no number. What is missing is NaN."""
-    text = cell.strip().translate(_TO_ASCII)
+    text = cell.strip() if cell.isascii() else cell.strip().translate(_TO_ASCII)
     if match := _SPELLINGS[mark].fullmatch(text):
         return (text.replace(match[1], "") if match[1] else text).replace(COMMA, POINT)
     return _WORDS.get(text.casefold())
@@ -55,8 +55,8 @@ def evident_mark(cells: Iterable[str]) -> str | None:
     text = "\n".join(cells)
     if POINT not in text and COMMA not in text:
         return None
-    for line in _AMBIGUOUS.sub("", text).split("\n"):
-        marks = [mark for mark in MARK_NAMES if line and respelled(line, mark)]
+    for line in dict.fromkeys(_AMBIGUOUS.sub("", text).split("\n")):
+        marks = [mark for mark in MARK_NAMES if respelled(line, mark)]
         if len(marks) == 1:
             return marks[0]
     return None

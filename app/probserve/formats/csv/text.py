@@ -36,16 +36,18 @@ class Text:
         if self._encoding == "utf-8" and not self._is_utf8():
             self._encoding = self._legacy_encoding(charset)
 
-    def blocks(self) -> Iterator[tuple[list[str], int]]:
+    def blocks(self) -> Iterator[tuple[str, int]]:
         """Whole lines, and how many bytes have been read."""
         unfinished = ""
         try:
-            for text, end in self._decoded():
-                lines = io.StringIO(unfinished + text, newline="").readlines()
-                unfinished = lines.pop() if lines and end < self.size else ""
+            for decoded, end in self._decoded():
+                text = unfinished + decoded
+                # A CR at the very end may be half of a CRLF.
+                cut = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
+                text, unfinished = (text[:cut], text[cut:]) if end < self.size else (text, "")
                 if len(unfinished) > LONGEST_ROW:
                     raise InvalidInput(f"A row is longer than {LONGEST_ROW} characters.")
-                yield lines, end
+                yield text, end
         except UnicodeError:
             raise Unreadable(f"The text is not valid {self._encoding}. {_SAVE_AS_UTF8}") from None
 
@@ -70,6 +72,11 @@ class Text:
         if _NOT_WESTERN.search(self._data):
             raise Unreadable(f"The text is neither Unicode nor Windows-1252. {_SAVE_AS_UTF8}")
         return _WESTERN
+
+
+def lines_of(text: str) -> list[str]:
+    """`str.splitlines` would also cut at characters that are no line end in CSV."""
+    return io.StringIO(text, newline="").readlines()
 
 
 def _encoding_of(charset: str) -> str:

@@ -15,9 +15,10 @@ _FORMULA = re.compile(rf"[\t\r]|\s*+[{_SIGNS}]")
 _SIGNED_NUMBER = re.compile(
     r"[+-](?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|inf(?:inity)?) *", re.IGNORECASE | re.ASCII
 )
-_NEEDS_QUOTES = re.compile('[,"\n\r]')
-_MAY_NEED_CARE = re.compile(f'[,"\n\r\t{_SIGNS}]')
-_NOT_PLAIN = re.compile(r"[^-+0-9.eE]")
+_QUOTED = ',"\n\r'
+_NEEDS_QUOTES = re.compile(f"[{_QUOTED}]")
+_MAY_BE_A_FORMULA = re.compile(rf"\n(?:[^\S\n]|[{_SIGNS}])")
+_PLAIN_LETTERS = b"0123456789+-eENA"
 
 
 def number_cells(numbers: Array) -> list[str]:
@@ -33,20 +34,20 @@ def number_cells(numbers: Array) -> list[str]:
 
 
 def text_cells(cells: Sequence[str]) -> Sequence[str]:
-    if not _MAY_NEED_CARE.search("".join(cells)):
-        return cells
-    return list(map(_text_cell, cells))
-
-
-def respelled_cells(cells: Sequence[str], mark: str) -> Sequence[str]:
-    """A column of numbers, with decimal points and no grouping. Other cells stay as they are."""
     text = "".join(cells)
-    if mark == COMMA and POINT not in text and not _NOT_PLAIN.search(text.replace(COMMA, "")):
-        pointed = [cell.replace(COMMA, POINT) for cell in cells]
-        if _are_numbers(pointed):
+    if any(letter in text for letter in _QUOTED) or _MAY_BE_A_FORMULA.search(
+        "\n".join(["", *cells])
+    ):
+        return list(map(_text_cell, cells))
+    return cells
+
+
+def respelled_cells(cells: Sequence[str], mark: str, *, are_numbers: bool) -> Sequence[str]:
+    """A column of numbers, with decimal points and no grouping. Other cells stay as they are."""
+    if not "".join(cells).encode().translate(None, _PLAIN_LETTERS + mark.encode()):
+        pointed = cells if mark == POINT else [cell.replace(COMMA, POINT) for cell in cells]
+        if are_numbers or _are_numbers(pointed):
             return pointed
-    if mark == POINT and not _NOT_PLAIN.search(text) and _are_numbers(cells):
-        return cells
     spellings = ((cell, respelled(cell, mark)) for cell in cells)
     return [_text_cell(cell) if new in (None, "NaN") else str(new) for cell, new in spellings]
 

@@ -1,0 +1,109 @@
+"""The rows below a header, a block at a time, each as wide as the header."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from probserve.errors import InvalidInput, clipped
+from probserve.formats.csv.layout import Layout, Row, bad_quotes, filled_width, parse
+from probserve.formats.csv.numbers import is_text
+from probserve.formats.csv.text import LONGEST_ROW, lines_of
+
+
+@dataclass(frozen=True)
+class Batch:
+    cells: list[str]  # row after row; a list for each would keep the garbage collector busy
+    width: int
+    row_numbers: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def column(self, place: int) -> list[str]:
+        return self.cells[place :: self.width]
+
+
+class RowReader:
+    """One pass over a table."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.header = layout.header[: layout.width]
+        # Joined files repeat their header, but one made of numbers could be data.
+        self._repeated_header = layout.header if any(map(is_text, self.header)) else None
+        self._number = layout.header_number  # of the last row that was read
+        self._unfinished = ""  # a row whose quotes were still open at the end of a block
+        delimiter = re.escape(layout.delimiter)
+        cell = rf'(?! )[^{delimiter}"\r\n]*+'
+        row = rf"(?!{delimiter}*+\n){cell}(?:{delimiter}{cell}){{{layout.width - 1}}}\n"
+        self._plain_rows = re.compile(f"(?:{row})++")
+
+    def batches(self, blocks: Iterable[str]) -> Iterator[Batch]:
+        above = self.layout.data_start
+        for block in blocks:
+            text, above = self._unfinished + block[above:], max(0, above - len(block))
+            if batch := self._split(text) or self._parse(text):
+                yield batch
+        if self._unfinished:
+            raise bad_quotes(self._number + 1)
+
+    def _split(self, text: str) -> Batch | None:
+        """Full rows with no quotes need no parser, and are several times quicker without."""
+        delimiter, text = self.layout.delimiter, text.replace("\r\n", "\n")
+        if not self._plain_rows.fullmatch(text):
+            return None
+        if f"\n{delimiter.join(self.header)}\n" in "\n" + text:
+            return None
+        cells = text[:-1].replace("\n", delimiter).split(delimiter)
+        first, self._number = self._number + 1, self._number + len(cells) // len(self.header)
+        return Batch(cells, len(self.header), range(first, self._number + 1))
+
+    def _parse(self, text: str) -> Batch:
+        lines, width, header = lines_of(text), len(self.header), self._repeated_header
+        reader = parse(lines, self.layout.delimiter, strict=True)
+        cells, numbers, lines_done = list[str](), list[int](), 0
+        try:
+            for row in reader:
+                self._number, lines_done = self._number + 1, reader.line_num
+                if len(row) == width and any(row) and row != header:
+                    cells += row
+                elif row and self._is_data(row):
+                    cells += self._fitted(row, self._number)
+                else:
+                    continue
+                numbers.append(self._number)
+        except csv.Error:
+            if reader.line_num < len(lines):
+                raise bad_quotes(self._number + 1) from None
+        self._unfinished = "".join(lines[lines_done:])
+        if len(self._unfinished) > LONGEST_ROW:
+            raise bad_quotes(self._number + 1)
+        return Batch(cells, width, numbers)
+
+    def _is_data(self, row: Row) -> bool:
+        if len(row) == len(self.header) == 1 and not row[0]:
+            return True  # "" is how a table of one column writes a missing value
+        return filled_width(row) > 0 and row != self._repeated_header
+
+    def _fitted(self, row: Row, number: int) -> Row:
+        """With too few cells or too many, there is no telling which belongs to which column."""
+        width = len(self.header)
+        if len(row) < width:
+            raise InvalidInput(
+                f"Row {number} ends before column '{clipped(self.header[len(row)])}': it has "
+                f"{len(row)} of the header's {width} cells. Complete the row, or delete it."
+            )
+        if filled_width(row) > width or self._has_a_split_number(row):
+            raise InvalidInput(
+                f"Row {number} goes on past the last column, '{clipped(self.header[-1])}'. "
+                f"Put quotes around any cell that holds a {self.layout.delimiter!r}."
+            )
+        return row[:width]
+
+    def _has_a_split_number(self, row: Row) -> bool:
+        """An unquoted 1,5 can push nothing but an empty cell past the last column."""
+        is_long = len(row) > max(self.layout.usual_length, len(self.layout.header))
+        halves = (left[-1:].isdigit() and right[:1].isdigit() for left, right in pairwise(row))
+        return is_long and self.layout.delimiter == "," and any(halves)
