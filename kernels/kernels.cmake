@@ -44,8 +44,9 @@ if(PROBSERVE_SANITIZE)
   target_link_options(kernel_options INTERFACE ${sanitizers})
 endif()
 
-add_library(kernels STATIC "${root}/cpu/dispatch.cpp" "${root}/cpu/layout.cpp"
-                           "${root}/cpu/run.cpp" "${root}/cpu/thread_pool.cpp")
+add_library(kernels STATIC "${root}/cpu/call.cpp" "${root}/cpu/dispatch.cpp"
+                           "${root}/cpu/layout.cpp" "${root}/cpu/run.cpp"
+                           "${root}/cpu/thread_pool.cpp")
 target_link_libraries(kernels PUBLIC kernel_options Threads::Threads)
 
 function(add_instruction_set name)

@@ -59,12 +59,19 @@ struct Tile {
 // How many samples are outside the support, and how many a likelihood dropped for being NaN.
 struct Counts {
   Int64 outside_support, missing;
+
+  PS_INLINE void operator+=(Counts more) {
+    outside_support += more.outside_support;
+    missing += more.missing;
+  }
 };
 
 using TileFunction = Counts (*)(const Tile&);
 
 constexpr Int64 tile_bytes = 8192;  // for each operand, so that a tile's work stays in L1
 constexpr Int64 widest_register = 64;
+// Between buffers. Addresses that are a multiple of 4096 apart compete for the same places in L1.
+constexpr Int64 buffer_gap = 5 * widest_register;
 constexpr int scratch_buffers = slot_count + 3;  // and the kernel's cache, and one for the stages
 
 struct Task {

@@ -45,52 +45,76 @@ class WideRetry {
   }
 };
 
-template <template <class> class Distribution, class T, bool WithGradients>
-Counts density_tile(const Tile& shared) {
-  using V = Vector<T>;
-  constexpr int count = Distribution<V>::parameter_count;
-  const Tile tile = shared;  // a copy that the stores below cannot alias
-  WideRetry<Distribution> retry;
-  Counts counts = {};
+// The vectors that have lanes to run again. They wait until the tile is done, because a call inside
+// the loop would push its constants out of the registers.
+struct Unsound {
+  struct {
+    Int32 line, lane;
+    UInt32 lanes;
+  } vectors[tile_bytes / instructions::register_bytes];
+  int count = 0;
+};
 
-  const auto evaluator_at = [&](Position at) PS_LAMBDA {
-    return make_evaluator<Distribution, V>(
-        [&](int i) PS_LAMBDA { return load<V>(tile.streams[first_input + 1 + i], at); });
-  };
-  const auto step = [&](const Evaluator<Distribution, V>& evaluator, Int64 line,
-                        Int64 wanted) PS_LAMBDA {
-    const Position at = {line, vector_start<V>(wanted, tile.length)};
-    const V weight = WithGradients ? load<V>(tile.streams[weight_slot], at) : V(0);
-    const auto outcome = evaluator.template evaluate<WithGradients>(
-        load<V>(tile.streams[first_input], at), weight, tile.options);
-    store(tile.streams[value_slot], at, outcome.value);
+// Runs a stretch of one line, all under one setup.
+template <template <class> class Distribution, class V, bool WithGradients>
+PS_INLINE void run_stretch(const Evaluator<Distribution, V>& evaluator, const Tile& tile,
+                           Position from, Int64 end, Counts& counts, Unsound& unsound) {
+  constexpr int count = Distribution<V>::parameter_count;
+  // Copies that the stores below cannot alias.
+  const Int64 length = tile.length;
+  const Options options = tile.options;
+  const Line samples(tile.streams[first_input], from.line);
+  const Line weights(tile.streams[weight_slot], from.line);
+  Line results[2 + count];
+  PS_UNROLL
+  for (int i = 0; i < 2 + count; ++i) results[i] = {tile.streams[value_slot + i], from.line};
+
+  for (Int64 wanted = from.lane; wanted < end; wanted += V::width) {
+    const Int64 lane = vector_start<V>(wanted, length);
+    const V weight = WithGradients ? weights.load<V>(lane) : V(0);
+    const auto outcome =
+        evaluator.template evaluate<WithGradients>(samples.load<V>(lane), weight, options);
+    results[0].store(lane, outcome.value);
     if constexpr (WithGradients) {
       PS_UNROLL
-      for (int i = 0; i <= count; ++i) {
-        store(tile.streams[first_gradient + i], at, outcome.gradients[i]);
-      }
+      for (int i = 0; i <= count; ++i) results[1 + i].store(lane, outcome.gradients[i]);
     }
-    count_new<V>(counts, outcome, wanted, tile.length);
-    if (outcome.retry_lanes) retry.template run<T>(shared, at, outcome.retry_lanes, WithGradients);
-  };
+    count_new<V>(counts, outcome, wanted, length);
+    if (!PS_LIKELY(outcome.retry_lanes == 0)) {
+      unsound.vectors[unsound.count++] = {Int32(from.line), Int32(lane), outcome.retry_lanes};
+    }
+  }
+}
 
+template <template <class> class Distribution, class T, bool WithGradients>
+Counts density_tile(const Tile& tile) {
+  using V = Vector<T>;
   bool vary_by_lane = false, vary_by_line = false;
-  for (int i = 1; i <= count; ++i) {
-    vary_by_lane |= shared.streams[first_input + i].lane_mask != 0;
-    vary_by_line |= shared.streams[first_input + i].line_stride != 0;
+  for (int i = 1; i <= Distribution<V>::parameter_count; ++i) {
+    vary_by_lane |= tile.streams[first_input + i].lane_mask != 0;
+    vary_by_line |= tile.streams[first_input + i].line_stride != 0;
   }
 
+  Counts counts = {};
+  Unsound unsound;
   const Int64 lines_a_setup = vary_by_line ? 1 : tile.depth;
   const Int64 lanes_a_setup = vary_by_lane ? V::width : tile.length;
   for (Int64 first_line = 0; first_line < tile.depth; first_line += lines_a_setup) {
-    for (Int64 first_lane = 0; first_lane < tile.length; first_lane += lanes_a_setup) {
-      const auto evaluator = evaluator_at({first_line, vector_start<V>(first_lane, tile.length)});
+    for (Int64 lane = 0; lane < tile.length; lane += lanes_a_setup) {
+      const Position at = {first_line, vector_start<V>(lane, tile.length)};
+      const auto evaluator = make_evaluator<Distribution, V>(
+          [&](int i) PS_LAMBDA { return load<V>(tile.streams[first_input + 1 + i], at); });
       for (Int64 line = first_line; line < first_line + lines_a_setup; ++line) {
-        for (Int64 lane = first_lane; lane < first_lane + lanes_a_setup; lane += V::width) {
-          step(evaluator, line, lane);
-        }
+        run_stretch<Distribution, V, WithGradients>(evaluator, tile, {line, lane},
+                                                    lane + lanes_a_setup, counts, unsound);
       }
     }
+  }
+
+  WideRetry<Distribution> retry;
+  for (int i = 0; i < unsound.count; ++i) {
+    const auto& vector = unsound.vectors[i];
+    retry.template run<T>(tile, {vector.line, vector.lane}, vector.lanes, WithGradients);
   }
   return counts;
 }

@@ -1,6 +1,7 @@
 // The one tiled loop: walks a box, and runs each tile through the stages and the kernel.
 // Compiled once for each instruction set.
 
+#include "cpu/count_table.h"
 #include "cpu/exports.h"
 #include "cpu/groups.h"
 #include "cpu/stages.h"
@@ -32,13 +33,13 @@ class Loop {
   const Box& box_;
   char* const scratch_;
   const int line_axis_;
-  Tile tile_;
+  Tile tile_ = {};
   Window windows_[slot_count];
   Counts counts_ = {};
 
   static Int64 whole_vectors(Int64 lanes) { return (lanes + width - 1) / width * width; }
 
-  char* buffer(int index) const { return scratch_ + index * task_.buffer_bytes; }
+  char* buffer(int index) const { return scratch_ + index * (task_.buffer_bytes + buffer_gap); }
   char* spare() const { return buffer(slot_count); }
 
   bool is_cancelled() const { return __atomic_load_n(task_.cancelled, __ATOMIC_RELAXED); }
@@ -81,12 +82,19 @@ class Loop {
     for (int slot = 0; slot < value_slot; ++slot) {
       if (is_staged(slot)) stage_in(slot);
     }
-    const Counts counts = task_.compute(tile_);
-    counts_.outside_support += counts.outside_support;
-    counts_.missing += counts.missing;
+    counts_ += compute();
     for (int slot = value_slot; slot < group_slot; ++slot) {
       if (is_staged(slot)) box_.operands[slot].is_sum ? add_up(slot) : stage_out(slot);
     }
+  }
+
+  Counts compute() const {
+    if constexpr (Element<T>::is_float) {
+      if (task_.has_counts && CountTable<T>::suits(tile_)) {
+        return CountTable<T>::run(task_.compute, tile_);
+      }
+    }
+    return task_.compute(tile_);
   }
 
   bool is_staged(int slot) const {

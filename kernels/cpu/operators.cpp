@@ -8,22 +8,24 @@ namespace probserve::PS_ISA {
 namespace {
 
 template <class Operator, class T, bool WithGradients>
-Counts operator_tile(const Tile& shared) {
+Counts operator_tile(const Tile& tile) {
   using V = Vector<T>;
-  const Tile tile = shared;  // a copy that the stores below cannot alias
+  const Int64 length = tile.length;
   for (Int64 line = 0; line < tile.depth; ++line) {
-    for (Int64 lane = 0; lane < tile.length; lane += V::width) {
-      const Position at = {line, vector_start<V>(lane, tile.length)};
-      const V a = load<V>(tile.streams[first_input], at);
-      const V b = load<V>(tile.streams[first_input + 1], at);
+    const auto line_of = [&](int slot) PS_LAMBDA { return Line(tile.streams[slot], line); };
+    const Line lhs = line_of(first_input), rhs = line_of(first_input + 1);
+    const Line weights = line_of(weight_slot), values = line_of(value_slot);
+    const Line by_lhs = line_of(first_gradient), by_rhs = line_of(first_gradient + 1);
+    for (Int64 wanted = 0; wanted < length; wanted += V::width) {
+      const Int64 lane = vector_start<V>(wanted, length);
+      const V a = lhs.load<V>(lane), b = rhs.load<V>(lane);
       if constexpr (WithGradients) {
-        const V weight = load<V>(tile.streams[weight_slot], at);
-        const Backward<V> result = weighted_backward<Operator>(a, b, weight);
-        store(tile.streams[value_slot], at, result.value);
-        store(tile.streams[first_gradient], at, result.lhs);
-        store(tile.streams[first_gradient + 1], at, result.rhs);
+        const Backward<V> result = weighted_backward<Operator>(a, b, weights.load<V>(lane));
+        values.store(lane, result.value);
+        by_lhs.store(lane, result.lhs);
+        by_rhs.store(lane, result.rhs);
       } else {
-        store(tile.streams[value_slot], at, Operator::value(a, b));
+        values.store(lane, Operator::value(a, b));
       }
     }
   }

@@ -94,7 +94,7 @@ Counts run(const InstructionSet& instruction_set, Task task, const Box& given, b
     char bytes[widest_register];
   };
   task.buffer_bytes = buffer_bytes(box);
-  const Int64 lines_a_thread = scratch_buffers * task.buffer_bytes / sizeof(Line);
+  const Int64 lines_a_thread = scratch_buffers * (task.buffer_bytes + buffer_gap) / sizeof(Line);
   const std::unique_ptr<Line[]> scratch(new Line[threads * lines_a_thread]);
 
   // Successive tickets lead to distant blocks, so that threads fault in different pages.

@@ -36,20 +36,34 @@ struct Position {
   Int64 line, lane;
 };
 
-template <class V>
-PS_INLINE char* address(const Stream& stream, Position at) {
-  const Int64 offset = at.lane * Int64(sizeof(typename V::Scalar));
-  return stream.data + at.line * stream.line_stride + (offset & stream.lane_mask);
-}
+// One line of a stream.
+struct Line {
+  char* data;
+  Int64 lane_mask;
+
+  Line() = default;
+  PS_INLINE Line(const Stream& stream, Int64 line)
+      : data(stream.data + line * stream.line_stride), lane_mask(stream.lane_mask) {}
+
+  template <class V>
+  PS_INLINE V load(Int64 lane) const {
+    return V::of(read<typename V::Raw>(data + (lane & lane_mask) * sizeof(typename V::Scalar)));
+  }
+
+  template <class V>
+  PS_INLINE void store(Int64 lane, V value) const {
+    write(data + (lane & lane_mask) * sizeof(typename V::Scalar), value.raw);
+  }
+};
 
 template <class V>
 PS_INLINE V load(const Stream& stream, Position at) {
-  return V::of(read<typename V::Raw>(address<V>(stream, at)));
+  return Line(stream, at.line).load<V>(at.lane);
 }
 
 template <class V>
 PS_INLINE void store(const Stream& stream, Position at, V value) {
-  write(address<V>(stream, at), value.raw);
+  Line(stream, at.line).store(at.lane, value);
 }
 
 // Where the vector that covers lane `wanted` starts. A line's last vector steps back to end with

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <list>
 #include <mutex>
@@ -10,6 +12,14 @@
 
 namespace probserve {
 namespace {
+
+// Waking a sleeping thread takes as long as a small job. So a thread first waits
+// awake for a moment, while giving way to any other that can run.
+template <class Condition>
+void linger_until(Condition is_met) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(150);
+  while (!is_met() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+}
 
 class ThreadPool {
  public:
@@ -20,8 +30,10 @@ class ThreadPool {
       grow_to(threads - 1);
       offers_.push_back(&offer);
     }
+    ++offers_made_;
     for (int i = 1; i < threads; ++i) offered_.notify_one();
     work(0);
+    linger_until([&] { return offer.running == 0; });
     std::unique_lock lock(mutex_);
     offers_.remove(&offer);
     finished_.wait(lock, [&] { return offer.running == 0; });
@@ -31,12 +43,14 @@ class ThreadPool {
   struct Offer {
     const std::function<void(int)>& work;
     int seats;
-    int taken = 1, running = 0;
+    int taken = 1;
+    std::atomic<int> running = 0;
   };
 
   std::mutex mutex_;
   std::condition_variable offered_, finished_;
   std::list<Offer*> offers_;
+  std::atomic<unsigned> offers_made_ = 0;
   int size_ = 0;
 
   void grow_to(int size) {
@@ -50,6 +64,12 @@ class ThreadPool {
   [[noreturn]] void serve() {
     std::unique_lock lock(mutex_);
     for (;;) {
+      if (offers_.empty()) {
+        const unsigned seen = offers_made_;
+        lock.unlock();
+        linger_until([&] { return offers_made_ != seen; });
+        lock.lock();
+      }
       offered_.wait(lock, [&] { return !offers_.empty(); });
       Offer& offer = *offers_.front();
       const int seat = offer.taken++;

@@ -133,7 +133,7 @@ PS_INLINE V from_bits(typename V::Bits bits) {
 
 template <class V>
 PS_INLINE V abs(V x) {
-  return from_bits<V>((to_bits(x) << 1) >> 1);
+  return from_bits<V>(to_bits(x) & (to_bits(V(-0.0)) - 1));
 }
 
 template <class V>

@@ -1,0 +1,111 @@
+#include "cpu/call.h"
+
+#include <stdexcept>
+
+#include "cpu/dispatch.h"
+#include "cpu/layout.h"
+#include "cpu/run.h"
+
+namespace probserve {
+namespace {
+
+void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(message);
+}
+
+struct NamedDtype {
+  const char* name;
+  Dtype dtype;
+  int size;
+};
+
+NamedDtype find_dtype(const std::string& name) {
+  static constexpr NamedDtype known[] = {
+      {"float64", Dtype::float64, 8}, {"float32", Dtype::float32, 4},
+      {"float16", Dtype::float16, 2}, {"int8", Dtype::int8, 1},
+      {"uint8", Dtype::uint8, 1},     {"int32", Dtype::int32, 4},
+      {"int64", Dtype::int64, 8}};
+  for (const NamedDtype& entry : known) {
+    if (name == entry.name) return entry;
+  }
+  throw std::invalid_argument("unknown dtype");
+}
+
+const InstructionSet& find_instruction_set(const std::string& name) {
+  for (const auto& [usable, instruction_set] : usable_instruction_sets()) {
+    if (name == usable) return *instruction_set;
+  }
+  throw std::invalid_argument("unusable instruction set");
+}
+
+// Lays arrays over an index space. Python has checked the request; the
+// checks here only keep a mistake there from becoming a wild pointer.
+class BoxBuilder {
+ public:
+  Box box = {};
+
+  BoxBuilder(const std::vector<Int64>& shape, int item_size, bool is_likelihood)
+      : shape_(shape), item_size_(item_size), is_likelihood_(is_likelihood) {
+    for (const Int64 extent : shape) {
+      require(extent > 0 && box.rank < max_rank, "empty shape, or too many axes");
+      if (extent > 1) box.shape[box.rank++] = extent;
+    }
+  }
+
+  // The first axis of a grouped array runs over the groups.
+  void bind(int slot, const Array& array, bool is_grouped = false) {
+    if (!array.data) return;
+    const bool is_output = slot >= value_slot && slot != group_slot;
+    require(array.shape.size() == shape_.size(), "an array's rank is not the shape's");
+    Operand& operand = box.operands[slot];
+    operand.data = array.data;
+    if (is_grouped) {
+      require(box.operands[group_slot].data && !shape_.empty() && array.shape[0], "no groups");
+      operand.group_count = array.shape[0];
+      operand.group_stride = array.strides[0];
+    }
+    for (size_t axis = 0, kept = 0; axis < shape_.size(); ++axis) {
+      const bool is_stretched = array.shape[axis] == 1 || (is_grouped && axis == 0);
+      require(is_stretched || array.shape[axis] == shape_[axis], "an array does not fit the shape");
+      if (shape_[axis] > 1) operand.strides[kept++] = is_stretched ? 0 : array.strides[axis];
+    }
+    const bool is_smaller = slot != value_slot && distinct_count(box, operand) < element_count(box);
+    operand.is_sum = is_output && (is_likelihood_ || is_grouped || is_smaller);
+    require(array.item_size == (operand.is_sum || slot == group_slot ? 8 : item_size_),
+            "an array has the wrong dtype");
+  }
+
+ private:
+  const std::vector<Int64>& shape_;
+  int item_size_;
+  bool is_likelihood_;
+};
+
+}  // namespace
+
+Counts run_call(const Call& call) {
+  const InstructionSet& instruction_set = find_instruction_set(call.isa);
+  const NamedDtype dtype = find_dtype(call.dtype);
+  const char* const name = call.kernel.c_str();
+  const bool with_gradients = call.weight.data, is_likelihood = call.options.is_likelihood;
+  TileFunction compute = instruction_set.find_density(name, dtype.dtype, with_gradients);
+  if (!compute) compute = instruction_set.find_operator(name, dtype.dtype, with_gradients);
+  require(compute, "no such kernel in this build");
+  require(call.inputs.size() <= max_inputs && call.gradients.size() == call.inputs.size(),
+          "the wrong number of arrays");
+
+  BoxBuilder builder(call.shape, dtype.size, is_likelihood);
+  builder.bind(group_slot, call.groups);
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const bool is_grouped = i < call.is_grouped.size() && call.is_grouped[i];
+    builder.bind(first_input + i, call.inputs[i], is_grouped);
+    builder.bind(first_gradient + i, call.gradients[i], is_grouped);
+  }
+  builder.bind(weight_slot, call.weight);
+  builder.bind(value_slot, call.value, is_likelihood && call.groups.data);
+
+  const Task task = {compute, dtype.dtype, call.options, call.has_counts, 0, call.cancelled};
+  return run(instruction_set, task, builder.box, call.has_components, call.threads);
+}
+
+}  // namespace probserve

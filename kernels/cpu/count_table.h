@@ -1,0 +1,100 @@
+// A long line of counts under one parameter set holds few distinct values. The kernel then runs
+// once on each of those, and the line's results are looked up.
+#pragma once
+
+#include "cpu/stream.h"
+
+namespace probserve::PS_ISA {
+
+template <class T>
+class CountTable {
+ public:
+  static bool suits(const Tile& tile) {
+    bool varies_by_lane = false;
+    for (int slot = first_input + 1; slot <= weight_slot; ++slot) {
+      varies_by_lane |= tile.streams[slot].lane_mask != 0;
+    }
+    return !varies_by_lane && tile.streams[first_input].lane_mask && tile.length >= shortest_line;
+  }
+
+  static Counts run(TileFunction compute, const Tile& tile) {
+    CountTable table;
+    Counts counts = {};
+    Tile line = tile;
+    line.depth = 1;
+    for (Int64 i = 0; i < tile.depth; ++i) {
+      if (table.index(line)) {
+        table.fill(compute, line);
+        table.look_up(line);
+      } else {
+        counts += compute(line);
+      }
+      for (Stream& stream : line.streams) stream.data += stream.line_stride;
+    }
+    return counts;
+  }
+
+ private:
+  using V = Vector<T>;
+  using Positions = Register<Int32, V::width>;
+  static constexpr Int64 shortest_line = 64, longest_line = tile_bytes / sizeof(T);
+  static constexpr Int64 samples_an_entry = 2;  // with fewer, the table saves too little
+  static constexpr Int64 most_entries = longest_line / samples_an_entry;
+
+  T lowest_;
+  Int64 size_;
+  Int32 positions_[longest_line];
+  T samples_[most_entries], results_[group_slot - value_slot][most_entries];
+
+  // False unless the line is all counts, and near enough to one another.
+  bool index(const Tile& line) {
+    const Line samples(line.streams[first_input], 0);
+    V least = samples.load<V>(0), most = least;
+    Mask<V> is_whole_so_far = least == least;
+    for (Int64 lane = 0; lane < line.length; lane += V::width) {
+      const V x = samples.load<V>(vector_start<V>(lane, line.length));
+      least = select(least < x, least, x);
+      most = select(most > x, most, x);
+      is_whole_so_far = is_whole_so_far & (round_small(x) == x);
+    }
+    if (!all(is_whole_so_far & (least >= 0) & (most < 0.25 * Limits<V>::whole_from))) return false;
+
+    T highest = lowest_ = least[0];
+    for (int i = 0; i < V::width; ++i) {
+      lowest_ = smaller(lowest_, least[i]);
+      highest = larger(highest, most[i]);
+    }
+    size_ = Int64(highest - lowest_) + 1;
+    if (size_ * samples_an_entry > line.length) return false;
+
+    for (Int64 wanted = 0; wanted < line.length; wanted += V::width) {
+      const Int64 lane = vector_start<V>(wanted, line.length);
+      write(reinterpret_cast<char*>(positions_ + lane),
+            __builtin_convertvector((samples.load<V>(lane) - lowest_).raw, Positions));
+    }
+    return true;
+  }
+
+  void fill(TileFunction compute, Tile table) {
+    table.length = larger(size_, V::width);
+    for (Int64 i = 0; i < table.length; ++i) samples_[i] = lowest_ + i;
+    table.streams[first_input].data = reinterpret_cast<char*>(samples_);
+    for (int slot = value_slot; slot < group_slot; ++slot) {
+      table.streams[slot].data = reinterpret_cast<char*>(results_[slot - value_slot]);
+    }
+    compute(table);
+  }
+
+  void look_up(const Tile& line) const {
+    const Int64 length = line.length;
+    for (int slot = value_slot; slot < group_slot; ++slot) {
+      if (!line.streams[slot].lane_mask) continue;  // nobody wants it
+      char* const to = line.streams[slot].data;
+      const T* const results = results_[slot - value_slot];
+#pragma GCC unroll 8
+      for (Int64 i = 0; i < length; ++i) write(to + i * sizeof(T), results[positions_[i]]);
+    }
+  }
+};
+
+}  // namespace probserve::PS_ISA
