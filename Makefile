@@ -33,7 +33,7 @@ format: $(VENV)/.group-lint
 	$(BIN)/clang-format -i $(KERNELS)
 
 bench: build $(VENV)/.group-bench
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks --write $(ARGS)
 
 # The kernels' tests under AddressSanitizer and UndefinedBehaviorSanitizer. Needs GCC.
 test-sanitizers:
@@ -47,9 +47,27 @@ test-sanitizers:
 test-old-cpu: build $(VENV)/.group-test
 	qemu-x86_64 -cpu Nehalem $(BIN)/python -m pytest -q tests/kernels -k 'not scipy' $(ARGS)
 
+# The kernels' tests, on a build for AArch64. Needs qemu-user and g++-aarch64-linux-gnu.
+test-arm: build $(VENV)/.group-test
+	$(BIN)/cmake -S tests/emulated -B build/arm -G Ninja -DPROBSERVE_WERROR=ON
+	$(BIN)/cmake --build build/arm
+	$(BIN)/python -m pytest -q -p tests.emulated.plugin --runner 'qemu-aarch64 build/arm/runner' \
+	  tests/kernels -k baseline $(ARGS)
+
 # A wheel, an install from git and one with no compiler, each served from a new environment.
 test-install: build $(VENV)/.group-test
 	$(BIN)/python -m pytest -q tests/install/check_installs.py $(ARGS)
+
+# Clients generated in four languages, each run against a server. Needs Node.js, a JDK and Go.
+test-clients: build $(VENV)/.group-test build/generators/.installed
+	$(BIN)/python -m pytest -q tests/clients/check_generated.py $(ARGS)
+
+# The pages in a real browser. Needs Chromium.
+test-page: build $(VENV)/.group-test $(VENV)/.group-browser
+	$(BIN)/python -m pytest -q tests/page/check_browser.py $(ARGS)
+
+test-torch: build $(VENV)/.group-test $(VENV)/.group-torch
+	$(BIN)/python -m pytest -q tests/clients/check_torch.py $(ARGS)
 
 # The Compose and Kubernetes files, and two replicas behind nginx. Needs nginx, kubectl and Compose.
 test-deploy: build $(VENV)/.group-test
@@ -73,6 +91,13 @@ $(VENV)/.created:
 
 $(VENV)/.group-%: pyproject.toml | $(VENV)/.created
 	$(PIP) --group $*
+	touch $@
+
+build/generators/.installed: $(wildcard tests/clients/generators/*)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet -r tests/clients/generators/requirements.txt
+	cp tests/clients/generators/package.json $(@D)
+	npm install --prefix $(@D) --no-package-lock --ignore-scripts --no-audit --no-fund
 	touch $@
 
 # An editable install notices neither a changed header nor a moved module; make does.

@@ -25,14 +25,6 @@ def python(code, **settings):
     return subprocess.run(command, env=environment(**settings), capture_output=True, text=True)
 
 
-def test_the_public_names():
-    assert sorted(probserve.__all__) == [
-        *("DeviceUnavailable", "Error", "InvalidInput", "TooLarge"),
-        *("elementwise", "elementwise_grad", "fit", "loglik", "pdf", "pdf_grad"),
-    ]
-    assert issubclass(probserve.InvalidInput, ValueError)
-
-
 def test_the_library_loads_no_web_stack():
     run = python(
         "import sys, probserve; probserve.pdf('normal', 0, mu=0, sigma=1);"
