@@ -1,25 +1,37 @@
+"""The docs say what is measured: the comment `<!-- module.function -->` opens a table."""
+
 import argparse
 import importlib
 import re
+import shutil
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-# Each table is a function of that name, in the module before the dot.
-TABLES = ("timing.machine", "densities.values", "operators.values", "operators.gradients")
+from benchmarks.plots import PICTURE
+
+DOCS = Path(__file__).parents[1] / "docs"
+PAGES = {
+    name: page
+    for page in sorted(DOCS.glob("*.md"))
+    for name in re.findall(r"<!-- (\w+\.\w+) -->", page.read_text())
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks", description="Measure against the peers.")
-    parser.add_argument("tables", nargs="*", help=f"default: all of {', '.join(TABLES)}")
-    parser.add_argument("--write", action="store_true", help="put the tables in the docs")
+    parser.add_argument("tables", nargs="*", help=f"default: all of {', '.join(PAGES)}")
+    parser.add_argument("--write", action="store_true", help="put the results in the docs")
     arguments = parser.parse_args()
-    for name in arguments.tables or TABLES:
+    PICTURE.unlink(missing_ok=True)
+    for name in arguments.tables or PAGES:
         module, function = name.split(".")
         table = getattr(importlib.import_module(f"benchmarks.{module}"), function)()
         print(f"{name}\n\n{table}\n", flush=True)
         if arguments.write:
             place = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-            PAGE.write_text(place.sub(lambda _, table=table: table + "\n", PAGE.read_text()))
+            text = place.sub(lambda _, table=table: table + "\n", PAGES[name].read_text())
+            PAGES[name].write_text(text)
+    if arguments.write and PICTURE.exists():
+        shutil.copy(PICTURE, DOCS)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The log densities in process, beside SciPy, PyTorch and jitted JAX."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import jax
 import numpy as np
@@ -8,14 +9,29 @@ import torch
 
 import probserve
 from benchmarks import peers, workloads
+from benchmarks.plots import draw_ratios
 from benchmarks.timing import best_times, figure, ratio, table
+from probserve import _native, machine
+from probserve.backends.native import NativeBackend
 from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.catalog.operations import find_operation
+from probserve.engine.arguments import plan_call
+from probserve.engine.runner import Engine
+
+Inputs = Mapping[str, np.ndarray]
+Contenders = dict[str, Callable]
 
 # Wide enough for the peers' own errors.
 AGREEMENT = {"float64": 1e-6, "float32": 2e-3}
+WITH_SPECIAL_FUNCTIONS = [n for n in DISTRIBUTIONS if n not in ("uniform", "normal", "exponential")]
+LAYOUTS = {
+    "one set a sample": {"rows": 10**6, "samples": 1},
+    "rows of 7": {"rows": 10**6 // 7, "samples": 7},
+    "counts near 10^6": {"mean_scale": 1e5},
+}
 
 
-def _value_contenders(name: str, inputs: dict[str, np.ndarray]) -> dict[str, Callable]:
+def _value_contenders(name: str, inputs: Inputs) -> Contenders:
     arrays = list(inputs.values())
     tensors, on_jax = list(map(torch.from_numpy, arrays)), list(map(jax.device_put, arrays))
     jitted = jax.jit(peers.JAX[name])
@@ -27,19 +43,110 @@ def _value_contenders(name: str, inputs: dict[str, np.ndarray]) -> dict[str, Cal
     }
 
 
-def _checked_times(contenders: dict[str, Callable], dtype: str) -> dict[str, float]:
-    ours, *others = (np.asarray(call()) for call in contenders.values())
+def _gradient_contenders(name: str, inputs: Inputs) -> Contenders:
+    """Each gives the log densities, then the gradient of their sum for each parameter."""
+    sample, *parameters = inputs.values()
+    leaves = [torch.from_numpy(each).requires_grad_() for each in parameters]
+    on_jax = list(map(jax.device_put, inputs.values()))
+
+    def ours() -> list[np.ndarray]:
+        result = probserve.pdf_grad(name, **inputs, is_log=True, wrt=list(inputs)[1:])
+        return [result.density, *result.gradients.values()]
+
+    def with_torch() -> list[torch.Tensor]:
+        value = peers.TORCH[name](torch.from_numpy(sample), *leaves)
+        return [value.detach(), *torch.autograd.grad(value.sum(), leaves)]
+
+    @jax.jit
+    def with_jax(x: jax.Array, *given: jax.Array) -> list[jax.Array]:
+        value, pull_back = jax.vjp(partial(peers.JAX[name], x), *given)
+        return [value, *pull_back(jax.numpy.ones_like(value))]
+
+    return {
+        "probserve": ours,
+        "PyTorch": with_torch,
+        "JAX": lambda: jax.block_until_ready(with_jax(*on_jax)),
+    }
+
+
+def _checked_times(contenders: Contenders, dtype: str = "float64") -> dict[str, float]:
+    def flat(answer: object) -> np.ndarray:
+        parts = answer if isinstance(answer, list) else [answer]
+        return np.concatenate([np.asarray(part).ravel() for part in parts])
+
+    ours, *others = (flat(call()) for call in contenders.values())
     for theirs in others:
         np.testing.assert_allclose(theirs, ours, rtol=AGREEMENT[dtype], atol=AGREEMENT[dtype])
     return best_times(contenders)
 
 
+def _against_the_best(times: Mapping[str, float]) -> float:
+    ours, *others = times.values()
+    return min(others) / ours
+
+
 def values() -> str:
-    rows = []
+    rows, plotted = [], {}
     for dtype in AGREEMENT:
         for name in DISTRIBUTIONS:
             times = _checked_times(_value_contenders(name, workloads.draw(name, dtype)), dtype)
-            ours, *others = times.values()
-            ratios = (times["SciPy"] / ours, min(others) / ours)
+            ratios = (times["SciPy"] / times["probserve"], _against_the_best(times))
             rows.append([name, dtype, *map(figure, times.values()), *map(ratio, ratios)])
+            plotted.setdefault(dtype, {})[name] = times
+    draw_ratios(plotted)
     return table(["log density", "dtype", *times, "against SciPy", "against the best"], rows)
+
+
+def gradients() -> str:
+    rows = []
+    for name in WITH_SPECIAL_FUNCTIONS:
+        times = _checked_times(_gradient_contenders(name, workloads.draw(name, "float64")))
+        rows.append([name, *map(figure, times.values()), ratio(_against_the_best(times))])
+    return table(["with gradients", *times, "against the best"], rows)
+
+
+def _layout_cell(name: str, layout: Mapping[str, float]) -> str:
+    if "mean_scale" in layout and not DISTRIBUTIONS[name].is_discrete:
+        return ""
+    contenders = _value_contenders(name, workloads.draw(name, "float64", **layout))
+    if name == "dirichlet":  # SciPy takes one parameter set a call, and would need minutes
+        del contenders["SciPy"]
+    times = _checked_times(contenders)
+    ours, *others = times.values()
+    return f"{figure(ours)} / {figure(min(others))} = **{ratio(_against_the_best(times))}**"
+
+
+def layouts() -> str:
+    rows = [
+        [name, *(_layout_cell(name, each) for each in LAYOUTS.values())] for name in DISTRIBUTIONS
+    ]
+    return table(["probserve / best peer", *LAYOUTS], rows)
+
+
+def instruction_sets() -> str:
+    threads, rows = machine.usable_cpus(), []
+    engines = {isa: Engine(NativeBackend(threads, isa)) for isa in _native.instruction_sets()}
+
+    def density(engine: Engine, name: str, inputs: Inputs) -> np.ndarray:
+        plan = plan_call(find_operation("pdf", name), inputs, {"is_log": True})
+        return engine.run(plan).tensors["density"]
+
+    for name in DISTRIBUTIONS:
+        inputs = workloads.draw(name, "float64")
+        calls = {isa: partial(density, engine, name, inputs) for isa, engine in engines.items()}
+        rows.append([name, *map(figure, _checked_times(calls).values())])
+    return table(["log density", *engines], rows)
+
+
+def scaling() -> str:
+    rows = []
+    for name in DISTRIBUTIONS:
+        contenders = {}
+        for samples in (1000, 10_000):
+            inputs = workloads.draw(name, "float64", samples=samples)
+            contenders[f"probserve {samples}"] = partial(probserve.pdf, name, **inputs, is_log=True)
+            contenders[f"copy {samples}"] = inputs["sample"].copy
+        ours, copy, ours_large, copy_large = best_times(contenders).values()
+        growths = (ours_large / ours, copy_large / copy)
+        rows.append([name, *map(ratio, growths), f"{growths[0] / growths[1]:.2f}"])
+    return table(["10^6 to 10^7 samples", "our time grows", "a copy's grows", "ratio"], rows)

@@ -22,7 +22,7 @@ def drawn_points(name, dtype, exponents, count, seed=0):
 
 
 @functools.cache
-def _truths(name, point):
+def truths(name, point):
     entry = ENTRIES[name]
     function = entry.log_density
     if DISTRIBUTIONS[name].has_components:
@@ -48,7 +48,7 @@ def errors(name, columns, *, is_log, **options):
     got = np.column_stack([result.density, *result.gradients.values()])
     found = []
     for row, alone, point in zip(got, forward.density, np.column_stack(columns), strict=True):
-        truth = _truths(name, tuple(point.tolist()))[is_log]
+        truth = truths(name, tuple(point.tolist()))[is_log]
         found.append(exact.errors(row, truth, result.dtype))
         found[-1][0] = max(found[-1][0], exact.errors([alone, *row[1:]], truth, result.dtype)[0])
     return np.array(found)

@@ -1,0 +1,49 @@
+"""A dispersion for each gene: one call, beside a loop over scipy.optimize."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, stats
+
+import probserve
+from benchmarks.timing import best_times, figure, ratio, table
+
+NAME = "generalized_negative_binomial"
+GENES_IN_THE_LOOP = 200
+
+
+def _counts() -> tuple[str, np.ndarray]:
+    """GENE_COUNTS may name a CSV file with a row a gene, after a column of names."""
+    if path := os.environ.get("GENE_COUNTS"):
+        return Path(path).stem, pd.read_csv(path, index_col=0).to_numpy(float)
+    rng = np.random.default_rng(0)
+    mean, k = 10 ** rng.uniform(-1, 4, (15_000, 1)), 10 ** rng.uniform(0, 2, (15_000, 1))
+    return "simulated", rng.negative_binomial(k, k / (k + mean), (15_000, 7)).astype(float)
+
+
+@np.errstate(all="ignore")
+def _maximum_with_scipy(counts: np.ndarray) -> float:
+    def loss(logarithms: np.ndarray) -> float:
+        mu, alpha = np.exp(logarithms)
+        return -stats.nbinom.logpmf(counts, 1 / alpha, 1 / (1 + mu * alpha)).sum()
+
+    start, bounds = [np.log(counts.mean() + 1e-8), -2], [(-20, 20), (-12, 8)]
+    return -optimize.minimize(loss, start, method="L-BFGS-B", bounds=bounds).fun
+
+
+def genes() -> str:
+    source, counts = _counts()
+    some = counts[np.linspace(0, len(counts) - 1, GENES_IN_THE_LOOP, dtype=int)]
+    contenders = {
+        "probserve": lambda: probserve.fit(NAME, counts),
+        "SciPy": lambda: [_maximum_with_scipy(gene) for gene in some],
+    }
+    assert (probserve.fit(NAME, some).loglik >= np.array(contenders["SciPy"]()) - 1e-6).all()
+    ours, theirs = best_times(contenders).values()
+    each = (ours / len(counts), theirs / len(some))
+    cells = [f"{source}, {len(counts):,} x {counts.shape[1]}", figure(ours)]
+    cells += [*(figure(1e3 * time) for time in each), ratio(each[1] / each[0])]
+    head = ["counts", "all genes, ms", "a gene, us", "scipy.optimize, us", "ratio"]
+    return table(head, [cells])
