@@ -78,7 +78,8 @@ def loglik(
 
     def forward(given: _Arguments) -> tuple[Array, _Backward]:
         result = service.loglik(distribution, **given)
-        components = np.shape(given["sample"])[-1:] if operation.has_components else ()
+        any_gradient = next(iter(result.gradients.values()))
+        components = any_gradient.shape[-1:] if operation.has_components else ()
         full = result.loglik.shape + components
 
         def lined_up(array: Array) -> Array:

@@ -14,6 +14,7 @@ import pytest
 
 import probserve
 from probserve.client import clients, retries
+from probserve.client.transport import is_direct
 from probserve.formats.open_inference import HEADER_LENGTH
 from tests.support.servers import free_port, running_server
 from tests.support.stand_ins import forwarded, stand_in
@@ -176,8 +177,9 @@ def test_the_environments_proxy_is_used(connect, server, monkeypatch):
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("http_proxy", proxy)
-        assert double(connect(server.base_url)) == 42
-    assert len(seen) == 1
+        assert double(connect("http://behind-the-proxy.invalid")) == 42
+    assert [request.url.host for request in seen] == ["behind-the-proxy.invalid"]
+    assert is_direct(server.base_url)
 
 
 def test_threads_share_a_client(server):
@@ -234,6 +236,7 @@ def test_a_forked_process_makes_its_own_connection(server):
     [
         {"url": "localhost:8000"},
         {"url": "http://"},
+        {"timeout": 0},
         {"url": "http://a:b"},
         {"api_key": "a\r\nb: c"},
     ],

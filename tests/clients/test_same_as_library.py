@@ -119,6 +119,15 @@ def test_errors(client, subject, named):
     assert issubclass(assert_same(client, "pdf", subject, [1, 2], **named), probserve.InvalidInput)
 
 
+@pytest.mark.parametrize("service", ["library", "client"])
+def test_absurd_sizes(client, service):
+    service = client if service == "client" else probserve
+    with pytest.raises(probserve.TooLarge):
+        service.pdf("poisson", np.broadcast_to(1.0, (10**9, 10**9)), lam=1)
+    with pytest.raises(probserve.TooLarge):
+        service.fit("poisson", [1], groups=[0], num_groups=10**25)
+
+
 def test_a_tensor_of_several_pieces(client):
     sample = np.random.default_rng(0).random((3, 150_001), np.float32)
     assert_same(

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import ssl
+import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from typing import Any, Concatenate, Generic, Self, TypeVar
@@ -38,6 +39,8 @@ class _Base(Generic[Http]):
         `timeout` is the longest wait, in seconds, for a server that sends nothing or says to come
         back later. `retries` is how often to try again when it is busy or cannot be reached.
         """
+        if timeout is not None and not 0 < timeout <= threading.TIMEOUT_MAX:
+            raise InvalidInput("timeout must be a positive number, or None.", field="timeout")
         self._retries = Retries(retries, timeout)
         self._settings: dict[str, Any] = {
             "base_url": _checked_url(url),

@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 
 from probserve import errors
+from probserve.catalog.inputs import INTEGER_DTYPES
 from probserve.client.kept import Kept
 from probserve.client.retries import Retries
 from probserve.engine.arguments import read_arguments
@@ -65,7 +66,10 @@ class Conversation(Generic[R]):
             for name, value in options.items()
             if value not in (None, [], ())
         }
-        parts = write_request(inputs, parameters)
+        try:
+            parts = write_request(inputs, parameters)
+        except MemoryError:  # a stretched view has to be written out
+            raise errors.TooLarge("There is not enough free memory for this request.") from None
         length = sum(map(len, parts))
         return Message(
             f"v2/models/{self._request.operation.name}/infer",
@@ -136,7 +140,8 @@ def _sendable(array: Array, dtype: str | None, field: str) -> Array:
     if array.dtype in DATATYPES:
         return array
     if array.dtype.itemsize > 8:
-        return cast(array, np.dtype(dtype), field)
+        wants_integers = dtype in INTEGER_DTYPES
+        return cast(array, np.dtype(dtype if wants_integers else np.float64), field)
     return array.astype(np.uint8 if array.dtype == bool else array.dtype.newbyteorder("<"))
 
 

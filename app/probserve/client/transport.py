@@ -24,7 +24,10 @@ _MOST_ASYNC_CALLS = 100  # at once, as in httpx
 def is_direct(url: httpx.URL) -> bool:
     """False where there is TLS or a proxy to deal with, which httpx's own transports do."""
     has_proxy = not {"http", "all"}.isdisjoint(urllib.request.getproxies())
-    return url.scheme == "http" and (not has_proxy or bool(urllib.request.proxy_bypass(url.host)))
+    is_local = url.host in ("localhost", "127.0.0.1", "::1")  # no proxy could reach it
+    return url.scheme == "http" and (
+        not has_proxy or is_local or bool(urllib.request.proxy_bypass(url.host))
+    )
 
 
 class DirectTransport(httpx.BaseTransport):

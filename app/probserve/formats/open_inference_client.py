@@ -1,11 +1,11 @@
 """The caller's side of the Open Inference Protocol, with every tensor in binary."""
 
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import orjson
 
 from probserve.formats.open_inference import DATATYPES, DTYPES
 from probserve.tensors import Array
@@ -25,12 +25,15 @@ def write_request(
         for name, array in inputs.items()
     ]
     header = {"inputs": entries, "parameters": {**parameters, "binary_data_output": True}}
-    return [orjson.dumps(header), *(array.ravel().view(np.uint8).data for array in inputs.values())]
+    return [
+        json.dumps(header).encode(),
+        *(array.ravel().view(np.uint8).data for array in inputs.values()),
+    ]
 
 
 def read_reply(body: memoryview, header_length: int) -> tuple[dict[str, Array], dict[str, Any]]:
     """The outputs and the parameters. Raises ValueError, LookupError or TypeError if it is none."""
-    header, binary = orjson.loads(body[:header_length]), body[header_length:]
+    header, binary = json.loads(bytes(body[:header_length])), body[header_length:]
     outputs = {}
     for entry in header["outputs"]:
         array = np.frombuffer(binary, DTYPES[entry["datatype"]], math.prod(entry["shape"]))
