@@ -15,6 +15,7 @@ import numpy as np
 
 from probserve.catalog.operations import Operation, find_operation
 from probserve.engine import library, shapes
+from probserve.engine.arguments import to_array
 from probserve.errors import InvalidInput
 from probserve.tensors import Array
 
@@ -120,7 +121,8 @@ class _Step:
     tensor_names: Sequence[str]
 
     def arguments(self, tensors: Sequence[torch.Tensor]) -> _Arguments:
-        return {**self.constants, **dict(zip(self.tensor_names, map(_array, tensors), strict=True))}
+        named = zip(self.tensor_names, tensors, strict=True)
+        return {**self.constants, **{name: _array(name, tensor) for name, tensor in named}}
 
 
 def _record(
@@ -138,8 +140,8 @@ def _record(
     return apply(_Step(forward, constants, [*tensors]), *tensors.values())
 
 
-def _array(tensor: torch.Tensor) -> Array:
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+def _array(name: str, tensor: torch.Tensor) -> Array:
+    return to_array(tensor.float() if tensor.dtype == torch.bfloat16 else tensor, name, False)
 
 
 class _Function(torch.autograd.Function):
@@ -157,7 +159,8 @@ class _Function(torch.autograd.Function):
         wrt = [
             name for name, needs in zip(names, context.needs_input_grad[1:], strict=True) if needs
         ]
-        gradients = context.find_gradients(context.step.arguments(tensors), wrt, _array(slope))
+        arguments = context.step.arguments(tensors)
+        gradients = context.find_gradients(arguments, wrt, _array("grad_output", slope))
         return None, *(
             torch.as_tensor(gradients[name]).to(tensor) if name in wrt else None
             for name, tensor in zip(names, tensors, strict=True)

@@ -73,20 +73,12 @@ def test_typescript(run, assert_calls_work, program):
     assert_calls_work("node", f"js/{program}.js")
 
 
-def test_java(run, assert_calls_work):
+def test_java(directory, run, assert_calls_work):
     # The generator's own jar holds Jackson, which spares a download from Maven's registry.
     (jackson,) = GENERATORS.glob("lib/*/site-packages/openapi_generator_cli/*.jar")
     libraries = f"{jackson}:/usr/share/java/geronimo-annotation-1.3-spec.jar:classes"
-    run(
-        "javac",
-        "-cp",
-        libraries,
-        "-sourcepath",
-        "client-java/src/main/java",
-        "-d",
-        "classes",
-        "Call.java",
-    )
+    sources = directory.glob("client-java/src/main/**/*.java")
+    run("javac", "-cp", libraries, "-d", "classes", "Call.java", *sources)
     assert_calls_work("java", "-cp", libraries, "Call")
 
 

@@ -1,4 +1,4 @@
-"""Short ways to write JSON Schema."""
+"""Short ways to write JSON Schema and OpenAPI."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -44,3 +44,9 @@ def record(properties: Mapping[str, Schema], required: Iterable[str] | None = No
 def closed(schema: Schema) -> Schema:
     """For requests only: a later server may add to its replies."""
     return schema | {"additionalProperties": False}
+
+
+def body(
+    description: str, schema: Schema, media_type: str = "application/json", **more: object
+) -> Schema:
+    return {"description": description, "content": {media_type: {"schema": schema, **more}}}

@@ -2,7 +2,7 @@
 
 from probserve.catalog.operations import OPERATIONS, Operation
 from probserve.server import problems, v1
-from probserve.server.openapi.notation import STRING, Schema, named
+from probserve.server.openapi.notation import STRING, Schema, body, named
 from probserve.server.openapi.schemas import title
 
 # No call that follows the document meets 405 or 500.
@@ -15,7 +15,7 @@ _REFUSALS = {
     422: "Invalid",
     503: "Unavailable",
 }
-REFUSED = {str(status): named(name, "responses") for status, name in _REFUSALS.items()}
+_REFUSED = {str(status): named(name, "responses") for status, name in _REFUSALS.items()}
 
 
 def refusals() -> dict[str, Schema]:
@@ -25,7 +25,7 @@ def refusals() -> dict[str, Schema]:
             error.code: kind for error, kind in problems.KINDS.items() if kind.status == status
         }
         text = " ".join(f"`{code}`: {kind.title}." for code, kind in kinds.items())
-        described[name] = _body(text, named("Problem"), problems.MEDIA_TYPE)
+        described[name] = body(text, named("Problem"), problems.MEDIA_TYPE)
     wait = {"description": "The seconds to wait before trying again.", "schema": STRING}
     described[_REFUSALS[503]]["headers"] = {"Retry-After": wait}
     return described
@@ -33,25 +33,25 @@ def refusals() -> dict[str, Schema]:
 
 def in_json() -> dict[str, Schema]:
     return {
-        v1.path_of(operation): _post(
+        v1.path_of(operation): post(
             operation.name,
             operation.summary,
             operation.family,
-            request=_body(
+            request=body(
                 "The inputs and options.",
                 named(title(operation.name, "request")),
                 example=_example(operation),
             ),
-            reply=_body("The results.", named(title(operation.name, "reply"))),
+            reply=body("The results.", named(title(operation.name, "reply"))),
         )
         for operation in OPERATIONS.values()
     }
 
 
 def of_status() -> dict[str, Schema]:
-    info = _body("The description.", named("Info"))
-    metrics = _body("In Prometheus's text format.", STRING, "text/plain")
-    well, draining = (_body(text, named("Health")) for text in ("Yes.", "It is shutting down."))
+    info = body("The description.", named("Info"))
+    metrics = body("In Prometheus's text format.", STRING, "text/plain")
+    well, draining = (body(text, named("Health")) for text in ("Yes.", "It is shutting down."))
     return {
         "/v1/info": _get("info", "Version, devices, limits and operations", {"200": info}),
         "/metrics": _get("metrics", "Counts and timings", {"200": metrics}),
@@ -70,20 +70,17 @@ def _example(operation: Operation) -> Schema:
     }
 
 
-def _body(
-    description: str, schema: Schema, media_type: str = "application/json", **more: object
+def post(
+    name: str, summary: str, tag: str, request: Schema, reply: Schema, **more: object
 ) -> Schema:
-    return {"description": description, "content": {media_type: {"schema": schema, **more}}}
-
-
-def _post(name: str, summary: str, tag: str, request: Schema, reply: Schema) -> Schema:
     return {
         "post": {
             "operationId": name,
             "summary": summary,
             "tags": [tag],
+            **more,
             "requestBody": request | {"required": True},
-            "responses": {"200": reply, **REFUSED},
+            "responses": {"200": reply, **_REFUSED},
         }
     }
 
@@ -92,4 +89,4 @@ def _get(name: str, summary: str, responses: Schema, *, is_public: bool = False)
     get = {"operationId": name, "summary": summary, "tags": ["status"]}
     if is_public:
         return {"get": get | {"security": [], "responses": responses}}
-    return {"get": get | {"responses": responses | {"401": REFUSED["401"]}}}
+    return {"get": get | {"responses": responses | {"401": _REFUSED["401"]}}}

@@ -1,0 +1,109 @@
+"""The OpenAPI document. check_generated.py runs the clients that are made from it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft202012Validator
+from openapi_spec_validator import validate
+
+from probserve.catalog.operations import OPERATIONS
+
+COMMITTED = Path(__file__).parents[2] / "docs" / "openapi.json"
+
+
+@pytest.fixture(scope="module")
+def document(server):
+    return server.get("/openapi.json").json()
+
+
+def posts(document, media_type="application/json"):
+    for path, item in document["paths"].items():
+        if "post" in item and media_type in item["post"]["requestBody"]["content"]:
+            yield path, item["post"], item["post"]["requestBody"]["content"][media_type]
+
+
+def resolved(document, node):
+    if "$ref" not in node:
+        return node
+    section, name = node["$ref"].split("/")[2:]
+    return document["components"][section][name]
+
+
+def check(document, schema, value):
+    Draft202012Validator(schema | {"components": document["components"]}).validate(value)
+
+
+def check_reply(document, operation, reply):
+    described = resolved(document, operation["responses"][str(reply.status_code)])
+    schema = described["content"][reply.headers["content-type"]]["schema"]
+    check(document, schema, reply.json())
+    assert reply.json().keys() <= resolved(document, schema)["properties"].keys()
+
+
+def nodes(node):
+    if isinstance(node, dict):
+        yield node
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from nodes(child)
+
+
+def test_the_command_the_server_and_the_committed_copy_agree(document):
+    printed = subprocess.check_output([sys.executable, "-m", "probserve", "openapi"])
+    assert json.loads(printed) == document
+    is_current = json.loads(COMMITTED.read_text()) == document
+    assert is_current, "If the API was meant to change: probserve openapi > docs/openapi.json"
+
+
+def test_it_is_valid(document):
+    validate(document)
+
+
+def test_every_example_works_as_described(document, server):
+    assert [post["operationId"] for _, post, _ in posts(document)] == list(OPERATIONS)
+    for path, post, body in posts(document):
+        check(document, body["schema"], body["example"])
+        reply = server.post(path, json=body["example"])
+        assert reply.status_code == 200, reply.text
+        assert "NaN" not in json.dumps(reply.json().get("parameters")), path
+        check_reply(document, post, reply)
+
+
+def test_every_example_table_works_as_described(document, server):
+    tables = list(posts(document, "application/octet-stream"))
+    assert {path.split("/")[3] for path, _, _ in tables} == {"pdf", "loglik", "fit"}
+    for path, post, body in tables:
+        query = {each["name"]: each["example"] for each in post["parameters"] if "example" in each}
+        reply = server.post(path, params=query, content=body["example"])
+        assert reply.status_code == 200, reply.text
+        assert post["responses"]["200"]["headers"].keys() <= reply.headers.keys()
+        assert "NaN" not in reply.text or "fit/uniform" in path, reply.text
+
+
+def test_every_optional_field_is_described_and_may_be_null(document, server):
+    for path, _, body in posts(document):
+        fields = resolved(document, body["schema"])["properties"]
+        assert all(field["description"] for field in fields.values())
+        with_nulls = dict.fromkeys(fields) | body["example"]
+        check(document, body["schema"], with_nulls)
+        assert (
+            server.post(path, json=with_nulls).text == server.post(path, json=body["example"]).text
+        )
+
+
+def test_refusals_and_status_are_as_described(document, server):
+    post = document["paths"]["/v1/pdf/poisson"]["post"]
+    for content in ("{", '{"sample": 1, "lam": [-1]}'):
+        check_reply(document, post, server.post("/v1/pdf/poisson", content=content))
+    for path in ("/v1/info", "/healthz", "/readyz"):
+        check_reply(document, document["paths"][path]["get"], server.get(path))
+
+
+def test_it_holds_nothing_that_breaks_generators(document):
+    for node in nodes(document):
+        assert not node.keys() & {"default", "oneOf", "allOf"}
+        assert node.get("anyOf", [{}, {"type": "null"}])[1:] == [{"type": "null"}]
+        assert len(node.get("content", ())) <= 1
