@@ -73,6 +73,11 @@ def test_a_parameter_column_gives_each_group_its_own():
     assert_array_equal(numbers(reply["grad_lam"]), expected.gradients["lam"])
 
 
+def test_each_group_has_its_own_gradient_for_a_shared_parameter():
+    reply = columns(answer("loglik/poisson", VISITS, sample="n", lam=2, groups="clinic"))
+    assert_allclose(numbers(reply["grad_lam"]), [12 / 2 - 2, 1 / 2 - 2], rtol=1e-14)
+
+
 def test_loglik_sums_over_rows_whose_parameters_differ():
     terms = np.nan_to_num(probserve.pdf("poisson", COUNTS, lam=DAYS, is_log=True).density)
     grouped = columns(answer("loglik/poisson", VISITS, sample="n", lam="days", groups="clinic"))

@@ -95,6 +95,7 @@ def test_names_match_whatever_their_case_and_spaces(name):
         ('id,"mass, kg"\na,7\n', {"sample": "mass, kg"}, [7]),
         ('note,x\n"two\nlines",7\n', {}, [7]),
         ("kind,x\nSum,1\nMean,2\nTotal,7\n", {}, [1, 2, 7]),
+        ("rating,x\naverage,1\ngood,3\naverage,2\n", {}, [1, 3, 2]),
         ("x\n", {}, []),
     ],
 )
@@ -108,7 +109,7 @@ def test_missing_values(cell):
 
 
 def test_one_column_tells_a_missing_value_from_a_blank_line():
-    np.testing.assert_array_equal(sample_of('x\n1\n\n""\n2\n'), [1, math.nan, 2])
+    np.testing.assert_array_equal(sample_of('x\n1\n\n  \n""\n2\n'), [1, math.nan, 2])
 
 
 @pytest.mark.parametrize(
@@ -148,6 +149,7 @@ def test_what_is_refused(table, message):
     [
         (b"", "empty"),
         (b"\n \n", "empty"),
+        ("x,a\n1,é\n".encode() + "2,é\n".encode("cp1252"), "neither Unicode nor"),
         (b"PK\x03\x04x\n", "workbook"),
         ("x\n1\n".encode("utf-16")[:-1], "not valid utf-16"),
         ("city,x\n東京都,1\n".encode("shift_jis"), "name its charset"),
@@ -168,7 +170,7 @@ def test_a_charset_is_used_only_for_what_is_not_unicode():
 
 
 def test_labels_that_look_the_same_are_one_group():
-    table = "groups,sample\né,1\ne\N{COMBINING ACUTE ACCENT},1\né ,1\nÉ,1\n"
+    table = "groups,sample\né ,1\ne\N{COMBINING ACUTE ACCENT},1\né,1\nÉ,1\n"
     assert job_for("fit/poisson", table).labels == ["é", "É"]
 
 

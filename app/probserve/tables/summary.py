@@ -34,19 +34,14 @@ class Summary:
         self._groups = labels.indices if labels else None
         parameters = {name: arrays.pop(name) for name in inputs.parameters}
 
-        self._is_by_row = False
-        shared = {name: self._for_each_group(name, array) for name, array in parameters.items()}
-        groups = self._groups
-        if self._is_by_row:
-            shared, groups = parameters, np.arange(inputs.numbers.rows)
-        tensors = self._observations(arrays, groups)
-        for name, array in shared.items():
-            sets = array if inputs.is_vector(name) else array[:, 0]
-            if groups is None:
-                tensors[name] = np.asarray(sets[0])
-            else:  # a set for each group, so that each has its own gradients
-                count = len(groups) if self._is_by_row else len(self.labels)
-                tensors[name] = np.broadcast_to(sets, (count, *sets.shape[1:]))
+        firsts = {name: self._first_of_each_group(array) for name, array in parameters.items()}
+        self._is_by_row = any(self._varies(name, parameters[name], firsts[name]) for name in firsts)
+        if self._is_by_row:  # each row is then a group to the engine, and is added up here
+            groups, count = np.arange(inputs.numbers.rows), inputs.numbers.rows
+            tensors = self._observations(arrays, groups) | self._sets(parameters, count)
+        else:
+            tensors = self._observations(arrays, self._groups)
+            tensors |= self._sets(firsts, len(self.labels) if labels else None)
         self.plan = make_plan(operation, tensors, inputs.request.options)
         self.reply_numbers = len(self.labels) * width
 
@@ -81,27 +76,36 @@ class Summary:
                 [*labels, *(writing.number_cells(c[rows]) for c in columns.values())]
             )
 
-    def _for_each_group(self, name: str, array: Array) -> Array:
-        """A parameter's value in each group's first row. `loglik` lets it vary; `fit` cannot."""
+    def _first_of_each_group(self, array: Array) -> Array:
+        if self._groups is None or len(array) == 1:
+            return array[:1] if len(array) else np.full((1, array.shape[1]), np.nan)
+        is_new = np.diff(np.maximum.accumulate(self._groups), prepend=-1) > 0
+        return np.asarray(array[is_new])
+
+    def _varies(self, name: str, array: Array, firsts: Array) -> bool:
+        """Whether a parameter differs within a group, which `loglik` allows and `fit` cannot."""
         if len(array) == 1:
-            return array
-        if self._groups is None:
-            firsts = everywhere = array[:1] if len(array) else np.full((1, array.shape[1]), np.nan)
-        else:
-            is_new = np.diff(np.maximum.accumulate(self._groups), prepend=-1) > 0
-            firsts = array[is_new]
-            everywhere = firsts[self._groups]
-        differs = (array != everywhere) & ~(np.isnan(array) & np.isnan(everywhere))
-        if differs.any():
-            if self.inputs.request.operation.family == "fit":
-                row, part = divmod(int(differs.argmax()), array.shape[1])
-                complaint = (
-                    "is held fixed and must be the same in each row of a group. "
-                    f"To estimate it, set {name} to nothing"
-                )
-                raise self.inputs.bad_value(name, row, part, complaint)
-            self._is_by_row = True
-        return firsts
+            return False
+        expected = firsts if self._groups is None else firsts[self._groups]
+        differs = (array != expected) & ~(np.isnan(array) & np.isnan(expected))
+        if differs.any() and self.inputs.request.operation.family == "fit":
+            row, part = divmod(int(differs.argmax()), array.shape[1])
+            complaint = (
+                "is held fixed and must be the same in each row of a group. "
+                f"To estimate it, give {name} an empty value"
+            )
+            raise self.inputs.bad_value(name, row, part, complaint)
+        return bool(differs.any())
+
+    def _sets(self, parameters: Mapping[str, Array], count: int | None) -> dict[str, Array]:
+        """A number is repeated for each of `count` groups, so that each has its own gradient."""
+        sets = {}
+        for name, array in parameters.items():
+            each = array if self.inputs.is_vector(name) else array[:, 0]
+            sets[name] = (
+                each[0, ...] if count is None else np.broadcast_to(each, (count, *each.shape[1:]))
+            )
+        return sets
 
     def _observations(self, arrays: Mapping[str, Array], groups: Array | None) -> dict[str, Array]:
         """Several columns of scalars are several observations in each row."""

@@ -20,7 +20,9 @@ from probserve.formats.csv.numbers import (
 from probserve.formats.csv.table import Table
 from probserve.tensors import Array
 
-_SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average|summe|gesamt)\b", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"\W*+((grand |sub)?totals?|sum|mean|average|summe|gesamt)\W*+", re.IGNORECASE
+)
 
 
 class LabelColumn:
@@ -47,6 +49,8 @@ class LabelColumn:
         number = self._numbers.setdefault(key, len(self.labels))
         if number == len(self.labels):
             self.labels.append(cell)
+        elif cell == key:  # the tidy spelling is preferred, if it was sent too
+            self.labels[number] = cell
         return number
 
 
@@ -137,8 +141,11 @@ def _refuse_a_summary(
     table: Table, fields: Mapping[int, str], values: Mapping[int, Array], last_row: Row
 ) -> None:
     """A spreadsheet's row of totals would pass for one more observation."""
-    if not any(map(_SUMMARY.match, last_row)):
+    place = next((place for place, cell in enumerate(last_row) if _SUMMARY.fullmatch(cell)), None)
+    if place is None:
         return
+    if sum(batch.column(place).count(last_row[place]) for batch in table.batches()) > 1:
+        return  # it is a label like any other
     for column, numbers in values.items():
         above = numbers[:-1][np.isfinite(numbers[:-1])]
         with np.errstate(all="ignore"):

@@ -19,8 +19,8 @@ _WORDS = {word.casefold(): "NaN" for word in (*_MISSING, "NaN", "-NaN")} | {
     for sign in ("", "+", "-")
     for word in ("inf", "infinity", "\N{INFINITY}")
 }
-# The minus sign and full-width punctuation. `float` takes the digits of any script.
-_TO_ASCII = str.maketrans("\u2212\uff0d\uff0b\uff0e\uff0c", "--+.,")
+_FULL_WIDTH = 0xFEE0  # from an ASCII character to its East Asian form
+_TO_ASCII = {ord(letter) + _FULL_WIDTH: letter for letter in "0123456789+-.,"} | {0x2212: "-"}
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
 _SPELLINGS = {
     mark: re.compile(

@@ -69,7 +69,7 @@ class RowReader:
                 self._number, lines_done = self._number + 1, reader.line_num
                 if len(row) == width and any(row) and row != header:
                     cells += row
-                elif row and self._is_data(row):
+                elif not lines[lines_done - 1].isspace() and self._is_data(row):
                     cells += self._fitted(row, self._number)
                 else:
                     continue

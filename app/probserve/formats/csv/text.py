@@ -19,7 +19,8 @@ _NOT_TEXT = {
 # Python's other codecs are not character sets, and some take quadratic time.
 _CHARACTER_SETS = re.compile(r"utf-(8|16|32)|ascii|cp\d|iso8859|mac-|koi8|shift_jis|euc|gb|big5")
 _WESTERN = "cp1252"
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")  # as in most words of any other script
+# A word of another script, or a letter in UTF-8.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]")
 _SAVE_AS_UTF8 = "Save the table as CSV in UTF-8, or name its charset."
 
 
@@ -69,7 +70,9 @@ class Text:
         named = _encoding_of(charset) if charset else None
         if named and named not in ("ascii", "utf-8"):
             return named
-        if _NOT_WESTERN.search(self._data):
+        if any(
+            _NOT_WESTERN.search(self._data, at, at + BLOCK) for at in range(0, self.size, BLOCK)
+        ):
             raise Unreadable(f"The text is neither Unicode nor Windows-1252. {_SAVE_AS_UTF8}")
         return _WESTERN
 
