@@ -1,11 +1,11 @@
-"""The service that one would write in ten minutes: FastAPI, pydantic and SciPy."""
+"""One density behind FastAPI, pydantic and SciPy: as the tutorial has it, and at its quickest."""
 
 import numpy as np
 import scipy.stats
 from fastapi import FastAPI
 from pydantic import BaseModel, ConfigDict
 
-app = FastAPI()
+plain, tuned = FastAPI(), FastAPI()
 
 
 class Gamma(BaseModel):
@@ -14,6 +14,11 @@ class Gamma(BaseModel):
     beta: list[float]
     is_log: bool = False
 
+    def density(self) -> np.ndarray:
+        function = scipy.stats.gamma.logpdf if self.is_log else scipy.stats.gamma.pdf
+        alpha, beta = np.array(self.alpha)[:, None], np.array(self.beta)[:, None]
+        return function(np.array(self.sample), alpha, scale=1 / beta)
+
 
 class Density(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="strings")
@@ -21,14 +26,15 @@ class Density(BaseModel):
     density: list[list[float]]
 
 
-@app.get("/readyz")
-async def ready() -> None:
-    pass
+@plain.post("/v1/pdf/gamma", response_model=None)
+def in_a_thread(request: Gamma) -> dict:
+    density = request.density()
+    if (is_outside := np.isneginf(density)).any():  # which FastAPI would not write
+        density = np.where(is_outside, "-Infinity", density.astype(object))
+    return {"density": density.tolist()}
 
 
-# With `async` and a declared reply, it takes FastAPI's quickest way: no thread, and no encoder.
-@app.post("/v1/pdf/gamma")
-async def gamma(request: Gamma) -> Density:
-    function = scipy.stats.gamma.logpdf if request.is_log else scipy.stats.gamma.pdf
-    alpha, beta = np.array(request.alpha)[:, None], np.array(request.beta)[:, None]
-    return Density(density=function(np.array(request.sample), alpha, scale=1 / beta).tolist())
+@tuned.post("/v1/pdf/gamma")
+async def on_the_event_loop(request: Gamma) -> Density:
+    """With a declared reply, pydantic writes the JSON and FastAPI's slow encoder is left out."""
+    return Density(density=request.density().tolist())
