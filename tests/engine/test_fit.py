@@ -199,6 +199,12 @@ def test_fixed_values_stretch_one_sample_into_a_profile():
     np.testing.assert_allclose(grouped.parameters["beta"], [NAN, NAN, 3 / sample.mean()])
 
 
+def test_a_mean_of_counts_is_rounded_once():
+    counts = np.random.default_rng(0).poisson(0.7, (200, 20))
+    lam = probserve.fit("poisson", counts).parameters["lam"]
+    np.testing.assert_array_equal(lam, counts.sum(1) / 20)
+
+
 def test_with_everything_fixed_it_is_the_likelihood():
     result = probserve.fit("poisson", [1, 2], lam=3, dtype="float16")
     assert (result.status, result.dtype, result.loglik.dtype) == (0, "float16", np.float64)

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probserve.engine.fits.observations import Estimate, Fixed, Observations, Status
+from probserve.engine.fits.observations import ROUNDING, Estimate, Fixed, Observations, Status
 from probserve.engine.fits.solving import falling_root, slope
 from probserve.tensors import Array
 
 _GENERALIZED = "generalized_negative_binomial"
-_ROUNDING = 16 * np.finfo(np.float64).eps
 _MOST_NEWTON_STEPS = 200
 
 
@@ -95,7 +94,7 @@ def _mean_and_dispersion(data: Observations, fixed: Fixed) -> _MeanAndDispersion
         means = start[:, None] * _exposure(data)
         variance, mean = data.average((data.sample - means) ** 2), data.average(data.sample)
         excess = variance - mean  # twice the average gradient at alpha = 0
-        is_poisson = np.isfinite(excess) & (excess <= _ROUNDING * (variance + mean))
+        is_poisson = np.isfinite(excess) & (excess <= ROUNDING * (variance + mean))
         # With a fixed mean and no count above 0, the likelihood grows with alpha for ever.
         guess = np.where(is_poisson | (rate == 0), np.nan, excess / data.average(means**2))
         alpha, status = falling_root(by_alpha, guess)

@@ -11,6 +11,8 @@ import numpy as np
 from probserve.backends.protocol import FLOAT64, Call, Outputs
 from probserve.tensors import Array
 
+ROUNDING = 16 * np.finfo(np.float64).eps  # of an average, relative to its terms
+
 
 class Status(IntEnum):
     CONVERGED = 0
@@ -48,8 +50,10 @@ class Observations:
         return np.asarray(self.weights.sum(1))
 
     @cached_property
-    def _shares(self) -> Array:
-        return self.weights / self.size[:, None]
+    def _scaled(self) -> tuple[Array, Array]:
+        """The weights and their sum, brought below 1 by a power of two: no overflow, no rounding."""
+        size, exponent = np.frexp(self.size[:, None])
+        return np.ldexp(self.weights, -exponent), size
 
     def rows(self, chosen: Array) -> "Observations":
         """`chosen` is increasing."""
@@ -61,13 +65,17 @@ class Observations:
         )
 
     def average(self, table: Array) -> Array:
-        shares = self._shares if table.ndim == 2 else self._shares[..., None]
-        return np.asarray((shares * table).sum(1))
+        weights, size = self._scaled
+        if table.ndim == 3:
+            return np.asarray((weights[..., None] * table).sum(1) / size)
+        return np.asarray((weights * table).sum(1) / size[:, 0])
 
     def exact_average(self, table: Array) -> Array:
         """Corrects the first pass's rounding, so that a constant row gives its own value."""
         rough = self.average(table)
-        return np.asarray(rough + self.average(table - rough[:, None]))
+        deviations = table - rough[:, None]
+        correction, noise = self.average(deviations), ROUNDING * self.average(np.abs(deviations))
+        return np.where(np.abs(correction) > noise, rough + correction, rough)
 
     def likelihood(self, distribution: str, *parameters: Array) -> Likelihood:
         """Each parameter has one entry a row."""
