@@ -1,0 +1,69 @@
+// The kernel of an elementwise operator.
+#pragma once
+
+#include "cuda/elements.h"
+#include "elementwise/arithmetic.h"
+
+namespace probserve::PS_ISA {
+
+// Two float16 lanes. One rounding gives the same bits as computing in float and rounding again.
+struct Half2 {
+  UInt32 bits;
+
+  PS_INLINE friend Half2 operator+(Half2 a, Half2 b) {
+    return {intrinsics::add_half2(a.bits, b.bits)};
+  }
+  PS_INLINE friend Half2 operator-(Half2 a, Half2 b) {
+    return {intrinsics::sub_half2(a.bits, b.bits)};
+  }
+  PS_INLINE friend Half2 operator*(Half2 a, Half2 b) {
+    return {intrinsics::mul_half2(a.bits, b.bits)};
+  }
+};
+
+template <class Operator, class T>
+constexpr bool runs_on_half2 = false;
+template <>
+constexpr bool runs_on_half2<Add, Half> = true;
+template <>
+constexpr bool runs_on_half2<Sub, Half> = true;
+template <>
+constexpr bool runs_on_half2<Mul, Half> = true;
+
+template <class Operator, class T, bool WithGradients>
+struct OperatorFormula {
+  using Stored = T;
+  using C = Computed<T>;
+  using V = Lanes<C, 1>;
+  static constexpr bool with_gradients = WithGradients, retries = false;
+  static constexpr bool has_whole_packs = runs_on_half2<Operator, T> && !WithGradients;
+  static constexpr int input_count = 2, streamed_count = 2;
+
+  template <class Source>
+  PS_INLINE explicit OperatorFormula(Source) {}
+
+  PS_INLINE auto at(const C* inputs, [[maybe_unused]] C weight, Options) const {
+    const V a = inputs[0], b = inputs[1];
+    if constexpr (WithGradients) {
+      const Backward<V> result = weighted_backward<Operator>(a, b, V(weight));
+      return Results<C, 3>{{result.value.raw, result.lhs.raw, result.rhs.raw}};
+    } else {
+      return Results<C, 1>{{Operator::value(a, b).raw}};
+    }
+  }
+
+  PS_INLINE static Pack<T> on_packs(const Pack<T>* inputs) {
+    Pack<Half2> a = bit_cast<Pack<Half2>>(inputs[0]);
+    const Pack<Half2> b = bit_cast<Pack<Half2>>(inputs[1]);
+    PS_UNROLL
+    for (int j = 0; j < a.width; ++j) a.elements[j] = Operator::value(a.elements[j], b.elements[j]);
+    return bit_cast<Pack<T>>(a);
+  }
+};
+
+template <class Operator, class T, bool WithGradients>
+PS_INLINE void run_operator(const Launch& launch) {
+  run_elements<OperatorFormula<Operator, T, WithGradients>>(launch);
+}
+
+}  // namespace probserve::PS_ISA

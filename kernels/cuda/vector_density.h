@@ -1,0 +1,133 @@
+// The kernel of a distribution over vectors. density.h explains `Retries`.
+//
+// A thread cannot hold a total for each of any number of components, so this one sums nothing
+// across samples. It stores each sample's terms, and sum.h adds them up.
+#pragma once
+
+#include "cuda/storage.h"
+#include "cuda/teams.h"
+#include "distributions/common/evaluate_vector.h"
+
+namespace probserve::PS_ISA {
+
+PS_INLINE double number_in(Wide lanes) { return lanes.to_double(); }
+
+template <class T>
+PS_INLINE T number_in(Lanes<T, 1> lanes) {
+  return lanes.raw;
+}
+
+// Where one sample's operands begin.
+struct SampleAddresses {
+  char *sample, *parameter, *by_sample, *by_parameter;
+};
+
+// One of the few neighbouring threads that share a sample. They branch alike, because each
+// decision rests on a sum that all of them have.
+template <class T, class V>
+struct ComponentCursor {
+  const Launch& launch;
+  SampleAddresses at;
+  Int64 component_count = launch.components;
+
+  PS_INLINE V sample(int j) const { return load<T>(at.sample + offset(first_input, j)); }
+  PS_INLINE V parameter(int j) const { return load<T>(at.parameter + offset(first_input + 1, j)); }
+
+  template <class Formula>
+  PS_INLINE typename Formula::Component component(const Formula& formula, int j) const {
+    return formula.component(parameter(j));
+  }
+
+  PS_INLINE void store_gradients(int j, V by_sample, V by_parameter) const {
+    store_gradient(first_gradient, at.by_sample, j, by_sample);
+    store_gradient(first_gradient + 1, at.by_parameter, j, by_parameter);
+  }
+
+  template <class Term>
+  PS_INLINE V sum(Term term) const {
+    const int threads = 1 << launch.component_log2, lane = threadIdx.x % warp_threads;
+    CompensatedSum<V> sum;
+    PS_ROLLED
+    for (Int64 j = lane & (threads - 1); j < component_count; j += threads) {
+      const V next = term(j);
+      if (threads == 1) {  // so the components are few
+        sum.sum = sum.sum + next;
+      } else {
+        sum.add(next);
+      }
+    }
+    if (threads == 1) return sum.sum;
+    const UInt32 sharers = whole_warp >> (warp_threads - threads) << (lane & -threads);
+    return warp_sum(sum.total(), threads, sharers);
+  }
+
+ private:
+  PS_INLINE Int64 offset(int slot, int j) const {
+    return j * launch.operands[slot].component_stride;
+  }
+
+  PS_INLINE void store_gradient(int slot, char* first, int j, V gradient) const {
+    if (!launch.has(slot)) return;
+    store<T>(launch.operands[slot], first + offset(slot, j), number_in(gradient));
+  }
+};
+
+// Overwrites the gradients, and returns the value.
+template <template <class> class Distribution, class T, bool WithGradients>
+PS_COLD double retry_vector(const Launch& launch, SampleAddresses at, double weight) {
+  const ComponentCursor<T, Wide> cursor{launch, at};
+  Options options = launch.options();
+  options.check_support = false;  // already decided, and a second sum could round the other way
+  const VectorEvaluator<Distribution, Wide> evaluator(cursor);
+  return evaluator.template evaluate<WithGradients>(cursor, weight, options).value.to_double();
+}
+
+template <template <class> class Distribution, class T, bool WithGradients, bool Retries>
+PS_INLINE void run_vector_task(const Task& task, Tally& tally) {
+  using V = Lanes<Computed<T>, 1>;
+  const Launch& launch = task.launch;
+  const auto cursor_at = [&](Int64 column) {
+    return ComponentCursor<T, V>{
+        launch,
+        {task.address(first_input, column), task.address(first_input + 1, column),
+         task.address(first_gradient, column), task.address(first_gradient + 1, column)}};
+  };
+  const bool speaks_for_sample = (task.member & ((1 << launch.component_log2) - 1)) == 0;
+  const int stride = task.team >> launch.component_log2;
+
+  Int64 column = task.begin + (task.member >> launch.component_log2);
+  while (column < task.end) {
+    const VectorEvaluator<Distribution, V> evaluator(cursor_at(column));
+    const Int64 end_of_setup = launch.setup_varies ? column + 1 : task.end;
+    for (; column < end_of_setup; column += stride) {
+      const auto cursor = cursor_at(column);
+      const V weight = WithGradients ? load<T>(task.address(weight_slot, column)) : 0;
+      const auto outcome =
+          evaluator.template evaluate<WithGradients>(cursor, weight, launch.options());
+      const auto finish = [&](auto value) {
+        if (!speaks_for_sample) return;
+        tally.add({outcome.outside_lanes, outcome.missing_lanes, !Retries && outcome.retry_lanes});
+        if (!launch.has(value_slot)) return;
+        store<T>(launch.operands[value_slot], task.address(value_slot, column), value);
+      };
+      if constexpr (Retries) {
+        if (outcome.retry_lanes) {
+          finish(retry_vector<Distribution, T, WithGradients>(launch, cursor.at, weight.raw));
+          continue;
+        }
+      }
+      finish(outcome.value.raw);
+    }
+  }
+}
+
+template <template <class> class Distribution, class T, bool WithGradients, bool Retries>
+PS_INLINE void run_vector_density(const Launch& launch) {
+  Tally tally;
+  for_each_task(launch, [&](const Task& task) {
+    run_vector_task<Distribution, T, WithGradients, Retries>(task, tally);
+  });
+  tally.report(launch);
+}
+
+}  // namespace probserve::PS_ISA
