@@ -1,0 +1,1 @@
+"""The GPU's backend. Importing it does not import CuPy."""

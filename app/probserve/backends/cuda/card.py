@@ -1,0 +1,95 @@
+"""One card, through CuPy: its memory, streams and modules. Nothing here knows an operation."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from probserve.tensors import Array, Dtype, Shape
+
+# After one of these, every CUDA call in the process fails: an uncorrectable memory error, an
+# illegal address, a timeout, a lost context, an assertion, six kinds of fault, and "unknown".
+_STICKY_STATUSES = {214, 700, 702, 709, 710, *range(714, 720), 999}
+
+
+def is_sticky(error: BaseException) -> bool:
+    return getattr(error, "status", None) in _STICKY_STATUSES
+
+
+class Stream:
+    """Work runs in order, and at any time up to the next `wait`. Host arrays are contiguous."""
+
+    def __init__(self, cupy: Any, stream: Any) -> None:
+        self._runtime = cupy.cuda.runtime
+        self._stream = stream
+
+    def upload(self, address: int, source: Array) -> None:
+        self._copy(address, source.ctypes.data, source.nbytes, self._runtime.memcpyHostToDevice)
+
+    def download(self, target: Array, address: int) -> None:
+        self._copy(target.ctypes.data, address, target.nbytes, self._runtime.memcpyDeviceToHost)
+
+    def zero(self, address: int, size: int) -> None:
+        self._runtime.memsetAsync(address, 0, size, self._stream.ptr)
+
+    def launch(self, function: Any, blocks: int, threads: int, argument: Array) -> None:
+        """CuPy passes a NumPy array of one element by value."""
+        function((blocks,), (threads,), (argument,), stream=self._stream)
+
+    def wait(self) -> None:
+        self._stream.synchronize()
+
+    def _copy(self, target: int, source: int, size: int, direction: int) -> None:
+        self._runtime.memcpyAsync(target, source, size, direction, self._stream.ptr)
+
+
+class Card:
+    """Call its other methods inside `current()`."""
+
+    def __init__(self, cupy: Any, index: int, memory_fraction: float, *, is_guest: bool) -> None:
+        """A guest runs in its caller's threads, and leaves their current card as it was."""
+        self.cupy = cupy
+        self.index = index
+        self._is_guest = is_guest
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.name: str = properties["name"].decode()
+        self.architecture = f"sm_{properties['major']}{properties['minor']}"
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.pool_bytes = max(1, int(properties["totalGlobalMem"] * memory_fraction))
+        with self.current():
+            self._pool = cupy.cuda.MemoryPool()
+            self._pool.set_limit(size=self.pool_bytes)
+
+    def current(self) -> contextlib.AbstractContextManager[object]:
+        device: contextlib.AbstractContextManager[object] = self.cupy.cuda.Device(self.index)
+        if self._is_guest:
+            return device
+        self.cupy.cuda.runtime.setDevice(self.index)  # going back would start a context on card 0
+        return contextlib.nullcontext()
+
+    def load(self, cubin: bytes, name: str) -> Any:
+        module = self.cupy.cuda.Module()
+        module.load(cubin)
+        return module.get_function(name)  # which keeps the module loaded
+
+    def allocate(self, size: int) -> Any:
+        """From the bounded pool. It is at `.ptr`, and free for any stream once collected."""
+        return self._pool.malloc(size)
+
+    def pinned(self, size: int) -> Array:
+        """Past CuPy's pool of pinned memory, which has no bound."""
+        memory = self.cupy.cuda.PinnedMemory(size)
+        return np.frombuffer(self.cupy.cuda.PinnedMemoryPointer(memory, 0), np.uint8, size)
+
+    def new_stream(self) -> Stream:
+        return Stream(self.cupy, self.cupy.cuda.Stream(non_blocking=True))
+
+    def callers_stream(self) -> Stream:
+        return Stream(self.cupy, self.cupy.cuda.get_current_stream())
+
+    def allocate_for_caller(self, size: int) -> Any:
+        """As `allocate`, from CuPy's allocator, which reuses it in the caller's stream's order."""
+        return self.cupy.cuda.alloc(size)
+
+    def array_for_caller(self, shape: Shape, dtype: Dtype) -> Any:
+        return self.cupy.empty(shape, dtype)

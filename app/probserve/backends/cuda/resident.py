@@ -1,0 +1,86 @@
+"""Running on a caller's CuPy arrays where they lie, in the caller's stream."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from probserve.backends.cuda.card import Card
+from probserve.backends.cuda.compiler import Functions
+from probserve.backends.cuda.evaluation import Batch, Slots, Sorting, enqueue
+from probserve.backends.cuda.kernels import Kernel
+from probserve.backends.cuda.launch import VALUE, Counts, Switches
+from probserve.backends.cuda.queue import CardArray, Queue
+from probserve.backends.protocol import Call, Outputs
+from probserve.catalog.inputs import Domain
+from probserve.tensors import Dtype, dtype_name
+
+
+class Resident:
+    """One call's work. Use it inside `card.current()`. Any array but an output may be NumPy's."""
+
+    def __init__(self, card: Card, functions: Functions) -> None:
+        self._card = card
+        self._queue = Queue(
+            card.callers_stream(), card.allocate_for_caller, functions, card.multiprocessors
+        )
+        self._faults: CardArray | None = None
+
+    def convert(self, array: Any, dtype: Dtype) -> Any:
+        converted = self._card.array_for_caller(array.shape, dtype)
+        arrays = {0: self._place(array), VALUE: CardArray.of(converted)}
+        self._count_faults(Kernel("convert", dtype_name(dtype)), arrays, Switches())
+        return converted
+
+    def check_domain(self, array: Any, domain: Domain) -> None:
+        switches = Switches(
+            excludes_zero=domain.excludes_zero,
+            lowest=domain.low if domain.includes_low else math.nextafter(domain.low, math.inf),
+            highest=domain.high if domain.includes_high else math.nextafter(domain.high, -math.inf),
+        )
+        kernel = Kernel("check", dtype_name(array.dtype))
+        self._count_faults(kernel, {0: self._place(array)}, switches)
+
+    def check_exceeds(self, upper: Any, lower: Any) -> None:
+        """They are lined up."""
+        arrays = {0: self._place(upper), 1: self._place(lower)}
+        self._count_faults(Kernel("check", dtype_name(upper.dtype)), arrays, Switches())
+
+    def has_faults(self) -> bool:
+        """Whether a conversion or a check so far has met a bad element."""
+        return bool(self._read(self._faults).outside)
+
+    def run(self, kernel: Kernel, call: Call) -> Outputs | None:
+        """None if the kernel is unsure of an element. Waits only if there are counts to return."""
+        slots = Slots(call)
+        results = {
+            slot: self._card.array_for_caller(shape, call.output_dtype)
+            for slot, shape in slots.output_shapes.items()
+        }
+        arrays = {slot: self._place(array) for slot, array in (slots.sources | results).items()}
+        batch = Batch(call.shape, arrays)
+        if call.groups:
+            batch = batch._replace(groups=self._queue.upload(call.groups.index))
+            if slots.needs_sorting:
+                sorting = Sorting.upload(self._queue, call.groups.index, call.groups.count)
+                batch = batch._replace(sorting=sorting)
+        counts = self._read(enqueue(self._queue, kernel, call, slots, batch))
+        return None if counts.unsure else slots.outputs(results, counts.outside, counts.missing)
+
+    def _place(self, array: Any) -> CardArray:
+        return self._queue.upload(array) if isinstance(array, np.ndarray) else CardArray.of(array)
+
+    def _count_faults(
+        self, kernel: Kernel, arrays: dict[int, CardArray], switches: Switches
+    ) -> None:
+        shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+        if all(shape):
+            self._faults = self._faults or self._queue.new_counts()
+            self._queue.run(kernel, shape, arrays, switches, counts=self._faults)
+
+    def _read(self, counts: CardArray | None) -> Counts:
+        if counts is None:
+            return Counts()
+        numbers = self._queue.download(counts)
+        self._queue.flush()
+        return Counts(*numbers.tolist())
