@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Callable
 from decimal import Decimal
 from itertools import chain
@@ -34,6 +35,11 @@ def is_size(number: Any) -> bool:
     if isinstance(number, bool) or not isinstance(number, int | float | Decimal | np.integer):
         return False
     return bool(0 <= number < 10**30 and number == int(number))
+
+
+def is_on_card(value: object) -> bool:
+    """Whether it is a CuPy array, which it can be only if the caller has imported CuPy."""
+    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
 def bad_element(field: str, shape: Shape, position: int, complaint: str) -> InvalidInput:

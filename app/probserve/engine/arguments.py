@@ -9,7 +9,7 @@ from probserve.catalog.operations import Operation
 from probserve.engine.options import Options, check_names, read_options
 from probserve.engine.plan import Plan, make_plan
 from probserve.errors import InvalidInput
-from probserve.tensors import Array, Dtype, from_nested
+from probserve.tensors import Array, Dtype, from_nested, is_on_card
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -23,20 +23,28 @@ class Arguments(NamedTuple):
 def plan_call(
     operation: Operation, tensors: Mapping[str, object], options: Mapping[str, object]
 ) -> Plan:
-    return make_plan(operation, *read_arguments(operation, tensors, options))
+    return make_plan(operation, *read_arguments(operation, tensors, options, leaves_on_card=True))
 
 
 def read_arguments(
-    operation: Operation, tensors: Mapping[str, object], options: Mapping[str, object]
+    operation: Operation,
+    tensors: Mapping[str, Any],
+    options: Mapping[str, object],
+    *,
+    leaves_on_card: bool = False,
 ) -> Arguments:
-    """None means not given."""
+    """None means not given. A group index comes to the host in any case, to be sorted."""
     tensors = {name: value for name, value in tensors.items() if value is not None}
     check_names(operation, tensors, operation.tensors)
     checked = read_options(operation, {name: _plain(name, v) for name, v in options.items()})
     wants_integers = checked.dtype is not None and np.dtype(checked.dtype).kind != "f"
     arguments = Arguments({}, checked, {})
     for name, value in tensors.items():
-        array = to_array(value, name, wants_integers or operation.tensors[name].is_index)
+        is_index = operation.tensors[name].is_index
+        if leaves_on_card and not is_index and is_on_card(value) and value.dtype.kind in "biuf":
+            array = value
+        else:
+            array = to_array(value, name, wants_integers or is_index)
         arguments.arrays[name], arguments.promoted_as[name] = array, _promoted_as(value, array)
     return arguments
 
@@ -61,6 +69,8 @@ def _promoted_as(value: Any, array: Array) -> Dtype | float:
 def to_array(value: Any, field: str, wants_integers: bool) -> Array:
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         return value
+    if is_on_card(value):
+        return to_array(value.get(), field, wants_integers)
     if type(value).__module__.startswith("torch"):
         return to_array(_from_torch(value, field), field, wants_integers)
     is_python = type(value) in (list, tuple, int)

@@ -1,4 +1,4 @@
-"""Checking that each input's values lie in its domain."""
+"""Converting the inputs to the plan's dtype, and checking that each lies in its domain."""
 
 import math
 from collections.abc import Mapping
@@ -6,9 +6,24 @@ from collections.abc import Mapping
 import numpy as np
 
 from probserve.catalog.inputs import Domain
-from probserve.catalog.operations import Operation
+from probserve.catalog.operations import GROUPS, Operation
 from probserve.engine import shapes
-from probserve.tensors import Array, refuse_first
+from probserve.engine.groups import checked_index
+from probserve.engine.plan import Plan
+from probserve.tensors import Array, cast, refuse_first
+
+
+def admitted(plan: Plan, given: Mapping[str, Array]) -> dict[str, Array]:
+    """Some or all of the plan's arrays: converted, checked and lined up."""
+    layout = plan.layout
+    arrays = {
+        name: checked_index(array, layout.group_count or 0)
+        if name == GROUPS.name
+        else cast(array, plan.dtype, name)
+        for name, array in given.items()
+    }
+    check_domains(plan.operation, arrays)
+    return {name: array.reshape(layout.lined_up[name]) for name, array in arrays.items()}
 
 
 def check_domains(operation: Operation, arrays: Mapping[str, Array]) -> None:

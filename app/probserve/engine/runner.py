@@ -1,22 +1,21 @@
 """Running a plan: convert, check the values, choose the device, compute."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from probserve import machine
+from probserve.backends.cuda.installation import GpuFailure
 from probserve.backends.protocol import Backend, Call, Cancellation, Outputs
-from probserve.catalog.operations import GROUPS
-from probserve.engine import calls
-from probserve.engine.domains import check_domains
-from probserve.engine.groups import checked_index
+from probserve.engine import calls, card_arrays
+from probserve.engine.dispatch.dispatcher import Answer, Dispatcher
+from probserve.engine.dispatch.gpu import Gpu, GpuSettings
+from probserve.engine.domains import admitted
 from probserve.engine.plan import Plan
 from probserve.errors import DeviceUnavailable, TooLarge, TooSlow
-from probserve.tensors import Array, cast, dtype_name
+from probserve.tensors import Array, dtype_name
 
-NO_GPU = "this version of probserve has no GPU backend"
 _LARGEST_ARRAY = np.iinfo(np.intp).max
 
 
@@ -35,48 +34,79 @@ class Result:
 
 
 class Engine:
-    def __init__(self, cpu: Backend) -> None:
+    def __init__(self, cpu: Backend, gpu: Gpu | None = None) -> None:
         self._cpu = cpu
+        self._gpu = gpu or Gpu(GpuSettings(device="cpu"))
+        self._dispatcher = Dispatcher(cpu, self._gpu)
 
     def describe(self) -> dict[str, object]:
-        return {"cpu": self._cpu.describe(), "gpu": {"available": False, "reason": NO_GPU}}
+        """This and `devices` wait for the GPU's self-test, if it is still running."""
+        return {"cpu": self._cpu.describe(), "gpu": self._gpu.describe()}
 
     def devices(self) -> list[str]:
-        return ["cpu"]
+        return ["cpu", "gpu"] if self._gpu.describe()["available"] else ["cpu"]
 
     def require_device(self, device: str) -> None:
         if device == "gpu":
-            raise DeviceUnavailable(f"No GPU is available: {NO_GPU}.", field="device")
+            try:
+                self._gpu.backend()
+            except GpuFailure as cause:
+                raise DeviceUnavailable(f"No GPU is available: {cause}.", field="device") from None
 
     def run(self, plan: Plan, cancellation: Cancellation | None = None) -> Result:
-        operation = plan.operation
-        if plan.options.device not in ("auto", *operation.devices):
-            raise DeviceUnavailable(f"{operation.name} runs on the CPU only.", field="device")
-        self.require_device(plan.options.device)
-        _check_memory(plan)
-        cancellation = cancellation or Cancellation()
-
-        def compute(call: Call) -> Outputs:
-            outputs = self._cpu.run(call, cancellation) if all(call.shape) else None
-            if cancellation.is_cancelled:
-                raise TooSlow("The request ran past its time limit. Send it in smaller batches.")
-            return outputs or calls.empty_outputs(call)
-
+        operation, device = plan.operation, plan.options.device
+        if "gpu" not in operation.devices:
+            if device == "gpu":
+                raise DeviceUnavailable(f"{operation.name} runs on the CPU only.", field="device")
+            device = "cpu"
+        self.require_device(device)
         try:
-            arrays = _checked_and_lined_up(plan)
-            if operation.family == "fit":
-                from probserve.engine.fits.run import run_fit  # SciPy is slow to import
-
-                tensors, missing = run_fit(plan, arrays, compute)
-                counts = {"missing": missing}
-            else:
-                outputs = compute(calls.make_call(plan, arrays))
-                tensors = calls.named_outputs(plan, outputs)
-                counts = {"outside_support": outputs.outside_support, "missing": outputs.missing}
+            if (card := card_arrays.card_of(plan)) is not None:
+                return self._from_card(plan, device, card)
+            return self._from_host(plan, device, cancellation or Cancellation())
         except MemoryError:
             raise TooLarge("There is not enough free memory for this request.") from None
-        totals = {name: counts[name] for name in operation.totals}
-        return Result(tensors, totals, dtype_name(plan.dtype), "cpu")
+
+    def _from_host(self, plan: Plan, device: str, cancellation: Cancellation) -> Result:
+        def compute(call: Call) -> Answer:
+            if not all(call.shape):
+                return Answer(calls.empty_outputs(call), "gpu" if device == "gpu" else "cpu")
+            answer = self._dispatcher.run(call, device, cancellation)
+            if cancellation.is_cancelled:
+                raise TooSlow("The request ran past its time limit. Send it in smaller batches.")
+            return answer
+
+        _check_memory(plan)
+        arrays = admitted(plan, plan.arrays)
+        if plan.operation.family != "fit":
+            return _result(plan, compute(calls.make_call(plan, arrays)))
+
+        from probserve.engine.fits.run import run_fit  # SciPy is slow to import
+
+        tensors, missing = run_fit(plan, arrays, lambda call: compute(call).outputs)
+        return Result(tensors, {"missing": missing}, dtype_name(plan.dtype), "cpu")
+
+    def _from_card(self, plan: Plan, device: str, card: int) -> Result:
+        """The results are on that card too, whichever device computes them."""
+
+        def in_place() -> Outputs | None:
+            return card_arrays.run_in_place(self._gpu.backend(card), plan)
+
+        tries_gpu = device != "cpu" and plan.evaluations > 0
+        if tries_gpu and (outputs := self._dispatcher.attempt(in_place, device)):
+            return _result(plan, Answer(outputs, "gpu"))
+        device = "gpu" if device == "gpu" else "cpu"
+        result = self._from_host(card_arrays.on_host(plan), device, Cancellation())
+        result.tensors, result.fell_back = card_arrays.on_card(result.tensors, card), tries_gpu
+        return result
+
+
+def _result(plan: Plan, answer: Answer) -> Result:
+    outputs, device, fell_back = answer
+    counts = {"outside_support": outputs.outside_support, "missing": outputs.missing}
+    totals = {name: counts[name] for name in plan.operation.totals}
+    tensors = calls.named_outputs(plan, outputs)
+    return Result(tensors, totals, dtype_name(plan.dtype), device, fell_back)
 
 
 def _check_memory(plan: Plan) -> None:
@@ -86,15 +116,3 @@ def _check_memory(plan: Plan) -> None:
         room = machine.usable_memory() if all(shape) else _LARGEST_ARRAY
         if math.prod(filter(None, shape)) * item_size > room:
             raise TooLarge(f"A result of shape {list(shape)} does not fit this machine's memory.")
-
-
-def _checked_and_lined_up(plan: Plan) -> Mapping[str, Array]:
-    layout = plan.layout
-    arrays = {
-        name: checked_index(array, layout.group_count or 0)
-        if name == GROUPS.name
-        else cast(array, plan.dtype, name)
-        for name, array in plan.arrays.items()
-    }
-    check_domains(plan.operation, arrays)
-    return {name: array.reshape(layout.lined_up[name]) for name, array in arrays.items()}

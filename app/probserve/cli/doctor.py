@@ -1,0 +1,111 @@
+"""`probserve doctor`"""
+
+import platform
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from probserve import machine
+from probserve.backends.cuda import installation
+from probserve.backends.cuda.compiler import Compiler
+from probserve.backends.cuda.installation import GpuFailure, summary
+from probserve.backends.cuda.kernels import Kernel, all_kernels
+from probserve.backends.protocol import Backend
+from probserve.engine.dispatch.costs import Link
+from probserve.engine.dispatch.examples import example_call, self_test, verify
+from probserve.engine.dispatch.gpu import GpuSettings, open_card
+from probserve.engine.factory import configured_cpu, gpu_settings
+from probserve.errors import Error
+
+_COMPILE = typer.Option(
+    "--compile",
+    metavar="ARCHITECTURE",
+    help="Only compile every GPU kernel, for sm_90 say. Needs CuPy, but no card.",
+)
+
+
+def doctor(architecture: Annotated[str | None, _COMPILE] = None) -> None:
+    """Test every device that is present, and say how to mend what is wrong."""
+    try:
+        is_well = _examine() if architecture is None else _compile_all(architecture)
+    except (Error, GpuFailure) as error:
+        typer.echo(f"probserve doctor cannot go on. {str(error).rstrip('.')}.", err=True)
+        raise typer.Exit(2) from None
+    if not is_well:
+        raise typer.Exit(1)
+
+
+def _examine() -> bool:
+    typer.echo(f"probserve {version('probserve')}, Python {platform.python_version()}")
+    settings = gpu_settings()
+    return all([_examine_cpu(), *_examine_cards(settings)])
+
+
+def _examine_cpu() -> bool:
+    cpu = configured_cpu()
+    found = cpu.describe()
+    typer.echo(f"CPU: {found['backend']} backend, isa {found['isa']}, threads {found['threads']}")
+    if found["backend"] == "scipy":
+        typer.echo("  For the native kernels, install a C++ compiler and reinstall probserve.")
+    try:
+        _test(cpu)
+    except GpuFailure as failure:
+        typer.echo(f"  FAILED: {failure}. Reinstall probserve, or set PROBSERVE_ISA=baseline.")
+        return False
+    return True
+
+
+def _examine_cards(settings: GpuSettings) -> Iterator[bool]:
+    """Having no GPU is no fault."""
+    try:
+        installation.check_installed()
+        count = installation.count_cards(installation.import_cupy())
+    except GpuFailure as absence:
+        typer.echo(f"GPU: none. {absence}.")
+        return
+    for index in range(count):
+        try:
+            gpu = open_card(settings, index)
+            card, nvrtc = gpu.card, gpu.describe()["nvrtc"]
+            typer.echo(f"GPU {index}: {card.name}, {card.architecture}, NVRTC {nvrtc}")
+            _test(gpu)
+            link = Link.measure(gpu)
+        except Exception as error:
+            typer.echo(f"GPU {index} FAILED: {summary(error)}.")
+            yield False
+        else:
+            speed, delay = 1e-9 / link.seconds_a_byte, 1e3 * link.seconds_a_call
+            typer.echo(f"  A call takes {delay:.2f} ms, and moves host arrays at {speed:.1f} GB/s.")
+            yield True
+
+
+def _test(backend: Backend) -> None:
+    self_test(backend)
+    kernels = [k for k in all_kernels() if k.with_gradients and k.dtype == "float32"]
+    calls = [example_call(kernel) for kernel in kernels if not kernel.retries]
+    with ThreadPoolExecutor(machine.usable_cpus()) as pool:  # the time goes in compiling
+        list(pool.map(lambda call: verify(backend, call), calls))
+    typer.echo(f"  {len(calls)} formulas and their gradients agree with SciPy.")
+
+
+def _compile_all(architecture: str) -> bool:
+    compiler = Compiler(installation.import_cupy(), architecture)
+
+    def compiles(kernel: Kernel) -> bool:
+        try:
+            compiled = compiler.compile(kernel)
+        except GpuFailure as failure:
+            typer.echo(str(failure), err=True)
+            return False
+        spilled = compiled.spilled_bytes
+        typer.echo(f"{kernel.name}: {compiled.registers} registers, {spilled} bytes spilled")
+        return True
+
+    with ThreadPoolExecutor(machine.usable_cpus()) as pool:
+        outcomes = list(pool.map(compiles, all_kernels()))
+    failures = "" if all(outcomes) else f", and {outcomes.count(False)} FAILED"
+    typer.echo(f"{sum(outcomes)} kernels compiled{failures}")
+    return all(outcomes)

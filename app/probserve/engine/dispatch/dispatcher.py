@@ -1,0 +1,55 @@
+"""Sending a call to a device. If the GPU fails, an `auto` call is still answered."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from probserve.backends.protocol import Backend, Call, Cancellation, Outputs
+from probserve.engine.dispatch.chooser import Chooser
+from probserve.engine.dispatch.gpu import Gpu
+from probserve.errors import DeviceUnavailable, Error
+
+T = TypeVar("T")
+
+# The CPU finishes fewer than this before a GPU could have begun.
+_FEWEST_EVALUATIONS = 1 << 17
+
+
+class Answer(NamedTuple):
+    outputs: Outputs
+    device: str
+    fell_back: bool = False
+
+
+class Dispatcher:
+    def __init__(self, cpu: Backend, gpu: Gpu) -> None:
+        self._cpu, self._gpu = cpu, gpu
+        self._chooser = Chooser(cpu, gpu)
+        self._always_tries_gpu = gpu.settings.device == "gpu"
+        threshold = gpu.settings.threshold
+        self._fewest_evaluations = _FEWEST_EVALUATIONS if threshold is None else threshold
+
+    def run(self, call: Call, device: str, cancellation: Cancellation) -> Answer:
+        tries_gpu = device == "gpu" or (device == "auto" and self._prefers_gpu(call))
+        if tries_gpu:
+            outputs = self.attempt(lambda: self._gpu.backend().run(call, cancellation), device)
+            if outputs is not None:
+                return Answer(outputs, "gpu")
+        return Answer(self._cpu.run(call, cancellation), "cpu", fell_back=tries_gpu)
+
+    def attempt(self, work: Callable[[], T], device: str) -> T | None:
+        """None if the GPU fails at `work`, and the CPU may answer in its place."""
+        try:
+            return work()
+        except Error:
+            raise
+        except Exception as error:  # whatever it is, it must not cost the request
+            cause = self._gpu.note(error)
+        if device == "gpu":
+            raise DeviceUnavailable(f"The GPU failed: {cause}.", field="device")
+        return None
+
+    def _prefers_gpu(self, call: Call) -> bool:
+        return self._always_tries_gpu or (
+            math.prod(call.shape) >= self._fewest_evaluations and self._chooser.prefers_gpu(call)
+        )

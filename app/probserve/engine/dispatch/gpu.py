@@ -1,0 +1,132 @@
+"""This process's GPU: starting it in the background, and remembering what went wrong."""
+
+import logging
+import os
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from probserve.backends.cuda import installation
+from probserve.backends.cuda.backend import CudaBackend
+from probserve.backends.cuda.card import Card, is_sticky
+from probserve.backends.cuda.installation import GpuFailure, summary
+from probserve.engine.dispatch.examples import self_test
+
+_logger = logging.getLogger("probserve")
+_MOST_CAUSES_LOGGED = 100
+
+
+@dataclass(frozen=True)
+class GpuSettings:
+    device: str = "auto"  # what `auto` requests prefer; "cpu" turns the GPU off
+    threshold: int | None = None  # evaluations from which `auto` takes it; None to calibrate
+    memory_fraction: float = 0.25
+    cache: Path | None = None
+    worker: int | None = None  # of a server, whose workers take the cards in turn
+
+
+class Gpu:
+    def __init__(self, settings: GpuSettings) -> None:
+        self.settings = settings
+        self._backend: CudaBackend | None = None
+        self._others: dict[int, CudaBackend] = {}
+        self._off_because: str | None = None
+        self._last_failure: str | None = None
+        self._logged: set[str] = set()
+        self._lock = threading.Lock()
+        self._has_settled = threading.Event()
+        self._started_in: int | None = None
+
+    def start(self) -> None:
+        """Returns at once. Only the first call does anything."""
+        if self._started_in is None:
+            with self._lock:
+                if self._started_in is None:
+                    self._started_in = os.getpid()
+                    self._begin()
+        elif self._started_in != os.getpid() and not self._off_because:
+            self._off_because = "CUDA does not survive fork. Start processes with spawn"
+            self._has_settled = threading.Event()
+            self._has_settled.set()
+
+    def if_ready(self) -> CudaBackend | None:
+        self.start()
+        return None if self._off_because else self._backend
+
+    def backend(self, index: int | None = None) -> CudaBackend:
+        """Waits for the start. `index` names a card, where a caller's arrays decide it."""
+        self.start()
+        self._has_settled.wait()
+        if self._off_because or self._backend is None:
+            raise GpuFailure(self._off_because)
+        if index is None or index == self._backend.card.index:
+            return self._backend
+        with self._lock:
+            if index not in self._others:
+                self._others[index] = open_card(self.settings, index)
+            return self._others[index]
+
+    def describe(self) -> dict[str, object]:
+        """Waits for the start."""
+        try:
+            described = {"available": True, **self.backend().describe()}
+        except GpuFailure as failure:
+            return {"available": False, "reason": str(failure)}
+        return described | ({"last_failure": self._last_failure} if self._last_failure else {})
+
+    def note(self, error: Exception) -> str:
+        """Logs a failure unless it is a repeat, and returns its cause."""
+        cause = summary(error)
+        if cause == self._off_because:
+            return cause
+        if is_sticky(error):
+            cause = self._off_because = f"{cause}. The GPU is off until this process restarts"
+        self._last_failure = cause
+        kind = re.sub(r"\d[\d,]* bytes", "", cause)
+        if kind not in self._logged and len(self._logged) < _MOST_CAUSES_LOGGED:
+            self._logged.add(kind)
+            _logger.warning("The GPU failed: %s.", cause)
+            _logger.debug("The GPU's failure in full:", exc_info=error)
+        return cause
+
+    def _begin(self) -> None:
+        try:
+            if self.settings.device == "cpu":
+                raise GpuFailure("PROBSERVE_DEVICE is cpu")
+            installation.check_installed()
+        except GpuFailure as absence:
+            self._turn_off(absence, logging.INFO)
+            self._has_settled.set()
+        else:
+            in_background(self._open)
+
+    def _open(self) -> None:
+        try:
+            backend = open_card(self.settings)
+            self_test(backend)
+            self._backend = backend
+            _logger.info("Using the GPU %s (card %d).", backend.card.name, backend.card.index)
+        except Exception as error:
+            self._turn_off(error, logging.WARNING)
+        finally:
+            self._has_settled.set()
+
+    def _turn_off(self, error: Exception, level: int) -> None:
+        self._off_because = summary(error)
+        _logger.log(level, "Not using a GPU: %s.", self._off_because)
+
+
+def open_card(settings: GpuSettings, index: int | None = None) -> CudaBackend:
+    cupy = installation.import_cupy()
+    count = installation.count_cards(cupy)
+    if index is None:
+        index = (settings.worker or 0) % count
+    card = Card(cupy, index, settings.memory_fraction, is_guest=settings.worker is None)
+    return CudaBackend(card, settings.cache)
+
+
+def in_background(work: Callable[[], None]) -> None:
+    # Not a daemon: a process that exits in the middle of a compile crashes.
+    threading.Thread(target=work, name="probserve-gpu", daemon=False).start()
