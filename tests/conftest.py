@@ -1,9 +1,10 @@
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from probserve.engine import library
 from tests.support import backends
-from tests.support.servers import running_server
 
 settings.register_profile(
     "seeded",
@@ -15,19 +16,42 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backend",
+        action="append",
+        help="run only the tests of the kernels, on this backend; see tests/support/backends.py",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    chosen = metafunc.config.getoption("backend")
+    for fixture, others in (("kernels", []), ("backend", ["scipy"])):
+        if fixture in metafunc.fixturenames:
+            names = chosen or [*backends.kernel_backends(), *others]
+            metafunc.parametrize(fixture, names, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("backend"):
+        items[:] = [item for item in items if {"kernels", "backend"} & set(item.fixturenames)]
+
+
 def _serve_library_from(name, monkeypatch):
     engine = backends.engine(name)
     monkeypatch.setattr(library, "default_engine", lambda: engine)
+    if cupy := backends.cupy_of(name):
+        monkeypatch.setitem(sys.modules, "cupy", cupy)
     return name
 
 
-@pytest.fixture(params=backends.KERNEL_BACKENDS)
+@pytest.fixture
 def kernels(request, monkeypatch):
-    """The library runs on each build of the kernels in turn."""
+    """The library runs on each build of the kernels in turn, and on a card if there is one."""
     return _serve_library_from(request.param, monkeypatch)
 
 
-@pytest.fixture(params=[*backends.KERNEL_BACKENDS, "scipy"])
+@pytest.fixture
 def backend(request, monkeypatch):
     """As `kernels`, and on the scipy backend too."""
     return _serve_library_from(request.param, monkeypatch)
@@ -36,5 +60,7 @@ def backend(request, monkeypatch):
 @pytest.fixture(scope="session")
 def server():
     """An HTTP client of a real `probserve serve` process."""
+    from tests.support.servers import running_server  # the kernels' tests need no web packages
+
     with running_server() as client:
         yield client

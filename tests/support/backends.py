@@ -1,13 +1,75 @@
+"""Engines by name: an instruction set, "scipy", or the CUDA kernels on the "shim" or a "card"."""
+
 import functools
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
 
 from probserve import _native
+from probserve.backends.cuda import installation
 from probserve.backends.native import NativeBackend
 from probserve.backends.scipy import ScipyBackend
+from probserve.engine import card_arrays
+from probserve.engine.dispatch.gpu import Gpu, GpuSettings
 from probserve.engine.runner import Engine
+from probserve.tensors import is_on_card
+from tests.gpu import shim
 
-KERNEL_BACKENDS = _native.instruction_sets()
+KERNEL_CACHE = Path(__file__).parents[2] / "build" / "gpu-kernels"
+IN_PLACE = "-in-place"  # after "shim" or "card": the inputs are put on the card first
+
+
+@functools.cache
+def has_card():
+    try:
+        installation.check_installed()
+        return installation.count_cards(installation.import_cupy()) > 0
+    except installation.GpuFailure:
+        return False
+
+
+def kernel_backends():
+    return [*_native.instruction_sets(), *["card"] * has_card()]
+
+
+@functools.cache
+def cupy_of(name):
+    """What the engine of that name imports as `cupy`; None if it runs on the CPU."""
+    loaders = {"shim": shim.Cupy, "card": installation.import_cupy}
+    return loaders.get(name.removesuffix(IN_PLACE), lambda: None)()
 
 
 @functools.cache
 def engine(name, threads=3):
-    return Engine(ScipyBackend() if name == "scipy" else NativeBackend(threads, name))
+    if cupy_of(name) is None:
+        return Engine(ScipyBackend() if name == "scipy" else NativeBackend(threads, name))
+    gpu = started_gpu(cupy_of(name))
+    return (_InPlace if name.endswith(IN_PLACE) else _OnGpu)(NativeBackend(threads), gpu)
+
+
+def started_gpu(cupy, **settings):
+    gpu = Gpu(GpuSettings(**{"cache": KERNEL_CACHE} | settings))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "cupy", cupy)
+        gpu.describe()
+    return gpu
+
+
+class _OnGpu(Engine):
+    """Asks for the GPU outright, so that a failure cannot pass for the CPU's answer."""
+
+    def run(self, plan, cancellation=None):
+        if "gpu" in plan.operation.devices:
+            plan = replace(plan, options=replace(plan.options, device="gpu"))
+        return super().run(plan, cancellation)
+
+
+class _InPlace(_OnGpu):
+    def run(self, plan, cancellation=None):
+        moved = {name: array for name, array in plan.arrays.items() if name != "groups"}
+        plan = replace(plan, arrays={**plan.arrays, **card_arrays.on_card(moved, 0)})
+        result = super().run(plan, cancellation)
+        assert all(map(is_on_card, result.tensors.values()))
+        return replace(result, tensors={name: each.get() for name, each in result.tensors.items()})

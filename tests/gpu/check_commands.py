@@ -1,0 +1,44 @@
+"""The server and the doctor as processes, on the shim."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+import probserve
+from tests.gpu.support import drawn
+from tests.support.backends import KERNEL_CACHE
+from tests.support.servers import environment, running_server
+
+ROOT = Path(__file__).parents[2]
+ON_THE_SHIM = (sys.executable, "-m", "tests.gpu.shim")
+
+
+def test_a_server_on_the_gpu():
+    command, inputs = (*ON_THE_SHIM, "serve", "--device", "gpu"), drawn("gamma", (3, 500), (3,), ())
+    want = probserve.loglik("gamma", **inputs, device="cpu")
+    with running_server(command, ROOT, cache_dir=KERNEL_CACHE) as server:
+        info = server.get("/v1/info").json()
+        assert (info["gpu"]["available"], info["gpu"]["name"]) == (True, "Host shim 0")
+        devices = {each["name"]: each["devices"] for each in info["operations"]}
+        assert (devices["pdf_gamma"], devices["fit_gamma"]) == (["cpu", "gpu"], ["cpu"])
+
+        with probserve.Client(str(server.base_url)) as client:
+            first = client.loglik("gamma", **inputs, keep=["sample"])
+            again = client.loglik("gamma", **inputs | {"sample": {"ref": first.refs["sample"]}})
+            assert client.loglik("gamma", **inputs, device="cpu").device == "cpu"
+    assert first.device == again.device == "gpu"
+    assert_allclose(first.loglik, want.loglik, rtol=1e-13)
+    assert np.array_equal(first.loglik, again.loglik)
+
+
+def test_the_doctor_tests_every_card():
+    settings = environment(cache_dir=KERNEL_CACHE)
+    run = subprocess.run(
+        [*ON_THE_SHIM, "doctor"], cwd=ROOT, env=settings, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "GPU 1: Host shim 1, sm_90" in run.stdout
+    assert run.stdout.count("agree with SciPy") == 3

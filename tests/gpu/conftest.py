@@ -1,0 +1,34 @@
+import sys
+
+import pytest
+
+from probserve.backends.native import NativeBackend
+from probserve.engine import library
+from probserve.engine.runner import Engine
+from tests.gpu.shim import Cupy
+from tests.support import backends
+
+
+@pytest.fixture
+def shim(monkeypatch):
+    """A machine of the test's own, with two cards."""
+    monkeypatch.setitem(sys.modules, "cupy", Cupy(cards=2))
+    return sys.modules["cupy"]
+
+
+@pytest.fixture(params=["shim", *["card"] * backends.has_card()])
+def cupy(request):
+    return request.getfixturevalue("shim") if request.param == "shim" else backends.cupy_of("card")
+
+
+@pytest.fixture
+def use_gpu(monkeypatch):
+    """Gives the library a new GPU with these settings, on whatever `cupy` now is."""
+
+    def use(**settings):
+        gpu = backends.started_gpu(sys.modules["cupy"], **settings)
+        engine = Engine(NativeBackend(2), gpu)
+        monkeypatch.setattr(library, "default_engine", lambda: engine)
+        return gpu
+
+    return use

@@ -1,0 +1,37 @@
+"""The reductions on real threads. check_races.py runs this under ThreadSanitizer."""
+
+import sys
+
+import numpy as np
+
+import probserve
+from probserve.backends.native import NativeBackend
+from probserve.engine import library
+from probserve.engine.dispatch import gpu
+from probserve.engine.runner import Engine
+from tests.gpu.shim import Cupy
+from tests.gpu.support import assert_gpu_agrees, drawn, spoil
+from tests.support.backends import started_gpu
+
+
+def main(flags):
+    gpu.self_test = lambda backend: None  # SciPy would start threads that the sanitizer cannot see
+    engine = Engine(NativeBackend(1), started_gpu(Cupy(flags=("-fsanitize=thread", "-g", *flags))))
+    library.default_engine = lambda: engine
+
+    for shapes in ([(9001,), (), ()], [(3, 1001), (3,), ()], [(70, 7), (70,), (1, 7)]):
+        inputs = drawn("normal", *shapes)
+        spoil(inputs["sample"], np.inf)
+        assert_gpu_agrees(probserve.pdf_grad, "normal", **inputs)
+
+    inputs = drawn("normal", (3000,), (2,), ()) | {"groups": np.arange(3000) % 2}
+    spoil(inputs["sample"], np.nan)
+    assert_gpu_agrees(probserve.loglik, "normal", **inputs)
+
+    inputs = drawn("dirichlet", (5,), (), components=100)
+    inputs["sample"][2, 5] = 5e-324  # for the retry
+    assert_gpu_agrees(probserve.pdf_grad, "dirichlet", **inputs, is_log=True, check_support=False)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,160 @@
+// Runs a kernel's blocks one after another, with a host thread of control for each CUDA thread.
+//
+// Under ThreadSanitizer those are real threads. Otherwise they are coroutines, which are quicker,
+// and let a barrier that can never open be reported.
+
+#include <ucontext.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#if defined(__SANITIZE_THREAD__)
+#include <thread>
+#include <vector>
+#endif
+
+#include "builtins.h"
+#include "cuda/launch.h"
+
+namespace shim {
+namespace {
+
+using probserve::PS_ISA::block_threads;
+using probserve::PS_ISA::Launch;
+using probserve::PS_ISA::warp_threads;
+using Kernel = void (*)(Launch);
+
+struct Barrier {
+  std::atomic<unsigned> arrived{0}, openings{0};
+};
+
+struct Grid {
+  Kernel kernel;
+  const Launch* launch;
+  unsigned size;
+  Barrier of_block = {}, between_blocks = {};
+  // By the log of a mask's width: a barrier at its first thread, and two words for each thread.
+  Barrier of_masks[6][block_threads] = {};
+  unsigned words[6][2][block_threads] = {};
+}* grid;
+
+struct Thread {
+  unsigned index, block;
+};
+thread_local Thread self;
+
+void wait_for_opening(const Barrier& barrier, unsigned openings);
+
+void arrive(Barrier& barrier, unsigned threads) {
+  const unsigned openings = barrier.openings;
+  if (++barrier.arrived < threads) return wait_for_opening(barrier, openings);
+  barrier.arrived = 0;
+  ++barrier.openings;
+}
+
+// Returns every word of the warp. A mask must be an aligned run of threads that holds the caller.
+const unsigned* exchange(unsigned mask, unsigned word) {
+  const unsigned lane = self.index % warp_threads, width = __builtin_popcount(mask);
+  const unsigned first = lane / width * width, level = __builtin_ctz(width);
+  if (width != 1u << level || mask != ~0u >> (warp_threads - width) << first) std::abort();
+  Barrier& barrier = grid->of_masks[level][self.index - lane + first];
+  unsigned* words = grid->words[level][barrier.openings % 2] + self.index - lane;
+  words[lane] = word;
+  arrive(barrier, width);
+  return words;
+}
+
+void run_thread(unsigned index) {
+  for (unsigned turn = 0; turn < grid->size; ++turn) {
+    self = {index, grid->size - 1 - turn};  // backwards, since no order is promised
+    grid->kernel(*grid->launch);
+    arrive(grid->between_blocks, block_threads);
+  }
+}
+
+#if defined(__SANITIZE_THREAD__)
+
+void wait_for_opening(const Barrier& barrier, unsigned openings) {
+  while (barrier.openings == openings) std::this_thread::yield();
+}
+
+bool run_threads() {
+  std::vector<std::thread> threads;
+  for (int index = 0; index < block_threads; ++index) threads.emplace_back(run_thread, index);
+  for (std::thread& thread : threads) thread.join();
+  return true;
+}
+
+#else
+
+struct Coroutine {
+  ucontext_t context;
+  const Barrier* awaited;
+  unsigned openings;
+  char stack[1 << 17];
+} coroutines[block_threads];
+ucontext_t scheduler;
+
+void wait_for_opening(const Barrier& barrier, unsigned openings) {
+  const Thread mine = self;
+  Coroutine& coroutine = coroutines[mine.index];
+  coroutine.awaited = &barrier;
+  coroutine.openings = openings;
+  swapcontext(&coroutine.context, &scheduler);
+  self = mine;
+}
+
+void start(Coroutine& coroutine, int index) {
+  getcontext(&coroutine.context);
+  coroutine.context.uc_stack = {coroutine.stack, 0, sizeof coroutine.stack};
+  coroutine.context.uc_link = &scheduler;
+  makecontext(&coroutine.context, reinterpret_cast<void (*)()>(run_thread), 1, index);
+  swapcontext(&scheduler, &coroutine.context);
+}
+
+bool run_threads() {
+  for (int index = 0; index < block_threads; ++index) start(coroutines[index], index);
+  for (bool has_moved = true; has_moved;) {
+    has_moved = false;
+    for (Coroutine& coroutine : coroutines) {
+      if (!coroutine.awaited || coroutine.awaited->openings == coroutine.openings) continue;
+      coroutine.awaited = nullptr;
+      has_moved = true;
+      swapcontext(&scheduler, &coroutine.context);
+    }
+  }
+  for (Coroutine& coroutine : coroutines) coroutine.awaited = nullptr;
+  return grid->between_blocks.openings == grid->size;
+}
+
+#endif
+
+}  // namespace
+
+Index thread_index() { return {self.index}; }
+Index block_index() { return {self.block}; }
+Index grid_size() { return {grid->size}; }
+void sync_block() { arrive(grid->of_block, block_threads); }
+
+unsigned shuffle_xor(unsigned mask, unsigned word, int distance) {
+  const unsigned other = self.index % warp_threads ^ distance;
+  if (!(mask >> other & 1)) std::abort();
+  return exchange(mask, word)[other];
+}
+
+bool any(unsigned mask, bool vote) {
+  const unsigned* votes = exchange(mask, vote);
+  for (int lane = 0; lane < warp_threads; ++lane) vote |= (mask >> lane & 1) && votes[lane];
+  return vote;
+}
+
+// One at a time. False if some threads were left at a barrier.
+extern "C" bool run_grid(Kernel kernel, const Launch* launch, unsigned blocks) {
+  Grid this_grid{kernel, launch, blocks};
+  grid = &this_grid;
+  const bool has_finished = run_threads();
+  grid = nullptr;
+  return has_finished;
+}
+
+}  // namespace shim

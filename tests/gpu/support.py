@@ -1,0 +1,58 @@
+import threading
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+import probserve
+from probserve.tensors import is_on_card
+from tests.support.distributions import everyday, input_names
+
+TOLERANCES = {"float64": 1e-12, "float32": 3e-5, "float16": 2e-3}
+
+
+def drawn(name, *shapes, components=3, dtype="float64"):
+    rng = np.random.default_rng(0)
+    inputs = everyday(name, shapes[: len(input_names(name))], rng, components)
+    return {key: np.asarray(value, dtype) for key, value in inputs.items()}
+
+
+def spoil(sample, value, every=11):
+    sample.reshape(-1)[::every] = value
+
+
+def tensors(result):
+    fields = vars(result) | getattr(result, "gradients", {})
+    return {
+        key: value.get() if is_on_card(value) else value
+        for key, value in fields.items()
+        if hasattr(value, "shape")
+    }
+
+
+def assert_same(got, want):
+    for total in ("outside_support", "missing", "dtype"):
+        assert getattr(got, total, 0) == getattr(want, total, 0)
+    tolerance, wanted = TOLERANCES[want.dtype], tensors(want)
+    assert tensors(got).keys() == wanted.keys()
+    for key, array in tensors(got).items():
+        scale = np.abs(wanted[key][np.isfinite(wanted[key])]).max(initial=0)
+        assert_allclose(array, wanted[key], tolerance, tolerance * scale, err_msg=key, strict=True)
+
+
+def assert_gpu_agrees(function, subject, **arguments):
+    got = function(subject, **arguments, device="gpu")
+    assert got.device == "gpu"
+    assert_same(got, function(subject, **arguments, device="cpu"))
+    return got
+
+
+def gamma(device="auto", samples=2000):
+    """A call that needs no kernel but the self-test's."""
+    inputs = drawn("gamma", (3, samples), (3,), ())
+    return probserve.pdf_grad("gamma", **inputs, is_log=True, device=device)
+
+
+def finish_background_work():
+    for thread in threading.enumerate():
+        if thread.name == "probserve-gpu":
+            thread.join()

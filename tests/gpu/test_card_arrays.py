@@ -1,0 +1,132 @@
+"""CuPy arrays in, CuPy arrays out."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import probserve
+from probserve.tensors import cast
+from tests.gpu.shim import CUDARuntimeError
+from tests.gpu.support import assert_same, drawn, spoil
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+
+@pytest.fixture
+def gpu(cupy, use_gpu):
+    return use_gpu()
+
+
+def moved(cupy, inputs, names=None):
+    return inputs | {name: cupy.asarray(inputs[name]) for name in names or inputs}
+
+
+@pytest.mark.parametrize("name", ["gamma", "dirichlet"])
+@pytest.mark.parametrize("function", [probserve.pdf_grad, probserve.loglik])
+@pytest.mark.parametrize("names", [None, ["sample"], ["alpha"]], ids=str)
+def test_results_are_on_the_card(cupy, name, function, names):
+    inputs = drawn(name, (5, 301), (5,), ())
+    spoil(inputs["sample"][0], -1)
+    result = function(name, **moved(cupy, inputs, names))
+    assert result.device == "gpu"
+    assert all(isinstance(each, cupy.ndarray) for each in result.gradients.values())
+    assert_same(result, function(name, **inputs, device="cpu"))
+
+
+def test_groups(cupy):
+    inputs = drawn("gamma", (500,), (7,), ()) | {"groups": np.arange(500, dtype=np.int32) % 6}
+    want = probserve.loglik("gamma", **inputs, device="cpu")
+    assert_same(probserve.loglik("gamma", **moved(cupy, inputs)), want)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda a: a[1:, 3:], lambda a: a[::-1, ::-2], lambda a: a.transpose(), lambda a: a[2, :0]],
+    ids=["offset", "stepped", "transposed", "empty"],
+)
+def test_views(cupy, view):
+    host = np.random.default_rng(0).normal(size=(4, 103)).astype(np.float16)
+    result = probserve.elementwise("add", view(cupy.asarray(host)), cupy.asarray(view(host))).result
+    assert_array_equal(result.get(), 2 * view(host), strict=True)
+
+
+SOURCES = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
+EDGES = [0, 1, -1, 127, 128, -129, 2049, 2**24 + 1, 2**31, 2**53 + 2**29 + 1, -(2**63), 2**63 - 1]
+FRACTIONS = [0.5, 1e-7, 1e-40, 1 + 2**-11 + 2**-30, 65520, 2.0**63, 1e300, np.inf, np.nan]
+
+
+@pytest.mark.parametrize("source", [*SOURCES, "float16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int8"])
+def test_conversions_are_the_hosts(cupy, gpu, source, dtype):
+    with np.errstate(all="ignore"):
+        values = np.array(EDGES).astype(source)
+        if values.dtype.kind == "f":
+            values = np.append(values, np.array(FRACTIONS).astype(source))
+    for value in values:
+        resident = gpu.backend().resident()
+        got = resident.convert(cupy.asarray(np.array([value])), np.dtype(dtype))
+        try:
+            want = cast(np.array([value]), np.dtype(dtype), "lhs")
+        except probserve.InvalidInput:
+            assert resident.has_faults(), value
+        else:
+            assert not resident.has_faults(), value
+            assert_array_equal(got.get(), want, strict=True)
+
+
+def test_inputs_are_converted_to_the_promoted_dtype(cupy):
+    tiny = np.float32([1e-40, 3e-45])
+    result = probserve.elementwise("add", cupy.asarray(tiny), cupy.asarray(np.int8([0, 1])))
+    assert_array_equal(result.result.get(), np.float32([1e-40, 1]), strict=True)
+
+
+@pytest.mark.parametrize("device", ["auto", "gpu", "cpu"])
+@pytest.mark.parametrize(
+    ("name", "parameters", "field"),
+    [
+        ("gamma", {"alpha": [np.nan, 0, 2], "beta": [1]}, "alpha"),
+        ("gamma", {"alpha": [1], "beta": [5e-324, np.inf, 1]}, "beta"),
+        ("uniform", {"low": [0, 2, 0], "high": [2, 2, 2]}, "high"),
+    ],
+)
+def test_a_bad_element_is_named(cupy, device, name, parameters, field):
+    inputs = {key: np.array(value, float) for key, value in parameters.items()}
+    with pytest.raises(probserve.InvalidInput) as refusal:
+        probserve.pdf(name, 1.0, **moved(cupy, inputs), device=device)
+    assert (refusal.value.field, refusal.value.index) == (field, [1])
+
+
+def test_the_cpu_may_be_asked_for(cupy):
+    inputs = drawn("gamma", (50,), (), ())
+    result = probserve.pdf("gamma", **moved(cupy, inputs), device="cpu")
+    assert (result.device, type(result.density)) == ("cpu", cupy.ndarray)
+    fitted = probserve.fit("gamma", cupy.asarray(inputs["sample"]))
+    assert fitted.loglik.get() == probserve.fit("gamma", inputs["sample"]).loglik
+
+
+@pytest.mark.parametrize("cupy", ["shim"], indirect=True)
+class TestOnTheShim:
+    def test_only_counts_come_to_the_host(self, cupy):
+        inputs = moved(cupy, drawn("gamma", (100, 30), (100,), (100,)))
+        before = cupy.cuda.runtime.downloaded_bytes
+        probserve.pdf_grad("gamma", **inputs)
+        assert cupy.cuda.runtime.downloaded_bytes - before < 100
+
+    def test_arrays_choose_their_card(self, cupy):
+        ones = np.ones(3, np.float32)
+        with cupy.cuda.Device(1):
+            on_second = cupy.asarray(ones)
+        assert probserve.elementwise("add", on_second, 1, device="gpu").result.device.id == 1
+        assert cupy.cuda.runtime.getDevice() == 0
+        with pytest.raises(probserve.InvalidInput, match="rhs is on card 0, but lhs is on card 1"):
+            probserve.elementwise("add", on_second, cupy.asarray(ones))
+
+    def test_the_cpu_answers_if_the_card_cannot(self, cupy, monkeypatch):
+        def refuse(*_):
+            raise CUDARuntimeError(701)
+
+        monkeypatch.setattr(cupy.cuda.runtime, "memsetAsync", refuse)
+        inputs = drawn("gamma", (50,), (), ())
+        result = probserve.pdf_grad("gamma", **moved(cupy, inputs))
+        assert (result.device, type(result.density)) == ("cpu", cupy.ndarray)
+        assert_same(result, probserve.pdf_grad("gamma", **inputs, device="cpu"))

@@ -1,0 +1,123 @@
+"""When `auto` takes the GPU."""
+
+import multiprocessing
+import threading
+from dataclasses import replace
+
+import pytest
+
+import probserve
+from probserve.backends.cuda.backend import CudaBackend
+from probserve.backends.cuda.kernels import Kernel
+from probserve.engine import factory, library
+from probserve.engine.dispatch import chooser, costs
+from probserve.engine.dispatch.costs import Link, Rates, gpu_wins
+from probserve.engine.dispatch.examples import example_call
+from probserve.engine.dispatch.gpu import Gpu
+from tests.gpu.shim.nvrtc import Module
+from tests.gpu.support import assert_same, finish_background_work, gamma
+from tests.support.backends import KERNEL_CACHE
+
+GAMMA = Kernel("density", "float64", "gamma", with_gradients=True)
+LARGE = 50_000  # samples in each of three rows
+
+
+def test_a_threshold_decides_once_the_kernel_is_ready(cupy, use_gpu):
+    use_gpu(threshold=300)
+    assert gamma(samples=100).device == "cpu"
+    finish_background_work()
+    assert [gamma(samples=n).device for n in (99, 100)] == ["cpu", "gpu"]
+    assert gamma("cpu").device == "cpu"
+
+
+def test_auto_never_waits_for_a_compile(shim, use_gpu, monkeypatch):
+    use_gpu(threshold=0)
+    may_finish, prepare = threading.Event(), CudaBackend.prepare
+    monkeypatch.setattr(CudaBackend, "prepare", lambda *a: may_finish.wait(60) and prepare(*a))
+    assert [gamma().device for _ in range(3)] == ["cpu"] * 3
+    may_finish.set()
+    finish_background_work()
+    assert gamma().device == "gpu"
+
+
+def test_auto_never_takes_a_kernel_that_disagrees_with_scipy(shim, use_gpu):
+    gpu = use_gpu(threshold=0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Module, "_run", lambda *_: None)
+        gamma()
+        finish_background_work()
+    assert gamma().device == "cpu"
+    assert "self-test" in gpu.describe()["last_failure"]
+
+
+@pytest.mark.parametrize(("cpu_seconds", "device"), [(1e-6, "gpu"), (1e-9, "cpu")])
+def test_calibration_decides(shim, use_gpu, monkeypatch, cpu_seconds, device):
+    monkeypatch.setattr(chooser.Link, "measure", lambda *_: Link(1e-4, 1e-10))
+    monkeypatch.setattr(chooser.Rates, "measure", lambda *_: Rates(cpu_seconds, 1e-11))
+    use_gpu()
+    want = gamma(samples=LARGE)
+    finish_background_work()
+    got = gamma(samples=LARGE)
+    assert (want.device, got.device, gamma(samples=100).device) == ("cpu", device, "cpu")
+    assert_same(got, want)
+
+
+def test_calibration_measures(cupy, use_gpu, monkeypatch):
+    monkeypatch.setattr(costs, "_TIMED_EVALUATIONS", 1 << 13)
+    gpu = use_gpu().backend()
+    link, rates = Link.measure(gpu), Rates.measure(factory.configured_cpu(), gpu, GAMMA)
+    assert min(link.seconds_a_call, link.seconds_a_byte, rates.cpu) > 0
+    assert 0 <= rates.gpu < 1
+
+
+def test_transfers_count_unless_the_array_is_kept():
+    link, rates = Link(1e-4, 1e-10), Rates(cpu=5e-10, gpu=1e-11)
+    call = replace(
+        example_call(GAMMA, 10**6), wants_value=False, wants_gradient=[False, True, True]
+    )
+    assert not gpu_wins(call, link, rates)
+    assert gpu_wins(replace(call, kept=call.inputs[:1]), link, rates)
+    assert not gpu_wins(replace(call, kept=call.inputs[:1], wants_value=True), link, rates)
+
+
+def test_the_library_leaves_the_gpu_alone_for_small_calls(monkeypatch):
+    monkeypatch.setattr(Gpu, "start", lambda _: pytest.fail("it was started"))
+    monkeypatch.setattr(library, "default_engine", factory.library_engine)
+    assert gamma().device == "cpu"
+
+
+def test_a_fit_stays_on_the_cpu(shim, use_gpu):
+    use_gpu(device="gpu")
+    launches = len(shim.cuda.runtime.launched)
+    assert probserve.fit("gamma", [1, 2, 4]).device == "cpu"
+    assert len(shim.cuda.runtime.launched) == launches
+
+
+def test_a_server_for_the_cpu_has_no_gpu(shim):
+    described = factory.server_engine(1, "cpu").describe()["gpu"]
+    assert described == {"available": False, "reason": "PROBSERVE_DEVICE is cpu"}
+
+
+@pytest.mark.parametrize(
+    ("process", "card"),
+    [("MainProcess", 0), ("SpawnProcess-1", 0), ("SpawnProcess-2", 1), ("SpawnProcess-3", 0)],
+)
+def test_workers_take_the_cards_in_turn(shim, monkeypatch, process, card):
+    monkeypatch.setenv("PROBSERVE_CACHE_DIR", str(KERNEL_CACHE))
+    monkeypatch.setattr(multiprocessing.current_process(), "name", process)
+    assert factory.server_engine(1, "gpu").describe()["gpu"]["index"] == card
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("GPU_THRESHOLD", "1e6"),
+        ("GPU_MEMORY_FRACTION", "2"),
+        ("GPU_MEMORY_FRACTION", "half"),
+        ("DEVICE", "tpu"),
+    ],
+)
+def test_a_bad_setting_is_named(monkeypatch, name, value):
+    monkeypatch.setenv(f"PROBSERVE_{name}", value)
+    with pytest.raises(probserve.InvalidInput, match=f"PROBSERVE_{name} must be"):
+        factory.library_engine()

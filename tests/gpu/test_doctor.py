@@ -1,0 +1,44 @@
+import sys
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from probserve.backends.cuda.kernels import SUM, Kernel, headers
+from probserve.cli import doctor
+from tests.gpu.shim.nvrtc import Module
+from tests.support.backends import KERNEL_CACHE
+
+
+def run_doctor(*arguments):
+    app = typer.Typer()
+    app.command()(doctor.doctor)
+    return CliRunner().invoke(app, arguments, env={"PROBSERVE_CACHE_DIR": str(KERNEL_CACHE)})
+
+
+def test_having_no_gpu_is_no_fault(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    run = run_doctor()
+    assert run.exit_code == 0
+    assert "CPU: native backend" in run.output
+    assert "agree with SciPy" in run.output
+    assert "GPU: none. CuPy cannot be imported" in run.output
+    assert "cuda13 extra" in run.output
+
+
+def test_a_card_that_answers_wrongly_is_one(shim, monkeypatch):
+    monkeypatch.setattr(Module, "_run", lambda *_: None)
+    run = run_doctor()
+    assert run.exit_code == 1
+    assert "GPU 0 FAILED: gamma in float64 failed its self-test" in run.output
+
+
+@pytest.mark.parametrize(
+    ("architecture", "status", "ending"),
+    [("sm_90", 1, "1 kernels compiled, and 1 FAILED"), ("sm_1", 2, "a newer NVRTC.")],
+)
+def test_compiling_fails_on_any_error(shim, monkeypatch, architecture, status, ending):
+    monkeypatch.setattr(doctor, "all_kernels", lambda: [SUM, Kernel("check", "int8")])
+    monkeypatch.setitem(headers(), "cuda/sum.h", b"#error on purpose")
+    run = run_doctor("--compile", architecture)
+    assert (run.exit_code, run.output.rstrip()[-len(ending) :]) == (status, ending)

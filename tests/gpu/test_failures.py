@@ -1,0 +1,157 @@
+"""Each way that the GPU can fail: `auto` is still answered, and `gpu` is told the cause."""
+
+import importlib.util
+import logging
+import multiprocessing
+import sys
+
+import pytest
+
+import probserve
+from probserve.backends.cuda import installation
+from probserve.backends.native import NativeBackend
+from probserve.catalog.operations import find_operation
+from probserve.engine import factory, library
+from probserve.engine.arguments import plan_call
+from probserve.engine.dispatch.gpu import Gpu, GpuSettings
+from probserve.engine.runner import Engine
+from tests.gpu.shim import CUDARuntimeError
+from tests.gpu.shim.nvrtc import Module
+from tests.gpu.shim.runtime import Stream
+from tests.gpu.support import assert_same, gamma
+from tests.support.backends import KERNEL_CACHE
+
+
+def raising(error):
+    def fail(*arguments, **keywords):
+        raise error
+
+    return fail
+
+
+def assert_cpu_stands_in(call, cause, caplog):
+    for _ in range(2):
+        answer = call("auto")
+        assert answer.device == "cpu"
+        assert_same(answer, call("cpu"))
+        with pytest.raises(probserve.DeviceUnavailable, match=cause) as refusal:
+            call("gpu")
+        assert refusal.value.field == "device"
+    assert sum(cause in message for message in caplog.messages) == 1
+
+
+def no_cupy(shim, patch):
+    patch.delitem(sys.modules, "cupy")
+    patch.setattr(importlib.util, "find_spec", lambda name: None)
+    return "CuPy is not installed"
+
+
+def no_driver(shim, patch):
+    patch.delitem(sys.modules, "cupy")
+    patch.setattr(importlib.util, "find_spec", lambda name: object())
+    patch.setattr(installation.ctypes, "CDLL", raising(OSError()))
+    return "driver was not found"
+
+
+def broken_cupy(shim, patch):
+    patch.setitem(sys.modules, "cupy", None)
+    return "CuPy cannot be imported"
+
+
+def no_card(shim, patch):
+    patch.setattr(shim.cuda.runtime, "getDeviceCount", raising(CUDARuntimeError(100)))
+    return "CUDA finds no card"
+
+
+def no_nvrtc(shim, patch):
+    patch.setattr(shim.cuda.nvrtc, "getVersion", raising(RuntimeError("libnvrtc.so.13")))
+    return "NVRTC cannot be loaded"
+
+
+def old_card(shim, patch):
+    patch.setattr(shim.cuda.nvrtc, "getSupportedArchs", lambda: (100,))
+    return "but not sm_90"
+
+
+def wrong_answers(shim, patch):
+    patch.setattr(Module, "_run", lambda *_: None)
+    return "failed its self-test"
+
+
+@pytest.mark.parametrize(
+    "fault", [no_cupy, no_driver, broken_cupy, no_card, no_nvrtc, old_card, wrong_answers]
+)
+def test_a_failed_start(shim, fault, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "probserve")
+    cause = fault(shim, monkeypatch)
+    engine = Engine(NativeBackend(1), Gpu(GpuSettings(device="gpu", cache=KERNEL_CACHE)))
+    monkeypatch.setattr(library, "default_engine", lambda: engine)
+    assert_cpu_stands_in(gamma, cause, caplog)
+    assert engine.devices() == ["cpu"]
+    assert cause in engine.describe()["gpu"]["reason"]
+
+    monkeypatch.setenv("PROBSERVE_CACHE_DIR", str(KERNEL_CACHE))
+    with pytest.raises(probserve.DeviceUnavailable, match=cause):
+        factory.server_engine(1, "gpu")
+
+
+def test_a_failed_compile_spares_the_other_kernels(shim, use_gpu, caplog):
+    gpu = use_gpu(device="gpu")
+    shim.cuda.nvrtc.flags = ("-DRaw=broken broken",)
+    gpu.backend()._compiler._cache = None
+
+    def call(device):
+        return probserve.elementwise("sub", [1, 2], 3, dtype="float32", device=device)
+
+    assert_cpu_stands_in(call, "probserve_sub_float32 did not compile", caplog)
+    assert "did not compile" in gpu.describe()["last_failure"]
+    assert gamma().device == "gpu"
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "error", "cause"),
+    [
+        ("runtime", "malloc", MemoryError("Out of memory allocating 9 bytes"), "out of memory"),
+        ("runtime", "memcpyAsync", CUDARuntimeError(1), "CUDA error 1"),
+        ("module", "_run", CUDARuntimeError(701), "CUDA error 701"),
+        ("module", "_run", ZeroDivisionError("a bug"), "ZeroDivisionError: a bug"),
+    ],
+    ids=["memory", "copy", "launch", "bug"],
+)
+def test_a_passing_failure(shim, use_gpu, caplog, owner, name, error, cause):
+    gpu = use_gpu(device="gpu")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr({"runtime": shim.cuda.runtime, "module": Module}[owner], name, raising(error))
+        assert_cpu_stands_in(gamma, cause, caplog)
+        plan = plan_call(
+            find_operation("elementwise", "add"), {"lhs": 1, "rhs": 2}, {"dtype": "float32"}
+        )
+        assert library.default_engine().run(plan).fell_back
+    assert cause in gpu.describe()["last_failure"]
+    assert gamma().device == "gpu"
+    assert_same(gamma(), gamma("cpu"))
+
+
+@pytest.mark.parametrize("status", [700, 702, 710, 714, 719])
+def test_after_a_sticky_error_the_gpu_stays_off(shim, use_gpu, caplog, status):
+    gpu = use_gpu(device="gpu")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Stream, "synchronize", raising(CUDARuntimeError(status)))
+        assert_same(gamma(), gamma("cpu"))
+    launches = len(shim.cuda.runtime.launched)
+    assert_cpu_stands_in(gamma, f"CUDA error {status}", caplog)
+    assert len(shim.cuda.runtime.launched) == launches
+    assert "off until" in gpu.describe()["reason"]
+
+
+def in_a_forked_child():
+    return gamma().device, library.default_engine().describe()["gpu"]["reason"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_leaves_the_gpu_alone(shim, use_gpu):
+    use_gpu(device="gpu")
+    with multiprocessing.get_context("fork").Pool(1) as children:
+        device, reason = children.apply_async(in_a_forked_child).get(60)
+    assert (device, "fork" in reason) == ("cpu", True)
+    assert gamma().device == "gpu"
