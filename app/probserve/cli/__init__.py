@@ -2,6 +2,7 @@
 
 import typer
 
+from probserve.cli.doctor import doctor
 from probserve.cli.fit import fit
 from probserve.cli.openapi import openapi
 from probserve.cli.pdf import pdf
@@ -9,6 +10,7 @@ from probserve.cli.serve import serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)
+app.command()(doctor)
 app.command()(fit)
 app.command()(pdf)
 app.command()(openapi)
