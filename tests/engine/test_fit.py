@@ -123,6 +123,16 @@ def test_on_the_boundary(backend, name, sample, fixed, parameters):
     assert result.loglik == probserve.loglik(name, sample, **result.parameters).loglik
 
 
+def test_the_higher_of_two_maxima():
+    """The likelihood falls from alpha = 0, because the large count fits, and then rises again."""
+    sample, exposure = [10_000, 0, 30], [1000, 1, 1]
+    result = probserve.fit(GENERALIZED, sample, exposure=exposure)
+    profile = probserve.fit(GENERALIZED, sample, exposure=exposure, alpha=np.linspace(0, 9, 9000))
+    assert profile.loglik[1] < profile.loglik[0]
+    assert result.status == 0
+    assert result.loglik >= profile.loglik.max() > profile.loglik[0]
+
+
 def test_at_no_dispersion_the_mean_has_the_poisson_error():
     errors = probserve.fit(GENERALIZED, [4, 5, 6]).standard_errors
     np.testing.assert_allclose([errors["mu"], errors["alpha"]], [np.sqrt(5 / 3), NAN])

@@ -20,6 +20,10 @@ class Status(IntEnum):
     NO_ESTIMATE = 2
     NOT_CONVERGED = 3
 
+    @classmethod
+    def on_boundary_where(cls, condition: Array) -> Array:
+        return np.where(condition, cls.ON_BOUNDARY, cls.CONVERGED)
+
 
 class Estimate(NamedTuple):
     """An estimator need not guard its input: NaN, or a parameter outside its domain, means none."""
@@ -51,7 +55,7 @@ class Observations:
 
     @cached_property
     def _scaled(self) -> tuple[Array, Array]:
-        """The weights and their sum, brought below 1 by a power of two: no overflow, no rounding."""
+        """The weights and their sum, brought below 1 by a power of two, which rounds nothing."""
         size, exponent = np.frexp(self.size[:, None])
         return np.ldexp(self.weights, -exponent), size
 
@@ -76,6 +80,19 @@ class Observations:
         deviations = table - rough[:, None]
         correction, noise = self.average(deviations), ROUNDING * self.average(np.abs(deviations))
         return np.where(np.abs(correction) > noise, rough + correction, rough)
+
+    @cached_property
+    def mean_exposure(self) -> Array | float:
+        return 1.0 if self.exposure is None else self.exact_average(self.exposure)
+
+    @cached_property
+    def rate(self) -> Array:
+        """The mean for each unit of exposure."""
+        return self.exact_average(self.sample) / self.mean_exposure
+
+    def exposed(self, rate: Array) -> Array:
+        """Each observation's mean."""
+        return rate[:, None] if self.exposure is None else rate[:, None] * self.exposure
 
     def likelihood(self, distribution: str, *parameters: Array) -> Likelihood:
         """Each parameter has one entry a row."""
