@@ -88,6 +88,8 @@ def _number(text: str) -> float | Decimal:
 
 
 def read_object(body: bytes | memoryview) -> dict[str, Any]:
+    if not body:
+        raise Unreadable("The body is empty. It must be a JSON object.")
     try:
         text = str(body, json.detect_encoding(bytes(body[:4])))
         is_tiny = len(text) <= _TINY and text.count("[") + text.count("{") <= _DEEPEST

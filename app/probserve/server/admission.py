@@ -52,7 +52,7 @@ class Pool:
     """First come, first served, with two exceptions. For the event loop's thread only.
 
     A small share passes the queue, and may use the `headroom` that large ones must leave. A share
-    that is growing goes before those that hold nothing, for it will soon give everything back.
+    that is growing goes before those that hold less, for it is nearer to giving everything back.
     `make_room(spare)` asks whoever borrows the unheld part to make do with `spare` of it.
     """
 
@@ -84,7 +84,7 @@ class Pool:
             raise Unavailable(_BUSY)
         claim = _Claim(share, amount, asyncio.get_running_loop().create_future())
         self._claims.append(claim)
-        self._claims.sort(key=lambda each: not each.share.held)
+        self._claims.sort(key=lambda each: -each.share.held)
         self._serve_claims()
         try:
             await asyncio.wait([claim.answer], timeout=self._queueing.timeout)

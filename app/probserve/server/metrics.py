@@ -13,6 +13,7 @@ from prometheus_client import (
     Counter,
     Gauge,
     Histogram,
+    disable_created_metrics,
     generate_latest,
     multiprocess,
 )
@@ -35,6 +36,7 @@ class Load(NamedTuple):
 
 class Metrics:
     def __init__(self, read_load: Callable[[], Load]) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._read_load = read_load
         self._registry = own = CollectorRegistry()
         if directory := os.environ.get(DIRECTORY_VARIABLE):

@@ -45,12 +45,12 @@ class Upload:
             raise Unreadable("Content-Encoding must be gzip or deflate.")
         declared = header_number(self._head.headers, "content-length")
         self._check(declared or 0)
+        await self._reserve(declared or 0)
         if encoding != "identity":
             return await self._read_growing(_Inflater(encoding))
         return await (self._read_growing(None) if declared is None else self._read_known(declared))
 
     async def _read_known(self, length: int) -> memoryview:
-        await self._reserve(length)
         chunk = await self._next_chunk()
         if self._is_complete:
             return memoryview(chunk)
