@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -171,3 +172,37 @@ def test_broken_json_is_unreadable(size, text):
 def test_what_is_too_deep_or_too_many_is_refused(text):
     with pytest.raises(TooLarge):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "says"),
+    [
+        (b'{"x": [%s', Unreadable, "not properly closed"),
+        (b'{"x": [[%s 1], "y": 1}', Unreadable, "not properly closed"),
+        (b'{"x": [%s {}]}', InvalidInput, "holds an object"),
+        (b'{"x": ["1", %s 1]}', InvalidInput, "x[0] is not a number"),
+        (b'{"x": [%s null]}', InvalidInput, "x[100000] is null"),
+        (b'{"x": [[%s 1], [1]]}', InvalidInput, "x[1] differs in length"),
+    ],
+)
+def test_a_fault_in_a_long_list_is_named_as_in_a_short_one(text, kind, says):
+    with pytest.raises(Error) as caught:
+        json_tensors.read_tensor(
+            read_object(text % (b"1.5," * 100_000))["x"], "x", LIMITS, exact_integers=False
+        )
+    assert (type(caught.value), says in caught.value.detail) == (kind, True)
+
+
+@pytest.mark.parametrize(
+    "tensor",
+    [b"[%s0]" % (b"0," * 10**6), b"[%s[0]]" % (b"[0]," * 10**6), b"[%s1]" % (b"NaN,1.5," * 10**5)],
+    ids=["flat", "nested", "words"],
+)
+@pytest.mark.parametrize("note", ["a", "\N{GAME DIE}"])
+def test_reading_takes_no_more_than_was_reserved(tensor, note):
+    body = memoryview(b'{"x": %s, "note": "%s"}' % (tensor, note.encode()))
+    tracemalloc.start()
+    json_tensors.read_tensor(read_object(body)["x"], "x", LIMITS, exact_integers=False)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak <= json_document.reading_bytes(body)

@@ -26,7 +26,7 @@ _SHORT = 1 << 12
 _MOST_VALUES = 4096  # outside arrays of numbers; a real request has a few dozen
 _DEEPEST = 64
 _OPENING = re.compile(rf"(?:\[[ \t\r\n]*+){{1,{_DEEPEST}}}+")
-_FIRST_ELEMENT = re.compile(r'[-0-9\]NIntf]|"(?:NaN|-?Infinity)"')
+_FIRST_ELEMENT = re.compile(r'[-0-9\]NIntf]|"(?:[-0-9.]|[nN][aA]|[iI]nf)')  # or is meant for one
 
 Scanner = Callable[[str, int], tuple[Any, int]]
 
@@ -115,6 +115,13 @@ def plain(value: Any) -> Any:
     return parse_slowly(value.text)
 
 
+def _not_numbers(text: str, stop: int) -> InvalidInput:
+    """For a list that is too long to be left to the standard decoder."""
+    if text.startswith("{", stop):
+        return InvalidInput("A list of numbers holds an object.")
+    return Unreadable("The body is not valid JSON: a list of numbers is not properly closed.")
+
+
 def _too_deep() -> TooLarge:
     return TooLarge("The body is nested too deeply.")
 
@@ -163,6 +170,8 @@ class _Decoder(json.JSONDecoder):
                 end = text.rfind("]", start, stop) + 1
                 if end and _is_one_array(text, start, end):
                     return ArrayText(text, start, end, text.count("[", start, opening.end())), end
+                if text.count(",", start, min(stop, start + PIECE)) > _MOST_VALUES:
+                    raise _not_numbers(text, stop)
             self._plain_until = stop  # or each inner array would search the same stretch again
         return json.decoder.JSONArray(at, self._scan)  # type: ignore[attr-defined]
 

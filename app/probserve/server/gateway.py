@@ -12,13 +12,14 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute, Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from probserve.errors import Error, Stalled, Unauthorized
+from probserve.errors import Error, Stalled, TooLarge, Unauthorized
 from probserve.limits import Limits
 from probserve.server import problems
 from probserve.server.draining import Draining
 from probserve.server.keys import NOBODY, Keys
 from probserve.server.patience import Patience
 from probserve.server.record import SCOPE_KEY, Record
+from probserve.server.reply import Reply
 
 REQUEST_ID = "x-request-id"
 _USABLE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
@@ -76,14 +77,10 @@ class Gateway:
             return await self._dispatch(scope, line, record)
         except ClientDisconnect:
             return None
-        except Error as error:
-            record.problem, refusal = error.code, problems.refusal(error, scope)
-        except Exception:
+        except Exception as failure:
             if line.has_replied:
                 raise
-            _logger.exception("Request %s met a fault.", record.id)
-            fault = Error(f"The server's log says why, under {record.id}.")
-            record.problem, refusal = fault.code, problems.refusal(fault, scope)
+            refusal = _refusal(failure, scope, record)
         return await refusal.send(line.send)
 
     async def _dispatch(self, scope: Scope, line: "_Line", record: Record) -> None:
@@ -103,6 +100,18 @@ class Gateway:
             route.matches(scope)[0] is Match.FULL for route in self._public
         ):
             raise Unauthorized("Send an API key of this server as 'Authorization: Bearer KEY'.")
+
+
+def _refusal(failure: Exception, scope: Scope, record: Record) -> Reply:
+    if isinstance(failure, Error):
+        error = failure
+    elif isinstance(failure, MemoryError):  # the system allows less than the budget
+        error = TooLarge("There is not enough free memory for this request.")
+    else:
+        _logger.error("Request %s met a fault.", record.id, exc_info=failure)
+        error = Error(f"The server's log says why, under {record.id}.")
+    record.problem = error.code
+    return problems.refusal(error, scope)
 
 
 class _Line:
