@@ -8,8 +8,15 @@ from pydantic import BaseModel, ConfigDict
 plain, tuned = FastAPI(), FastAPI()
 
 
+class Tensor(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    shape: list[int]
+    data: list[float]
+
+
 class Gamma(BaseModel):
-    sample: list[list[float]]
+    sample: Tensor
     alpha: list[float]
     beta: list[float]
     is_log: bool = False
@@ -17,13 +24,12 @@ class Gamma(BaseModel):
     def density(self) -> np.ndarray:
         function = scipy.stats.gamma.logpdf if self.is_log else scipy.stats.gamma.pdf
         alpha, beta = np.array(self.alpha)[:, None], np.array(self.beta)[:, None]
-        return function(np.array(self.sample), alpha, scale=1 / beta)
+        sample = np.array(self.sample.data).reshape(self.sample.shape)
+        return function(sample, alpha, scale=1 / beta).ravel()
 
 
 class Density(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="strings")
-
-    density: list[list[float]]
+    density: Tensor
 
 
 @plain.post("/v1/pdf/gamma", response_model=None)
@@ -31,10 +37,10 @@ def in_a_thread(request: Gamma) -> dict:
     density = request.density()
     if (is_outside := np.isneginf(density)).any():  # which FastAPI would not write
         density = np.where(is_outside, "-Infinity", density.astype(object))
-    return {"density": density.tolist()}
+    return {"density": {"shape": request.sample.shape, "data": density.tolist()}}
 
 
 @tuned.post("/v1/pdf/gamma")
 async def on_the_event_loop(request: Gamma) -> Density:
     """With a declared reply, pydantic writes the JSON and FastAPI's slow encoder is left out."""
-    return Density(density=request.density().tolist())
+    return Density(density=Tensor(shape=request.sample.shape, data=request.density().tolist()))

@@ -19,7 +19,7 @@ import probserve
 from benchmarks import peers, serving_peers, workloads
 from benchmarks.timing import ROUNDS, best_times, figure, ratio, table
 from benchmarks.wire import MIB, Caller, Request, in_binary, in_json, memory
-from tests.support.servers import Server, running_server, tensor
+from tests.support.servers import Server, array, running_server, tensor
 
 assert_close = partial(np.testing.assert_allclose, rtol=1e-6, atol=1e-6)
 
@@ -65,11 +65,10 @@ def _ask(port: int, request: Request) -> bytes:
 
 def _checked_request(services: dict[str, Server], inputs: dict[str, np.ndarray]) -> Request:
     flat = {name: inputs[name].ravel() for name in ("alpha", "beta")}
-    request = in_json("/v1/pdf/gamma", sample=inputs["sample"], **flat, is_log=True)
+    request = in_json("/v1/pdf/gamma", sample=tensor(inputs["sample"]), **flat, is_log=True)
     for server in services.values():
-        density = json.loads(_ask(server.port, request))["density"]
-        got = np.array(density["data"] if isinstance(density, dict) else density, float)
-        assert_close(got.ravel(), peers.SCIPY["gamma"](*inputs.values()).ravel())
+        density = array(json.loads(_ask(server.port, request))["density"])
+        assert_close(density, peers.SCIPY["gamma"](*inputs.values()))
     return request
 
 

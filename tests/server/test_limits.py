@@ -1,7 +1,10 @@
+import contextlib
 import gzip
+import http.client
 import json
 import urllib.error
 import urllib.request
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -66,6 +69,20 @@ def test_bodies_declared_chunked_and_compressed(strict):
     assert_over(strict.post(infer, content=body), "MAX_TEXT_BODY")
     binary = {"inference-header-content-length": "2"}
     assert_over(strict.post(infer, content=body * 2, headers=binary), "MAX_BINARY_BODY")
+
+
+def test_chunks_of_any_size_make_one_body(server):
+    lhs = np.arange(200_000)
+    text = json.dumps({"lhs": lhs.tolist(), "rhs": 0}).encode()
+    cuts = [0, *np.cumsum([70_000, 1, 70_000, 70_000, 5, 300_000] * 2), None]
+    framed = b"".join(
+        b"%x\r\n%s\r\n" % (len(text[start:end]), text[start:end]) for start, end in pairwise(cuts)
+    )
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as caller:
+        caller.request(
+            "POST", "/v1/elementwise/add", framed + b"0\r\n\r\n", {"transfer-encoding": "chunked"}
+        )
+        assert json.load(caller.getresponse())["result"]["data"] == lhs.tolist()
 
 
 def test_a_caller_who_reads_only_after_uploading_gets_the_refusal(strict):

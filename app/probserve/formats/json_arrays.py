@@ -46,7 +46,7 @@ def read_array(node: ArrayText, field: str, limits: Limits, exact_integers: bool
     source = node.text.encode()
     values = _parse_quickly(source, exact_integers)
     if values is not None:
-        if source.find(b"[", 1) < 0:
+        if node.is_flat:
             return values
         shape = _regular_shape(_structure(source), node.rank)
         if shape and math.prod(shape) == values.size:
@@ -56,12 +56,9 @@ def read_array(node: ArrayText, field: str, limits: Limits, exact_integers: bool
 
 
 def _read_long(node: ArrayText, field: str, limits: Limits, exact: bool) -> Array:
-    if node.document.find("[", node.start + 1, node.end) < 0:
-        shape: Shape = (sum(count_of(piece, ",") + 1 for piece in _pieces(node)),)
-    else:
-        shape = _long_shape(node, field, limits)
-    limits.check_shape(shape, field)
-    count = math.prod(shape)
+    count = node.commas + 1
+    limits.check_shape((count,), field)
+    shape = (count,) if node.is_flat else _long_shape(node, field, limits)
     values, filled, depth = np.empty(count, np.int64 if exact else np.float64), 0, 0
     for piece in _pieces(node):
         opened = b"[" * depth

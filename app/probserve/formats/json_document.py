@@ -39,6 +39,8 @@ class ArrayText:
     start: int
     end: int
     rank: int  # as its first element has it
+    commas: int
+    is_flat: bool
 
     def __len__(self) -> int:
         return self.end - self.start
@@ -110,7 +112,7 @@ def plain(value: Any) -> Any:
     """A value that is not a tensor, and so is short, with its array parsed."""
     if not isinstance(value, ArrayText):
         return value
-    if len(value) > PIECE or value.text.count(",") > _MOST_VALUES:
+    if len(value) > PIECE or value.commas > _MOST_VALUES:
         raise _too_many_values()
     return parse_slowly(value.text)
 
@@ -167,10 +169,12 @@ class _Decoder(json.JSONDecoder):
             stop = opening.end()
             if _FIRST_ELEMENT.match(text, stop):
                 stop = _next_structure(text, start)
-                end = text.rfind("]", start, stop) + 1
-                if end and _is_one_array(text, start, end):
-                    return ArrayText(text, start, end, text.count("[", start, opening.end())), end
-                if text.count(",", start, min(stop, start + PIECE)) > _MOST_VALUES:
+                end = text.rfind("]", start, stop) + 1 or stop
+                commas, opens, closes = _marks(text, start, end)
+                if opens == closes:
+                    rank = text.count("[", start, opening.end())
+                    return ArrayText(text, start, end, rank, commas, is_flat=opens == 1), end
+                if commas > _MOST_VALUES or text.count(",", end, stop) > _MOST_VALUES:
                     raise _not_numbers(text, stop)
             self._plain_until = stop  # or each inner array would search the same stretch again
         return json.decoder.JSONArray(at, self._scan)  # type: ignore[attr-defined]
@@ -201,11 +205,12 @@ def _next_structure(text: str, start: int) -> int:
     return len(text)
 
 
-def _is_one_array(text: str, start: int, end: int) -> bool:
-    if text.find("[", start + 1, end) < 0:
-        return text.find("]", start, end) == end - 1
-    depth = 0
+def _marks(text: str, start: int, end: int) -> tuple[int, int, int]:
+    """How many commas, opening brackets and closing brackets there are."""
+    commas = opens = closes = 0
     for window in range(start, end, PIECE):
         piece = text[window : min(window + PIECE, end)].encode()
-        depth += count_of(piece, "[") - count_of(piece, "]")
-    return depth == 0
+        commas += count_of(piece, ",")
+        opens += count_of(piece, "[")
+        closes += count_of(piece, "]")
+    return commas, opens, closes
