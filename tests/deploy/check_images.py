@@ -35,6 +35,12 @@ mount -t tmpfs tmpfs "$0/dev/shm"
 mount -t tmpfs tmpfs "$0/tmp"
 exec "$@"
 """
+COMPILE = """
+import cupy
+from probserve.backends.cuda import compiler, kernels
+kernel = next(each for each in kernels.all_kernels() if each.dtype == "float16")
+print(compiler.Compiler(cupy, "sm_90").cubin(kernel)[1:4].decode())
+"""
 
 
 def buildah(*arguments):
@@ -120,6 +126,9 @@ def test_it_has_no_root_and_no_build_tools(inside):
     assert output(*inside, "sh", "-c", find) == "/opt/probserve/bin/python3"
 
 
-def test_only_the_gpu_image_has_cuda(inside, target):
-    script = "from cupy.cuda import nvrtc; print(nvrtc.getVersion()[0])"
-    assert output(*inside, "python3", "-c", script) == {"cpu": "", "gpu": "13"}[target]
+def test_only_the_gpu_image_compiles_cuda_kernels(inside, target):
+    assert output(*inside, "python3", "-c", COMPILE) == {"cpu": "", "gpu": "ELF"}[target]
+
+
+def test_the_doctor_is_content(inside):
+    assert subprocess.call([*inside, "probserve", "doctor"]) == 0
