@@ -98,7 +98,7 @@ def test_keys_and_limits_apply():
     [
         ("pdf/poisson", "{},0,é", {"lam": 1}),
         ("pdf/poisson", "1,,=", {"lam": 1}),
-        ("fit/poisson", "1,{},a", {"groups": "y"}),
+        ("fit/poisson", "1,{} ,a", {"groups": "y"}),
         ("fit/poisson", "1,2,a", {"sample": "x,y,x,y", "groups": "z", "weights": "y"}),
         ("loglik/poisson", "1,{},a", {"lam": "y"}),
     ],

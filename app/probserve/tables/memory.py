@@ -12,7 +12,7 @@ from probserve.tables.summary import Summary
 _PARSED = 96  # for each character in a batch, if every cell is tiny
 _STORED = 9  # a double, in a buffer with room to grow
 _COMPARED = 16  # to see whether a parameter is the same throughout each group
-_LABEL = 200  # a string, a number and their places in a list and a dictionary
+_LABEL = 250  # a string, a number and their places in a list and up to two dictionaries
 _WRITTEN = len(",-2.2250738585072014e-308")
 _STEP = 1 << 18
 

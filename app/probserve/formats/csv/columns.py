@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 import numpy as np
 
@@ -32,7 +33,8 @@ class LabelColumn:
         self.column = column
         self._check_count = check_count
         self.labels: list[str] = []
-        self._numbers: dict[str, int] = {}
+        self._numbers: dict[str, int] = {}  # of each spelling that was sent
+        self._only_untidy: dict[str, int] = {}
         self._bytes = bytearray()
 
     @property
@@ -40,17 +42,22 @@ class LabelColumn:
         return np.frombuffer(self._bytes, np.int64)
 
     def extend(self, cells: Sequence[str]) -> None:
-        numbers = {cell: self._number_of(cell) for cell in dict.fromkeys(cells)}
-        self._check_count(len(self.labels))
-        self._bytes += np.fromiter(map(numbers.get, cells), np.int64, len(cells)).data
+        for cell in filterfalse(self._numbers.__contains__, cells):
+            self._numbers[cell] = self._number_of(cell)
+        self._check_count(len(self._numbers))
+        self._bytes += np.fromiter(map(self._numbers.get, cells), np.int64, len(cells)).data
 
-    def _number_of(self, cell: str) -> int:
-        key = unicodedata.normalize("NFC", cell.strip())
-        number = self._numbers.setdefault(key, len(self.labels))
-        if number == len(self.labels):
-            self.labels.append(cell)
-        elif cell == key:  # the tidy spelling is preferred, if it was sent too
-            self.labels[number] = cell
+    def _number_of(self, spelling: str) -> int:
+        """A label is shown in its tidy spelling if that was sent, else in its first."""
+        tidy = unicodedata.normalize("NFC", spelling.strip())
+        number = self._numbers.get(tidy, self._only_untidy.get(tidy))
+        if number is None:
+            number = len(self.labels)
+            self.labels.append(spelling)
+            if spelling != tidy:
+                self._only_untidy[tidy] = number
+        elif spelling == tidy:
+            self.labels[self._only_untidy.pop(tidy)] = tidy
         return number
 
 
