@@ -4,6 +4,7 @@ import importlib.util
 import logging
 import multiprocessing
 import sys
+import threading
 
 import pytest
 
@@ -142,6 +143,12 @@ def test_after_a_sticky_error_the_gpu_stays_off(shim, use_gpu, caplog, status):
     assert_cpu_stands_in(gamma, f"CUDA error {status}", caplog)
     assert len(shim.cuda.runtime.launched) == launches
     assert "off until" in gpu.describe()["reason"]
+
+
+def test_with_no_thread_to_prepare_a_kernel_in_the_cpu_answers(shim, use_gpu, monkeypatch):
+    use_gpu(threshold=0)
+    monkeypatch.setattr(threading.Thread, "start", raising(RuntimeError("can't start new thread")))
+    assert_same(gamma(), gamma("cpu"))
 
 
 def in_a_forked_child():

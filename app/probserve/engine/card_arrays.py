@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from probserve.backends.cuda.backend import CudaBackend
-from probserve.backends.cuda.resident import Resident
+from probserve.backends.cuda.resident import BadElement, Resident
 from probserve.backends.protocol import Outputs
 from probserve.engine import calls
 from probserve.engine.domains import admitted
@@ -39,9 +39,10 @@ def run_in_place(backend: CudaBackend, plan: Plan) -> Outputs | None:
                 cast = array if array.dtype == plan.dtype else resident.convert(array, plan.dtype)
                 lined_up[name] = cast.reshape(plan.layout.lined_up[name])
         _check_on_card(resident, plan, lined_up)
-        if resident.has_faults():
+        try:
+            return backend.run_resident(resident, calls.make_call(plan, lined_up))
+        except BadElement:
             return None
-        return backend.run_resident(resident, calls.make_call(plan, lined_up))
 
 
 def on_host(plan: Plan) -> Plan:

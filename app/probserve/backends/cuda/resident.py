@@ -16,6 +16,10 @@ from probserve.catalog.inputs import Domain
 from probserve.tensors import Dtype, dtype_name
 
 
+class BadElement(Exception):
+    """An input failed its conversion or a check."""
+
+
 class Resident:
     """One call's work. Use it inside `card.current()`. Any array but an output may be NumPy's."""
 
@@ -24,6 +28,7 @@ class Resident:
         self._queue = Queue(
             card.callers_stream(), card.allocate_for_caller, functions, card.multiprocessors
         )
+        self._checks: list[tuple[dict[int, CardArray], Switches]] = []
         self._faults: CardArray | None = None
 
     def convert(self, array: Any, dtype: Dtype) -> Any:
@@ -38,16 +43,17 @@ class Resident:
             lowest=domain.low if domain.includes_low else math.nextafter(domain.low, math.inf),
             highest=domain.high if domain.includes_high else math.nextafter(domain.high, -math.inf),
         )
-        kernel = Kernel("check", dtype_name(array.dtype))
-        self._count_faults(kernel, {0: self._place(array)}, switches)
+        self._checks.append(({0: self._place(array)}, switches))
 
     def check_exceeds(self, upper: Any, lower: Any) -> None:
         """They are lined up."""
-        arrays = {0: self._place(upper), 1: self._place(lower)}
-        self._count_faults(Kernel("check", dtype_name(upper.dtype)), arrays, Switches())
+        self._checks.append(({0: self._place(upper), 1: self._place(lower)}, Switches()))
 
     def has_faults(self) -> bool:
         """Whether a conversion or a check so far has met a bad element."""
+        while self._checks:
+            arrays, switches = self._checks.pop()
+            self._count_faults(Kernel("check", dtype_name(arrays[0].dtype)), arrays, switches)
         return bool(self._read(self._faults).outside)
 
     def run(self, kernel: Kernel, call: Call) -> Outputs | None:
@@ -64,7 +70,11 @@ class Resident:
             if slots.needs_sorting:
                 sorting = Sorting.upload(self._queue, call.groups.index, call.groups.count)
                 batch = batch._replace(sorting=sorting)
-        counts = self._read(enqueue(self._queue, kernel, call, slots, batch))
+        # No input can harm a kernel, so the checks are queued behind it, while it runs.
+        pending = enqueue(self._queue, kernel, call, slots, batch)
+        if self.has_faults():
+            raise BadElement
+        counts = self._read(pending)
         return None if counts.unsure else slots.outputs(results, counts.outside, counts.missing)
 
     def _place(self, array: Any) -> CardArray:

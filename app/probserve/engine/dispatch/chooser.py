@@ -9,7 +9,7 @@ from probserve.backends.cuda.kernels import Kernel, kernel_of
 from probserve.backends.protocol import Backend, Call
 from probserve.engine.dispatch.costs import Link, Rates, gpu_wins
 from probserve.engine.dispatch.examples import example_call, verify
-from probserve.engine.dispatch.gpu import Gpu, in_background
+from probserve.engine.dispatch.gpu import Gpu, in_background, is_exiting
 
 
 class Chooser:
@@ -38,7 +38,7 @@ class Chooser:
         with self._one_at_a_time:
             try:
                 for variant in kernel.variants:
-                    if not threading.main_thread().is_alive():
+                    if is_exiting():
                         return
                     backend.prepare(variant)
                 verify(backend, example_call(kernel))

@@ -50,6 +50,6 @@ class Dispatcher:
         return None
 
     def _prefers_gpu(self, call: Call) -> bool:
-        return self._always_tries_gpu or (
-            math.prod(call.shape) >= self._fewest_evaluations and self._chooser.prefers_gpu(call)
-        )
+        if self._always_tries_gpu or math.prod(call.shape) < self._fewest_evaluations:
+            return self._always_tries_gpu
+        return bool(self.attempt(lambda: self._chooser.prefers_gpu(call), "auto"))

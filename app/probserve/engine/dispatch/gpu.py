@@ -96,11 +96,10 @@ class Gpu:
             if self.settings.device == "cpu":
                 raise GpuFailure("PROBSERVE_DEVICE is cpu")
             installation.check_installed()
-        except GpuFailure as absence:
+            in_background(self._open)
+        except Exception as absence:
             self._turn_off(absence, logging.INFO)
             self._has_settled.set()
-        else:
-            in_background(self._open)
 
     def _open(self) -> None:
         try:
@@ -109,7 +108,8 @@ class Gpu:
             self._backend = backend
             _logger.info("Using the GPU %s (card %d).", backend.card.name, backend.card.index)
         except Exception as error:
-            self._turn_off(error, logging.WARNING)
+            # Imports may fail once the process is ending, and then nobody needs the GPU.
+            self._turn_off(error, logging.DEBUG if is_exiting() else logging.WARNING)
         finally:
             self._has_settled.set()
 
@@ -125,6 +125,10 @@ def open_card(settings: GpuSettings, index: int | None = None) -> CudaBackend:
         index = (settings.worker or 0) % count
     card = Card(cupy, index, settings.memory_fraction, is_guest=settings.worker is None)
     return CudaBackend(card, settings.cache)
+
+
+def is_exiting() -> bool:
+    return not threading.main_thread().is_alive()
 
 
 def in_background(work: Callable[[], None]) -> None:
