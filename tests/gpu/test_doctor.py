@@ -1,19 +1,17 @@
 import sys
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from probserve.backends.cuda.kernels import SUM, Kernel, headers
-from probserve.cli import doctor
+from probserve.cli import app
 from tests.gpu.shim.nvrtc import Module
 from tests.support.backends import KERNEL_CACHE
 
 
 def run_doctor(*arguments):
-    app = typer.Typer()
-    app.command()(doctor.doctor)
-    return CliRunner().invoke(app, arguments, env={"PROBSERVE_CACHE_DIR": str(KERNEL_CACHE)})
+    settings = {"PROBSERVE_CACHE_DIR": str(KERNEL_CACHE)}
+    return CliRunner().invoke(app, ["doctor", *arguments], env=settings)
 
 
 def test_having_no_gpu_is_no_fault(monkeypatch):
@@ -38,6 +36,7 @@ def test_a_card_that_answers_wrongly_is_one(shim, monkeypatch):
     [("sm_90", 1, "1 kernels compiled, and 1 FAILED"), ("sm_1", 2, "a newer NVRTC.")],
 )
 def test_compiling_fails_on_any_error(shim, monkeypatch, architecture, status, ending):
+    doctor = sys.modules["probserve.cli.doctor"]
     monkeypatch.setattr(doctor, "all_kernels", lambda: [SUM, Kernel("check", "int8")])
     monkeypatch.setitem(headers(), "cuda/sum.h", b"#error on purpose")
     run = run_doctor("--compile", architecture)

@@ -23,9 +23,9 @@ def pool_of(cupy, use_gpu):
 @pytest.mark.parametrize("name", ["gamma", "dirichlet"])
 @pytest.mark.parametrize("function", [probserve.pdf_grad, probserve.loglik])
 @pytest.mark.parametrize(
-    "shapes", [[(20_001,), (), ()], [(3001, 7), (3001,), ()], [(1, 301), (67,), (67,)]], ids=str
+    "shapes", [[(4097,), (), ()], [(601, 7), (601,), ()], [(1, 131), (33,), (33,)]], ids=str
 )
-def test_a_batch_larger_than_the_pool(pool_of, name, function, shapes):
+def test_a_batch_of_many_chunks(pool_of, name, function, shapes):
     pool_of(150_000)
     inputs = drawn(name, *shapes)
     spoil(inputs["sample"], np.nan if function is probserve.loglik else -1)

@@ -3,12 +3,19 @@
 // Under ThreadSanitizer those are real threads. Otherwise they are coroutines, which are quicker,
 // and let a barrier that can never open be reported.
 
+#undef _FORTIFY_SOURCE  // which forbids a jump to another stack
+
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <atomic>
 #include <cstdlib>
 
 #if defined(__SANITIZE_THREAD__)
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <thread>
 #include <vector>
 #endif
@@ -44,12 +51,14 @@ struct Thread {
 thread_local Thread self;
 
 void wait_for_opening(const Barrier& barrier, unsigned openings);
+void announce_opening(const Barrier& barrier);
 
 void arrive(Barrier& barrier, unsigned threads) {
   const unsigned openings = barrier.openings;
   if (++barrier.arrived < threads) return wait_for_opening(barrier, openings);
   barrier.arrived = 0;
   ++barrier.openings;
+  announce_opening(barrier);
 }
 
 // Returns every word of the warp. A mask must be an aligned run of threads that holds the caller.
@@ -75,7 +84,13 @@ void run_thread(unsigned index) {
 #if defined(__SANITIZE_THREAD__)
 
 void wait_for_opening(const Barrier& barrier, unsigned openings) {
-  while (barrier.openings == openings) std::this_thread::yield();
+  while (barrier.openings == openings) {
+    syscall(SYS_futex, &barrier.openings, FUTEX_WAIT_PRIVATE, openings, nullptr);
+  }
+}
+
+void announce_opening(const Barrier& barrier) {
+  syscall(SYS_futex, &barrier.openings, FUTEX_WAKE_PRIVATE, block_threads);
 }
 
 bool run_threads() {
@@ -88,39 +103,51 @@ bool run_threads() {
 #else
 
 struct Coroutine {
-  ucontext_t context;
+  jmp_buf place;
   const Barrier* awaited;
   unsigned openings;
   char stack[1 << 17];
 } coroutines[block_threads];
-ucontext_t scheduler;
+jmp_buf scheduler;
+
+// swapcontext would make a system call each time.
+__attribute__((noinline)) void switch_to(jmp_buf there, jmp_buf here) {
+  if (!_setjmp(here)) _longjmp(there, 1);
+}
 
 void wait_for_opening(const Barrier& barrier, unsigned openings) {
   const Thread mine = self;
   Coroutine& coroutine = coroutines[mine.index];
   coroutine.awaited = &barrier;
   coroutine.openings = openings;
-  swapcontext(&coroutine.context, &scheduler);
+  switch_to(scheduler, coroutine.place);
   self = mine;
 }
 
-void start(Coroutine& coroutine, int index) {
-  getcontext(&coroutine.context);
-  coroutine.context.uc_stack = {coroutine.stack, 0, sizeof coroutine.stack};
-  coroutine.context.uc_link = &scheduler;
-  makecontext(&coroutine.context, reinterpret_cast<void (*)()>(run_thread), 1, index);
-  swapcontext(&scheduler, &coroutine.context);
+void announce_opening(const Barrier&) {}  // the scheduler looks for itself
+
+void run_coroutine(int index) {
+  run_thread(index);
+  _longjmp(scheduler, 1);
+}
+
+void start(ucontext_t& context, int index) {
+  context.uc_stack = {coroutines[index].stack, 0, sizeof Coroutine::stack};
+  makecontext(&context, reinterpret_cast<void (*)()>(run_coroutine), 1, index);
+  if (!_setjmp(scheduler)) setcontext(&context);
 }
 
 bool run_threads() {
-  for (int index = 0; index < block_threads; ++index) start(coroutines[index], index);
+  ucontext_t context = {};
+  getcontext(&context);
+  for (int index = 0; index < block_threads; ++index) start(context, index);
   for (bool has_moved = true; has_moved;) {
     has_moved = false;
     for (Coroutine& coroutine : coroutines) {
       if (!coroutine.awaited || coroutine.awaited->openings == coroutine.openings) continue;
       coroutine.awaited = nullptr;
       has_moved = true;
-      swapcontext(&scheduler, &coroutine.context);
+      switch_to(coroutine.place, scheduler);
     }
   }
   for (Coroutine& coroutine : coroutines) coroutine.awaited = nullptr;

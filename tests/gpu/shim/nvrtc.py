@@ -53,11 +53,17 @@ def build(files, main, flags):
         return None if run.returncode else (Path(folder) / "built").read_bytes(), run.stderr
 
 
+@functools.cache
+def _loaded():
+    """The files stay, for a debugger or a sanitizer to read their symbols."""
+    return tempfile.TemporaryDirectory(prefix="probserve-shim-")
+
+
 def load(library, mode=ctypes.DEFAULT_MODE):
-    with tempfile.NamedTemporaryFile(suffix=f"-{os.urandom(8).hex()}.so") as file:
-        file.write(library)
-        file.flush()
-        return ctypes.CDLL(file.name, mode)
+    file = Path(_loaded().name) / f"{hashlib.sha256(library).hexdigest()}.so"
+    if not file.exists():
+        file.write_bytes(library)
+    return ctypes.CDLL(str(file), mode)
 
 
 @functools.cache
@@ -109,8 +115,8 @@ class Module:
 
     def load(self, cubin):
         with _ONE_GRID_AT_A_TIME:
-            self._run_grid = grid_runner(self._flags)
-        self._library, self._device = load(cubin), self._runtime.getDevice()
+            self._run_grid, self._library = grid_runner(self._flags), load(cubin)
+        self._device = self._runtime.getDevice()
 
     def get_function(self, name):
         address = ctypes.cast(self._library[name], ctypes.c_void_p)
