@@ -98,6 +98,7 @@ def test_a_failed_start(shim, fault, monkeypatch, caplog):
 
 def test_a_failed_compile_spares_the_other_kernels(shim, use_gpu, caplog):
     gpu = use_gpu(device="gpu")
+    gamma()
     shim.cuda.nvrtc.flags = ("-DRaw=broken broken",)
     gpu.backend()._compiler._cache = None
 

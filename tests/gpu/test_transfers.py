@@ -60,6 +60,7 @@ def test_chunks_shrink_when_others_have_taken_the_memory(shim, use_gpu):
 
 def test_memory_is_bounded_and_given_back(shim, use_gpu):
     use_gpu(memory_fraction=2**-10)
+    gamma("gpu")
     pinned = shim.cuda.runtime.pinned.used_bytes()
     gamma("gpu", 20_000)
     assert shim.cuda.runtime.pinned.used_bytes() == pinned <= 2**20
