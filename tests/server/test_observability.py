@@ -79,7 +79,8 @@ def test_a_log_that_nobody_reads_does_not_stop_the_service():
         server.process = process
         try:
             server.wait_until_ready()
-            assert {server.get(f"/v2/{'x' * 200}").status_code for _ in range(300)} == {404}
+            server.headers["x-request-id"] = "x" * 128  # so that the lines soon fill the pipe
+            assert {server.get("/healthz").status_code for _ in range(300)} == {200}
         finally:
             process.terminate()
         assert process.wait(60) == 0

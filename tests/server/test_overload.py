@@ -28,7 +28,9 @@ LONG_PATH = "/v1/pdf/negative_binomial/grad"
 
 @pytest.fixture(scope="module")
 def _cramped():
-    with running_server(memory_budget="64MiB", queue_timeout=0.1, threads=1) as server:
+    with running_server(
+        memory_budget="64MiB", queue_timeout=0.1, threads=1, device="cpu"
+    ) as server:
         yield server
 
 
@@ -41,7 +43,7 @@ def cramped(_cramped):
 
 @pytest.fixture(scope="module")
 def impatient():
-    with running_server(stall_timeout=0.5) as server:
+    with running_server(stall_timeout=1) as server:
         yield server
 
 
