@@ -84,12 +84,21 @@ def _load(
             tally.update(each.result())
 
 
+def _fill_the_cache(server: Server) -> None:
+    """With tensors of many sizes, which leave holes in the heap when they go."""
+    with contextlib.closing(Caller(server.port)) as caller:
+        for size in range(10_000, 400_000, 2000):
+            inputs = {"sample": np.ones(size), "lam": 1.0}
+            caller.answer(in_binary("loglik_poisson", inputs, keep="sample"))
+
+
 def overload() -> str:
     rows = []
     for form, size in (("binary", 8000), ("gzip", 8000), ("JSON", 3400)):
         with running_server(memory_budget=BUDGET) as server:
             idle = memory(server)
             job = _density_job(server, size, form)
+            _fill_the_cache(server)
             with _load(server, 32, 20, job.send) as (tally, _):
                 pass
             sizes = (idle, memory(server, "VmHWM"), (BUDGET + idle) * 1.25)

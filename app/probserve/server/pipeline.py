@@ -16,6 +16,7 @@ from probserve.engine.runner import Engine
 from probserve.errors import Error, Stalled, TooLarge
 from probserve.server.admission import Pool, Queueing, Share
 from probserve.server.exchange import Exchange, Head
+from probserve.server.heap import Heap
 from probserve.server.kept import KeptTensors, Loans
 from probserve.server.lanes import INLINE_EFFORT, Lanes
 from probserve.server.metrics import Load
@@ -31,6 +32,7 @@ _MOST_HEADROOM = 64 << 20
 # What a request typically comes to, for each byte of its body. Reserving that from the start
 # keeps uploads from filling the budget with bodies that there is no room to answer.
 _FIRST_GUESS = {"max_binary_body": 2, "max_text_body": 4}
+_LARGE = 1 << 20
 _SENT_AT_ONCE = 1 << 16
 
 
@@ -45,6 +47,7 @@ class Pipeline:
         queueing = Queueing(settings.queue_length, settings.queue_timeout)
         self.kept = KeptTensors(budget // 2)
         self.lanes = Lanes(queueing)
+        self.heap = Heap()
         self.memory = Pool(
             budget,
             queueing,
@@ -157,7 +160,8 @@ class _Job:
         return plan.operation.family == "fit" or "gpu" in devices
 
     async def _reserve(self, needed: int, likely: int = 0) -> None:
-        room = self._pipeline.memory.largest_share - self._head.loans.borrowed_bytes
+        memory = self._pipeline.memory
+        room = memory.largest_share - self._head.loans.borrowed_bytes
         if needed > room:
             raise TooLarge(
                 f"The request needs at least {needed} bytes of memory, and the budget has room "
@@ -170,6 +174,8 @@ class _Job:
                 await self._memory.wait_to_grow_to(amount)
             finally:
                 self._note_wait(started)
+        if amount >= _LARGE:
+            self._pipeline.heap.trim_if_over(memory.capacity - memory.held)
 
     async def _perform(self, effort: int, work: Callable[[], T]) -> T:
         if effort <= INLINE_EFFORT:
