@@ -12,10 +12,9 @@ from starlette.routing import Route
 from starlette.types import Scope
 
 from probserve.engine.factory import server_engine
-from probserve.formats.open_inference import HEADER_LENGTH, PROBLEM_HEADER
 from probserve.server import csv, openapi, page, problems, status, v1, v2
 from probserve.server.draining import Draining
-from probserve.server.gateway import REQUEST_ID, Gateway
+from probserve.server.gateway import Gateway
 from probserve.server.keys import Keys
 from probserve.server.metrics import Metrics
 from probserve.server.pipeline import Pipeline
@@ -79,12 +78,6 @@ def create_app() -> FastAPI:
             allow_origins=settings.cors_origins,
             allow_methods=["GET", "POST"],
             allow_headers=["*"],
-            expose_headers=[
-                REQUEST_ID,
-                HEADER_LENGTH,
-                PROBLEM_HEADER,
-                "server-timing",
-                "retry-after",
-            ],
+            expose_headers=["*"],
         )
     return app

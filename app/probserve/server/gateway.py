@@ -21,7 +21,6 @@ from probserve.server.patience import Patience
 from probserve.server.record import SCOPE_KEY, Record
 from probserve.server.reply import Reply
 
-REQUEST_ID = "x-request-id"
 _USABLE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
 
 _logger = logging.getLogger("probserve")
@@ -56,7 +55,7 @@ class Gateway:
         headers = {
             key.decode("latin-1"): value.decode("latin-1") for key, value in scope["headers"]
         }
-        given_id = headers.get(REQUEST_ID)
+        given_id = headers.get("x-request-id")
         request_id = given_id if given_id and _USABLE_ID.fullmatch(given_id) else next(self._ids)
         record = scope[SCOPE_KEY] = Record(request_id, headers)
         line = _Line(receive, send, record, self._draining)
