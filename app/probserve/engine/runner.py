@@ -102,11 +102,11 @@ class Engine:
 
 
 def _result(plan: Plan, answer: Answer) -> Result:
-    outputs, device, fell_back = answer
+    outputs = answer.outputs
     counts = {"outside_support": outputs.outside_support, "missing": outputs.missing}
     totals = {name: counts[name] for name in plan.operation.totals}
     tensors = calls.named_outputs(plan, outputs)
-    return Result(tensors, totals, dtype_name(plan.dtype), device, fell_back)
+    return Result(tensors, totals, dtype_name(plan.dtype), answer.device, answer.fell_back)
 
 
 def _check_memory(plan: Plan) -> None:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
 from probserve.backends.protocol import Backend, Call, Cancellation, Outputs
 from probserve.engine.dispatch.chooser import Chooser
@@ -15,7 +16,8 @@ T = TypeVar("T")
 _FEWEST_EVALUATIONS = 1 << 17
 
 
-class Answer(NamedTuple):
+@dataclass(slots=True)
+class Answer:
     outputs: Outputs
     device: str
     fell_back: bool = False
