@@ -23,7 +23,7 @@ def cupy(request):
 
 @pytest.fixture
 def use_gpu(monkeypatch):
-    """Gives the library a new GPU with these settings, and no self-test, on whatever `cupy` now is."""
+    """Gives the library a new GPU, with no self-test, on whatever `cupy` now is."""
     monkeypatch.setattr("probserve.engine.dispatch.gpu.self_test", lambda backend: None)
 
     def use(**settings):
