@@ -181,6 +181,7 @@ def test_what_is_too_deep_or_too_many_is_refused(text):
         (b'{"x": [[%s 1], "y": 1}', Unreadable, "not properly closed"),
         (b'{"x": [%s {}]}', InvalidInput, "holds an object"),
         (b'{"x": ["1", %s 1]}', InvalidInput, "x[0] is not a number"),
+        (b'{"x": {"shape": [3], "data": [%s 1]}}', InvalidInput, "its data has [100001]"),
         (b'{"x": [%s null]}', InvalidInput, "x[100000] is null"),
         (b'{"x": [[%s 1], [1]]}', InvalidInput, "x[1] differs in length"),
     ],

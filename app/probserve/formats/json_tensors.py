@@ -37,17 +37,20 @@ def read_tensor(node: Any, field: str, limits: Limits, *, exact_integers: bool) 
             field=field,
         )
     shape = None if node.get("shape") is None else read_shape(node["shape"], field, limits)
+    if shape:
+        return read_data(node["data"], shape, field, limits, exact_integers=exact_integers)
     data = _read_elements(node["data"], field, limits, exact_integers)
     # Generated clients send an empty shape for one that was never set.
-    if shape is None or (shape == () and data.size != 1):
-        return data
-    return _reshaped(data, shape, field)
+    return _reshaped(data, (), field) if shape == () and data.size == 1 else data
 
 
 def read_data(
     node: Any, shape: Shape, field: str, limits: Limits, *, exact_integers: bool
 ) -> Array:
     """The elements of a tensor whose shape was declared."""
+    is_long_list = isinstance(node, ArrayText) and node.is_flat and len(node) > PIECE
+    if is_long_list and node.commas and node.commas + 1 != math.prod(shape):
+        raise _mismatch(shape, (node.commas + 1,), field)  # before the time that parsing takes
     return _reshaped(_read_elements(node, field, limits, exact_integers), shape, field)
 
 
@@ -64,11 +67,14 @@ def read_shape(node: Any, field: str, limits: Limits) -> Shape:
 
 def _reshaped(data: Array, shape: Shape, field: str) -> Array:
     if data.size != math.prod(shape) or (data.ndim > 1 and data.shape != shape):
-        raise InvalidInput(
-            f"{field} declares the shape {list(shape)}, but its data has {list(data.shape)}.",
-            field=field,
-        )
+        raise _mismatch(shape, data.shape, field)
     return data.reshape(shape)
+
+
+def _mismatch(declared: Shape, found: Shape, field: str) -> InvalidInput:
+    return InvalidInput(
+        f"{field} declares the shape {list(declared)}, but its data has {list(found)}.", field=field
+    )
 
 
 def _read_elements(node: Any, field: str, limits: Limits, exact_integers: bool) -> Array:

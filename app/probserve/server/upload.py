@@ -12,6 +12,7 @@ from probserve.errors import Stalled, Unreadable
 from probserve.server.exchange import Head
 from probserve.server.patience import Patience
 
+_GROWTH = 8
 _INFLATE_STEP = 1 << 18
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _BARE_DEFLATE = -zlib.MAX_WBITS
@@ -46,39 +47,27 @@ class Upload:
         declared = header_number(self._head.headers, "content-length")
         self._check(declared or 0)
         await self._reserve(declared or 0)
-        if encoding != "identity":
-            return await self._read_growing(_Inflater(encoding))
-        return await (self._read_growing(None) if declared is None else self._read_known(declared))
-
-    async def _read_known(self, length: int) -> memoryview:
-        chunk = await self._next_chunk()
-        if self._is_complete:
+        inflater = None if encoding == "identity" else _Inflater(encoding)
+        chunk, received = await self._next_chunk(), 0
+        if self._is_complete and declared == len(chunk) and not inflater:
             return memoryview(chunk)
-        # NumPy neither zeroes the room nor touches it before the bytes come.
-        body, filled = np.empty(length, np.uint8).data, 0
-        while True:
-            if filled + len(chunk) > length:
-                raise Unreadable("The body is longer than its Content-Length.")
-            body[filled : filled + len(chunk)] = chunk
-            filled += len(chunk)
-            if self._is_complete:
-                return body[:filled]
-            chunk = await self._next_chunk()
 
-    async def _read_growing(self, inflater: "_Inflater | None") -> memoryview:
-        body, received = bytearray(), 0
-        while not self._is_complete:
-            chunk = await self._next_chunk()
+        body = _Buffer(getattr(self._head.limits, self._limit), 0 if inflater else declared or 0)
+        while True:
             received += len(chunk)
             self._check(received)
             for piece in inflater.feed(chunk) if inflater else [chunk]:
-                self._check(len(body) + len(piece), "The decompressed body's length")
-                await self._reserve(len(body) + len(piece))
-                body += piece
-                await asyncio.sleep(0)  # one chunk may inflate to hundreds of pieces
+                self._check(body.length + len(piece), "The decompressed body's length")
+                await self._reserve(body.length + len(piece))
+                body.append(piece)
+                if inflater:
+                    await asyncio.sleep(0)  # one chunk may inflate to hundreds of pieces
+            if self._is_complete:
+                break
+            chunk = await self._next_chunk()
         if inflater:
             inflater.finish()
-        return memoryview(body)
+        return body.content
 
     def _check(self, length: int, what: str = "The body's length") -> None:
         self._head.limits.check(self._limit, length, what)
@@ -94,6 +83,30 @@ class Upload:
         self._is_complete = not message.get("more_body", False)
         chunk: bytes = message.get("body", b"")
         return chunk
+
+
+class _Buffer:
+    """NumPy's room is neither zeroed nor touched before the bytes come, and is in huge pages."""
+
+    def __init__(self, limit: int, expected: int) -> None:
+        self._limit = limit
+        self._room = np.empty(expected, np.uint8).data
+        self.length = 0
+
+    @property
+    def content(self) -> memoryview:
+        return self._room[: self.length]
+
+    def append(self, piece: bytes) -> None:
+        end = self.length + len(piece)
+        if end > len(self._room):
+            size = self._limit
+            while size // _GROWTH >= end:
+                size //= _GROWTH
+            content, self._room = self.content, np.empty(size, np.uint8).data
+            self._room[: self.length] = content
+        self._room[self.length : end] = piece
+        self.length = end
 
 
 class _Inflater:
