@@ -27,9 +27,9 @@ def main() -> None:
         table = getattr(importlib.import_module(f"benchmarks.{module}"), function)()
         print(f"{name}\n\n{table}\n", flush=True)
         if arguments.write:
-            place = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-            text = place.sub(lambda _, table=table: table + "\n", PAGES[name].read_text())
-            PAGES[name].write_text(text)
+            before, opening, rest = PAGES[name].read_text().partition(f"<!-- {name} -->\n")
+            after = rest[rest.index("<!-- end -->") :]
+            PAGES[name].write_text(f"{before}{opening}{table}\n{after}")
     if arguments.write and PICTURE.exists():
         shutil.copy(PICTURE, DOCS)
 
