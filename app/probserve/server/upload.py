@@ -1,10 +1,10 @@
 """Reading a request's body within its limit, before and after decompression."""
 
 import asyncio
-import zlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 import numpy as np
+from isal import isal_zlib as zlib  # several times as fast as the standard library's
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
@@ -112,7 +112,7 @@ class _Buffer:
 class _Inflater:
     def __init__(self, encoding: str) -> None:
         self._encoding = encoding
-        self._stream: zlib._Decompress | None = None
+        self._stream: zlib.Decompress | None = None
         self._unread = b""
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
@@ -123,7 +123,7 @@ class _Inflater:
         while True:
             try:
                 piece = stream.decompress(self._unread, _INFLATE_STEP)
-            except zlib.error:
+            except zlib.error:  # type: ignore[misc]  # its stubs have an instance
                 raise Unreadable(f"The body is not valid {self._encoding} data.") from None
             self._unread = stream.unconsumed_tail
             if stream.unused_data:
