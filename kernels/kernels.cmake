@@ -35,6 +35,8 @@ target_include_directories(kernel_options INTERFACE "${root}" "${CMAKE_CURRENT_B
 # They are vectorised by hand, and GCC 12's own vectoriser crashes on them.
 target_compile_options(kernel_options INTERFACE -O2 -ffp-contract=off -fno-math-errno
                                                 -fno-tree-vectorize -Wall -Wextra)
+# Unrolls the loops over a few vectors, where the formula is short enough for that to pay.
+target_compile_options(kernel_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>)
 if(PROBSERVE_WERROR)
   target_compile_options(kernel_options INTERFACE -Werror)
 endif()

@@ -39,6 +39,7 @@ struct Box {
   Operand operands[slot_count];
   bool lines_are_short;  // the lines are a row's few samples, and the lanes run across rows
   Components components;
+  bool outgrows_cache;  // the outputs of the whole call do
 };
 
 // A tile's view of an operand: in the compute type, and contiguous along the lanes.
@@ -46,6 +47,7 @@ struct Stream {
   char* data;
   Int64 line_stride;  // in bytes
   Int64 lane_mask;    // all ones; or 0 if one vector serves the whole line
+  bool outgrows_cache = false;
 };
 
 struct Tile {

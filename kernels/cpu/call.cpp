@@ -9,6 +9,8 @@
 namespace probserve {
 namespace {
 
+constexpr Int64 cache_bytes = 32 << 20;  // a usual last level
+
 void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
@@ -71,6 +73,8 @@ class BoxBuilder {
     }
     const bool is_smaller = slot != value_slot && distinct_count(box, operand) < element_count(box);
     operand.is_sum = is_output && (is_likelihood_ || is_grouped || is_smaller);
+    if (is_output && !operand.is_sum) output_bytes_ += distinct_count(box, operand) * item_size_;
+    box.outgrows_cache = output_bytes_ > cache_bytes;
     require(array.item_size == (operand.is_sum || slot == group_slot ? 8 : item_size_),
             "an array has the wrong dtype");
   }
@@ -79,6 +83,7 @@ class BoxBuilder {
   const std::vector<Int64>& shape_;
   int item_size_;
   bool is_likelihood_;
+  Int64 output_bytes_ = 0;
 };
 
 }  // namespace

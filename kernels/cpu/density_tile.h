@@ -55,6 +55,41 @@ struct Unsound {
   int count = 0;
 };
 
+template <template <class> class Distribution, class V>
+PS_INLINE Evaluator<Distribution, V> evaluator_at(const Tile& tile, Position at) {
+  return make_evaluator<Distribution, V>(
+      [&](int i) PS_LAMBDA { return load<V>(tile.streams[first_input + 1 + i], at); });
+}
+
+// The everyday case, with half the instructions: log densities of a contiguous line under one
+// setup. Returns how many lanes it did before it met anything unusual.
+template <template <class> class Distribution, class V>
+PS_OUTLINE Int64 run_ordinary(const Tile& tile, Int64 line) {
+  constexpr int vectors = 4;
+  constexpr Int64 batch = vectors * V::width;
+  const Line samples(tile.streams[first_input], line), values(tile.streams[value_slot], line);
+  const Int64 length = tile.length;
+  if (!tile.options.is_log || !samples.lane_mask || !values.lane_mask || length < batch) return 0;
+
+  const auto evaluator = evaluator_at<Distribution, V>(tile, {line, 0});
+  for (Int64 done = 0; done < length; done += batch) {
+    const Int64 start = smaller(done, length - batch) * sizeof(typename V::Scalar);
+    const bool is_ordinary = evaluator.try_log_densities([&](auto log_density) PS_LAMBDA {
+      for (int i = 0; i < vectors; ++i) {
+        const Int64 at = start + i * sizeof(V);
+        if (i * sizeof(V) % cache_line_bytes == 0) {
+          prefetch_past(samples.data + at);
+          prefetch_past(values.data + at);
+        }
+        write(values.data + at, log_density(V::of(read<typename V::Raw>(samples.data + at))).raw);
+      }
+    });
+    // The last batch steps back over lanes that were ordinary, and so are still right.
+    if (!is_ordinary) return done;
+  }
+  return length;
+}
+
 // Runs a stretch of one line, all under one setup.
 template <template <class> class Distribution, class V, bool WithGradients>
 PS_INLINE void run_stretch(const Evaluator<Distribution, V>& evaluator, const Tile& tile,
@@ -97,16 +132,21 @@ Counts density_tile(const Tile& tile) {
 
   Counts counts = {};
   Unsound unsound;
-  const Int64 lines_a_setup = vary_by_line ? 1 : tile.depth;
+  // Lines share a setup only where it would otherwise be done for every vector.
+  const Int64 lines_a_setup = vary_by_lane && !vary_by_line ? tile.depth : 1;
   const Int64 lanes_a_setup = vary_by_lane ? V::width : tile.length;
   for (Int64 first_line = 0; first_line < tile.depth; first_line += lines_a_setup) {
-    for (Int64 lane = 0; lane < tile.length; lane += lanes_a_setup) {
+    Int64 lane = 0;
+    if constexpr (!WithGradients) {
+      if (!vary_by_lane) lane = run_ordinary<Distribution, V>(tile, first_line);
+    }
+    for (; lane < tile.length; lane += lanes_a_setup) {
       const Position at = {first_line, vector_start<V>(lane, tile.length)};
-      const auto evaluator = make_evaluator<Distribution, V>(
-          [&](int i) PS_LAMBDA { return load<V>(tile.streams[first_input + 1 + i], at); });
+      const auto evaluator = evaluator_at<Distribution, V>(tile, at);
+      const Int64 end = smaller(lane + lanes_a_setup, tile.length);
       for (Int64 line = first_line; line < first_line + lines_a_setup; ++line) {
-        run_stretch<Distribution, V, WithGradients>(evaluator, tile, {line, lane},
-                                                    lane + lanes_a_setup, counts, unsound);
+        run_stretch<Distribution, V, WithGradients>(evaluator, tile, {line, lane}, end, counts,
+                                                    unsound);
       }
     }
   }

@@ -4,6 +4,7 @@
 #include "cpu/count_table.h"
 #include "cpu/exports.h"
 #include "cpu/groups.h"
+#include "cpu/past_cache.h"
 #include "cpu/stages.h"
 
 namespace probserve::PS_ISA {
@@ -18,12 +19,20 @@ class Loop {
     tile_.components = box.components;
     tile_.cache = buffer(slot_count + 1);
     tile_.options = task.options;
+    for (int slot = 0; slot < slot_count; ++slot) {
+      if (box.operands[slot].data) {
+        present_[present_count_++] = slot;
+      } else {
+        tile_.streams[slot] = {buffer(slot), 0, 0};  // results that nobody wants land on one vector
+      }
+    }
   }
 
   Counts run() {
     char* origins[slot_count];
     for (int slot = 0; slot < slot_count; ++slot) origins[slot] = box_.operands[slot].data;
     walk(0, origins);
+    if (box_.outgrows_cache) finish_stores_past_cache();
     return counts_;
   }
 
@@ -34,6 +43,7 @@ class Loop {
   char* const scratch_;
   const int line_axis_;
   Tile tile_ = {};
+  int present_[slot_count], present_count_ = 0;
   Window windows_[slot_count];
   Counts counts_ = {};
 
@@ -73,18 +83,20 @@ class Loop {
   }
 
   void run_tile(char* const* origins, Position at) {
-    for (int slot = 0; slot < slot_count; ++slot) {
+    // The groups come last, and the others' streams depend on them.
+    for (int i = present_count_ - 1; i >= 0; --i) {
+      const int slot = present_[i];
       const Int64* strides = box_.operands[slot].strides + line_axis_;
       windows_[slot] = {origins[slot], strides[0], strides[1]};
       windows_[slot].data = windows_[slot].at(at);
-    }
-    for (int slot = 0; slot < group_slot; ++slot) tile_.streams[slot] = stream_for(slot);
-    for (int slot = 0; slot < value_slot; ++slot) {
-      if (is_staged(slot)) stage_in(slot);
+      tile_.streams[slot] = stream_for(slot);
+      if (slot < value_slot && is_staged(slot)) stage_in(slot);
     }
     counts_ += compute();
-    for (int slot = value_slot; slot < group_slot; ++slot) {
-      if (is_staged(slot)) box_.operands[slot].is_sum ? add_up(slot) : stage_out(slot);
+    for (int i = 0; i < present_count_; ++i) {
+      const int slot = present_[i];
+      if (slot < value_slot || slot == group_slot || !is_staged(slot)) continue;
+      box_.operands[slot].is_sum ? add_up(slot) : stage_out(slot);
     }
   }
 
@@ -97,9 +109,7 @@ class Loop {
     return task_.compute(tile_);
   }
 
-  bool is_staged(int slot) const {
-    return windows_[slot].data && windows_[slot].data != tile_.streams[slot].data;
-  }
+  bool is_staged(int slot) const { return windows_[slot].data != tile_.streams[slot].data; }
 
   bool is_grouped(int slot) const { return box_.operands[slot].group_count != 0; }
 
@@ -116,12 +126,13 @@ class Loop {
 
   Stream stream_for(int slot) const {
     const Window& window = windows_[slot];
-    if (!window.data) return {buffer(slot), 0, 0};  // results that nobody wants land on one vector
     const Int64 line_bytes = whole_vectors(tile_.length) * sizeof(T);
     if (box_.operands[slot].is_sum) return {buffer(slot), line_bytes, -1};
     if (sizeof(S) == sizeof(T) && window.lane_stride == sizeof(T) && tile_.length >= width &&
         !is_grouped(slot)) {
-      return {window.data, window.line_stride, -1};
+      // With rows that end inside a cache line, the two kinds of store would meet in one.
+      const bool outgrows_cache = box_.outgrows_cache && window.line_stride % cache_line_bytes == 0;
+      return {window.data, window.line_stride, -1, outgrows_cache};
     }
     const Int64 pitch = varies_by_lane(slot) ? line_bytes : width * sizeof(T);
     return {buffer(slot), varies_by_line(slot) ? pitch : 0, varies_by_lane(slot) ? -1 : 0};

@@ -1,6 +1,7 @@
 // A tile of each elementwise operator. Compiled once for each instruction set.
 
 #include "cpu/exports.h"
+#include "cpu/past_cache.h"
 #include "cpu/stream.h"
 #include "generated/elementwise.h"
 
@@ -11,6 +12,9 @@ template <class Operator, class T, bool WithGradients>
 Counts operator_tile(const Tile& tile) {
   using V = Vector<T>;
   const Int64 length = tile.length;
+  const Stream* const outputs = tile.streams + value_slot;
+  const bool is_past_cache[] = {outputs[0].outgrows_cache, outputs[1].outgrows_cache,
+                                outputs[2].outgrows_cache};
   for (Int64 line = 0; line < tile.depth; ++line) {
     const auto line_of = [&](int slot) PS_LAMBDA { return Line(tile.streams[slot], line); };
     const Line lhs = line_of(first_input), rhs = line_of(first_input + 1);
@@ -20,10 +24,16 @@ Counts operator_tile(const Tile& tile) {
       const Int64 lane = vector_start<V>(wanted, length);
       const V a = lhs.load<V>(lane), b = rhs.load<V>(lane);
       if constexpr (WithGradients) {
+        prefetch_past(lhs.address<V>(lane));
+        prefetch_past(rhs.address<V>(lane));
+        prefetch_past(weights.address<V>(lane));
         const Backward<V> result = weighted_backward<Operator>(a, b, weights.load<V>(lane));
-        values.store(lane, result.value);
-        by_lhs.store(lane, result.lhs);
-        by_rhs.store(lane, result.rhs);
+        const auto put = [&](int output, const Line& to, V numbers) PS_LAMBDA {
+          is_past_cache[output] ? store_past_cache(to, lane, numbers) : to.store(lane, numbers);
+        };
+        put(0, values, result.value);
+        put(1, by_lhs, result.lhs);
+        put(2, by_rhs, result.rhs);
       } else {
         values.store(lane, Operator::value(a, b));
       }

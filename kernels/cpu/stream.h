@@ -36,6 +36,13 @@ struct Position {
   Int64 line, lane;
 };
 
+constexpr int cache_line_bytes = 64;
+
+// The processor's own prefetching stops at each page. The address need not be valid.
+PS_INLINE void prefetch_past(const char* address) {
+  __builtin_prefetch(reinterpret_cast<const char*>(reinterpret_cast<UInt64>(address) + 1024));
+}
+
 // One line of a stream.
 struct Line {
   char* data;
@@ -47,12 +54,17 @@ struct Line {
 
   template <class V>
   PS_INLINE V load(Int64 lane) const {
-    return V::of(read<typename V::Raw>(data + (lane & lane_mask) * sizeof(typename V::Scalar)));
+    return V::of(read<typename V::Raw>(address<V>(lane)));
   }
 
   template <class V>
   PS_INLINE void store(Int64 lane, V value) const {
-    write(data + (lane & lane_mask) * sizeof(typename V::Scalar), value.raw);
+    write(address<V>(lane), value.raw);
+  }
+
+  template <class V>
+  PS_INLINE char* address(Int64 lane) const {
+    return data + (lane & lane_mask) * sizeof(typename V::Scalar);
   }
 };
 

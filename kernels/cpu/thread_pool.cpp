@@ -18,7 +18,12 @@ namespace {
 template <class Condition>
 void linger_until(Condition is_met) {
   const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(150);
-  while (!is_met() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+  while (!is_met() && std::chrono::steady_clock::now() < end) {
+    std::this_thread::yield();
+#if defined(__x86_64__)
+    for (int i = 0; i < 64; ++i) __builtin_ia32_pause();  // leaves the core to its other thread
+#endif
+  }
 }
 
 class ThreadPool {

@@ -1,11 +1,16 @@
 """The SIMD kernels. Importing this fails where the extension was not built."""
 
+import math
+
 import numpy as np
 
 from probserve import _native
 from probserve.backends.protocol import Call, Cancellation, Outputs, struct_name
 from probserve.errors import DeviceUnavailable, clipped
-from probserve.tensors import Array, cast, dtype_name
+from probserve.tensors import Array, Dtype, Shape, cast, dtype_name
+
+_CACHE_LINE = 64
+_ALIGNED_FROM = 8 << 20
 
 
 class NativeBackend:
@@ -26,7 +31,7 @@ class NativeBackend:
         is_likelihood, dtype = call.summed_to is not None, call.output_dtype
         value = None
         if call.wants_value:
-            value = (np.zeros if is_likelihood else np.empty)(call.value_shape, dtype)
+            value = (np.zeros if is_likelihood else _aligned)(call.value_shape, dtype)
         gradients = [
             _room_for_gradient(call, position) if is_wanted else None
             for position, is_wanted in enumerate(call.wants_gradient)
@@ -57,4 +62,13 @@ class NativeBackend:
 
 def _room_for_gradient(call: Call, position: int) -> Array:
     shape = call.inputs[position].shape
-    return np.zeros(shape, np.float64) if call.is_summed(position) else np.empty(shape, call.dtype)
+    return np.zeros(shape, np.float64) if call.is_summed(position) else _aligned(shape, call.dtype)
+
+
+def _aligned(shape: Shape, dtype: Dtype) -> Array:
+    """Large results start on a cache line, which lets the kernels write them past the cache."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _ALIGNED_FROM:
+        return np.empty(shape, dtype)
+    room = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room.data, -room.ctypes.data % _CACHE_LINE)

@@ -36,10 +36,14 @@ def read_arguments(
     """None means not given. A group index comes to the host in any case, to be sorted."""
     tensors = {name: value for name, value in tensors.items() if value is not None}
     check_names(operation, tensors, operation.tensors)
-    checked = read_options(operation, {name: _plain(name, v) for name, v in options.items()})
+    given = {name: _plain(name, value) for name, value in options.items() if value is not None}
+    checked = read_options(operation, given)
     wants_integers = checked.dtype is not None and np.dtype(checked.dtype).kind != "f"
     arguments = Arguments({}, checked, {})
     for name, value in tensors.items():
+        if type(value) is np.ndarray and value.dtype.kind in "biuf":
+            arguments.arrays[name], arguments.promoted_as[name] = value, value.dtype
+            continue
         is_index = operation.tensors[name].is_index
         if leaves_on_card and not is_index and is_on_card(value) and value.dtype.kind in "biuf":
             array = value
@@ -67,8 +71,6 @@ def _promoted_as(value: Any, array: Array) -> Dtype | float:
 
 
 def to_array(value: Any, field: str, wants_integers: bool) -> Array:
-    if type(value) is np.ndarray and value.dtype.kind in "biuf":
-        return value
     if is_on_card(value):
         return to_array(value.get(), field, wants_integers)
     if type(value).__module__.startswith("torch"):

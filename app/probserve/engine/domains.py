@@ -12,6 +12,8 @@ from probserve.engine.groups import checked_index
 from probserve.engine.plan import Plan
 from probserve.tensors import Array, cast, refuse_first
 
+_FEW = 4096
+
 
 def admitted(plan: Plan, given: Mapping[str, Array]) -> dict[str, Array]:
     """Some or all of the plan's arrays: converted, checked and lined up."""
@@ -51,8 +53,15 @@ def _is_plainly_inside(array: Array, domain: Domain) -> bool:
         return not (array.size and domain.excludes(array.item()))
     if domain.excludes_zero and not array.all():
         return False
-    least, most = float(array.min()), float(array.max())
+    least, most = _extremes(array)
     return not (math.isnan(least) or domain.excludes(least) or domain.excludes(most))
+
+
+def _extremes(array: Array) -> tuple[float, float]:
+    """The least is NaN if any is."""
+    if array.size <= _FEW:  # finding a position has less overhead than a reduction, but may copy
+        return array.item(array.argmin()), array.item(array.argmax())
+    return float(array.min()), float(array.max())
 
 
 def _fails_to_exceed(operation: Operation, upper: Array, lower: Array) -> Array:

@@ -57,6 +57,8 @@ def _checked(operation: Operation, option: Option, value: Any) -> Any:
             complaint = "must be a whole number, and not negative"
             raise InvalidInput(f"{option.name} {complaint}.", field=option.name)
         return int(value)
+    if option.kind == "choice" and type(value) is str and value in option.choices:
+        return value
     items = value if option.kind == "list" else [value]
     if not isinstance(items, list | tuple) or not all(
         isinstance(item, str) and item in option.choices for item in items

@@ -134,6 +134,21 @@ class Evaluator {
     return outcome;
   }
 
+  // A quicker way to several log densities: `each(log_density)` calls it on every sample, and one
+  // test follows. If this is false, some of them need `evaluate`.
+  template <class Each>
+  PS_INLINE bool try_log_densities(Each each) const {
+    V probe = 0;
+    Mask<V> is_ordinary = has_moderate_parameters_;
+    each([&](V x) PS_LAMBDA {
+      const V log_density = formula_.terms(x).log_density;
+      probe = probe + log_density;
+      is_ordinary = is_ordinary & formula_.in_support(x);
+      return log_density;
+    });
+    return all(is_ordinary & is_finite(probe));
+  }
+
  private:
   Distribution<V> formula_;
   Mask<V> lacks_parameter_, has_moderate_parameters_;
