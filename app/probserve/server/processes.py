@@ -71,7 +71,9 @@ def create_worker() -> FastAPI:
         return create_app()
     except Error as error:
         _logger.error("probserve cannot start. %s", error.detail)
-        sys.exit(STARTUP_FAILURE)  # which tells the supervisor not to try again
+        # The status tells the supervisor not to try again. An orderly exit is slow enough to miss
+        # its health check, which it then waits out.
+        os._exit(STARTUP_FAILURE)
 
 
 class _Supervisor(Multiprocess):
