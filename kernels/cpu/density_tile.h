@@ -61,31 +61,45 @@ PS_INLINE Evaluator<Distribution, V> evaluator_at(const Tile& tile, Position at)
       [&](int i) PS_LAMBDA { return load<V>(tile.streams[first_input + 1 + i], at); });
 }
 
-// The everyday case, with half the instructions: log densities of a contiguous line under one
-// setup. Returns how many lanes it did before it met anything unusual.
-template <template <class> class Distribution, class V>
+// The everyday case, with half the instructions: a contiguous line of log densities, and perhaps
+// the parameters' gradients, under one setup and one weight. Returns how many lanes it did before
+// it met anything unusual.
+template <template <class> class Distribution, class V, bool WithGradients>
 PS_OUTLINE Int64 run_ordinary(const Tile& tile, Int64 line) {
-  constexpr int vectors = 4;
+  constexpr int count = Distribution<V>::parameter_count, vectors = 4;
   constexpr Int64 batch = vectors * V::width;
-  const Line samples(tile.streams[first_input], line), values(tile.streams[value_slot], line);
+  const auto line_of = [&](int slot) PS_LAMBDA { return Line(tile.streams[slot], line); };
+  const Line samples = line_of(first_input), values = line_of(value_slot);
   const Int64 length = tile.length;
   if (!tile.options.is_log || !samples.lane_mask || !values.lane_mask || length < batch) return 0;
+  if (line_of(weight_slot).lane_mask || line_of(first_gradient).lane_mask) return 0;
+
+  const V weight = WithGradients ? line_of(weight_slot).template load<V>(0) : V(0);
+  const V value_weight = tile.options.is_likelihood ? weight : V(1);
+  Line gradients[count];
+  PS_UNROLL
+  for (int i = 0; i < count; ++i) gradients[i] = line_of(first_gradient + 1 + i);
 
   const auto evaluator = evaluator_at<Distribution, V>(tile, {line, 0});
   for (Int64 done = 0; done < length; done += batch) {
-    const Int64 start = smaller(done, length - batch) * sizeof(typename V::Scalar);
-    const bool is_ordinary = evaluator.try_log_densities([&](auto log_density) PS_LAMBDA {
-      for (int i = 0; i < vectors; ++i) {
-        const Int64 at = start + i * sizeof(V);
-        if (i * sizeof(V) % cache_line_bytes == 0) {
+    const Int64 start = smaller(done, length - batch);
+    const auto each = [&](auto ordinary) PS_LAMBDA {
+      for (int vector = 0; vector < vectors; ++vector) {
+        const Int64 lane = start + vector * V::width, at = lane * sizeof(typename V::Scalar);
+        if (vector * sizeof(V) % cache_line_bytes == 0) {
           prefetch_past(samples.data + at);
           prefetch_past(values.data + at);
         }
-        write(values.data + at, log_density(V::of(read<typename V::Raw>(samples.data + at))).raw);
+        const auto terms = ordinary(V::of(read<typename V::Raw>(samples.data + at)), weight);
+        write(values.data + at,
+              (WithGradients ? terms.log_density * value_weight : terms.log_density).raw);
+        PS_UNROLL
+        for (int i = 0; WithGradients && i < count; ++i)
+          gradients[i].store(lane, terms.partials[1 + i]);
       }
-    });
+    };
     // The last batch steps back over lanes that were ordinary, and so are still right.
-    if (!is_ordinary) return done;
+    if (!evaluator.template try_ordinary<WithGradients>(each)) return done;
   }
   return length;
 }
@@ -136,10 +150,7 @@ Counts density_tile(const Tile& tile) {
   const Int64 lines_a_setup = vary_by_lane && !vary_by_line ? tile.depth : 1;
   const Int64 lanes_a_setup = vary_by_lane ? V::width : tile.length;
   for (Int64 first_line = 0; first_line < tile.depth; first_line += lines_a_setup) {
-    Int64 lane = 0;
-    if constexpr (!WithGradients) {
-      if (!vary_by_lane) lane = run_ordinary<Distribution, V>(tile, first_line);
-    }
+    Int64 lane = vary_by_lane ? 0 : run_ordinary<Distribution, V, WithGradients>(tile, first_line);
     for (; lane < tile.length; lane += lanes_a_setup) {
       const Position at = {first_line, vector_start<V>(lane, tile.length)};
       const auto evaluator = evaluator_at<Distribution, V>(tile, at);

@@ -134,17 +134,23 @@ class Evaluator {
     return outcome;
   }
 
-  // A quicker way to several log densities: `each(log_density)` calls it on every sample, and one
-  // test follows. If this is false, some of them need `evaluate`.
-  template <class Each>
-  PS_INLINE bool try_log_densities(Each each) const {
+  // A quicker way to several log densities, with no gradient for the sample: `each(ordinary)` calls
+  // it on every sample, and one test follows. If this is false, some of them need `evaluate`.
+  template <bool WithGradients, class Each>
+  PS_INLINE bool try_ordinary(Each each) const {
     V probe = 0;
     Mask<V> is_ordinary = has_moderate_parameters_;
-    each([&](V x) PS_LAMBDA {
-      const V log_density = formula_.terms(x).log_density;
-      probe = probe + log_density;
+    each([&](V x, V weight) PS_LAMBDA {
+      Terms<V, parameter_count> terms = formula_.terms(x);
+      V sum = terms.log_density;
+      PS_UNROLL
+      for (int i = 1; WithGradients && i <= parameter_count; ++i) {
+        terms.partials[i] = mul_add(terms.partials[i], weight, 0);
+        sum = sum + terms.partials[i];
+      }
+      probe = probe + sum;
       is_ordinary = is_ordinary & formula_.in_support(x);
-      return log_density;
+      return terms;
     });
     return all(is_ordinary & is_finite(probe));
   }
