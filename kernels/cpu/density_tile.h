@@ -1,6 +1,7 @@
 // A tile of a distribution over numbers.
 #pragma once
 
+#include "cpu/ordinary_lines.h"
 #include "cpu/stream.h"
 #include "distributions/common/evaluate.h"
 
@@ -55,55 +56,6 @@ struct Unsound {
   int count = 0;
 };
 
-template <template <class> class Distribution, class V>
-PS_INLINE Evaluator<Distribution, V> evaluator_at(const Tile& tile, Position at) {
-  return make_evaluator<Distribution, V>(
-      [&](int i) PS_LAMBDA { return load<V>(tile.streams[first_input + 1 + i], at); });
-}
-
-// The everyday case, with half the instructions: a contiguous line of log densities, and perhaps
-// the parameters' gradients, under one setup and one weight. Returns how many lanes it did before
-// it met anything unusual.
-template <template <class> class Distribution, class V, bool WithGradients>
-PS_OUTLINE Int64 run_ordinary(const Tile& tile, Int64 line) {
-  constexpr int count = Distribution<V>::parameter_count, vectors = 4;
-  constexpr Int64 batch = vectors * V::width;
-  const auto line_of = [&](int slot) PS_LAMBDA { return Line(tile.streams[slot], line); };
-  const Line samples = line_of(first_input), values = line_of(value_slot);
-  const Int64 length = tile.length;
-  if (!tile.options.is_log || !samples.lane_mask || !values.lane_mask || length < batch) return 0;
-  if (line_of(weight_slot).lane_mask || line_of(first_gradient).lane_mask) return 0;
-
-  const V weight = WithGradients ? line_of(weight_slot).template load<V>(0) : V(0);
-  const V value_weight = tile.options.is_likelihood ? weight : V(1);
-  Line gradients[count];
-  PS_UNROLL
-  for (int i = 0; i < count; ++i) gradients[i] = line_of(first_gradient + 1 + i);
-
-  const auto evaluator = evaluator_at<Distribution, V>(tile, {line, 0});
-  for (Int64 done = 0; done < length; done += batch) {
-    const Int64 start = smaller(done, length - batch);
-    const auto each = [&](auto ordinary) PS_LAMBDA {
-      for (int vector = 0; vector < vectors; ++vector) {
-        const Int64 lane = start + vector * V::width, at = lane * sizeof(typename V::Scalar);
-        if (vector * sizeof(V) % cache_line_bytes == 0) {
-          prefetch_past(samples.data + at);
-          prefetch_past(values.data + at);
-        }
-        const auto terms = ordinary(V::of(read<typename V::Raw>(samples.data + at)), weight);
-        write(values.data + at,
-              (WithGradients ? terms.log_density * value_weight : terms.log_density).raw);
-        PS_UNROLL
-        for (int i = 0; WithGradients && i < count; ++i)
-          gradients[i].store(lane, terms.partials[1 + i]);
-      }
-    };
-    // The last batch steps back over lanes that were ordinary, and so are still right.
-    if (!evaluator.template try_ordinary<WithGradients>(each)) return done;
-  }
-  return length;
-}
-
 // Runs a stretch of one line, all under one setup.
 template <template <class> class Distribution, class V, bool WithGradients>
 PS_INLINE void run_stretch(const Evaluator<Distribution, V>& evaluator, const Tile& tile,
@@ -151,6 +103,10 @@ Counts density_tile(const Tile& tile) {
   const Int64 lanes_a_setup = vary_by_lane ? V::width : tile.length;
   for (Int64 first_line = 0; first_line < tile.depth; first_line += lines_a_setup) {
     Int64 lane = vary_by_lane ? 0 : run_ordinary<Distribution, V, WithGradients>(tile, first_line);
+    if constexpr (!WithGradients) {
+      if (vary_by_lane && lines_a_setup == 1)
+        lane = run_ordinary_setups<Distribution, V>(tile, first_line);
+    }
     for (; lane < tile.length; lane += lanes_a_setup) {
       const Position at = {first_line, vector_start<V>(lane, tile.length)};
       const auto evaluator = evaluator_at<Distribution, V>(tile, at);

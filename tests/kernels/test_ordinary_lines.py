@@ -28,7 +28,8 @@ def test_an_edge_anywhere_in_the_line(kernels, name, dtype):
         name, **inputs, grad_output=3
     )  # the sample's gradient rules it out
     quick = probserve.pdf_grad(name, **inputs, grad_output=3, wrt=list(rows))
-    for result in (quick, probserve.pdf(name, **inputs)):
+    each = {key: np.full(sample.shape, value) for key, value in parameters.items()}
+    for result in (quick, probserve.pdf(name, **inputs), probserve.pdf(name, **inputs | each)):
         np.testing.assert_array_equal(result.density, careful.density)
         assert result.outside_support == careful.outside_support
     for key, gradient in quick.gradients.items():
