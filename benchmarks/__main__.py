@@ -26,7 +26,7 @@ def main() -> None:
         module, function = name.split(".")
         table = getattr(importlib.import_module(f"benchmarks.{module}"), function)()
         print(f"{name}\n\n{table}\n", flush=True)
-        if arguments.write:
+        if arguments.write and name in PAGES:
             before, opening, rest = PAGES[name].read_text().partition(f"<!-- {name} -->\n")
             after = rest[rest.index("<!-- end -->") :]
             PAGES[name].write_text(f"{before}{opening}{table}\n{after}")
