@@ -31,6 +31,11 @@ def serve_and_describe(python):
         return server.get("/v1/info").json()["cpu"]["backend"], server.log()
 
 
+def test_make_serve():
+    with running_server(["sh", "-c", 'exec make serve ARGS="$*"', "sh"], cwd=PROJECT) as server:
+        assert server.get("/v1/info").json()["cpu"]["backend"] == "native"
+
+
 def test_a_wheel(python, tmp_path):
     pip(python, "wheel", "--no-deps", "--wheel-dir", tmp_path, PROJECT)
     pip(python, "install", *tmp_path.glob("*.whl"))
