@@ -54,10 +54,11 @@ test-sanitizers:
 	  BUILD_DIR=build/sanitized/cmake CMAKE_ARGS=-DPROBSERVE_SANITIZE=ON
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 build/sanitized/venv/bin/python -m pytest -q --capture=sys \
-	  tests/kernels -k 'not scipy and not shim' $(ARGS)
+	  -n auto tests/kernels -k 'not scipy' $(ARGS)
 
+# The accuracy tests are nearly all mpmath, which is too slow under emulation.
 test-old-cpu: $(TESTABLE)
-	qemu-x86_64 -cpu Nehalem $(PYTEST) tests/kernels -k baseline $(ARGS)
+	qemu-x86_64 -cpu Nehalem $(PYTEST) tests/kernels -k 'baseline and not accuracy' $(ARGS)
 
 test-arm: $(TESTABLE)
 	$(BIN)/cmake -S tests/emulated -B build/arm -G Ninja -DPROBSERVE_WERROR=ON

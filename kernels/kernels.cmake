@@ -43,6 +43,8 @@ endif()
 if(PROBSERVE_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(kernel_options INTERFACE ${sanitizers} -O1 -g1)
+  # With every formula forced inline and instrumented, one file takes over five minutes to compile.
+  target_compile_definitions(kernel_options INTERFACE always_inline=)
   target_link_options(kernel_options INTERFACE ${sanitizers})
 endif()
 
