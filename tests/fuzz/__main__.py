@@ -1,14 +1,15 @@
 """Coverage-guided fuzzing: `python -m tests.fuzz json|binary [libFuzzer's options]`."""
 
+import gc
 import random
 import re
 import sys
 from pathlib import Path
+from types import FunctionType
 
 import atheris
 
-with atheris.instrument_imports(include=["probserve"]):
-    from tests.fuzz.targets import TARGETS, WORDS
+from tests.fuzz.targets import TARGETS, WORDS
 
 _VALUE = re.compile(rb'-?[\d.e+-]+|"[^"]*"|\[[^][{}]*\]|true|false')
 
@@ -23,6 +24,11 @@ def mutate(data, longest, seed):
     new = chance.choice([new, b"[%s]" % new, b"[%s,%s]" % (old[0], new), b"%s,%s" % (old[0], new)])
     return (data[: old.start()] + new + data[old.end() :])[:longest]
 
+
+# An editable install's loader bypasses atheris.instrument_imports, which then sees no coverage.
+for each in gc.get_objects():
+    if type(each) is FunctionType and each.__globals__.get("__name__", "").startswith("probserve"):
+        atheris.instrument_func(each)
 
 name, *options = sys.argv[1:]
 target, seeds = TARGETS[name]
