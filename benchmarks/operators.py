@@ -7,16 +7,10 @@ import probserve
 from benchmarks import peers  # noqa: F401  (sets PyTorch's thread count)
 from benchmarks.timing import best_times, figure, ratio, table
 from probserve.catalog.operators import OPERATORS
+from tests.support.operators import NUMPY_NAMES
 
 ELEMENTS = 4_000_000
 DTYPES = ("float64", "float32", "float16")
-NUMPY_NAMES = {
-    "sub": "subtract",
-    "mul": "multiply",
-    "div": "divide",
-    "lesser": "less",
-    "lesser_equal": "less_equal",
-}
 
 
 def _operands(dtype: str) -> list[np.ndarray]:

@@ -9,17 +9,11 @@ from numpy.testing import assert_array_equal
 
 import probserve
 from probserve.catalog.operators import OPERATORS
+from tests.support.operators import NUMPY_NAMES
 
 pytestmark = pytest.mark.usefixtures("backend")
 NAMES = [name for name, operator in OPERATORS.items() if name == operator.name]
 COMBINATIONS = [(name, dtype) for name in NAMES for dtype in OPERATORS[name].dtypes]
-NUMPY_NAMES = {
-    "sub": "subtract",
-    "mul": "multiply",
-    "div": "divide",
-    "lesser": "less",
-    "lesser_equal": "less_equal",
-}
 
 
 @np.errstate(all="ignore")

@@ -11,6 +11,7 @@ import numpy as np
 from probserve.tensors import Array, Dtype, Shape
 
 FLOAT64 = np.dtype(np.float64)
+EXPOSED = "exposed_"  # before the name of a kernel whose last input is an exposure
 
 
 @functools.cache

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from probserve.backends.protocol import FLOAT64
 from probserve.catalog.operations import Operation
 from probserve.engine.options import Options, check_names, read_options
 from probserve.engine.plan import Plan, make_plan
 from probserve.errors import InvalidInput
 from probserve.tensors import Array, Dtype, from_nested, is_on_card
-
-_FLOAT64 = np.dtype(np.float64)
 
 
 class Arguments(NamedTuple):
@@ -67,7 +66,7 @@ def _plain(name: str, value: Any) -> object:
 def _promoted_as(value: Any, array: Array) -> Dtype | float:
     if type(value) in (bool, int, float):
         return type(value)()  # type: ignore[no-any-return]  # weak, whatever its size
-    return _FLOAT64 if type(value) in (list, tuple) else array.dtype
+    return FLOAT64 if type(value) in (list, tuple) else array.dtype
 
 
 def to_array(value: Any, field: str, wants_integers: bool) -> Array:

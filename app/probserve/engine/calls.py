@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probserve.backends.protocol import Call, Groups, Outputs
+from probserve.backends.protocol import EXPOSED, Call, Groups, Outputs
 from probserve.catalog.distributions import simplex_tolerance
 from probserve.catalog.operations import EXPOSURE, GRAD_OUTPUT, GROUPS, WEIGHTS
 from probserve.engine.plan import Plan
@@ -15,7 +15,7 @@ def make_call(plan: Plan, lined_up: Mapping[str, Array]) -> Call:
     operation, options, layout = plan.operation, plan.options, plan.layout
     kernel, names = operation.kernel, operation.input_names
     if EXPOSURE.name in lined_up:
-        kernel, names = f"exposed_{kernel}", (*names, EXPOSURE.name)
+        kernel, names = EXPOSED + kernel, (*names, EXPOSURE.name)
 
     weight = None
     if operation.with_gradients or operation.sums_observations:

@@ -39,10 +39,6 @@ class Plan:
         return math.prod(self.layout.space) * passes
 
     @property
-    def output_shapes(self) -> list[Shape]:
-        return list(self.outputs.values())
-
-    @property
     def working_bytes(self) -> int:
         """About the most that running it allocates, outputs included."""
         operation, total = self.operation, 0

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from probserve.backends.cuda.launch import LAUNCH
-from probserve.backends.protocol import Call, struct_name
+from probserve.backends.protocol import EXPOSED, Call, struct_name
 from probserve.catalog.distributions import DISTRIBUTIONS
 from probserve.catalog.inputs import FLOAT_DTYPES
 from probserve.catalog.operators import OPERATORS
@@ -94,7 +94,7 @@ def all_kernels() -> Iterator[Kernel]:
         yield from (Kernel("convert", dtype), Kernel("check", dtype))
     for distribution in DISTRIBUTIONS.values():
         loop: Loop = "vector_density" if distribution.has_components else "density"
-        names = [distribution.name, f"exposed_{distribution.name}"]
+        names = [distribution.name, EXPOSED + distribution.name]
         for name in names[: 1 + distribution.takes_exposure]:
             for dtype in FLOAT_DTYPES:
                 yield from Kernel(loop, dtype, name).variants

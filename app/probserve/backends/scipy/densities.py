@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaln, digamma, gammaln, xlog1py, xlogy
 
-from probserve.backends.protocol import Call, Outputs
+from probserve.backends.protocol import EXPOSED, Call, Outputs
 from probserve.tensors import Array
 
 
@@ -106,7 +106,7 @@ FORMULAS: dict[str, Callable[..., Terms]] = {
     )
 }
 FORMULAS |= {
-    f"exposed_{formula.__name__}": _exposed(formula)
+    EXPOSED + formula.__name__: _exposed(formula)
     for formula in (poisson, generalized_negative_binomial)
 }
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from probserve.backends.cuda.installation import GpuFailure
 from probserve.backends.cuda.kernels import Kernel
-from probserve.backends.protocol import Backend, Call, Cancellation
+from probserve.backends.protocol import EXPOSED, Backend, Call, Cancellation
 from probserve.catalog.distributions import DISTRIBUTIONS, simplex_tolerance
 from probserve.tensors import Array, Dtype, Shape
 
@@ -15,7 +15,7 @@ _ROUNDINGS_ALLOWED = {"float16": 2, "float32": 256, "float64": 256}
 def example_call(kernel: Kernel, evaluations: int = 3 * _SAMPLES) -> Call:
     """Rows of samples, and one parameter set a row."""
     dtype = np.dtype(kernel.dtype)
-    distribution = DISTRIBUTIONS.get(kernel.formula.removeprefix("exposed_"))
+    distribution = DISTRIBUTIONS.get(kernel.formula.removeprefix(EXPOSED))
     shape: Shape = (max(1, evaluations // _SAMPLES), min(evaluations, _SAMPLES))
     if distribution is None:
         inputs = [_repeated((1, 2, 7), shape, dtype), _repeated((2, 3), shape, dtype)]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probserve.backends.protocol import FLOAT64, Call, Outputs
+from probserve.backends.protocol import EXPOSED, FLOAT64, Call, Outputs
 from probserve.tensors import Array
 
 ROUNDING = 16 * np.finfo(np.float64).eps  # of an average, relative to its terms
@@ -100,7 +100,7 @@ class Observations:
         exposure = [] if self.exposure is None else [self.exposure]
         outputs = self.compute(
             Call(
-                kernel="exposed_" * len(exposure) + distribution,
+                kernel=EXPOSED * len(exposure) + distribution,
                 dtype=FLOAT64,
                 shape=self.sample.shape,
                 has_components=has_components,
