@@ -157,6 +157,42 @@ def test_it_fits_a_phone(explorer):
     explorer.screenshot(path=SCREENSHOTS / "phone.png", full_page=True)
 
 
+@pytest.mark.parametrize("width", [0, 30, 60, 61])
+def test_plots_survive_being_squeezed(explorer, width):
+    """A collapsed frame does this, and so does a browser for a moment when it captures the page."""
+    resize = """async width => {
+        document.getElementById("plots").style.cssText = width;
+        for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
+    }"""
+    curve = explorer.locator(".curve").first
+    before = curve.get_attribute("d")
+    explorer.evaluate(resize, f"display: block; width: {width}px")
+    explorer.evaluate(resize, "")
+    assert curve.get_attribute("d") == before
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("normal", {"sigma": 1e-308}),
+        ("normal", {"sigma": 1e-154}),
+        ("normal", {"mu": 1e300, "sigma": 1e308}),
+        ("uniform", {"low": -1.7e308, "high": 1.7e308}),
+        ("gamma", {"alpha": 1e-300, "beta": 1e300}),
+        ("exponential", {"lam": 1.7e308}),
+        ("poisson", {"lam": 0}),
+        ("poisson", {"lam": 1e300}),
+        ("negative_binomial", {"k": 1e-300, "p": 1e-300}),
+    ],
+)
+def test_extreme_parameters_are_drawn_without_a_fault(explorer, name, parameters):
+    enter(explorer, name, **parameters)
+    expect(explorer.locator("#error")).to_be_empty()
+    drawn = explorer.locator("svg").evaluate_all("all => all.map(svg => svg.innerHTML).join()")
+    assert "NaN" not in drawn
+    assert "Infinity" not in drawn
+
+
 def test_a_refusal_is_shown_and_then_cleared(explorer):
     enter(explorer, "normal", sigma=-1)
     expect(explorer.get_by_role("alert")).to_contain_text("sigma must be finite and greater than 0")

@@ -6,10 +6,13 @@ const MOST_STEMS = 80;
 
 export const rounded = (number, digits) => Number(number.toPrecision(digits));
 
+// Past this, the span of an axis could overflow.
+const isPlottable = (number) => Math.abs(number) < 1e307;
+
 /** About `count` round numbers that span low to high. */
 export function ticks(low, high, count) {
   if (!(high - low > 1e-300)) [low, high] = [low - Math.abs(low) - 1, high + Math.abs(high) + 1];
-  const least = Math.max((high - low) / count, Math.abs(high) * 1e-13);
+  const least = Math.max((high - low) / Math.max(count, 1), Math.abs(high) * 1e-13);
   const power = 10 ** Math.floor(Math.log10(least));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= least);
   const [first, last] = [Math.floor(low / step), Math.ceil(high / step)];
@@ -20,7 +23,8 @@ export function draw(svg, { xs, ys, mark, isDiscrete }) {
   const { width, height } = svg.getBoundingClientRect();
   const [left, right] = [MARGIN.left, width - MARGIN.right];
   const [top, bottom] = [MARGIN.top, height - MARGIN.bottom];
-  const finite = [0, ...ys.filter(Number.isFinite)];
+  if (right <= left || bottom <= top) return; // the next resize draws it
+  const finite = [0, ...ys.filter(isPlottable)];
   const yTicks = ticks(Math.min(...finite), Math.max(...finite), height / 40);
   const toX = scale(xs[0], xs.at(-1), left, right);
   const toY = scale(yTicks[0], yTicks.at(-1), bottom, top);
@@ -45,9 +49,9 @@ export function draw(svg, { xs, ys, mark, isDiscrete }) {
 
   const hasStems = isDiscrete && xs.length <= MOST_STEMS;
   const segments = xs.map((x, i) => {
-    if (!Number.isFinite(ys[i])) return ""; // leaves a gap
+    if (!isPlottable(ys[i])) return ""; // leaves a gap
     const point = `${toX(x)},${toY(ys[i])}`;
-    if (!hasStems) return (Number.isFinite(ys[i - 1]) ? "L" : "M") + point;
+    if (!hasStems) return (isPlottable(ys[i - 1]) ? "L" : "M") + point;
     if (ys[i]) add("circle", { cx: toX(x), cy: toY(ys[i]), r: 2.5 });
     return `M${point}V${toY(0)}`;
   });
@@ -55,7 +59,7 @@ export function draw(svg, { xs, ys, mark, isDiscrete }) {
 
   if (isInView(mark.x)) {
     add("path", { class: "mark", d: `M${toX(mark.x)},${top}V${bottom}` });
-    if (Number.isFinite(mark.y)) add("circle", { cx: toX(mark.x), cy: toY(mark.y), r: 4.5 });
+    if (isPlottable(mark.y)) add("circle", { cx: toX(mark.x), cy: toY(mark.y), r: 4.5 });
   }
 }
 
