@@ -20,7 +20,7 @@ Shape = tuple[int, ...]
 
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 NUMPY_MAX_RANK = 64
-_INT64 = np.dtype(np.int64)
+INT64 = np.dtype(np.int64)
 _SEQUENCES = {list, tuple}
 
 
@@ -79,7 +79,7 @@ def from_nested(nested: object, field: str, *, exact_integers: bool) -> Array:
         numbers.extend(map(convert, elements))
     except _BadElement as error:
         raise bad_element(field, shape, len(numbers), str(error)) from None
-    return np.array(numbers, _INT64 if exact_integers else np.float64).reshape(shape)
+    return np.array(numbers, INT64 if exact_integers else np.float64).reshape(shape)
 
 
 def _flatten(nested: object, field: str) -> tuple[Shape, list[Any]]:

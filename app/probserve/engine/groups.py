@@ -2,13 +2,9 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from probserve.catalog.operations import GROUPS, Operation
 from probserve.errors import InvalidInput
-from probserve.tensors import Array, cast, refuse_first
-
-_INDEX = np.dtype(np.int64)
+from probserve.tensors import INT64, Array, cast, refuse_first
 
 
 def count_groups(
@@ -28,12 +24,12 @@ def count_groups(
     ]
     if lengths:
         return next((length for length in lengths if length != 1), 1)
-    index = cast(arrays[GROUPS.name], _INDEX, GROUPS.name)
+    index = cast(arrays[GROUPS.name], INT64, GROUPS.name)
     return max(int(index.max()) + 1, 0) if index.size else 0
 
 
 def checked_index(groups: Array, count: int) -> Array:
-    index = cast(groups, _INDEX, GROUPS.name)
+    index = cast(groups, INT64, GROUPS.name)
     if index.size and not 0 <= int(index.min()) <= int(index.max()) < count:
         complaint = f"must be at least 0 and less than the number of groups, {count}"
         refuse_first((index < 0) | (index >= count), GROUPS.name, complaint)

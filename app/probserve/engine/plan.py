@@ -12,7 +12,7 @@ from probserve.engine.fits import memory as fit_memory
 from probserve.engine.groups import count_groups
 from probserve.engine.options import Options, check_names, unsupported_choice
 from probserve.errors import InvalidInput
-from probserve.tensors import Array, Dtype, Shape, dtype_name
+from probserve.tensors import INT64, Array, Dtype, Shape, dtype_name
 
 _SUM_BYTES = 32  # a float64 total, the working copy with its rounding error, and the rounded result
 _RANGE_CHECK_BYTES = 12  # the temporaries of a conversion to integers
@@ -43,7 +43,7 @@ class Plan:
         """About the most that running it allocates, outputs included."""
         operation, total = self.operation, 0
         for name, array in self.arrays.items():
-            dtype = np.dtype(np.int64) if operation.tensors[name].is_index else self.dtype
+            dtype = INT64 if operation.tensors[name].is_index else self.dtype
             if array.dtype != dtype:
                 total += array.size * (dtype.itemsize + _RANGE_CHECK_BYTES * (dtype.kind != "f"))
         elements = math.prod(self.layout.space)
