@@ -12,7 +12,7 @@ from probserve.backends.cuda import installation, kernels
 from probserve.backends.cuda.card import Card, Stream, is_sticky
 from probserve.backends.cuda.compiler import Compiler
 from probserve.backends.cuda.kernels import SUM, Kernel
-from probserve.backends.cuda.launch import LAUNCH
+from probserve.backends.cuda.launch import LAUNCH, SLOT_COUNT, addressed
 from tests.support.backends import has_card
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason="needs CuPy")
@@ -80,7 +80,10 @@ def test_the_shim_offers_only_what_cupy_has(real, shim):
         lambda card, stream: stream.zero(256, 8),
         lambda card, stream: stream.wait(),
         lambda card, stream: stream.launch(
-            card.cupy.cuda.Function.__new__(card.cupy.cuda.Function), 1, 256, np.zeros(1, LAUNCH)
+            card.cupy.cuda.Function.__new__(card.cupy.cuda.Function),
+            1,
+            256,
+            addressed(np.zeros(1, LAUNCH), 0, 0, [0] * SLOT_COUNT),
         ),
     ],
 )

@@ -62,10 +62,12 @@ def _address_words() -> np.ndarray:
 
 
 _ADDRESS_WORDS = _address_words()
+# CuPy reads an argument's __array_interface__, where NumPy would spell out every field each time.
+_WITHOUT_FIELDS = np.dtype((np.void, LAUNCH.itemsize))
 
 
 def addressed(template: np.ndarray, counts: int, index: int, operands: list[int]) -> np.ndarray:
     """A copy of a launch, with its pointers filled in."""
     words = template.view(np.int64).copy()
     words[_ADDRESS_WORDS] = (counts, index, *operands)
-    return words.view(LAUNCH)
+    return words.view(_WITHOUT_FIELDS)
