@@ -134,7 +134,7 @@ def test_a_passing_failure(shim, use_gpu, caplog, owner, name, error, cause):
     assert_same(gamma(), gamma("cpu"))
 
 
-@pytest.mark.parametrize("status", [700, 702, 710, 714, 719])
+@pytest.mark.parametrize("status", [226, 700, 702, 710, 714, 719, 721, 810])
 def test_after_a_sticky_error_the_gpu_stays_off(shim, use_gpu, caplog, status):
     gpu = use_gpu(device="gpu")
     with pytest.MonkeyPatch.context() as patch:

@@ -7,9 +7,13 @@ import numpy as np
 
 from probserve.tensors import Array, Dtype, Shape
 
-# After one of these, every CUDA call in the process fails: an uncorrectable memory error, an
-# illegal address, a timeout, a lost context, an assertion, six kinds of fault, and "unknown".
-_STICKY_STATUSES = {214, 700, 702, 709, 710, *range(714, 720), 999}
+# After one of these, every CUDA call in the process fails.
+_STICKY_STATUSES = {
+    *(214, 226),  # the hardware's: an uncorrectable memory error, and a contained one
+    *(700, 702, 710, *range(714, 720), 721),  # a kernel's: a fault, a timeout or an assertion
+    *(709, 810),  # the context was destroyed, or the MPS server ended it
+    999,  # "unknown"
+}
 
 
 def is_sticky(error: BaseException) -> bool:
