@@ -104,6 +104,12 @@ def test_the_cpu_may_be_asked_for(cupy):
     assert fitted.loglik.get() == probserve.fit("gamma", inputs["sample"]).loglik
 
 
+@pytest.mark.parametrize("device", ["gpu", "cpu"])
+def test_a_lone_zero_keeps_its_sign(cupy, device):
+    result = probserve.elementwise("mul", cupy.asarray(np.array(0.0)), -1, device=device).result
+    assert (result.shape, np.signbit(result.get())) == ((), True)
+
+
 @pytest.mark.parametrize("cupy", ["shim"], indirect=True)
 class TestOnTheShim:
     def test_only_counts_come_to_the_host(self, cupy):

@@ -53,7 +53,8 @@ def on_host(plan: Plan) -> Plan:
 def on_card(tensors: dict[str, Array], card: int) -> dict[str, Array]:
     cupy = sys.modules["cupy"]
     with cupy.cuda.Device(card):
-        return {name: cupy.asarray(array) for name, array in tensors.items()}
+        # CuPy would not copy an array of rank 0, but fill it: by a kernel, or with +0 for -0.
+        return {name: cupy.asarray(a.reshape(-1)).reshape(a.shape) for name, a in tensors.items()}
 
 
 def _check_on_card(resident: Resident, plan: Plan, lined_up: dict[str, Array]) -> None:

@@ -71,7 +71,7 @@ class Cupy:
 
     def asarray(self, a):
         array = self.empty(a.shape, a.dtype)
-        array._view[...] = a
+        array._view[...] = 0 if a.ndim == 0 and a == 0 else a  # CuPy loses that zero's sign
         return array
 
 
