@@ -118,6 +118,23 @@ class TestOnTheShim:
         probserve.pdf_grad("gamma", **inputs)
         assert cupy.cuda.runtime.downloaded_bytes - before < 100
 
+    def test_a_pinned_input_is_read_before_the_call_returns(self, cupy, gpu, monkeypatch):
+        stream, pool = cupy.cuda.Stream(non_blocking=True), []
+
+        def alloc(size):  # as in CuPy's pool, memory outlives its last reference
+            pool.append(cupy.cuda.runtime.malloc(size))
+            return pool[-1]
+
+        monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda: stream)
+        monkeypatch.setattr(cupy.cuda, "alloc", alloc)
+        ones = cupy.asarray(np.ones(6, np.float32))
+        pinned = gpu.backend().card.pinned(ones.nbytes).view(np.float32)
+        pinned[:] = 2
+        result = probserve.elementwise("add", ones, pinned).result
+        pinned[:] = 0
+        stream.synchronize()
+        assert_array_equal(result.get(), 3)
+
     def test_arrays_choose_their_card(self, cupy):
         ones = np.ones(3, np.float32)
         with cupy.cuda.Device(1):

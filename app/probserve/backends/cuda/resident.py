@@ -57,13 +57,15 @@ class Resident:
         return bool(self._read(self._faults).outside)
 
     def run(self, kernel: Kernel, call: Call) -> Outputs | None:
-        """None if the kernel is unsure of an element. Waits only if there are counts to return."""
+        """None if the kernel is unsure of an element. Waits for it only if there are counts."""
         slots = Slots(call)
         results = {
             slot: self._card.array_for_caller(shape, call.output_dtype)
             for slot, shape in slots.output_shapes.items()
         }
         arrays = {slot: self._place(array) for slot, array in (slots.sources | results).items()}
+        if any(isinstance(source, np.ndarray) for source in slots.sources.values()):
+            self._queue.flush()  # or a pinned array could be read after its owner has changed it
         batch = Batch(call.shape, arrays)
         if call.groups:
             batch = batch._replace(groups=self._queue.upload(call.groups.index))
