@@ -39,11 +39,22 @@ def test_groups_that_span_chunks(pool_of, function):
     assert_gpu_agrees(function, "gamma", **drawn("gamma", groups.shape, (21,), ()), groups=groups)
 
 
-def test_an_extreme_element_in_the_last_chunk(pool_of):
+@pytest.mark.parametrize("position", [1, 5001, 9999])
+def test_an_extreme_element_in_any_chunk(pool_of, position):
     pool_of(150_000)
     inputs = drawn("gamma", (10_001,), (), ())
-    inputs["sample"][[0, -1]] = -1, 5e-324
-    assert assert_gpu_agrees(probserve.pdf_grad, "gamma", **inputs).outside_support == 1
+    spoil(inputs["sample"], -1, every=4)
+    inputs["sample"][position] = 5e-324
+    assert assert_gpu_agrees(probserve.pdf_grad, "gamma", **inputs).outside_support == 2501
+
+
+def test_the_chunks_before_an_extreme_element_are_not_sent_again(shim, use_gpu):
+    use_gpu(memory_fraction=150_000 / 2**30)
+    inputs = drawn("gamma", (10_001,), (), ())
+    inputs["sample"][9000] = 5e-324
+    assert_gpu_agrees(probserve.pdf_grad, "gamma", **inputs)
+    assert "probserve_gamma_float64_grad_retry" in shim.cuda.runtime.launched
+    assert shim.cuda.runtime.uploaded_bytes < 1.25 * inputs["sample"].nbytes
 
 
 def test_a_vector_too_long_for_the_pinned_memory(pool_of):

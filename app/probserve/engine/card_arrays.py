@@ -40,7 +40,7 @@ def run_in_place(backend: CudaBackend, plan: Plan) -> Outputs | None:
                 lined_up[name] = cast.reshape(plan.layout.lined_up[name])
         _check_on_card(resident, plan, lined_up)
         try:
-            return backend.run_resident(resident, calls.make_call(plan, lined_up))
+            return resident.run(calls.make_call(plan, lined_up))
         except BadElement:
             return None
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from probserve.backends.cuda.card import Card
 from probserve.backends.cuda.installation import GpuFailure, load_nvrtc
-from probserve.backends.cuda.kernels import Kernel, headers
+from probserve.backends.cuda.kernels import SUM, Kernel, headers
 
 _OPTIONS = (
     "--std=c++17",
@@ -97,6 +97,11 @@ class Functions:
                 if kernel not in self._loaded:
                     self._loaded[kernel] = self._load(kernel)
         return self._loaded[kernel]
+
+    def prepare(self, kernel: Kernel) -> None:
+        """Loads it ahead of its launch, with the sum kernel if that may follow it."""
+        for each in (kernel, SUM) if kernel.with_gradients else (kernel,):
+            self[each]
 
     def _load(self, kernel: Kernel) -> Any:
         if kernel in self._failures:

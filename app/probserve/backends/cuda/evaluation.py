@@ -1,10 +1,12 @@
 """Queueing a call's kernels, once its arrays are on the card."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from probserve.backends.cuda.kernels import SUM, Kernel
+from probserve.backends.cuda.compiler import Functions
+from probserve.backends.cuda.kernels import SUM, Kernel, kernel_of
 from probserve.backends.cuda.launch import FIRST_GRADIENT, VALUE, WEIGHT, Switches
 from probserve.backends.cuda.queue import CardArray, Queue
 from probserve.backends.protocol import FLOAT64, Call, Outputs
@@ -74,6 +76,17 @@ class Batch(NamedTuple):
     arrays: dict[int, CardArray]  # sources and outputs, by slot
     groups: CardArray | None = None
     sorting: Sorting | None = None
+
+
+def until_sure(
+    functions: Functions, call: Call, attempt: Callable[[Kernel], Outputs | None]
+) -> Outputs:
+    """`attempt` gives None if its kernel is unsure of an element, and then gets the next."""
+    for kernel in kernel_of(call).variants:
+        functions.prepare(kernel)
+        if outputs := attempt(kernel):
+            return outputs
+    raise AssertionError("the last variant is never unsure")
 
 
 def enqueue(

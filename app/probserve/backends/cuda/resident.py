@@ -7,7 +7,7 @@ import numpy as np
 
 from probserve.backends.cuda.card import Card
 from probserve.backends.cuda.compiler import Functions
-from probserve.backends.cuda.evaluation import Batch, Slots, Sorting, enqueue
+from probserve.backends.cuda.evaluation import Batch, Slots, Sorting, enqueue, until_sure
 from probserve.backends.cuda.kernels import Kernel
 from probserve.backends.cuda.launch import VALUE, Counts, Switches
 from probserve.backends.cuda.queue import CardArray, Queue
@@ -25,6 +25,7 @@ class Resident:
 
     def __init__(self, card: Card, functions: Functions) -> None:
         self._card = card
+        self._functions = functions
         self._queue = Queue(
             card.callers_stream(), card.allocate_for_caller, functions, card.multiprocessors
         )
@@ -56,8 +57,11 @@ class Resident:
             self._count_faults(Kernel("check", dtype_name(arrays[0].dtype)), arrays, switches)
         return bool(self._read(self._faults).outside)
 
-    def run(self, kernel: Kernel, call: Call) -> Outputs | None:
-        """None if the kernel is unsure of an element. Waits for it only if there are counts."""
+    def run(self, call: Call) -> Outputs:
+        """Waits for the kernel only if there are counts to return."""
+        return until_sure(self._functions, call, lambda kernel: self._attempt(kernel, call))
+
+    def _attempt(self, kernel: Kernel, call: Call) -> Outputs | None:
         slots = Slots(call)
         results = {
             slot: self._card.array_for_caller(shape, call.output_dtype)

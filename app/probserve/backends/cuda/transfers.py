@@ -1,10 +1,11 @@
 """Running a call on host arrays: a chunk is copied in or out while the one before it computes."""
 
 import contextlib
+import functools
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from probserve.backends.cuda.card import Card
 from probserve.backends.cuda.chunks import Box, Chunks
 from probserve.backends.cuda.compiler import Functions
-from probserve.backends.cuda.evaluation import Batch, Slots, Sorting, enqueue
+from probserve.backends.cuda.evaluation import Batch, Slots, Sorting, enqueue, until_sure
 from probserve.backends.cuda.installation import GpuFailure, summary
 from probserve.backends.cuda.kept import Item, KeptOnCard, holder_of
 from probserve.backends.cuda.kernels import Kernel
@@ -36,21 +37,24 @@ class Transfers:
         self._chunk_bytes = min(_CHUNK_BYTES, card.pool_bytes // _CHUNKS_IN_THE_POOL)
         self._queues: list[Queue] = []
         self._lock = threading.Lock()
-        self.kept = KeptOnCard(card.pool_bytes // 2)
+        self._kept = KeptOnCard(card.pool_bytes // 2)
 
-    def run(self, kernel: Kernel, call: Call, cancellation: Cancellation) -> Outputs | None:
-        """None if the kernel is unsure of an element."""
+    def run(self, call: Call, cancellation: Cancellation) -> Outputs:
+        for shrinking in _SHRINKINGS:
+            kept = call.kept if shrinking == 1 else ()
+            run = _Run(call, cancellation, self._chunk_bytes // shrinking, kept, self._kept)
+            try:
+                return until_sure(self._functions, call, functools.partial(self._resume, run))
+            except MemoryError as error:
+                cause = summary(error)
+            with self._lock:
+                self._kept.clear()
+        raise GpuFailure(f"the card is out of memory ({cause})")
+
+    def _resume(self, run: "_Run", kernel: Kernel) -> Outputs | None:
         with self._lock, self._card.current():
             self._queues = self._queues or [self._new_queue() for _ in range(_STREAMS)]
-            for shrinking in _SHRINKINGS:
-                kept = call.kept if shrinking == 1 else ()
-                run = _Run(kernel, call, self._chunk_bytes // shrinking, kept, self.kept)
-                try:
-                    return run.through(self._queues, cancellation)
-                except MemoryError as error:
-                    cause = summary(error)
-                self.kept.clear()
-        raise GpuFailure(f"the card is out of memory ({cause})")
+            return run.resume(kernel, self._queues)
 
     def _new_queue(self) -> Queue:
         card = self._card
@@ -70,10 +74,17 @@ class _Flight(NamedTuple):
 
 
 class _Run:
+    """One call's chunks. They land in order, so that a sum over several is always the same."""
+
     def __init__(
-        self, kernel: Kernel, call: Call, budget: int, kept: Sequence[Array], on_card: KeptOnCard
+        self,
+        call: Call,
+        cancellation: Cancellation,
+        budget: int,
+        kept: Sequence[Array],
+        on_card: KeptOnCard,
     ) -> None:
-        self._kernel, self._call, self._on_card = kernel, call, on_card
+        self._call, self._cancellation, self._on_card = call, cancellation, on_card
         # If they do not all fit, each chunk would push out what the next one needs.
         self._kept = kept if 2 * sum(array.nbytes for array in kept) <= on_card.capacity else ()
         self._slots = Slots(call)
@@ -85,89 +96,95 @@ class _Run:
             else np.empty(shape, call.output_dtype)
             for slot, shape in self._slots.output_shapes.items()
         }
-        self._counts = Counts()
+        self._landed = self._outside = self._missing = 0
 
     @np.errstate(all="ignore")
-    def through(self, queues: list[Queue], cancellation: Cancellation) -> Outputs | None:
-        flights: deque[_Flight] = deque()
+    def resume(self, kernel: Kernel, queues: list[Queue]) -> Outputs | None:
+        """Runs the chunks that are left. None if it stops at one that the kernel is unsure of."""
         try:
-            for box, queue in zip(self._chunks, itertools.cycle(queues)):
-                if len(flights) == len(queues):
-                    self._land(flights.popleft())
-                if cancellation.is_cancelled or self._counts.unsure:
-                    break
-                flights.append(self._send(queue, box))
-            while flights:
-                self._land(flights.popleft())
+            is_sure = all(map(self._land, self._flights(kernel, queues)))
+            for queue in queues:  # a chunk may have followed the unsure one
+                queue.wait()
         except BaseException:
             for queue in queues:
                 with contextlib.suppress(Exception):  # the first failure is the one to tell
                     queue.wait()
             raise
-        if self._counts.unsure:
+        if not is_sure:
             return None
         for slot in self._shared:
             self._results[slot] = (
                 self._results[slot].astype(FLOAT64).astype(self._call.output_dtype)
             )
-        return self._slots.outputs(self._results, self._counts.outside, self._counts.missing)
+        return self._slots.outputs(self._results, self._outside, self._missing)
 
-    def _send(self, queue: Queue, box: Box) -> _Flight:
+    def _flights(self, kernel: Kernel, queues: list[Queue]) -> Iterator[_Flight]:
+        """Keeps every queue busy. Each flight must land before the next is asked for."""
+        flights: deque[_Flight] = deque()
+        boxes = itertools.islice(self._chunks, self._landed, None)
+        for box, queue in zip(boxes, itertools.cycle(queues)):
+            if len(flights) == len(queues):
+                yield flights.popleft()
+            if self._cancellation.is_cancelled:
+                break
+            flights.append(self._send(kernel, queue, box))
+        yield from flights
+
+    def _send(self, kernel: Kernel, queue: Queue, box: Box) -> _Flight:
         call, slots, part = self._call, self._slots, self._chunks.part
         index = sorting = None
-        sources = {slot: array[part(slot, box)] for slot, array in slots.sources.items()}
         if call.groups:
-            count, part_of_index = (
-                call.groups.count,
-                np.ascontiguousarray(call.groups.index[box[0]]),
-            )
+            groups = np.ascontiguousarray(call.groups.index[box[0]])
             if slots.needs_sorting:
-                sorting = self._once(
-                    queue,
-                    part_of_index,
-                    (part_of_index.ctypes.data, part_of_index.size, count),
-                    lambda _: Sorting.upload(queue, part_of_index, count),
-                )
-            index = self._place(queue, part_of_index)
-        arrays = {slot: self._place(queue, source) for slot, source in sources.items()}
+                sorting = self._sorting(queue, groups, call.groups.count)
+            index = self._place(queue, groups)
+        arrays = {slot: self._place(queue, a[part(slot, box)]) for slot, a in slots.sources.items()}
         for slot, result in self._results.items():
             dtype = FLOAT64 if slot in self._shared else result.dtype
             arrays[slot] = queue.empty(result[part(slot, box)].shape, dtype)
 
         shape = tuple(cut.stop - cut.start for cut in box)
-        counts = enqueue(queue, self._kernel, call, slots, Batch(shape, arrays, index, sorting))
+        counts = enqueue(queue, kernel, call, slots, Batch(shape, arrays, index, sorting))
         outputs = {slot: queue.download(arrays[slot]) for slot in self._results}
         return _Flight(queue, box, outputs, queue.download(counts) if counts else None)
 
-    def _land(self, flight: _Flight) -> None:
+    def _land(self, flight: _Flight) -> bool:
+        """False, with nothing taken from it, if the kernel was unsure of an element."""
         flight.queue.wait()
+        counts = Counts() if flight.counts is None else Counts(*flight.counts.tolist())
+        if counts.unsure:
+            return False
         for slot, output in flight.outputs.items():
             result = self._results[slot][self._chunks.part(slot, flight.box)]
             if slot in self._shared:
                 result += output
             else:
                 result[...] = output
-        if flight.counts is not None:
-            self._counts = Counts(*(flight.counts + self._counts).tolist())
+        self._landed += 1
+        self._outside += counts.outside
+        self._missing += counts.missing
+        return True
 
     def _place(self, queue: Queue, array: Array) -> CardArray:
         holder = holder_of(array, self._kept)
         if holder is None:
             return queue.upload(array)
-        whole = self._once(queue, holder, "copy", queue.upload)
+        whole = self._keep(queue, holder, "copy", functools.partial(queue.upload, holder))
         address = whole.address + array.ctypes.data - holder.ctypes.data
         return CardArray(address, array.shape, array.strides, array.dtype, whole.owner)
 
-    def _once(
-        self, queue: Queue, array: Array, purpose: Hashable, make: Callable[[Array], Item]
-    ) -> Item:
-        """`make(array)`, remembered if the array is kept."""
-        holder = holder_of(array, self._kept)
+    def _sorting(self, queue: Queue, groups: Array, count: int) -> Sorting:
+        sort = functools.partial(Sorting.upload, queue, groups, count)
+        holder = holder_of(groups, self._kept)
         if holder is None:
-            return make(array)
+            return sort()
+        return self._keep(queue, holder, (groups.ctypes.data, groups.size, count), sort)
 
+    def _keep(
+        self, queue: Queue, holder: Array, purpose: Hashable, upload: Callable[[], Item]
+    ) -> Item:
         def for_every_stream() -> Item:
-            item = make(array)
+            item = upload()
             queue.flush()
             return item
 
