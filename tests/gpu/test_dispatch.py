@@ -10,7 +10,7 @@ import probserve
 from probserve.backends.cuda.backend import CudaBackend
 from probserve.backends.cuda.kernels import Kernel
 from probserve.engine import factory, library
-from probserve.engine.dispatch import chooser, costs
+from probserve.engine.dispatch import costs
 from probserve.engine.dispatch.costs import Link, Rates, gpu_wins
 from probserve.engine.dispatch.examples import example_call
 from probserve.engine.dispatch.gpu import Gpu
@@ -52,14 +52,52 @@ def test_auto_never_takes_a_kernel_that_disagrees_with_scipy(shim, use_gpu):
 
 @pytest.mark.parametrize(("cpu_seconds", "device"), [(1e-6, "gpu"), (1e-9, "cpu")])
 def test_calibration_decides(shim, use_gpu, monkeypatch, cpu_seconds, device):
-    monkeypatch.setattr(chooser.Link, "measure", lambda *_: Link(1e-4, 1e-10))
-    monkeypatch.setattr(chooser.Rates, "measure", lambda *_: Rates(cpu_seconds, 1e-11))
+    monkeypatch.setattr(Link, "measure", lambda *_: Link(1e-4, 1e-10))
+    monkeypatch.setattr(Rates, "measure", lambda *_: Rates(cpu_seconds, 1e-11))
     use_gpu()
     want = gamma(samples=LARGE)
     finish_background_work()
     got = gamma(samples=LARGE)
     assert (want.device, got.device, gamma(samples=100).device) == ("cpu", device, "cpu")
     assert_same(got, want)
+
+
+def test_a_server_times_the_link_as_it_starts_and_nothing_waits(shim, use_gpu, monkeypatch):
+    may_finish, timings = threading.Event(), []
+
+    def measure(backend):
+        may_finish.wait()
+        timings.append(Link(1e-4, 1e-10))
+        return timings[-1]
+
+    monkeypatch.setattr(Link, "measure", measure)
+    monkeypatch.setattr(Rates, "measure", lambda *_: Rates(1e-6, 1e-11))
+    try:
+        use_gpu(worker=0)
+        assert gamma("gpu").device == "gpu"
+    finally:
+        may_finish.set()
+    finish_background_work()
+    assert len(timings) == 1
+    gamma(samples=LARGE)
+    finish_background_work()
+    assert (gamma(samples=LARGE).device, len(timings)) == ("gpu", 1)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"worker": 0, "threshold": 5}, {"worker": 0, "device": "gpu"}], ids=str
+)
+def test_nothing_is_timed_at_the_start_unless_it_will_be_needed(shim, use_gpu, settings):
+    use_gpu(**settings)
+    finish_background_work()
+    assert shim.cuda.runtime.launched == []
+
+
+def test_a_failed_timing_at_the_start_leaves_the_gpu_on(shim, use_gpu):
+    shim.cuda.runtime.free_bytes = 0
+    gpu = use_gpu(worker=0)
+    finish_background_work()
+    assert "out of memory" in gpu.describe()["last_failure"]
 
 
 def test_calibration_measures(cupy, use_gpu, monkeypatch):

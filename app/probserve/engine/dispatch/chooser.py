@@ -3,21 +3,22 @@
 import functools
 import math
 import threading
+from collections.abc import Callable
 
 from probserve.backends.cuda.backend import CudaBackend
 from probserve.backends.cuda.kernels import Kernel, kernel_of
 from probserve.backends.protocol import Backend, Call
-from probserve.engine.dispatch.costs import Link, Rates, gpu_wins
+from probserve.engine.dispatch.costs import Rates, gpu_wins
 from probserve.engine.dispatch.examples import example_call, verify
 from probserve.engine.dispatch.gpu import Gpu, in_background, is_exiting
+
+_Rule = Callable[[Call], bool]  # whether a call of one kernel should go to the GPU
 
 
 class Chooser:
     def __init__(self, cpu: Backend, gpu: Gpu) -> None:
         self._cpu, self._gpu = cpu, gpu
-        self._link: Link | None = None
-        self._rates: dict[Kernel, Rates] = {}
-        self._proven: set[Kernel] = set()
+        self._rules: dict[Kernel, _Rule] = {}
         self._tried: dict[Kernel, object] = {}
         self._one_at_a_time = threading.Lock()
 
@@ -25,13 +26,11 @@ class Chooser:
         backend, kernel = self._gpu.if_ready(), kernel_of(call)
         if backend is None:
             return False
-        if kernel not in self._proven:
-            if self._tried.setdefault(kernel, claim := object()) is claim:
-                in_background(functools.partial(self._warm_up, backend, kernel))
-            return False
-        if self._gpu.settings.threshold is not None:
-            return math.prod(call.shape) >= self._gpu.settings.threshold
-        return self._link is not None and gpu_wins(call, self._link, self._rates[kernel])
+        if kernel in self._rules:
+            return self._rules[kernel](call)
+        if self._tried.setdefault(kernel, claim := object()) is claim:  # true in one thread only
+            in_background(functools.partial(self._warm_up, backend, kernel))
+        return False
 
     def _warm_up(self, backend: CudaBackend, kernel: Kernel) -> None:
         """Compiles the kernel, tests it and times it. One that fails is never chosen."""
@@ -42,9 +41,12 @@ class Chooser:
                         return
                     backend.prepare(variant)
                 verify(backend, example_call(kernel))
-                if self._gpu.settings.threshold is None:
-                    self._link = self._link or Link.measure(backend)
-                    self._rates[kernel] = Rates.measure(self._cpu, backend, kernel)
-                self._proven.add(kernel)
+                self._rules[kernel] = self._rule(backend, kernel)
             except Exception as error:
                 self._gpu.note(error)
+
+    def _rule(self, backend: CudaBackend, kernel: Kernel) -> _Rule:
+        if (threshold := self._gpu.settings.threshold) is not None:
+            return lambda call: math.prod(call.shape) >= threshold
+        link, rates = self._gpu.link(), Rates.measure(self._cpu, backend, kernel)
+        return lambda call: gpu_wins(call, link, rates)

@@ -12,6 +12,7 @@ from probserve.backends.cuda import installation
 from probserve.backends.cuda.backend import CudaBackend
 from probserve.backends.cuda.card import Card, is_sticky
 from probserve.backends.cuda.installation import GpuFailure, summary
+from probserve.engine.dispatch.costs import Link
 from probserve.engine.dispatch.examples import self_test
 
 _logger = logging.getLogger("probserve")
@@ -26,12 +27,18 @@ class GpuSettings:
     cache: Path | None = None
     worker: int | None = None  # of a server, whose workers take the cards in turn
 
+    @property
+    def calibrates_at_start(self) -> bool:
+        """The library cannot know that it will ever have a choice to make."""
+        return self.worker is not None and self.device == "auto" and self.threshold is None
+
 
 class Gpu:
     def __init__(self, settings: GpuSettings) -> None:
         self.settings = settings
         self._backend: CudaBackend | None = None
         self._others: dict[int, CudaBackend] = {}
+        self._link: Link | None = None
         self._off_because: str | None = None
         self._last_failure: str | None = None
         self._logged: set[str] = set()
@@ -67,6 +74,13 @@ class Gpu:
             if index not in self._others:
                 self._others[index] = open_card(self.settings, index)
             return self._others[index]
+
+    def link(self) -> Link:
+        """Waits for the start. The first call times it."""
+        backend = self.backend()
+        with self._lock:
+            self._link = self._link or Link.measure(backend)
+            return self._link
 
     def describe(self) -> dict[str, object]:
         """Waits for the start."""
@@ -112,6 +126,11 @@ class Gpu:
             self._turn_off(error, logging.DEBUG if is_exiting() else logging.WARNING)
         finally:
             self._has_settled.set()
+        if self._backend and self.settings.calibrates_at_start and not is_exiting():
+            try:
+                self.link()
+            except Exception as error:
+                self.note(error)
 
     def _turn_off(self, error: Exception, level: int) -> None:
         self._off_because = summary(error)
