@@ -8,8 +8,9 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import probserve
+from tests.gpu.shim import Cupy
 from tests.gpu.support import drawn
-from tests.support.backends import KERNEL_CACHE
+from tests.support.backends import KERNEL_CACHE, started_gpu
 from tests.support.servers import environment, running_server
 
 ROOT = Path(__file__).parents[2]
@@ -19,6 +20,7 @@ ON_THE_SHIM = (sys.executable, "-m", "tests.gpu.shim")
 def test_a_server_on_the_gpu():
     command, inputs = (*ON_THE_SHIM, "serve", "--device", "gpu"), drawn("gamma", (3, 500), (3,), ())
     want = probserve.loglik("gamma", **inputs, device="cpu")
+    started_gpu(Cupy())  # compiles the kernels, which must not count against the server's start
     with running_server(command, ROOT, cache_dir=KERNEL_CACHE) as server:
         info = server.get("/v1/info").json()
         assert (info["gpu"]["available"], info["gpu"]["name"]) == (True, "Host shim 0")

@@ -6,7 +6,15 @@ from probserve.backends.native import NativeBackend
 from probserve.engine import library
 from probserve.engine.runner import Engine
 from tests.gpu.shim import Cupy
+from tests.gpu.support import finish_background_work
 from tests.support import backends
+
+
+@pytest.fixture(autouse=True)
+def no_work_outlives_its_test(monkeypatch):
+    """It would lose this test's patches, and meet the next one's."""
+    yield
+    finish_background_work()
 
 
 @pytest.fixture

@@ -33,9 +33,17 @@ def test_a_threshold_decides_once_the_kernel_is_ready(cupy, use_gpu):
 def test_auto_never_waits_for_a_compile(shim, use_gpu, monkeypatch):
     use_gpu(threshold=0)
     may_finish, prepare = threading.Event(), CudaBackend.prepare
-    monkeypatch.setattr(CudaBackend, "prepare", lambda *a: may_finish.wait(60) and prepare(*a))
-    assert [gamma().device for _ in range(3)] == ["cpu"] * 3
-    may_finish.set()
+
+    def prepare_later(backend, kernel):
+        assert threading.current_thread() is not threading.main_thread()
+        may_finish.wait()
+        prepare(backend, kernel)
+
+    monkeypatch.setattr(CudaBackend, "prepare", prepare_later)
+    try:
+        assert [gamma().device for _ in range(3)] == ["cpu"] * 3
+    finally:
+        may_finish.set()
     finish_background_work()
     assert gamma().device == "gpu"
 
