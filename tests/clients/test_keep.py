@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import probserve
-from tests.support.servers import running_server
+from tests.support.servers import paused, running_server
 from tests.support.stand_ins import forwarded, stand_in
 
 SEEDS = itertools.count()
@@ -52,8 +52,8 @@ def test_two_workers_and_a_restart():
         client = probserve.Client(url, retries=0)
         handle = client.keep(sample)
         assert_right(client, handle, sample)
-        for _ in range(30):  # each new connection may go to either worker
-            with probserve.Client(url, retries=0) as other:
+        for worker in server.workers(2):
+            with paused(worker), probserve.Client(url, retries=0) as other:
                 assert_right(other, handle, sample)
     with client, running_server(port=server.port):
         assert_right(client, handle, sample)

@@ -53,7 +53,7 @@ def nginx(folder, replicas):
             front.process.wait(60)
 
 
-def call(front, caller, under_way):
+def call(front, caller, under_way, stopped):
     """Small and large requests, none like another, with no retries."""
     random = np.random.default_rng(caller)
     with httpx.Client(base_url=front.base_url, timeout=60, trust_env=False) as client:
@@ -67,6 +67,8 @@ def call(front, caller, under_way):
             np.testing.assert_array_equal(array(reply.json()["density"]), expected)
             if number == REQUESTS_EACH // 3:
                 under_way.set()
+            if number == REQUESTS_EACH - 10:  # however quick the callers are, some come after it
+                assert stopped.wait(120)
 
 
 @pytest.fixture
@@ -77,14 +79,15 @@ def replicas():
 
 def test_no_request_is_lost_when_a_replica_stops(replicas, tmp_path):
     leaving, staying = replicas
-    under_way = threading.Event()
+    under_way, stopped = threading.Event(), threading.Event()
     with nginx(tmp_path, replicas) as front, ThreadPoolExecutor(CALLERS) as pool:
-        callers = [pool.submit(call, front, caller, under_way) for caller in range(CALLERS)]
+        callers = [pool.submit(call, front, each, under_way, stopped) for each in range(CALLERS)]
         assert under_way.wait(120)
         leaving.process.send_signal(signal.SIGTERM)
+        assert leaving.process.wait(60) == 0
+        stopped.set()
         for caller in callers:
             caller.result()
-        assert leaving.process.wait(60) == 0
 
     # A line lists the replicas that were tried, and ends with the one that answered.
     tried = (tmp_path / "upstreams.log").read_text().splitlines()

@@ -6,7 +6,7 @@ import pytest
 
 from probserve.server.processes import warn_if_open
 from probserve.settings import Settings
-from tests.support.servers import running_server
+from tests.support.servers import eventually, running_server
 
 ADD = {"url": "/v1/elementwise/add", "json": {"lhs": 1, "rhs": 2}}
 KEYS = ("first-secret", "second-secret")
@@ -82,9 +82,9 @@ def test_no_key_reaches_the_log():
     with running_server(api_keys=KEYS[0]) as server:
         for key in KEYS:
             server.post(f"{ADD['url']}?key={key}", json=ADD["json"], headers=bearer(key))
+        eventually(lambda: [line["key"] for line in server.logged_requests()[-2:]] == [1, None])
         server.process.terminate()
         server.process.wait(60)
-        assert [entry["key"] for entry in server.logged_requests()[-2:]] == [1, None]
         assert "secret" not in server.log()
 
 

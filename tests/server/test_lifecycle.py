@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 import socket
 
@@ -16,11 +15,6 @@ PATH, BODY = "/v1/elementwise/add", b'{"lhs": 1, "rhs": 2}'
 def is_listening(server):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", server.port)) == 0
-
-
-def workers_started(server, count):
-    eventually(lambda: server.log().count("Application startup complete") == count)
-    return [int(pid) for pid in re.findall(r"Started server process \[(\d+)\]", server.log())]
 
 
 def test_while_draining_it_is_not_ready_but_still_answers():
@@ -37,7 +31,7 @@ def test_while_draining_it_is_not_ready_but_still_answers():
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_request_in_flight_outlasts_sigterm(workers):
     with running_server(workers=workers) as server:
-        workers_started(server, workers)
+        server.workers(workers)
         caller = server.begin_post(PATH, len(BODY), start=BODY[:5])
         eventually(lambda: server.metric("reserved_bytes") > 0)
         server.process.terminate()
@@ -45,18 +39,19 @@ def test_a_request_in_flight_outlasts_sigterm(workers):
         caller.send(BODY[5:])
         assert json.load(caller.getresponse())["result"]["data"] == [3]
         assert server.process.wait(60) == 0
-        assert server.logged_requests()[-1]["operation"] == "elementwise_add"
+        posts = [line for line in server.logged_requests() if line["method"] == "POST"]
+        assert [line["operation"] for line in posts] == ["elementwise_add"]
 
 
 def test_a_dead_worker_is_replaced_and_its_counts_are_kept():
     with running_server(workers=2, memory_budget="100MiB") as server:
         server.headers["connection"] = "close"
-        doomed = workers_started(server, 2)
+        doomed = server.workers(2)
         server.post(PATH, content=BODY)
         eventually(lambda: server.metric("elements_total") == 1)
         for pid in doomed:
             os.kill(pid, signal.SIGKILL)
-        workers_started(server, 4)
+        server.workers(4)
         assert server.post(PATH, content=BODY).status_code == 200
         eventually(lambda: server.metric("elements_total") == 2)
         assert server.metric("budget_bytes") == 100 << 20

@@ -20,8 +20,6 @@ def strict():
         max_elements=50_000,
         max_json_reply_elements=1000,
         max_rank=3,
-        timeout=0.05,
-        threads=1,
     ) as server:
         yield server
 
@@ -92,10 +90,11 @@ def test_a_caller_who_reads_only_after_uploading_gets_the_refusal(strict):
     assert caught.value.code == 413
 
 
-def test_work_stops_at_the_deadline(strict):
-    body = crossed(999, 50_000, include_value=False, wrt=["lam"]) | {"lam": [1e-300] * 999}
-    reply = strict.post("/v1/pdf/poisson/grad", json=body)
-    assert (reply.status_code, reply.json()["type"]) == (413, "too-slow")
+def test_work_stops_at_the_deadline():
+    with running_server(timeout=0.05, threads=1, device="cpu") as server:
+        reply = server.begin_endless_work().getresponse()
+        problem = json.loads(reply.headers["probserve-problem"])
+        assert (reply.status, problem["type"]) == (413, "too-slow")
 
 
 def test_by_default_a_vast_broadcast_is_refused(server):

@@ -8,7 +8,15 @@ import httpx
 
 from probserve.engine.runner import Engine
 from probserve.server import create_app
-from tests.support.servers import SERVE, Server, environment, eventually, free_port, running_server
+from tests.support.servers import (
+    SERVE,
+    Server,
+    environment,
+    eventually,
+    free_port,
+    paused,
+    running_server,
+)
 
 GAMMA = {"sample": [123456.5, 2, 3], "alpha": 2, "beta": 1}
 
@@ -52,19 +60,12 @@ def test_labels_do_not_come_from_callers(server):
 def test_metrics_add_up_across_workers():
     with running_server(workers=2, memory_budget="100MiB") as server:
         eventually(lambda: server.metric("budget_bytes") == 100 << 20)
-        workers, sent = set(), 0
-
-        def reaches_both():
-            nonlocal sent
-            reply = server.post("/v1/pdf/gamma", json=GAMMA, headers={"connection": "close"})
-            workers.add(reply.headers["x-request-id"].split("-")[0])
-            sent += 1
-            return len(workers) == 2
-
-        eventually(reaches_both)
-        eventually(lambda: server.metric("requests_total", operation="pdf_gamma") == sent)
-        eventually(lambda: server.metric("phase_seconds_count", phase="total") == sent)
-        assert server.metric("elements_total", device="cpu") == 3 * sent
+        for worker in server.workers(2):
+            with paused(worker), httpx.Client(base_url=server.base_url, trust_env=False) as caller:
+                assert caller.post("/v1/pdf/gamma", json=GAMMA, timeout=60).status_code == 200
+        eventually(lambda: server.metric("requests_total", operation="pdf_gamma") == 2)
+        eventually(lambda: server.metric("phase_seconds_count", phase="total") == 2)
+        assert server.metric("elements_total", device="cpu") == 6
 
 
 def test_a_log_that_nobody_reads_does_not_stop_the_service():

@@ -9,27 +9,17 @@ import socket
 import numpy as np
 import pytest
 
-from tests.support.servers import binary_reply, binary_request, eventually, running_server, tensor
+from tests.support.servers import binary_reply, binary_request, eventually, running_server
 
 MIB = 1 << 20
 ADD = "/v2/models/elementwise_add/infer"
 TINY = {"url": "/v1/elementwise/add", "json": {"lhs": 1, "rhs": 2}}
-# Many seconds of work, from 400 KB.
-LONG = json.dumps(
-    {
-        "sample": tensor(np.arange(1, 40_001)[None]),
-        "k": [1e-300] * 40_000,
-        "p": 0.5,
-        "include_value": False,
-    }
-).encode()
-LONG_PATH = "/v1/pdf/negative_binomial/grad"
 
 
 @pytest.fixture(scope="module")
 def _cramped():
     with running_server(
-        memory_budget="64MiB", queue_timeout=0.1, threads=1, device="cpu"
+        memory_budget="64MiB", queue_timeout=0.1, stall_timeout=60, threads=1, device="cpu"
     ) as server:
         yield server
 
@@ -88,7 +78,7 @@ def test_what_could_never_fit_is_not_told_to_try_again(cramped, request_):
 
 
 def test_long_work_has_a_lane_of_its_own_and_stops_when_its_callers_leave(cramped):
-    callers = [cramped.begin_post(LONG_PATH, len(LONG), start=LONG) for _ in range(3)]
+    callers = [cramped.begin_endless_work() for _ in range(3)]
     # Two are at work, so the first reply is the third's.
     answered, _, _ = select.select([caller.sock for caller in callers], [], [], 60)
     assert answered[0].recv(12) == b"HTTP/1.1 503"

@@ -42,6 +42,6 @@ def test_no_reply_is_a_fault_or_off_its_schema(schema, path):
     @settings(max_examples=int(EXAMPLES or 20))
     @given(cases)
     def holds(case):
-        case.call_and_validate(checks=CHECKS)
+        case.call_and_validate(checks=CHECKS, timeout=60)
 
     holds()

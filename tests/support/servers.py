@@ -2,6 +2,8 @@ import contextlib
 import http.client
 import json
 import os
+import re
+import signal
 import socket
 import subprocess
 import sys
@@ -13,12 +15,17 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 SERVE = (sys.executable, "-m", "probserve", "serve")
+# Many minutes of work from 640 KB, for tests that must find a request still running.
+_ENDLESS = {"sample": np.arange(1.0, 40_001)[None], "k": np.full(40_000, 1e-300), "p": 0.5}
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """It is left in TIME_WAIT, so for a minute the system gives it only to one who names it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()
+    return address[1]
 
 
 def environment(**settings):
@@ -55,6 +62,17 @@ class Server(httpx.Client):
         connection.request("POST", path, start, {"content-length": length, **(headers or {})})
         return connection
 
+    def begin_endless_work(self):
+        """A binary body is decoded at once, so the request waits for nothing but the long lane."""
+        body, headers = binary_request(_ENDLESS, include_value=False)
+        path = "/v2/models/pdf_negative_binomial_grad/infer"
+        return self.begin_post(path, len(body), headers, body)
+
+    def workers(self, count):
+        """The process id of every worker so far, once that many have started."""
+        eventually(lambda: self.log().count("Application startup complete") == count)
+        return [int(pid) for pid in re.findall(r"Started server process \[(\d+)\]", self.log())]
+
     def wait_until_ready(self):
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
@@ -82,6 +100,17 @@ def running_server(command=SERVE, cwd=None, port=None, **settings):
             server.close()
             server.process.terminate()
             server.process.wait(60)
+
+
+@contextlib.contextmanager
+def paused(worker):
+    """New connections go to the other workers meanwhile."""
+    os.kill(worker, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(worker, signal.SIGCONT)
 
 
 def eventually(condition):
