@@ -4,12 +4,26 @@ import json
 import os
 import signal
 import socket
+import sys
 
 import pytest
 
-from tests.support.servers import eventually, running_server
+from tests.support.servers import eventually, paused, running_server
 
 PATH, BODY = "/v1/elementwise/add", b'{"lhs": 1, "rhs": 2}'
+# The supervisor says when it checks a worker's health, and never gives a worker up as hung.
+PATIENT_SUPERVISOR = """
+import os
+from uvicorn.supervisors.multiprocess import Process
+from probserve.cli import app
+
+def ping(worker, _, ping=Process.ping):
+    os.write(2, b"checking %d\\n" % worker.pid)
+    return ping(worker, None)
+
+Process.ping = ping
+app()
+"""
 
 
 def is_listening(server):
@@ -55,3 +69,12 @@ def test_a_dead_worker_is_replaced_and_its_counts_are_kept():
         assert server.post(PATH, content=BODY).status_code == 200
         eventually(lambda: server.metric("elements_total") == 2)
         assert server.metric("budget_bytes") == 100 << 20
+
+
+def test_a_worker_that_dies_during_its_health_check_is_not_waited_for():
+    with running_server([sys.executable, "-c", PATIENT_SUPERVISOR, "serve"], workers=2) as server:
+        doomed, _ = server.workers(2)
+        with paused(doomed):
+            eventually(lambda: server.log().rpartition("checking ")[2].startswith(f"{doomed}\n"))
+            os.kill(doomed, signal.SIGKILL)
+        server.workers(3)

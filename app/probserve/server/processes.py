@@ -71,12 +71,18 @@ def create_worker() -> FastAPI:
         return create_app()
     except Error as error:
         _logger.error("probserve cannot start. %s", error.detail)
-        # The status tells the supervisor not to try again. An orderly exit is slow enough to miss
-        # its health check, which it then waits out.
+        # The status tells the supervisor not to try again. An orderly exit stops answering its
+        # health check first, and could be killed for that before it has a status.
         os._exit(STARTUP_FAILURE)
 
 
 class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        for worker in self.processes:
+            # With our copy of its end open, a worker's death would not cut the health check short.
+            worker.child_conn.close()
+        super().keep_subprocess_alive()
+
     def terminate_all(self) -> None:
         super().terminate_all()
         for listener in self.sockets:
