@@ -9,12 +9,12 @@ from probserve.settings import Settings
 from tests.support.servers import eventually, running_server
 
 ADD = {"url": "/v1/elementwise/add", "json": {"lhs": 1, "rhs": 2}}
-KEYS = ("first-secret", "second-secret")
+KEYS = ("first-secret", "second-secret-voilà")  # its last byte is a space in Latin-1
 ORIGIN = "https://app.example"
 
 
 def bearer(key):
-    return {"authorization": f"Bearer {key}"}
+    return {"authorization": f"Bearer {key}".encode()}
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def locked():
 
 @pytest.mark.parametrize("header", [f"Bearer {KEYS[0]}", f"bearer  {KEYS[1]}"])
 def test_each_key_opens(locked, header):
-    assert locked.post(**ADD, headers={"authorization": header}).status_code == 200
+    assert locked.post(**ADD, headers={"authorization": header.encode()}).status_code == 200
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,10 @@ class Keys:
 
     def identify(self, authorization: str) -> int:
         """Takes the same time wherever the token differs from a key, and whatever their lengths."""
-        scheme, _, token = authorization.strip().partition(" ")
-        given = _digest(token.strip().encode("latin-1"))
+        scheme, _, token = authorization.encode("latin-1").strip().partition(b" ")
+        given = _digest(token.strip())
         matches = [hmac.compare_digest(given, digest) for digest in self._digests]
-        return matches.index(True) + 1 if any(matches) and scheme.lower() == "bearer" else NOBODY
+        return matches.index(True) + 1 if any(matches) and scheme.lower() == b"bearer" else NOBODY
 
 
 def _digest(key: bytes) -> bytes:
