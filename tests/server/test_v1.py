@@ -148,6 +148,13 @@ def test_a_body_must_be_one_object_with_distinct_keys(server):
     assert_problem(server, server.post("/v1/pdf/gamma", content=twice), 422, "beta", "twice")
 
 
+def test_a_field_in_the_query_string_is_not_passed_over(server):
+    for name in ("check_support", "beta"):
+        reply = server.post("/v1/pdf/gamma", params={name: 0}, json=GOOD)
+        assert_problem(server, reply, 422, name, "body")
+    assert_good(server.post("/v1/pdf/gamma?trace=%ff&&=", json=GOOD))
+
+
 def test_unknown_names_and_methods(server):
     assert_problem(server, server.post("/v1/pdf/gama", json=GOOD), 404, says="'gamma'")
     assert_problem(server, server.post("/v1/elementwise/ad/grad"), 404, says="'add'")

@@ -100,6 +100,7 @@ def test_empty_tensors(client):
         ("pdf_poisson", {}, "422", "lam[1]"),
         ("pdf_poisson", {"parameters": {"log": True}}, "422", "is_log"),
         ("pdf_poisson", {"outputs": [triton.InferRequestedOutput("x")]}, "422", "density"),
+        ("pdf_poisson", {"query_params": {"is_log": "true"}}, "422", "query string"),
         ("pdf_gamma", {}, "422", "'lam'"),
     ],
 )

@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
+from urllib.parse import parse_qsl
 
 from probserve.backends.protocol import Cancellation
+from probserve.catalog.operations import Operation
 from probserve.engine.plan import Plan
 from probserve.engine.runner import Result
+from probserve.errors import InvalidInput
 from probserve.limits import Limits
 from probserve.server.kept import Loans
 from probserve.server.reply import Reply
@@ -48,6 +51,17 @@ class Exchange(Protocol):
         ...
 
     def encode(self, plan: Plan, result: Result) -> Reply: ...
+
+
+def refuse_fields_in_query(operation: Operation, query: bytes) -> None:
+    """Passing over `?is_log=true` would give a wrong answer. Other names may be a proxy's."""
+    if not query:
+        return
+    for name, _ in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+        if name in operation.tensors or name in operation.options:
+            raise InvalidInput(
+                f"Send {name} in the body. Only the CSV routes read the query string.", field=name
+            )
 
 
 def json_reply_bytes(shapes: Iterable[Shape], limits: Limits) -> int:

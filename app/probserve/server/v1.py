@@ -13,7 +13,7 @@ from probserve.engine.runner import Result
 from probserve.formats.json_document import plain, read_object, reading_bytes
 from probserve.formats.json_tensors import read_ref, read_tensor
 from probserve.formats.json_writing import tensor_node, write_document
-from probserve.server.exchange import Head, json_reply_bytes
+from probserve.server.exchange import Head, json_reply_bytes, refuse_fields_in_query
 from probserve.server.pipeline import Pipeline
 from probserve.server.reply import Reply
 from probserve.tensors import Array, cast
@@ -45,6 +45,7 @@ class _JsonExchange:
     def __init__(self, family: Family, with_gradients: bool, head: Head) -> None:
         subject = head.path["subject"]
         self._operation = find_operation(family, subject, with_gradients=with_gradients)
+        refuse_fields_in_query(self._operation, head.query)
         self._limits, self._loans = head.limits, head.loans
 
     def decoding_bytes(self, body: memoryview) -> int:

@@ -13,7 +13,7 @@ from probserve.engine.runner import Result
 from probserve.errors import InvalidInput, clipped, unknown_name
 from probserve.formats import open_inference
 from probserve.formats.json_document import reading_bytes
-from probserve.server.exchange import Head, json_reply_bytes
+from probserve.server.exchange import Head, json_reply_bytes, refuse_fields_in_query
 from probserve.server.pipeline import Pipeline
 from probserve.server.reply import Reply
 from probserve.server.upload import header_number
@@ -106,6 +106,7 @@ class _InferExchange:
 
     def __init__(self, head: Head) -> None:
         self._operation = _model(head.path)
+        refuse_fields_in_query(self._operation, head.query)
         self._limits, self._loans = head.limits, head.loans
         self._header_length = header_number(head.headers, open_inference.HEADER_LENGTH)
         self.body_limit = "max_text_body" if self._header_length is None else "max_binary_body"
