@@ -151,6 +151,26 @@ def test_a_bad_body_is_refused_and_the_next_is_served(server, fault, status):
     assert post(server).json()["outputs"][0]["data"] == [3, 3]
 
 
+def add(server, **fields):
+    given = [
+        {"name": name, "datatype": "FP64", "shape": [], "data": [1]} for name in ("lhs", "rhs")
+    ]
+    return server.post("/v2/models/elementwise_add/infer", json={"inputs": given, **fields}).json()
+
+
+def test_optional_fields_may_be_null(server):
+    outputs = [{"name": "result", "parameters": {"binary_data": None}}]
+    parameters = dict.fromkeys(["binary_data_output", "dtype", "ref_lhs"])
+    assert add(server, id=None, outputs=outputs, parameters=parameters) == add(server)
+
+
+def test_of_several_unknown_names_the_first_is_reported(server):
+    names = [f"x{number}" for number in range(100)]
+    assert "'x0'" in add(server, **dict.fromkeys(names))["error"]
+    assert "'x0'" in add(server, outputs=[{"name": name} for name in names])["error"]
+
+
 def test_an_unknown_route_gets_the_protocols_error(server):
-    reply = server.get("/v2/nothing")
+    reply = server.post("/v2/model/pdf_gamma/infer")
     assert (reply.status_code, list(reply.json())) == (404, ["error"])
+    assert "'/v2/models/{model}/infer'" in reply.json()["error"]

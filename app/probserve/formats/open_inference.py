@@ -53,11 +53,12 @@ def read_request(body: memoryview, header_length: int | None, limits: Limits) ->
     """Binary inputs are views of `body`."""
     text = header_of(body, header_length, limits)
     header, binary = read_object(text), body[len(text) :]
-    for key in header.keys() - {"id", "inputs", "outputs", "parameters", "model_name"}:
-        raise InvalidInput(
-            f"A request has id, inputs, outputs and parameters, not '{clipped(key)}'.",
-            field=clipped(key),
-        )
+    for key in header:
+        if key not in ("id", "inputs", "outputs", "parameters", "model_name"):
+            raise InvalidInput(
+                f"A request has id, inputs, outputs and parameters, not '{clipped(key)}'.",
+                field=clipped(key),
+            )
 
     inputs = {}
     for name, entry in _by_name(header, "inputs").items():
@@ -131,7 +132,7 @@ def _parameters(entry: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _flag(parameters: Mapping[str, Any], name: str, *, default: bool) -> bool:
-    value = parameters.get(name, default)
+    value = default if parameters.get(name) is None else parameters[name]
     if not isinstance(value, bool):
         raise InvalidInput(f"{name} must be true or false.", field=name)
     return value

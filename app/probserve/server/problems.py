@@ -44,11 +44,15 @@ class _WrongMethod(errors.WrongMethod):
         self.allowed = allowed
 
 
-def route_path(scope: Scope) -> str:
+def _route_path(scope: Scope) -> str:
     """The path without the prefix that the service lies behind."""
     path: str = scope["path"]
     prefix = scope.get("root_path", "")
     return path[len(prefix) :] if path.startswith(f"{prefix}/") else path
+
+
+def _is_v2(scope: Scope) -> bool:
+    return _route_path(scope).startswith("/v2")
 
 
 def refusal(error: errors.Error, scope: Scope) -> Reply:
@@ -56,7 +60,7 @@ def refusal(error: errors.Error, scope: Scope) -> Reply:
     known = {"type": error.code, "field": error.field, "index": error.index}
     cause = {key: value for key, value in known.items() if value is not None}
     headers = {"allow": error.allowed} if isinstance(error, _WrongMethod) else dict(kind.headers)
-    if route_path(scope).startswith("/v2"):
+    if _is_v2(scope):
         headers[PROBLEM_HEADER] = json.dumps(cause)
         return Reply([orjson.dumps({"error": error.detail})], kind.status, headers=headers)
     problem = {**cause, "title": kind.title, "status": kind.status, "detail": error.detail}
@@ -67,5 +71,8 @@ async def raise_as_error(request: Request, refused: Exception) -> NoReturn:
     """Sends the router's own refusals the way of all others."""
     if isinstance(refused, HTTPException) and (allowed := (refused.headers or {}).get("Allow")):
         raise _WrongMethod(allowed)
-    known = request.app.openapi()["paths"]
-    raise errors.unknown_name("route", route_path(request.scope), known)
+    if _is_v2(request.scope):  # the OpenAPI document leaves these out
+        known = [route.path for route in request.app.routes if route.path.startswith("/v2")]
+    else:
+        known = request.app.openapi()["paths"]
+    raise errors.unknown_name("route", _route_path(request.scope), known)

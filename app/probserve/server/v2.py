@@ -129,9 +129,9 @@ class _InferExchange:
         plan = make_plan(operation, request.inputs, read_options(operation, request.parameters))
 
         available = plan.outputs
-        for name in request.outputs.keys() - available.keys():
+        if unknown := [clipped(name) for name in request.outputs if name not in available]:
             raise InvalidInput(
-                f"There is no output '{clipped(name)}'. This request has: {', '.join(available)}.",
+                f"There is no output '{unknown[0]}'. This request has: {', '.join(available)}.",
                 field="outputs",
             )
         self._id = request.id
