@@ -237,6 +237,7 @@ def test_a_forked_process_makes_its_own_connection(server):
         {"url": "localhost:8000"},
         {"url": "http://"},
         {"timeout": 0},
+        {"retries": None},
         {"url": "http://a:b"},
         {"api_key": "a\r\nb: c"},
     ],

@@ -69,6 +69,12 @@ def test_a_handle_is_a_copy_and_has_the_librarys_dtype(client):
     assert client.elementwise("mul", client.keep([1, 2]), 2).dtype == "float64"
 
 
+def test_refs_holds_only_what_the_caller_asked_to_keep(client):
+    handle = client.keep([1, 2])
+    for _ in range(2):
+        assert list(client.elementwise("add", handle, 3, keep=["rhs"]).refs) == ["rhs"]
+
+
 def test_bare_ids(client):
     refs = client.elementwise("add", [1, 2], 0.5, keep=["lhs"]).refs
     assert client.elementwise("mul", {"ref": refs["lhs"]}, 3).result.tolist() == [3, 6]

@@ -18,6 +18,7 @@ from probserve.client.transport import AsyncDirectTransport, DirectTransport, is
 from probserve.engine import requests
 from probserve.engine.requests import P, R, Request, described_by
 from probserve.errors import InvalidInput
+from probserve.tensors import is_size
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
@@ -41,6 +42,8 @@ class _Base(Generic[Http]):
         """
         if timeout is not None and not 0 < timeout <= threading.TIMEOUT_MAX:
             raise InvalidInput("timeout must be a positive number, or None.", field="timeout")
+        if not is_size(retries):
+            raise InvalidInput("retries must be a whole number, and not negative.", field="retries")
         self._retries = Retries(retries, timeout)
         self._settings: dict[str, Any] = {
             "base_url": _checked_url(url),

@@ -107,7 +107,8 @@ class Conversation(Generic[R]):
         try:
             outputs, fields = read_reply(body, int(response.headers.get(HEADER_LENGTH, len(body))))
             refs = {key.removeprefix(_REF): fields[key] for key in fields if key.startswith(_REF)}
-            result = self._request.result(outputs, fields | {"refs": refs})
+            asked_for = {name: refs[name] for name in self._options["keep"]}
+            result = self._request.result(outputs, fields | {"refs": asked_for})
         except (ValueError, LookupError, TypeError) as error:
             raise errors.Error("The reply is not from probserve. Check the URL.") from error
         for name, kept in self._kept.items():
