@@ -33,42 +33,26 @@ __all__ = ["elementwise", "loglik", "pdf"]
 _Arguments = Mapping[str, Any]
 # From the arguments, the names whose gradients are wanted, and the gradient of the value.
 _Backward = Callable[[_Arguments, Sequence[str], Array], Mapping[str, Array]]
+_Forward = Callable[[_Arguments], tuple[Array, _Backward]]
 
 
 def pdf(
     distribution: str, sample: Any, *, client: "Client | None" = None, **arguments: Any
 ) -> torch.Tensor:
     """The density, or with `is_log` its logarithm. Differentiable in the sample and parameters."""
-    service = client or library
-
-    def backward(given: _Arguments, wrt: Sequence[str], slope: Array) -> Mapping[str, Array]:
-        return service.pdf_grad(
-            distribution, **given, wrt=wrt, grad_output=slope, include_value=False
-        ).gradients
-
-    return _record(
-        find_operation("pdf", distribution, with_gradients=True),
-        {"sample": sample, **arguments},
-        lambda given: (service.pdf(distribution, **given).density, backward),
-    )
+    service, given = client or library, {"sample": sample, **arguments}
+    operation = find_operation("pdf", distribution, with_gradients=True)
+    return _record(operation, given, _call_each_way(operation, service.pdf, service.pdf_grad))
 
 
 def elementwise(
     operator: str, lhs: Any, rhs: Any, *, client: "Client | None" = None, **arguments: Any
 ) -> torch.Tensor:
     """`operator` on each pair of elements. Differentiable in both."""
-    service = client or library
-
-    def backward(given: _Arguments, wrt: Sequence[str], slope: Array) -> Mapping[str, Array]:
-        return service.elementwise_grad(
-            operator, **given, wrt=wrt, grad_output=slope, include_value=False
-        ).gradients
-
-    return _record(
-        find_operation("elementwise", operator, with_gradients=True),
-        {"lhs": lhs, "rhs": rhs, **arguments},
-        lambda given: (service.elementwise(operator, **given).result, backward),
-    )
+    service, given = client or library, {"lhs": lhs, "rhs": rhs, **arguments}
+    operation = find_operation("elementwise", operator, with_gradients=True)
+    forward = _call_each_way(operation, service.elementwise, service.elementwise_grad)
+    return _record(operation, given, forward)
 
 
 def loglik(
@@ -106,6 +90,21 @@ def loglik(
     return _record(operation, {"sample": sample, **arguments}, forward)
 
 
+def _call_each_way(
+    operation: Operation, value_of: Callable[..., Any], gradients_of: Callable[..., Any]
+) -> _Forward:
+    """For an operation whose gradients take a `grad_output`."""
+
+    def backward(given: _Arguments, wrt: Sequence[str], slope: Array) -> Any:
+        options = {"wrt": wrt, "grad_output": slope, "include_value": False}
+        return gradients_of(operation.subject, **given, **options).gradients
+
+    def forward(given: _Arguments) -> tuple[Array, _Backward]:
+        return getattr(value_of(operation.subject, **given), operation.value_name), backward
+
+    return forward
+
+
 def _weighted_sum(weights: Array, terms: Array, shape: Sequence[int]) -> Array:
     """A term of weight 0 adds exactly 0, as in the service's own gradients."""
     with np.errstate(all="ignore"):
@@ -116,7 +115,7 @@ def _weighted_sum(weights: Array, terms: Array, shape: Sequence[int]) -> Array:
 
 @dataclass(frozen=True)
 class _Step:
-    forward: Callable[[_Arguments], tuple[Array, _Backward]]
+    forward: _Forward
     constants: _Arguments
     tensor_names: Sequence[str]
 
@@ -125,11 +124,7 @@ class _Step:
         return {**self.constants, **{name: _array(name, tensor) for name, tensor in named}}
 
 
-def _record(
-    operation: Operation,
-    arguments: _Arguments,
-    forward: Callable[[_Arguments], tuple[Array, _Backward]],
-) -> torch.Tensor:
+def _record(operation: Operation, arguments: _Arguments, forward: _Forward) -> torch.Tensor:
     tensors = {name: value for name, value in arguments.items() if torch.is_tensor(value)}
     has_gradient = [output.key for output in operation.outputs if output.within == "gradients"]
     for name, tensor in tensors.items():
