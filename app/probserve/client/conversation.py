@@ -12,22 +12,21 @@ import orjson
 from probserve import errors
 from probserve.catalog.inputs import INTEGER_DTYPES
 from probserve.client.kept import Kept
-from probserve.client.retries import Retries
+from probserve.client.retries import PASSING_STATUSES, Retries
 from probserve.engine.arguments import read_arguments
 from probserve.engine.options import check_names
 from probserve.engine.plan import make_plan
 from probserve.engine.requests import R, Request
-from probserve.formats.open_inference import DATATYPES, HEADER_LENGTH, PROBLEM_HEADER
+from probserve.formats.open_inference import DATATYPES, HEADER_LENGTH, PROBLEM_HEADER, REF_PREFIX
 from probserve.formats.open_inference_client import read_reply, write_request
 from probserve.tensors import Array, cast
 
-_REF = "ref_"
 _PIECE_BYTES = 1 << 20  # httpx copies what it is given, so it is given little at a time
 # For refusals that do not name their type, such as a proxy's.
 _BY_STATUS = {
     **dict.fromkeys((401, 403), errors.Unauthorized),
     413: errors.TooLarge,
-    **dict.fromkeys((408, 429, 502, 503, 504), errors.Unavailable),
+    **dict.fromkeys(PASSING_STATUSES, errors.Unavailable),
 }
 
 
@@ -57,9 +56,13 @@ class Conversation(Generic[R]):
 
     def message(self) -> Message:
         inputs = {name: a for name, a in self._arrays.items() if name not in self._own_refs}
+        handles_sent = self._kept.keys() & inputs.keys()
         options = self._options | {
-            "keep": [*{*self._options["keep"], *(self._kept.keys() & inputs.keys())}],
-            **{_REF + name: ref for name, ref in (self._own_refs | self._callers_refs).items()},
+            "keep": sorted(handles_sent.union(self._options["keep"])),
+            **{
+                REF_PREFIX + name: ref
+                for name, ref in (self._own_refs | self._callers_refs).items()
+            },
         }
         parameters = {
             name: ",".join(value) if isinstance(value, list | tuple) else value
@@ -106,7 +109,11 @@ class Conversation(Generic[R]):
     def _read(self, response: httpx.Response, body: memoryview) -> R:
         try:
             outputs, fields = read_reply(body, int(response.headers.get(HEADER_LENGTH, len(body))))
-            refs = {key.removeprefix(_REF): fields[key] for key in fields if key.startswith(_REF)}
+            refs = {
+                key.removeprefix(REF_PREFIX): fields[key]
+                for key in fields
+                if key.startswith(REF_PREFIX)
+            }
             asked_for = {name: refs[name] for name in self._options["keep"]}
             result = self._request.result(outputs, fields | {"refs": asked_for})
         except (ValueError, LookupError, TypeError) as error:

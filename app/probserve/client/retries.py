@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-_PASSING_STATUSES = (408, 429, 502, 503, 504)
+PASSING_STATUSES = (408, 429, 502, 503, 504)
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 5.0
 
@@ -32,7 +32,7 @@ class Retries:
 
 def _may_pass(failure: httpx.Response | httpx.RequestError) -> bool:
     if isinstance(failure, httpx.Response):
-        return failure.status_code in _PASSING_STATUSES
+        return failure.status_code in PASSING_STATUSES
     # Not a timeout: the caller has said how long to wait.
     return isinstance(failure, httpx.NetworkError | httpx.RemoteProtocolError)
 

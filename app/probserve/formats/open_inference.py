@@ -17,6 +17,8 @@ from probserve.tensors import Array, Dtype, Shape, cast, is_size
 HEADER_LENGTH = "inference-header-content-length"
 # Not of the protocol, whose errors are bare text: a JSON object of type, field and index.
 PROBLEM_HEADER = "probserve-problem"
+# Nor is this: with an input's name, the parameter that holds the id of a kept tensor.
+REF_PREFIX = "ref_"
 
 DTYPES: dict[str, Dtype] = {
     **{f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)},

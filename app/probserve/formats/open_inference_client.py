@@ -32,7 +32,7 @@ def write_request(
 
 
 def read_reply(body: memoryview, header_length: int) -> tuple[dict[str, Array], dict[str, Any]]:
-    """The outputs and the parameters. Raises ValueError, LookupError or TypeError if it is none."""
+    """The outputs and parameters. A foreign body raises ValueError, LookupError or TypeError."""
     header, binary = json.loads(bytes(body[:header_length])), body[header_length:]
     outputs = {}
     for entry in header["outputs"]:

@@ -103,7 +103,7 @@ class Loans:
 
     def bytes_to_keep(self, plan: Plan) -> int:
         total = 0
-        for name in set(plan.options.keep) - self._ids.keys():
+        for name in self._newly_kept(plan):
             if name not in plan.arrays:
                 raise InvalidInput(f"keep names {name}, which was not sent.", field="keep")
             total += plan.arrays[name].nbytes + _BOOKKEEPING_BYTES
@@ -114,7 +114,7 @@ class Loans:
         if not (plan.options.keep or self._ids):
             return
         arrays = dict(plan.arrays)
-        for name in set(plan.options.keep) - self._ids.keys():
+        for name in self._newly_kept(plan):
             self._ids[name] = _content_id(arrays[name])
             arrays[name] = self._obtain(_Key(self._caller, self._ids[name]), arrays[name].copy)
         for name, ref in self._ids.items():
@@ -135,6 +135,10 @@ class Loans:
         self._fresh.clear()
         while self._borrowed:
             self._kept.take_back(self._borrowed.pop())
+
+    def _newly_kept(self, plan: Plan) -> list[str]:
+        """The inputs to keep, but for those that came as refs."""
+        return [name for name in dict.fromkeys(plan.options.keep) if name not in self._ids]
 
     def _obtain(self, key: _Key, make: Callable[[], Array]) -> Array:
         array = self._borrow(key)

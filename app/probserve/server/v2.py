@@ -13,6 +13,7 @@ from probserve.engine.runner import Result
 from probserve.errors import InvalidInput, clipped, unknown_name
 from probserve.formats import open_inference
 from probserve.formats.json_document import reading_bytes
+from probserve.formats.open_inference import REF_PREFIX
 from probserve.server.exchange import Head, json_reply_bytes, refuse_fields_in_query
 from probserve.server.pipeline import Pipeline
 from probserve.server.reply import Reply
@@ -20,7 +21,6 @@ from probserve.server.upload import header_number
 
 _VERSION = "1"
 _PLATFORM = "probserve"
-_REF = "ref_"
 
 
 def routes(pipeline: Pipeline, release: str) -> list[Route]:
@@ -69,7 +69,6 @@ def _described(operation: Operation) -> tuple[dict[str, str], dict[str, str]]:
 
 def _metadata(operation: Operation) -> dict[str, object]:
     """The protocol cannot say "any rank, any float", so this gives the commonest case."""
-
     inputs, outputs = (
         [{"name": name, "datatype": datatype, "shape": [-1]} for name, datatype in tensors.items()]
         for tensors in _described(operation)
@@ -122,9 +121,9 @@ class _InferExchange:
                 items = map(str.strip, listed.split(",", len(operation.tensors)))
                 request.parameters[name] = [item for item in items if item]
         for name in operation.tensors:
-            if (ref := request.parameters.pop(_REF + name, None)) is not None:
+            if (ref := request.parameters.pop(REF_PREFIX + name, None)) is not None:
                 if name in request.inputs:
-                    raise InvalidInput(f"Send {name} or {_REF}{name}, not both.", field=name)
+                    raise InvalidInput(f"Send {name} or {REF_PREFIX}{name}, not both.", field=name)
                 request.inputs[name] = self._loans.borrow(name, ref)
         plan = make_plan(operation, request.inputs, read_options(operation, request.parameters))
 
@@ -145,7 +144,7 @@ class _InferExchange:
         return json_reply_bytes(in_json, self._limits)
 
     def encode(self, plan: Plan, result: Result) -> Reply:
-        refs = {_REF + name: ref for name, ref in self._loans.refs(plan).items()}
+        refs = {REF_PREFIX + name: ref for name, ref in self._loans.refs(plan).items()}
         fields = {
             "model_name": plan.operation.name,
             "model_version": _VERSION,
