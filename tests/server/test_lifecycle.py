@@ -71,6 +71,14 @@ def test_a_dead_worker_is_replaced_and_its_counts_are_kept():
         assert server.metric("budget_bytes") == 100 << 20
 
 
+def test_sighup_renews_the_workers_and_the_old_ones_leave_the_gauges():
+    with running_server(workers=2, memory_budget="100MiB") as server:
+        server.workers(2)
+        server.process.send_signal(signal.SIGHUP)
+        eventually(lambda: server.log().count("Finished server process") == 2)
+        assert server.metric("budget_bytes") == 100 << 20
+
+
 def test_a_worker_that_dies_during_its_health_check_is_not_waited_for():
     with running_server([sys.executable, "-c", PATIENT_SUPERVISOR, "serve"], workers=2) as server:
         doomed, _ = server.workers(2)

@@ -33,7 +33,7 @@ def create_app() -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         readings = asyncio.create_task(metrics.keep_gauges_fresh())
-        with draining.on_sigterm(), contextlib.closing(log):
+        with draining.on_sigterm(), contextlib.closing(log), contextlib.closing(metrics):
             yield
         readings.cancel()
 

@@ -94,6 +94,11 @@ class Metrics:
             self._set_gauges()
             await asyncio.sleep(_SECONDS_BETWEEN_READINGS)
 
+    def close(self) -> None:
+        """Withdraws this worker's gauges. A successor that has already started would not."""
+        if os.environ.get(DIRECTORY_VARIABLE):
+            multiprocess.mark_process_dead(os.getpid())  # type: ignore[no-untyped-call]
+
     def _set_gauges(self) -> None:
         for gauge, reading in zip(self._gauges, self._read_load(), strict=True):
             gauge.set(reading)
