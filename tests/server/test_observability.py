@@ -90,6 +90,7 @@ def test_a_log_that_nobody_reads_does_not_stop_the_service():
 def in_process(monkeypatch, run):
     """The reply to one request, and then the metrics, with `run` in the engine's place."""
     monkeypatch.setattr(Engine, "run", run)
+    monkeypatch.setenv("PROBSERVE_REQUEST_LOG", "false")  # its thread would write into a later test
 
     async def ask():
         transport = httpx.ASGITransport(create_app())
