@@ -26,8 +26,13 @@ struct VectorCursor {
   PS_INLINE V sample(int j) const { return load<V>(tile.streams[first_input], position(j)); }
   PS_INLINE V parameter(int j) const { return load<V>(tile.streams[first_input + 1], position(j)); }
 
+  template <bool WithGradients>
   PS_INLINE void cache_components(const Formula& formula) const {
-    for (int j = 0; j < steps; ++j) cache[j] = formula.component(parameter(j));
+    for (int j = 0; j < steps; ++j) {
+      const Component component = formula.component(parameter(j));
+      cache[j].for_value = component.for_value;
+      if (WithGradients) cache[j].for_gradient = component.for_gradient;
+    }
   }
 
   PS_INLINE const Component& component(const Formula&, int j) const { return cache[j]; }
@@ -125,7 +130,7 @@ Counts run_vector_samples(const Tile& shared) {
   const Int64 samples_a_setup = parameter_varies ? samples_a_step : samples;
   for (Int64 first = 0; first < samples; first += samples_a_setup) {
     const VectorEvaluator<Distribution, V> evaluator(cursor_at(first));
-    cursor_at(first).cache_components(evaluator.formula);
+    cursor_at(first).template cache_components<WithGradients>(evaluator.formula);
     for (Int64 sample = first; sample < first + samples_a_setup; sample += samples_a_step) {
       const Cursor cursor = cursor_at(sample);
       const Position at = cursor.origin;

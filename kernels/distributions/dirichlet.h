@@ -16,7 +16,8 @@ struct Dirichlet {
 
   // What one component needs that does not depend on the sample.
   struct Component {
-    V inverse_mean, by_alpha_at_mean;
+    V for_value;     // the inverse of its mean
+    V for_gradient;  // the partial for its alpha, at the mean
   };
 
   template <class Cursor>
@@ -62,12 +63,12 @@ struct Dirichlet {
 
   template <class Cursor>
   PS_INLINE V by_parameter(const Cursor& cursor, int j) const {
-    return log(ratio(cursor, j)) + cursor.component(*this, j).by_alpha_at_mean;
+    return log(ratio(cursor, j)) + cursor.component(*this, j).for_gradient;
   }
 
   template <class Cursor>
   PS_INLINE V ratio(const Cursor& cursor, int j) const {
-    return cursor.sample(j) * cursor.component(*this, j).inverse_mean;
+    return cursor.sample(j) * cursor.component(*this, j).for_value;
   }
 };
 

@@ -39,6 +39,11 @@ class VectorEvaluator {
     const Mask<V> in_support =
         (abs(total - 1) <= options.simplex_tolerance) & !in_any(cursor, is_negative);
 
+    if constexpr (!WithGradients) {
+      const Mask<V> is_ordinary = in_support & is_finite(log_density) & has_moderate_parameters_;
+      if (PS_LIKELY(all(is_ordinary))) return {presenter.value()};
+    }
+
     Mask<V> lacks_sample = is_nan(total);  // which opposite infinities make true as well
     if (any(lacks_sample)) {
       lacks_sample = in_any(cursor, [&](int j) { return is_nan(cursor.sample(j)); });
