@@ -75,7 +75,7 @@ test-shim: $(TESTABLE)
 	$(PYTEST) -n auto tests/kernels --backend shim $(ARGS)
 	$(PYTEST) -n auto tests/gpu/check_races.py tests/gpu/check_commands.py $(ARGS)
 
-gpu-check: $(TESTABLE) $(VENV)/.group-$(EXTRA)
+gpu-check: $(TESTABLE) $(VENV)/.group-$(EXTRA) $(VENV)/.group-bench
 	tools/gpu-check $(BIN)/python
 
 # The service and its clients

@@ -1,11 +1,14 @@
 """CuPy arrays in, CuPy arrays out."""
 
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import probserve
 from probserve.tensors import cast
+from tests.docs import pages
 from tests.gpu.shim import CUDARuntimeError
 from tests.gpu.support import assert_same, drawn, spoil
 
@@ -153,3 +156,16 @@ class TestOnTheShim:
         result = probserve.pdf_grad("gamma", **moved(cupy, inputs))
         assert (result.device, type(result.density)) == ("cpu", cupy.ndarray)
         assert_same(result, probserve.pdf_grad("gamma", **inputs, device="cpu"))
+
+
+def test_the_manuals_example(cupy, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    blocks = pages.blocks(pages.ROOT / "docs" / "gpu.md")
+    (example,) = (block for block in blocks if block.language == "python" and block.tested_by)
+    names = {}
+    exec(example.code, names)
+    assert isinstance(names["result"].loglik, cupy.ndarray)
+    assert_same(
+        names["result"],
+        probserve.loglik("gamma", names["x"].get(), alpha=np.full(10, 2.0), beta=1.0, device="cpu"),
+    )

@@ -23,6 +23,13 @@ def python(tmp_path):
     return tmp_path / "venv" / "bin" / "python"
 
 
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", folder, PROJECT)
+    return next(folder.glob("*.whl"))
+
+
 def serve_and_describe(python):
     with running_server([python.with_name("probserve"), "serve"], cwd=python.parent) as server:
         reply = server.post("/v1/pdf/uniform", json={"sample": 1, "low": 0, "high": 2})
@@ -36,10 +43,15 @@ def test_make_serve():
         assert server.get("/v1/info").json()["cpu"]["backend"] == "native"
 
 
-def test_a_wheel(python, tmp_path):
-    pip(python, "wheel", "--no-deps", "--wheel-dir", tmp_path, PROJECT)
-    pip(python, "install", *tmp_path.glob("*.whl"))
+def test_a_wheel(python, wheel):
+    pip(python, "install", wheel)
     assert serve_and_describe(python)[0] == "native"
+
+
+def test_the_cuda_extra_is_harmless_without_a_card(python, wheel):
+    pip(python, "install", f"{wheel}[cuda13]")
+    assert serve_and_describe(python)[0] == "native"
+    subprocess.run([python.with_name("probserve"), "doctor"], env=environment(), check=True)
 
 
 def test_from_git(python):
