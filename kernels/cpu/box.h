@@ -58,13 +58,15 @@ struct Tile {
   Options options;
 };
 
-// How many samples are outside the support, and how many a likelihood dropped for being NaN.
 struct Counts {
-  Int64 outside_support, missing;
+  Int64 outside_support;
+  Int64 missing;            // samples that a likelihood dropped for being NaN
+  Int64 refused_tiles = 0;  // for an input out of bounds; the outputs then mean nothing
 
   PS_INLINE void operator+=(Counts more) {
     outside_support += more.outside_support;
     missing += more.missing;
+    refused_tiles += more.refused_tiles;
   }
 };
 
@@ -76,6 +78,13 @@ constexpr Int64 widest_register = 64;
 constexpr Int64 buffer_gap = 5 * widest_register;
 constexpr int scratch_buffers = slot_count + 3;  // and the kernel's cache, and one for the stages
 
+// The input in `slot` must lie from `lowest` to `highest`, and above any in `floor_slot`.
+struct Bounds {
+  int slot;
+  double lowest, highest;
+  int floor_slot;  // or -1
+};
+
 struct Task {
   TileFunction compute;
   Dtype dtype;
@@ -83,6 +92,8 @@ struct Task {
   bool has_counts;         // the samples should be whole numbers
   Int64 buffer_bytes;      // at least tile_bytes
   const UInt8* cancelled;  // another thread may set it
+  Bounds bounds[max_inputs + 1];
+  int bounds_count;
 };
 
 // What each instruction set's code exports. Unknown names and dtypes give null.

@@ -58,7 +58,7 @@ class BoxBuilder {
   void bind(int slot, const Array& array, bool is_grouped = false) {
     if (!array.data) return;
     const bool is_output = slot >= value_slot && slot != group_slot;
-    require(array.shape.size() == shape_.size(), "an array's rank is not the shape's");
+    require(array.rank == shape_.size(), "an array's rank is not the shape's");
     Operand& operand = box.operands[slot];
     operand.data = array.data;
     if (is_grouped) {
@@ -88,29 +88,45 @@ class BoxBuilder {
 
 }  // namespace
 
-Counts run_call(const Call& call) {
-  const InstructionSet& instruction_set = find_instruction_set(call.isa);
-  const NamedDtype dtype = find_dtype(call.dtype);
-  const char* const name = call.kernel.c_str();
-  const bool with_gradients = call.weight.data, is_likelihood = call.options.is_likelihood;
-  TileFunction compute = instruction_set.find_density(name, dtype.dtype, with_gradients);
-  if (!compute) compute = instruction_set.find_operator(name, dtype.dtype, with_gradients);
-  require(compute, "no such kernel in this build");
-  require(call.inputs.size() <= max_inputs && call.gradients.size() == call.inputs.size(),
-          "the wrong number of arrays");
-
-  BoxBuilder builder(call.shape, dtype.size, is_likelihood);
-  builder.bind(group_slot, call.groups);
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    const bool is_grouped = i < call.is_grouped.size() && call.is_grouped[i];
-    builder.bind(first_input + i, call.inputs[i], is_grouped);
-    builder.bind(first_gradient + i, call.gradients[i], is_grouped);
+Kernel::Kernel(Settings settings)
+    : settings_(std::move(settings)),
+      instruction_set_(find_instruction_set(settings_.isa)),
+      dtype_(find_dtype(settings_.dtype).dtype),
+      item_size_(find_dtype(settings_.dtype).size) {
+  const char* const name = settings_.kernel.c_str();
+  for (const bool with_gradients : {false, true}) {
+    const TileFunction density = instruction_set_.find_density(name, dtype_, with_gradients);
+    compute_[with_gradients] =
+        density ? density : instruction_set_.find_operator(name, dtype_, with_gradients);
   }
-  builder.bind(weight_slot, call.weight);
-  builder.bind(value_slot, call.value, is_likelihood && call.groups.data);
+}
 
-  const Task task = {compute, dtype.dtype, call.options, call.has_counts, 0, call.cancelled};
-  return run(instruction_set, task, builder.box, call.has_components, call.threads);
+Counts Kernel::run(const Arrays& arrays, const UInt8* cancelled) const {
+  const TileFunction compute = compute_[arrays.weight.data != nullptr];
+  require(compute, "no such kernel in this build");
+  Task task = {compute, dtype_, settings_.options, settings_.has_counts, 0, cancelled, {}, 0};
+
+  const int input_count = arrays.input_count;
+  require(settings_.bounds.size() <= std::size(task.bounds), "too many bounds");
+  for (Bounds bounds : settings_.bounds) {
+    require(0 <= bounds.slot && bounds.slot <= input_count && bounds.floor_slot < input_count,
+            "bounds for no array");
+    if (bounds.slot == input_count) bounds.slot = weight_slot;
+    task.bounds[task.bounds_count++] = bounds;
+  }
+
+  const bool is_likelihood = settings_.options.is_likelihood;
+  BoxBuilder builder(settings_.shape, item_size_, is_likelihood);
+  builder.bind(group_slot, arrays.groups);
+  for (size_t i = 0; i < arrays.input_count; ++i) {
+    const bool is_grouped = i < settings_.is_grouped.size() && settings_.is_grouped[i];
+    builder.bind(first_input + i, arrays.inputs[i], is_grouped);
+    builder.bind(first_gradient + i, arrays.gradients[i], is_grouped);
+  }
+  builder.bind(weight_slot, arrays.weight);
+  builder.bind(value_slot, arrays.value, is_likelihood && arrays.groups.data);
+  return probserve::run(instruction_set_, task, builder.box, settings_.has_components,
+                        settings_.threads);
 }
 
 }  // namespace probserve

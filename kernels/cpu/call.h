@@ -1,6 +1,7 @@
 // The kernels' way in, free of Python. backends/protocol.py describes a call.
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <vector>
 
@@ -8,25 +9,43 @@
 
 namespace probserve {
 
+// Owns nothing.
 struct Array {
   char* data = nullptr;  // null if absent
   Int64 item_size = 0;
-  std::vector<Int64> shape, strides;
+  size_t rank = 0;
+  const std::ptrdiff_t *shape = nullptr, *strides = nullptr;
 };
 
-struct Call {
+struct Arrays {
+  size_t input_count;
+  Array inputs[max_inputs], gradients[max_inputs];
+  Array weight, groups, value;
+};
+
+// All of a call but its arrays.
+struct Settings {
   std::string kernel, dtype, isa;
   std::vector<Int64> shape;
   bool has_components, has_counts;
-  std::vector<Array> inputs, gradients;
   std::vector<bool> is_grouped;  // for each input; or empty
-  Array weight, groups, value;
+  std::vector<Bounds> bounds;    // of the float arrays that are not yet checked
   Options options;
   int threads;
-  const UInt8* cancelled;
 };
 
 // Throws std::invalid_argument for a call that the engine should not have made.
-Counts run_call(const Call& call);
+class Kernel {
+ public:
+  explicit Kernel(Settings settings);
+  Counts run(const Arrays& arrays, const UInt8* cancelled) const;
+
+ private:
+  Settings settings_;
+  const InstructionSet& instruction_set_;
+  Dtype dtype_;
+  int item_size_;
+  TileFunction compute_[2];  // without and with gradients
+};
 
 }  // namespace probserve

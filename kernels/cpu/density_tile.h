@@ -104,8 +104,8 @@ Counts density_tile(const Tile& tile) {
   for (Int64 first_line = 0; first_line < tile.depth; first_line += lines_a_setup) {
     Int64 lane = vary_by_lane ? 0 : run_ordinary<Distribution, V, WithGradients>(tile, first_line);
     if constexpr (!WithGradients) {
-      if (vary_by_lane && lines_a_setup == 1)
-        lane = run_ordinary_setups<Distribution, V>(tile, first_line);
+      if (vary_by_lane)
+        lane = run_ordinary_setups<Distribution, V>(tile, first_line, lines_a_setup);
     }
     for (; lane < tile.length; lane += lanes_a_setup) {
       const Position at = {first_line, vector_start<V>(lane, tile.length)};

@@ -30,4 +30,12 @@ auto for_dtype(Dtype dtype, Visit visit) {
   __builtin_unreachable();
 }
 
+// One step of those searches. Each has a `tile_function` for its own kind of kernel.
+#define PS_FIND(Kernel)                                                 \
+  if (__builtin_strcmp(name, #Kernel) == 0) {                           \
+    return for_dtype(dtype, [&](auto, auto computed) {                  \
+      return tile_function<Kernel, decltype(computed)>(with_gradients); \
+    });                                                                 \
+  }
+
 }  // namespace probserve::PS_ISA

@@ -1,11 +1,13 @@
 // The one tiled loop: walks a box, and runs each tile through the stages and the kernel.
 // Compiled once for each instruction set.
 
+#include "cpu/bounds.h"
 #include "cpu/count_table.h"
 #include "cpu/exports.h"
 #include "cpu/groups.h"
 #include "cpu/past_cache.h"
 #include "cpu/stages.h"
+#include "cpu/transpose.h"
 
 namespace probserve::PS_ISA {
 namespace {
@@ -52,11 +54,13 @@ class Loop {
   char* buffer(int index) const { return scratch_ + index * (task_.buffer_bytes + buffer_gap); }
   char* spare() const { return buffer(slot_count); }
 
-  bool is_cancelled() const { return __atomic_load_n(task_.cancelled, __ATOMIC_RELAXED); }
+  bool is_stopped() const {
+    return counts_.refused_tiles || __atomic_load_n(task_.cancelled, __ATOMIC_RELAXED);
+  }
 
   void walk(int axis, char* const* origins) {
     if (axis == line_axis_) return run_plane(origins);
-    for (Int64 i = 0; i < box_.shape[axis] && !is_cancelled(); ++i) {
+    for (Int64 i = 0; i < box_.shape[axis] && !is_stopped(); ++i) {
       char* moved[slot_count];
       for (int slot = 0; slot < slot_count; ++slot) {
         moved[slot] = origins[slot] + i * box_.operands[slot].strides[axis];
@@ -74,7 +78,7 @@ class Loop {
     const Int64 depth = capacity / whole_vectors(length);
 
     for (Int64 line = 0; line < lines; line += depth) {
-      for (Int64 lane = 0; lane < lanes && !is_cancelled(); lane += length) {
+      for (Int64 lane = 0; lane < lanes && !is_stopped(); lane += length) {
         tile_.depth = smaller(depth, lines - line);
         tile_.length = smaller(length, lanes - lane);
         run_tile(origins, {line, lane});
@@ -92,12 +96,25 @@ class Loop {
       tile_.streams[slot] = stream_for(slot);
       if (slot < value_slot && is_staged(slot)) stage_in(slot);
     }
+    if (!is_in_bounds()) {
+      ++counts_.refused_tiles;
+      return;
+    }
     counts_ += compute();
     for (int i = 0; i < present_count_; ++i) {
       const int slot = present_[i];
       if (slot < value_slot || slot == group_slot || !is_staged(slot)) continue;
       box_.operands[slot].is_sum ? add_up(slot) : stage_out(slot);
     }
+  }
+
+  bool is_in_bounds() const {
+    if constexpr (Element<T>::is_float) {
+      for (int i = 0; i < task_.bounds_count; ++i) {
+        if (!is_within<T>(task_.bounds[i], tile_)) return false;
+      }
+    }
+    return true;
   }
 
   Counts compute() const {
@@ -146,7 +163,22 @@ class Loop {
     return {box_.operands[slot], windows_[slot], windows_[group_slot], line};
   }
 
+  // Whether the tile's lanes are short rows that lie as they are wanted, but turned.
+  bool is_turned(int slot) const {
+    const Window& window = windows_[slot];
+    return sizeof(S) == sizeof(T) && window.line_stride == sizeof(T) && window.lane_stride &&
+           tile_.depth >= 2 && tile_.length >= width && !is_grouped(slot);
+  }
+
+  template <bool IntoLines>
+  void turn(int slot) const {
+    const Rows lines = {tile_.streams[slot].data, tile_.streams[slot].line_stride};
+    const Rows rows = {windows_[slot].data, windows_[slot].lane_stride};
+    transpose<T, IntoLines>(lines, rows, tile_.length, tile_.depth);
+  }
+
   void stage_in(int slot) const {
+    if (is_turned(slot)) return turn<true>(slot);
     const Int64 count = distinct_lanes(slot);
     for (Int64 line = 0; line < distinct_lines(slot); ++line) {
       Window from = windows_[slot];
@@ -160,6 +192,7 @@ class Loop {
   }
 
   void stage_out(int slot) const {
+    if (is_turned(slot)) return turn<false>(slot);
     const Window& to = windows_[slot];
     for (Int64 line = 0; line < distinct_lines(slot); ++line) {
       Stages<S, T>::scatter(to.at({line, 0}), to.lane_stride, staged_line(slot, line),

@@ -1,11 +1,11 @@
 // probserve._native: binds NumPy's buffers to the kernels. app/probserve/_native.pyi describes it.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-
-#include <deque>
 
 #include "cpu/call.h"
 #include "cpu/dispatch.h"
@@ -16,64 +16,70 @@ using namespace nb::literals;
 namespace probserve {
 namespace {
 
-struct Buffer : Py_buffer {
-  Buffer(nb::handle array, int flags) {
-    if (PyObject_GetBuffer(array.ptr(), this, flags) != 0) throw nb::python_error();
-  }
-  Buffer(const Buffer&) = delete;
-  ~Buffer() { PyBuffer_Release(this); }
-};
-
 // Keeps arrays' memory in place while the kernels use it.
 class Buffers {
  public:
+  Buffers() = default;
+  Buffers(const Buffers&) = delete;
+  ~Buffers() {
+    while (count_) PyBuffer_Release(&held_[--count_]);
+  }
+
   Array input(nb::handle array) { return hold(array, PyBUF_STRIDES); }
   Array output(nb::handle array) { return hold(array, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE); }
 
  private:
-  std::deque<Buffer> held_;
+  Py_buffer held_[slot_count + 1];  // and the flag
+  int count_ = 0;
 
   Array hold(nb::handle array, int flags) {
     if (array.is_none()) return {};
-    const Buffer& buffer = held_.emplace_back(array, flags);
-    return {static_cast<char*>(buffer.buf),
-            buffer.itemsize,
-            {buffer.shape, buffer.shape + buffer.ndim},
-            {buffer.strides, buffer.strides + buffer.ndim}};
+    if (PyObject_GetBuffer(array.ptr(), &held_[count_], flags) != 0) throw nb::python_error();
+    const Py_buffer& buffer = held_[count_++];
+    return {static_cast<char*>(buffer.buf), buffer.itemsize, size_t(buffer.ndim), buffer.shape,
+            buffer.strides};
   }
 };
 
-std::pair<Int64, Int64> run_kernel(const std::string& kernel, const std::string& dtype_name,
-                                   const std::vector<Int64>& shape, bool has_components,
-                                   bool has_counts, nb::list inputs, nb::handle weight,
-                                   nb::handle groups, const std::vector<bool>& is_grouped,
-                                   nb::handle value, nb::list gradients, bool is_log,
-                                   bool check_support, bool is_likelihood, double simplex_tolerance,
-                                   const std::string& isa, int threads, nb::handle cancelled) {
+void make_kernel(Kernel* place, std::string name, std::string dtype, std::vector<Int64> shape,
+                 bool has_components, bool has_counts, std::vector<bool> is_grouped,
+                 const std::vector<std::tuple<int, double, double, int>>& bounds, bool is_log,
+                 bool check_support, bool is_likelihood, double simplex_tolerance, std::string isa,
+                 int threads) {
+  const Options options = {is_log, check_support, is_likelihood, simplex_tolerance};
+  Settings settings = {name,       dtype,      isa, shape,   has_components,
+                       has_counts, is_grouped, {},  options, threads};
+  for (const auto& [slot, lowest, highest, floor_slot] : bounds) {
+    settings.bounds.push_back({slot, lowest, highest, floor_slot});
+  }
+  new (place) Kernel(std::move(settings));
+}
+
+std::optional<std::pair<Int64, Int64>> run_kernel(const Kernel& kernel, nb::list inputs,
+                                                  nb::handle weight, nb::handle groups,
+                                                  nb::handle value, nb::list gradients,
+                                                  nb::handle cancelled) {
+  const size_t input_count = inputs.size();
+  if (input_count > max_inputs || gradients.size() != input_count) {
+    throw nb::value_error("the wrong number of arrays");
+  }
   Buffers buffers;
-  const Buffer flag(cancelled, PyBUF_SIMPLE);
-  if (flag.len != 1) throw nb::value_error("the flag is not one byte");
-  Call call = {kernel,
-               dtype_name,
-               isa,
-               shape,
-               has_components,
-               has_counts,
-               {},
-               {},
-               is_grouped,
-               buffers.input(weight),
-               buffers.input(groups),
-               buffers.output(value),
-               {is_log, check_support, is_likelihood, simplex_tolerance},
-               threads,
-               static_cast<const UInt8*>(flag.buf)};
-  for (const nb::handle array : inputs) call.inputs.push_back(buffers.input(array));
-  for (const nb::handle array : gradients) call.gradients.push_back(buffers.output(array));
+  Arrays arrays;
+  arrays.input_count = input_count;
+  arrays.weight = buffers.input(weight);
+  arrays.groups = buffers.input(groups);
+  arrays.value = buffers.output(value);
+  for (size_t i = 0; i < input_count; ++i) {
+    arrays.inputs[i] = buffers.input(inputs[i]);
+    arrays.gradients[i] = buffers.output(gradients[i]);
+  }
+  const Array flag = buffers.input(cancelled);
+  if (flag.rank != 1 || flag.shape[0] != 1) throw nb::value_error("the flag is not one byte");
 
   const nb::gil_scoped_release release;
-  const Counts counts = run_call(call);
-  return {counts.outside_support, counts.missing};
+  const Counts counts = kernel.run(arrays, reinterpret_cast<const UInt8*>(flag.data));
+  if (counts.refused_tiles) return {};
+  return {{counts.outside_support, counts.missing}};
 }
 
 std::vector<std::string> instruction_sets() {
@@ -86,9 +92,10 @@ std::vector<std::string> instruction_sets() {
 }  // namespace probserve
 
 NB_MODULE(_native, module) {
+  nb::set_leak_warnings(false);  // kernels are cached until the process ends
   module.def("instruction_sets", probserve::instruction_sets);
-  module.def("run", probserve::run_kernel, "kernel"_a, "dtype"_a, "shape"_a, "has_components"_a,
-             "has_counts"_a, "inputs"_a, "weight"_a.none(), "groups"_a.none(), "is_grouped"_a,
-             "value"_a.none(), "gradients"_a, "is_log"_a, "check_support"_a, "is_likelihood"_a,
-             "simplex_tolerance"_a, "isa"_a, "threads"_a, "cancelled"_a);
+  nb::class_<probserve::Kernel>(module, "Kernel")
+      .def("__init__", probserve::make_kernel)
+      .def("run", probserve::run_kernel, "inputs"_a, "weight"_a.none(), "groups"_a.none(),
+           "value"_a.none(), "gradients"_a, "cancelled"_a);
 }

@@ -56,12 +56,6 @@ TileFunction tile_function(bool with_gradients) {
 }  // namespace
 
 TileFunction find_operator(const char* name, Dtype dtype, bool with_gradients) {
-#define PS_FIND(Kernel)                                                 \
-  if (__builtin_strcmp(name, #Kernel) == 0) {                           \
-    return for_dtype(dtype, [&](auto, auto computed) {                  \
-      return tile_function<Kernel, decltype(computed)>(with_gradients); \
-    });                                                                 \
-  }
   PS_FOR_EACH_KERNEL(PS_FIND)
   return nullptr;
 }

@@ -13,9 +13,8 @@ PS_INLINE Evaluator<Distribution, V> evaluator_at(const Tile& tile, Position at)
       [&](int i) PS_LAMBDA { return load<V>(tile.streams[first_input + 1 + i], at); });
 }
 
-// A contiguous line of log densities, and perhaps
-// the parameters' gradients, under one setup and one weight. Returns how many lanes it did before
-// it met anything unusual.
+// A contiguous line of log densities, and perhaps the parameters' gradients, under one setup and
+// one weight. Returns how many lanes it did before it met anything unusual.
 template <template <class> class Distribution, class V, bool WithGradients>
 PS_OUTLINE Int64 run_ordinary(const Tile& tile, Int64 line) {
   constexpr int count = Distribution<V>::parameter_count, vectors = 4;
@@ -46,8 +45,9 @@ PS_OUTLINE Int64 run_ordinary(const Tile& tile, Int64 line) {
         write(values.data + at,
               (WithGradients ? terms.log_density * value_weight : terms.log_density).raw);
         PS_UNROLL
-        for (int i = 0; WithGradients && i < count; ++i)
+        for (int i = 0; WithGradients && i < count; ++i) {
           gradients[i].store(lane, terms.partials[1 + i]);
+        }
       }
     };
     // The last batch steps back over lanes that were ordinary, and so are still right.
@@ -56,22 +56,26 @@ PS_OUTLINE Int64 run_ordinary(const Tile& tile, Int64 line) {
   return length;
 }
 
-// The same for log densities with a setup for each sample.
+// The same for log densities with a setup for each lane, which `depth` lines share.
 template <template <class> class Distribution, class V>
-PS_OUTLINE Int64 run_ordinary_setups(const Tile& tile, Int64 line) {
+PS_OUTLINE Int64 run_ordinary_setups(const Tile& tile, Int64 first_line, Int64 depth) {
   constexpr int count = Distribution<V>::parameter_count;
-  const Line values(tile.streams[value_slot], line);
-  Line inputs[1 + count];
+  // Copies that the stores below cannot alias.
+  const Stream samples = tile.streams[first_input], values = tile.streams[value_slot];
+  Line parameters[count];
   PS_UNROLL
-  for (int i = 0; i <= count; ++i) inputs[i] = {tile.streams[first_input + i], line};
+  for (int i = 0; i < count; ++i) parameters[i] = {tile.streams[first_input + 1 + i], first_line};
+
   const Int64 length = tile.options.is_log ? tile.length : 0;
   Int64 lane = 0;
   for (; lane + V::width <= length; lane += V::width) {
-    const auto input = [&](int i) PS_LAMBDA { return inputs[i].template load<V>(lane); };
-    const auto each = [&](auto ordinary)
-                          PS_LAMBDA { values.store(lane, ordinary(input(0), V(0)).log_density); };
-    const auto evaluator =
-        make_evaluator<Distribution, V>([&](int i) PS_LAMBDA { return input(1 + i); });
+    const auto each = [&](auto ordinary) PS_LAMBDA {
+      for (Int64 line = first_line; line < first_line + depth; ++line) {
+        store(values, {line, lane}, ordinary(load<V>(samples, {line, lane}), V(0)).log_density);
+      }
+    };
+    const auto evaluator = make_evaluator<Distribution, V>(
+        [&](int i) PS_LAMBDA { return parameters[i].template load<V>(lane); });
     if (!evaluator.template try_ordinary<false>(each)) break;
   }
   return lane;

@@ -99,7 +99,7 @@ Counts run(const InstructionSet& instruction_set, Task task, const Box& given, b
 
   // Successive tickets lead to distant blocks, so that threads fault in different pages.
   const Int64 blocks_a_region = (blocks.count + threads - 1) / threads;
-  std::atomic<Int64> next_ticket = 0, outside_support = 0, missing = 0;
+  std::atomic<Int64> next_ticket = 0, outside_support = 0, missing = 0, refused_tiles = 0;
   share_work(threads, [&](int seat) {
     if (seat > 0) std::fesetenv(FE_DFL_ENV);
     for (Int64 ticket; (ticket = next_ticket++) < blocks_a_region * threads;) {
@@ -109,11 +109,12 @@ Counts run(const InstructionSet& instruction_set, Task task, const Box& given, b
                                                     scratch[seat * lines_a_thread].bytes);
       outside_support += counts.outside_support;
       missing += counts.missing;
+      refused_tiles += counts.refused_tiles;
     }
   });
 
   for (const Totals& totals : sums) totals.merge();
-  return {outside_support, missing};
+  return {outside_support, missing, refused_tiles};
 }
 
 }  // namespace probserve

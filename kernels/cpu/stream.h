@@ -39,8 +39,8 @@ struct Position {
 constexpr int cache_line_bytes = 64;
 
 // The processor's own prefetching stops at each page. The address need not be valid.
-PS_INLINE void prefetch_past(const char* address) {
-  __builtin_prefetch(reinterpret_cast<const char*>(reinterpret_cast<UInt64>(address) + 1024));
+PS_INLINE void prefetch_past(const char* address, Int64 distance = 1024) {
+  __builtin_prefetch(reinterpret_cast<const char*>(reinterpret_cast<UInt64>(address) + distance));
 }
 
 // One line of a stream.

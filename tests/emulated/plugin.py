@@ -7,6 +7,8 @@ import ctypes
 import shlex
 import subprocess
 import threading
+from functools import partial
+from types import SimpleNamespace
 
 from numpy.lib.array_utils import byte_bounds
 
@@ -22,7 +24,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     runner = Runner(shlex.split(config.getoption("--runner")))
     config.add_cleanup(runner.close)
-    _native.run = runner.run
+    _native.Kernel = lambda *settings: SimpleNamespace(run=partial(runner.run, settings))
 
 
 def _words(*values):
@@ -48,17 +50,19 @@ class Runner:
     def close(self):
         self._process.communicate()
 
-    def run(self, kernel, dtype, shape, has_components, has_counts, inputs, *rest):
-        weight, groups, is_grouped, value, gradients, *options, isa, threads, _ = rest
-        head = (kernel, dtype, isa, threads, has_components, has_counts, *options)
+    def run(self, settings, inputs, weight, groups, value, gradients, _cancelled):
+        *head, bounds = settings[:7]
+        each_bound = (word for each in bounds for word in each)
         with self._turn:
-            self._process.stdin.write(_words(*head, shape, is_grouped, len(inputs)))
+            self._process.stdin.write(
+                _words(*head, len(bounds), *each_bound, *settings[7:], len(inputs))
+            )
             self._process.stdin.writelines(
                 map(_array, (*inputs, weight, groups, value, *gradients))
             )
             self._process.stdin.flush()
-            outside_support, missing = map(int, self._process.stdout.readline().split())
+            *counts, refused_tiles = map(int, self._process.stdout.readline().split())
             for output in (value, *gradients):
                 if output is not None:
                     self._process.stdout.readinto(output.reshape(-1).view("uint8"))
-        return outside_support, missing
+        return None if refused_tiles else counts

@@ -21,40 +21,52 @@ std::vector<T> next_list() {
   return list;
 }
 
-Array next_array(std::deque<std::string>& memory) {
-  Array array = {nullptr, next<Int64>(), {}, {}};
-  if (array.item_size == 0) return array;
-  array.shape = next_list<Int64>();
-  array.strides = next_list<Int64>();
+// What an Array points into.
+struct Memory {
+  std::vector<std::ptrdiff_t> shape, strides;
+  std::string bytes;
+};
+
+Array next_array(std::deque<Memory>& kept) {
+  const Int64 item_size = next<Int64>();
+  if (item_size == 0) return {};
+  auto& [shape, strides, bytes] = kept.emplace_back();
+  shape = next_list<std::ptrdiff_t>();
+  strides = next_list<std::ptrdiff_t>();
   const Int64 first_element = next<Int64>();
-  std::string& bytes = memory.emplace_back(next<size_t>(), 0);
+  bytes.resize(next<size_t>());
   std::cin.ignore().read(bytes.data(), bytes.size());
-  array.data = bytes.data() + first_element;
-  return array;
+  return {bytes.data() + first_element, item_size, shape.size(), shape.data(), strides.data()};
 }
 
 int main() {
   std::ios::sync_with_stdio(false);
   const UInt8 never = 0;
-  for (Call call; std::cin >> call.kernel >> call.dtype >> call.isa >> call.threads; call = {}) {
-    call.cancelled = &never;
-    call.has_components = next<bool>();
-    call.has_counts = next<bool>();
-    call.options = {next<bool>(), next<bool>(), next<bool>(), next<double>()};
-    call.shape = next_list<Int64>();
-    call.is_grouped = next_list<bool>();
+  for (Settings settings; std::cin >> settings.kernel >> settings.dtype; settings = {}) {
+    settings.shape = next_list<Int64>();
+    settings.has_components = next<bool>();
+    settings.has_counts = next<bool>();
+    settings.is_grouped = next_list<bool>();
+    settings.bounds.resize(next<size_t>());
+    for (Bounds& each : settings.bounds) {
+      each = {next<int>(), next<double>(), next<double>(), next<int>()};
+    }
+    settings.options = {next<bool>(), next<bool>(), next<bool>(), next<double>()};
+    std::cin >> settings.isa >> settings.threads;
 
-    std::deque<std::string> inputs, outputs;
-    const size_t input_count = next<size_t>();
-    for (size_t i = 0; i < input_count; ++i) call.inputs.push_back(next_array(inputs));
-    call.weight = next_array(inputs);
-    call.groups = next_array(inputs);
-    call.value = next_array(outputs);
-    for (size_t i = 0; i < input_count; ++i) call.gradients.push_back(next_array(outputs));
+    std::deque<Memory> inputs, outputs;
+    Arrays arrays;
+    arrays.input_count = next<size_t>();
+    for (size_t i = 0; i < arrays.input_count; ++i) arrays.inputs[i] = next_array(inputs);
+    arrays.weight = next_array(inputs);
+    arrays.groups = next_array(inputs);
+    arrays.value = next_array(outputs);
+    for (size_t i = 0; i < arrays.input_count; ++i) arrays.gradients[i] = next_array(outputs);
 
-    const Counts counts = run_call(call);
-    std::cout << counts.outside_support << ' ' << counts.missing << '\n';
-    for (const std::string& bytes : outputs) std::cout << bytes;
+    const Counts counts = Kernel(settings).run(arrays, &never);
+    std::cout << counts.outside_support << ' ' << counts.missing << ' ' << counts.refused_tiles
+              << '\n';
+    for (const Memory& output : outputs) std::cout << output.bytes;
     std::cout.flush();
   }
 }

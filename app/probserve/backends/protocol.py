@@ -2,9 +2,9 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -99,4 +99,24 @@ class Backend(Protocol):
 
     def describe(self) -> dict[str, object]:
         """Its entry in /v1/info."""
+        ...
+
+
+class Bounds(NamedTuple):
+    """What a float array must meet, unless it is NaN. The weight comes after the inputs."""
+
+    position: int
+    lowest: float
+    highest: float
+    floor: int  # the position of an array that it must exceed, or -1
+
+
+# Takes inputs and a weight. Gives None if one of them is out of bounds.
+PreparedCall = Callable[[list[Array], Array | None], Outputs | None]
+
+
+@runtime_checkable
+class PreparingBackend(Backend, Protocol):
+    def prepare(self, call: Call, bounds: Sequence[Bounds]) -> PreparedCall:
+        """For running a call that has no groups on other arrays, of the same shapes."""
         ...

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from probserve.tensors import Array
+import numpy as np
+
+from probserve.tensors import Array, Dtype
 
 FLOAT_DTYPES = ("float16", "float32", "float64")
 INTEGER_DTYPES = ("int8", "uint8", "int32", "int64")
@@ -26,6 +28,15 @@ class Domain:
         below = values < self.low if self.includes_low else values <= self.low
         above = values > self.high if self.includes_high else values >= self.high
         return below | above | (self.excludes_zero and values == 0)
+
+    def ends(self, dtype: Dtype) -> tuple[float, float]:
+        """The least and the greatest number of a float dtype that are in it."""
+        low, high = dtype.type(self.low), dtype.type(self.high)
+        with np.errstate(under="ignore"):
+            return (
+                float(low if self.includes_low else np.nextafter(low, high)),
+                float(high if self.includes_high else np.nextafter(high, low)),
+            )
 
 
 FINITE = Domain("finite")

@@ -11,17 +11,22 @@ from probserve.engine.plan import Plan
 from probserve.tensors import Array, dtype_name
 
 
+def input_names(plan: Plan) -> tuple[str, ...]:
+    """Of the call's inputs, in their order."""
+    names = plan.operation.input_names
+    return (*names, EXPOSURE.name) if EXPOSURE.name in plan.arrays else names
+
+
+def weight_name(plan: Plan) -> str:
+    return GRAD_OUTPUT.name if plan.operation.with_gradients else WEIGHTS.name
+
+
 def make_call(plan: Plan, lined_up: Mapping[str, Array]) -> Call:
     operation, options, layout = plan.operation, plan.options, plan.layout
-    kernel, names = operation.kernel, operation.input_names
-    if EXPOSURE.name in lined_up:
-        kernel, names = EXPOSED + kernel, (*names, EXPOSURE.name)
-
-    weight = None
-    if operation.with_gradients or operation.sums_observations:
-        weight = lined_up.get(GRAD_OUTPUT.name if operation.with_gradients else WEIGHTS.name)
-        if weight is None:
-            weight = np.array(1, plan.dtype, ndmin=len(layout.space))
+    names = input_names(plan)
+    weight = lined_up.get(weight_name(plan))
+    if weight is None and (operation.with_gradients or operation.sums_observations):
+        weight = np.array(1, plan.dtype, ndmin=len(layout.space))
     groups = None
     if layout.group_count is not None:
         is_grouped = [name in layout.grouped for name in names]
@@ -31,7 +36,7 @@ def make_call(plan: Plan, lined_up: Mapping[str, Array]) -> Call:
         summed_to = layout.shape + (1,) * (len(layout.space) - len(layout.shape))
 
     return Call(
-        kernel=kernel,
+        kernel=EXPOSED + operation.kernel if EXPOSURE.name in names else operation.kernel,
         dtype=plan.dtype,
         shape=layout.space,
         has_components=operation.has_components,

@@ -7,7 +7,7 @@ import numpy as np
 
 from probserve import machine
 from probserve.backends.cuda.installation import GpuFailure
-from probserve.backends.protocol import Backend, Call, Cancellation, Outputs
+from probserve.backends.protocol import Backend, Call, Cancellation, Outputs, PreparingBackend
 from probserve.engine import calls, card_arrays
 from probserve.engine.dispatch.dispatcher import Answer, Dispatcher
 from probserve.engine.dispatch.gpu import Gpu, GpuSettings
@@ -36,6 +36,7 @@ class Result:
 class Engine:
     def __init__(self, cpu: Backend, gpu: Gpu | None = None) -> None:
         self._cpu = cpu
+        self._preparing_cpu = cpu if isinstance(cpu, PreparingBackend) else None
         self._gpu = gpu or Gpu(GpuSettings(device="cpu"))
         self._dispatcher = Dispatcher(cpu, self._gpu)
 
@@ -52,6 +53,11 @@ class Engine:
                 self._gpu.backend()
             except GpuFailure as cause:
                 raise DeviceUnavailable(f"No GPU is available: {cause}.", field="device") from None
+
+    def backend_to_prepare(self, plan: Plan) -> PreparingBackend | None:
+        """The one that will answer every plan like this, if that is certain and it can prepare."""
+        is_certain = self._dispatcher.rules_out_gpu(plan.evaluations, plan.options.device)
+        return self._preparing_cpu if is_certain else None
 
     def run(self, plan: Plan, cancellation: Cancellation | None = None) -> Result:
         operation, device = plan.operation, plan.options.device

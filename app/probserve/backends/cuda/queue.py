@@ -11,12 +11,11 @@ from probserve.backends.cuda.compiler import Functions
 from probserve.backends.cuda.kernels import Kernel
 from probserve.backends.cuda.launch import BLOCK_THREADS, SLOT_COUNT, Counts, Switches, addressed
 from probserve.backends.cuda.schedule import Operand, contiguous_strides, schedule
-from probserve.tensors import Array, Dtype, Shape
+from probserve.tensors import INT64, Array, Dtype, Shape
 
 _NO_STAGING = np.empty(0, np.uint8)
 _NO_SWITCHES = Switches()
 _STAGING_ALIGNMENT = 256
-_INT64 = np.dtype(np.int64)
 
 
 class CardArray(NamedTuple):
@@ -62,7 +61,7 @@ class Queue:
         return CardArray(memory.ptr, shape, contiguous_strides(shape, dtype), dtype, memory)
 
     def new_counts(self) -> CardArray:
-        counts = self.empty((len(Counts._fields),), _INT64)
+        counts = self.empty((len(Counts._fields),), INT64)
         self._stream.zero(counts.address, counts.nbytes)
         return counts
 

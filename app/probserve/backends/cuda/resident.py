@@ -1,6 +1,5 @@
 """Running on a caller's CuPy arrays where they lie, in the caller's stream."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from probserve.backends.cuda.evaluation import Batch, Slots, Sorting, enqueue, u
 from probserve.backends.cuda.kernels import Kernel
 from probserve.backends.cuda.launch import VALUE, Counts, Switches
 from probserve.backends.cuda.queue import CardArray, Queue
-from probserve.backends.protocol import Call, Outputs
+from probserve.backends.protocol import FLOAT64, Call, Outputs
 from probserve.catalog.inputs import Domain
 from probserve.tensors import Dtype, dtype_name
 
@@ -39,11 +38,8 @@ class Resident:
         return converted
 
     def check_domain(self, array: Any, domain: Domain) -> None:
-        switches = Switches(
-            excludes_zero=domain.excludes_zero,
-            lowest=domain.low if domain.includes_low else math.nextafter(domain.low, math.inf),
-            highest=domain.high if domain.includes_high else math.nextafter(domain.high, -math.inf),
-        )
+        lowest, highest = domain.ends(FLOAT64)
+        switches = Switches(excludes_zero=domain.excludes_zero, lowest=lowest, highest=highest)
         self._checks.append(({0: self._place(array)}, switches))
 
     def check_exceeds(self, upper: Any, lower: Any) -> None:

@@ -39,6 +39,12 @@ class Dispatcher:
                 return Answer(outputs, "gpu")
         return Answer(self._cpu.run(call, cancellation), "cpu", fell_back=tries_gpu)
 
+    def rules_out_gpu(self, evaluations: int, device: str) -> bool:
+        """Whether such a call will always go to the CPU."""
+        if device == "auto" and not self._always_tries_gpu:
+            return evaluations < self._fewest_evaluations or self._gpu.is_off
+        return device == "cpu"
+
     def attempt(self, work: Callable[[], T], device: str) -> T | None:
         """None if the GPU fails at `work`, and the CPU may answer in its place."""
         try:

@@ -58,6 +58,11 @@ class Gpu:
             self._has_settled = threading.Event()
             self._has_settled.set()
 
+    @property
+    def is_off(self) -> bool:
+        """Once true, it stays so."""
+        return self._off_because is not None
+
     def if_ready(self) -> CudaBackend | None:
         self.start()
         return None if self._off_because else self._backend

@@ -1,0 +1,31 @@
+// Checking an input against its bounds while its tile is in the cache.
+#pragma once
+
+#include "cpu/stream.h"
+
+namespace probserve::PS_ISA {
+
+// NaN means missing, and passes.
+template <class T>
+bool is_within(const Bounds& bounds, const Tile& tile) {
+  using V = Vector<T>;
+  const bool has_floor = bounds.floor_slot >= 0;
+  const Stream& input = tile.streams[bounds.slot];
+  const Stream& floor = has_floor ? tile.streams[bounds.floor_slot] : input;
+  const Int64 depth = input.line_stride || floor.line_stride ? tile.depth : 1;
+  const Int64 length = input.lane_mask || floor.lane_mask ? tile.length : 1;
+  const V lowest = bounds.lowest, highest = bounds.highest;
+  Mask<V> is_bad = lowest > highest;
+  for (Int64 line = 0; line < depth; ++line) {
+    const Line inputs(input, line), floors(floor, line);
+    for (Int64 wanted = 0; wanted < length; wanted += V::width) {
+      const Int64 lane = vector_start<V>(wanted, length);
+      const V x = inputs.load<V>(lane);
+      is_bad = is_bad | (x < lowest) | (x > highest);
+      if (has_floor) is_bad = is_bad | (x <= floors.load<V>(lane));
+    }
+  }
+  return !any(is_bad);
+}
+
+}  // namespace probserve::PS_ISA
