@@ -82,6 +82,23 @@ def test_exposure(name, fixed):
     assert_is_the_maximum(name, np.round(drawn(name, 12) * exposure), 1, exposure, **fixed)
 
 
+@pytest.mark.parametrize("name", SMOOTH)
+@pytest.mark.parametrize("weight", [1e-310, 1e-200, 1e200])
+def test_the_scale_of_the_weights_changes_only_the_errors(name, weight):
+    sample = drawn(name, 12)
+    plain, weighted = probserve.fit(name, sample), probserve.fit(name, sample, weights=weight)
+    for key, value in plain.parameters.items():
+        np.testing.assert_allclose(weighted.parameters[key], value, rtol=1e-9)
+        wanted = plain.standard_errors[key] / np.sqrt(weight)
+        np.testing.assert_allclose(weighted.standard_errors[key], wanted, rtol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["poisson", GENERALIZED])
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_exposure_in_any_unit(name, unit):
+    assert_is_the_maximum(name, drawn(name, 12), 1, unit * drawn("gamma", 12))
+
+
 @pytest.mark.parametrize(
     ("name", "sample"),
     [

@@ -10,16 +10,13 @@ from probserve.tensors import Array
 
 def poisson(data: Observations, _: Fixed) -> Estimate:
     lam = data.rate
-    error = np.sqrt(lam / (data.size * data.mean_exposure))
-    is_zero = lam == 0
-    return Estimate(
-        {"lam": lam}, {"lam": np.where(is_zero, np.nan, error)}, Status.on_boundary_where(is_zero)
-    )
+    error = lam / np.sqrt(data.size * lam * data.mean_exposure)
+    return Estimate({"lam": lam}, {"lam": error}, Status.on_boundary_where(lam == 0))
 
 
 def generalized_negative_binomial(data: Observations, fixed: Fixed) -> Estimate:
     found = mean_and_dispersion(data, fixed)
-    errors = {"mu": np.sqrt(found.mu_variance), "alpha": np.sqrt(found.alpha_variance)}
+    errors = {"mu": found.mu * np.sqrt(found.log_mu_variance), "alpha": np.sqrt(found.alpha_variance)}
     return Estimate({"mu": found.mu, "alpha": found.alpha}, errors, found.status)
 
 
@@ -41,8 +38,8 @@ def negative_binomial(data: Observations, fixed: Fixed) -> Estimate:
         return Estimate({"k": k}, {"k": information**-0.5}, status)
 
     # At a maximum, the information carries over to other parameters through their Jacobian.
-    mu, alpha, status, mu_variance, alpha_variance, covariance = mean_and_dispersion(data, {})
+    mu, alpha, status, log_mu_variance, alpha_variance, covariance = mean_and_dispersion(data, {})
     k, p = 1 / alpha, 1 / (1 + mu * alpha)
-    of_product = alpha**2 * mu_variance + mu**2 * alpha_variance + 2 * alpha * mu * covariance
-    errors = {"k": k**2 * np.sqrt(alpha_variance), "p": p**2 * np.sqrt(of_product)}
+    odds_error = mu * np.sqrt(alpha**2 * log_mu_variance + alpha_variance + 2 * alpha * covariance)
+    errors = {"k": k**2 * np.sqrt(alpha_variance), "p": p**2 * odds_error}
     return Estimate({"k": k, "p": p}, errors, status)

@@ -19,9 +19,9 @@ class MeanAndDispersion(NamedTuple):
     mu: Array
     alpha: Array
     status: Array
-    mu_variance: Array
+    log_mu_variance: Array  # that of mu would square the exposure's scale
     alpha_variance: Array
-    covariance: Array
+    covariance: Array  # of ln mu and alpha
 
 
 def mean_and_dispersion(data: Observations, fixed: Fixed) -> MeanAndDispersion:
@@ -108,11 +108,11 @@ def _best_mean(data: Observations, alpha: Array, mu: Array) -> Array:
 def _covariance(
     data: Observations, fixed: Fixed, mu: Array, alpha: Array
 ) -> tuple[Array, Array, Array]:
-    """The inverse observed information. At alpha = 0, mu has the Poisson distribution's."""
+    """The inverse observed information of ln mu and alpha. At alpha = 0, ln mu has Poisson's."""
     means = data.exposed(mu)
     p = 1 / (1 + alpha[:, None] * means)
     deviations = (data.sample - means) * p
-    of_mu = data.size * data.average(means * p + deviations * (2 - p)) / mu**2
+    of_mu = data.size * data.average(means * p + deviations * (2 - p))
     unknown = np.full_like(mu, np.nan)
     if "alpha" in fixed:
         return 1 / of_mu, unknown, unknown
@@ -126,7 +126,7 @@ def _covariance(
     )
     if "mu" in fixed:
         return unknown, 1 / of_alpha, unknown
-    mixed = data.size * data.average(deviations * means * p) / mu
+    mixed = data.size * data.average(deviations * means * p)
     determinant = of_mu * of_alpha - mixed**2
-    mu_variance = np.where(alpha == 0, 1 / of_mu, of_alpha / determinant)
-    return mu_variance, of_mu / determinant, -mixed / determinant
+    log_mu_variance = np.where(alpha == 0, 1 / of_mu, of_alpha / determinant)
+    return log_mu_variance, of_mu / determinant, -mixed / determinant

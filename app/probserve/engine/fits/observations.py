@@ -53,11 +53,14 @@ class Observations:
         """The sum of each row's weights."""
         return np.asarray(self.weights.sum(1))
 
-    @cached_property
-    def _scaled(self) -> tuple[Array, Array]:
-        """The weights and their sum, brought below 1 by a power of two, which rounds nothing."""
-        size, exponent = np.frexp(self.size[:, None])
-        return np.ldexp(self.weights, -exponent), size
+    def normalised(self) -> tuple["Observations", Array]:
+        """With weights that sum to just under 1, and the factor by which standard errors grow.
+
+        No weighted sum then leaves the range. The factor is a power of two, which rounds nothing.
+        """
+        exponent = (np.frexp(self.size)[1] + 1) // 2
+        weights = np.ldexp(self.weights, -2 * exponent[:, None])
+        return replace(self, weights=weights), np.ldexp(1.0, exponent)
 
     def rows(self, chosen: Array) -> "Observations":
         """`chosen` is increasing."""
@@ -69,10 +72,9 @@ class Observations:
         )
 
     def average(self, table: Array) -> Array:
-        weights, size = self._scaled
         if table.ndim == 3:
-            return np.asarray((weights[..., None] * table).sum(1) / size)
-        return np.asarray((weights * table).sum(1) / size[:, 0])
+            return np.asarray((self.weights[..., None] * table).sum(1) / self.size[:, None])
+        return np.asarray((self.weights * table).sum(1) / self.size)
 
     def exact_average(self, table: Array) -> Array:
         """Corrects the first pass's rounding, so that a constant row gives its own value."""

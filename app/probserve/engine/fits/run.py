@@ -83,17 +83,24 @@ def _fit(operation: Operation, data: Observations, fixed: Fixed) -> tuple[dict[s
     """The outputs by name, and the rows that have an estimate."""
     entries = operation.inputs[1:]
     is_all_fixed = len(fixed) == len(entries)
-    estimate = Estimate({}, {}) if is_all_fixed else _ESTIMATORS[operation.kernel](data, fixed)
+    estimate = Estimate({}, {}) if is_all_fixed else _estimate(operation.kernel, data, fixed)
     outputs = {}
     for entry in entries:
         values = fixed[entry.name] if entry.name in fixed else estimate.parameters[entry.name]
         is_outside = entry.domain is not None and entry.domain.excludes(values)
         outputs[entry.name] = np.where(is_outside, np.nan, values)
     loglik = data.likelihood(operation.kernel, *outputs.values()).value
-    outputs |= {
-        f"se_{name}": np.where(np.isfinite(errors), errors, np.nan)
-        for name, errors in estimate.standard_errors.items()
-        if name not in fixed
-    }
+    outputs |= {f"se_{name}": errors for name, errors in estimate.standard_errors.items()}
     outputs |= {"loglik": loglik, "status": np.broadcast_to(estimate.status, loglik.shape)}
     return outputs, np.isfinite(loglik) & (data.size > 0)
+
+
+def _estimate(distribution: str, data: Observations, fixed: Fixed) -> Estimate:
+    normalised, growth = data.normalised()
+    estimate = _ESTIMATORS[distribution](normalised, fixed)
+    errors = {
+        name: np.where(np.isfinite(grown), (grown.T / growth).T, np.nan)  # a row may be a vector
+        for name, grown in estimate.standard_errors.items()
+        if name not in fixed
+    }
+    return estimate._replace(standard_errors=errors)
