@@ -103,6 +103,20 @@ def test_what_is_read(table, words, expected):
     assert sample_of(table, **words) == expected
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("-0", "-0.0", "-0e0", "007", "+1", "1.", ".5", "1e400", "-1e-400"),
+        *("9007199254740993", "9223372036854776833", "18446744073709553665", "1" * 400),
+        *("2.4703282292062327e-324", "2.4703282292062328e-324", "1.7976931348623158e308"),
+        "1.00000000000000011102230246251565404236316680908203125" + "0" * 900 + "1",
+    ],
+    ids=lambda cell: cell[:24],
+)
+def test_a_number_is_rounded_correctly_and_keeps_its_sign(cell):
+    assert [value.hex() for value in sample_of(f"x,y\n{cell},a\n")] == [float(cell).hex()]
+
+
 @pytest.mark.parametrize("cell", ["", '""', " ", "NA", "na", " N/A ", "#N/A", "NaN", "null", "."])
 def test_missing_values(cell):
     np.testing.assert_array_equal(sample_of(f"id;x\na;1,5\nb;{cell}\n"), [1.5, math.nan])
@@ -226,7 +240,9 @@ def test_no_text_gives_another_kind_of_error_or_a_ragged_reply(table):
 
 @settings(max_examples=300)
 @given(
-    rows=st.lists(st.sampled_from(["1,a", "2,", ",", "", "x,g", "3, b", '4,"c\n"', "5", "6,d,"])),
+    rows=st.lists(
+        st.sampled_from(["1,é", "2,", ",", "", "x,g", "3, b", '4,"c\n"', "5", "6,d,", " 7,e f"])
+    ),
     line_end=st.sampled_from(["\n", "\r\n", "\r"]),
     block=st.integers(1, 20),
 )

@@ -41,7 +41,9 @@ def _by_row(layout: Layout, lined_up: Mapping[str, Array]) -> Iterator[Batch]:
 def _by_group(layout: Layout, lined_up: Mapping[str, Array]) -> Iterator[Batch]:
     """Groups of like size go together, so padding at most doubles them."""
     index = lined_up[GROUPS.name].ravel()
-    order, sizes = np.argsort(index, kind="stable"), np.bincount(index)
+    sizes = np.bincount(index)
+    # NumPy has a radix sort, several times quicker, for 16 bits or fewer.
+    order = np.argsort(index.astype(np.min_scalar_type(len(sizes))), kind="stable")
     starts = np.cumsum(sizes) - sizes
     size_classes = np.frexp(sizes)[1]
     for size_class in np.unique(size_classes[sizes > 0]):

@@ -16,7 +16,10 @@ def poisson(data: Observations, _: Fixed) -> Estimate:
 
 def generalized_negative_binomial(data: Observations, fixed: Fixed) -> Estimate:
     found = mean_and_dispersion(data, fixed)
-    errors = {"mu": found.mu * np.sqrt(found.log_mu_variance), "alpha": np.sqrt(found.alpha_variance)}
+    errors = {
+        "mu": found.mu * np.sqrt(found.log_mu_variance),
+        "alpha": np.sqrt(found.alpha_variance),
+    }
     return Estimate({"mu": found.mu, "alpha": found.alpha}, errors, found.status)
 
 

@@ -42,10 +42,16 @@ class LabelColumn:
         return np.frombuffer(self._bytes, np.int64)
 
     def extend(self, cells: Sequence[str]) -> None:
-        for cell in filterfalse(self._numbers.__contains__, cells):
-            self._numbers[cell] = self._number_of(cell)
-        self._check_count(len(self._numbers))
-        self._bytes += np.fromiter(map(self._numbers.get, cells), np.int64, len(cells)).data
+        try:
+            self._append(cells)
+        except KeyError:  # most batches bring no new label, and need no search for one
+            for cell in filterfalse(self._numbers.__contains__, cells):
+                self._numbers[cell] = self._number_of(cell)
+            self._check_count(len(self._numbers))
+            self._append(cells)
+
+    def _append(self, cells: Sequence[str]) -> None:
+        self._bytes += np.fromiter(map(self._numbers.__getitem__, cells), np.int64, len(cells)).data
 
     def _number_of(self, spelling: str) -> int:
         """A label is shown in its tidy spelling if that was sent, else in its first."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import orjson
 
 from probserve.tensors import Array
 
@@ -19,6 +20,7 @@ _WORDS = {word.casefold(): "NaN" for word in (*_MISSING, "NaN", "-NaN")} | {
     for sign in ("", "+", "-")
     for word in ("inf", "infinity", "\N{INFINITY}")
 }
+_JSON_LETTERS = b"0123456789+-eE.,"
 _FULL_WIDTH = 0xFEE0  # from an ASCII character to its East Asian form
 _TO_ASCII = {ord(letter) + _FULL_WIDTH: letter for letter in "0123456789+-.,"} | {0x2212: "-"}
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
@@ -104,9 +106,12 @@ def _read_plain(cells: Sequence[str], text: str, mark: str) -> Array | None:
         return None
     if mark == COMMA:
         cells = [cell.replace(COMMA, POINT) for cell in cells]
-    for spellings in (cells, map(_AS_NAN.get, cells, cells)):
-        with contextlib.suppress(ValueError):
-            return np.fromiter(map(float, spellings), np.float64, len(cells))
+    with contextlib.suppress(ValueError):
+        # JSON's parser rounds the same and is quicker, but drops the sign of -0.
+        if text and not text.encode().translate(None, _JSON_LETTERS) and "-0" not in cells:
+            return np.array(orjson.loads(f"[{','.join(cells)}]"), np.float64)
+    with contextlib.suppress(ValueError):
+        return np.fromiter(map(float, map(_AS_NAN.get, cells, cells)), np.float64, len(cells))
     return None
 
 

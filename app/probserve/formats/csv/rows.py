@@ -1,7 +1,6 @@
 """The rows below a header, a block at a time, each as wide as the header."""
 
 import csv
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -35,10 +34,8 @@ class RowReader:
         self._repeated_header = layout.header if any(map(is_text, self.header)) else None
         self._number = layout.header_number  # of the last row that was read
         self._unfinished = ""  # a row whose quotes were still open at the end of a block
-        delimiter = re.escape(layout.delimiter)
-        cell = rf'(?! )[^{delimiter}"\r\n]*+'
-        row = rf"(?!{delimiter}*+\n){cell}(?:{delimiter}{cell}){{{layout.width - 1}}}\n"
-        self._plain_rows = re.compile(f"(?:{row})++")
+        self._empty_row = layout.delimiter * (layout.width - 1) + "\n"
+        self._ordinary_bytes = bytes(set(range(256)) - set(f'{layout.delimiter}"\r\n'.encode()))
 
     def batches(self, blocks: Iterable[str]) -> Iterator[Batch]:
         above = self.layout.data_start
@@ -52,13 +49,22 @@ class RowReader:
     def _split(self, text: str) -> Batch | None:
         """Full rows with no quotes need no parser, and are several times quicker without."""
         delimiter, text = self.layout.delimiter, text.replace("\r\n", "\n")
-        if not self._plain_rows.fullmatch(text):
-            return None
-        if f"\n{delimiter.join(self.header)}\n" in "\n" + text:
+        if not self._is_plain(text):
             return None
         cells = text[:-1].replace("\n", delimiter).split(delimiter)
         first, self._number = self._number + 1, self._number + len(cells) // len(self.header)
         return Batch(cells, len(self.header), range(first, self._number + 1))
+
+    def _is_plain(self, text: str) -> bool:
+        """Each row is full, and none is empty, is the header, or has a space to skip."""
+        punctuation = text.encode().translate(None, self._ordinary_bytes).decode()
+        if not text.endswith("\n") or punctuation != self._empty_row * punctuation.count("\n"):
+            return False
+        delimiter, text = self.layout.delimiter, "\n" + text
+        if " " in text and ("\n " in text or f"{delimiter} " in text):
+            return False
+        skipped = (self._empty_row, delimiter.join(self.header) + "\n")
+        return not any(f"\n{row}" in text for row in skipped)
 
     def _parse(self, text: str) -> Batch:
         lines, width, header = lines_of(text), len(self.header), self._repeated_header
