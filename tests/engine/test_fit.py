@@ -1,12 +1,18 @@
 """Each estimator against an independent maximiser, and every way that a fit can end."""
 
+import tracemalloc
+
 import mpmath as mp
 import numpy as np
 import pytest
 
 import probserve
 from probserve.catalog.distributions import DISTRIBUTIONS
-from probserve.engine.fits import batches, solving
+from probserve.catalog.operations import find_operation
+from probserve.engine.fits import batches, memory, solving
+from probserve.engine.library import default_engine
+from probserve.engine.options import read_options
+from probserve.engine.plan import make_plan
 from tests.support.distributions import ENTRIES, example, input_names
 
 NAN = np.nan
@@ -215,6 +221,36 @@ def test_groups_equal_separate_fits(backend, name, monkeypatch):
             np.testing.assert_allclose(
                 result.standard_errors[key][group], alone.standard_errors[key], rtol=1e-6
             )
+
+
+def fit_plan(name, **arrays):
+    operation = find_operation("fit", name)
+    return make_plan(operation, arrays, read_options(operation, {}))
+
+
+@pytest.mark.parametrize("name", ["gamma", GENERALIZED, "dirichlet"])
+@pytest.mark.parametrize("count", [1, 300])
+def test_the_memory_estimate_for_groups_is_enough_and_close(name, count):
+    rng, size = np.random.default_rng(0), 2 * memory.BATCH_ELEMENTS
+    arrays = {"sample": drawn(name, size), "weights": rng.integers(0, 3, size).astype(float)}
+    if name == GENERALIZED:
+        arrays["exposure"] = rng.uniform(1, 2, size)
+    groups = rng.integers(count, size=size)
+    plan = fit_plan(name, groups=groups, **arrays)
+    tracemalloc.start()
+    try:
+        default_engine().run(plan)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < memory.working_bytes(plan.layout, groups) < 3 * peak
+
+
+@pytest.mark.parametrize("index", [-1, NAN, 1e300])
+def test_memory_is_estimated_before_the_indices_are_checked(index):
+    groups = np.full(2 * memory.BATCH_ELEMENTS, index)
+    layout = fit_plan("gamma", sample=groups, groups=groups, alpha=np.ones(2)).layout
+    assert memory.working_bytes(layout, groups) == memory.working_bytes(layout)
 
 
 def test_fixed_values_stretch_one_sample_into_a_profile():
