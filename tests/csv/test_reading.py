@@ -96,6 +96,7 @@ def test_names_match_whatever_their_case_and_spaces(name):
         ('note,x\n"two\nlines",7\n', {}, [7]),
         ("kind,x\nSum,1\nMean,2\nTotal,7\n", {}, [1, 2, 7]),
         ("rating,x\naverage,1\ngood,3\naverage,2\n", {}, [1, 3, 2]),
+        ("rating,x\nlow,1e-9\nhigh,3e-9\naverage,7e-9\n", {}, [1e-9, 3e-9, 7e-9]),
         ("x\n", {}, []),
     ],
 )
@@ -148,6 +149,8 @@ def test_one_column_tells_a_missing_value_from_a_blank_line():
         ('Title\nx,"note\n1,a\n', "Row 2 has a cell .* starts with a quote"),
         ("x,x\n1,2\n", "Row 1 names both column 1 and column 2 'x'"),
         ("id,x\na,1\nb,2\nTotal,3\n", "Row 4, column 'x' is the total"),
+        ("id,x\na,1\nb,2\nTotal,3\nMean,1.5\nSD,0.7\n", "Row 4, column 'x' is the total"),
+        ("id,x\na,1\nb,2\nTotal,3\n,\nSource: a survey,\n", "Row 4, column 'x' is the total"),
         ("Title\nid;xs\na;1\n", "no column 'x' for sample. Row 2 has: id, xs. Did you mean 'xs'"),
         ("1\n2\n", "no column 'x' for sample"),
     ],

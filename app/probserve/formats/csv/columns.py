@@ -8,7 +8,6 @@ from itertools import filterfalse
 
 import numpy as np
 
-from probserve.formats.csv.layout import Row
 from probserve.formats.csv.numbers import (
     COMMA,
     MARK_NAMES,
@@ -19,11 +18,12 @@ from probserve.formats.csv.numbers import (
     is_text,
 )
 from probserve.formats.csv.table import Table
-from probserve.tensors import Array
+from probserve.tensors import INT64, Array
 
 _SUMMARY = re.compile(
     r"\W*+((grand |sub)?totals?|sum|mean|average|summe|gesamt)\W*+", re.IGNORECASE
 )
+_LAST_ROWS = 8  # other statistics or a footnote may follow a total
 
 
 class LabelColumn:
@@ -39,7 +39,7 @@ class LabelColumn:
 
     @property
     def indices(self) -> Array:
-        return np.frombuffer(self._bytes, np.int64)
+        return np.frombuffer(self._bytes, INT64)
 
     def extend(self, cells: Sequence[str]) -> None:
         try:
@@ -51,7 +51,7 @@ class LabelColumn:
             self._append(cells)
 
     def _append(self, cells: Sequence[str]) -> None:
-        self._bytes += np.fromiter(map(self._numbers.__getitem__, cells), np.int64, len(cells)).data
+        self._bytes += np.fromiter(map(self._numbers.__getitem__, cells), INT64, len(cells)).data
 
     def _number_of(self, spelling: str) -> int:
         """A label is shown in its tidy spelling if that was sent, else in its first."""
@@ -79,7 +79,7 @@ def read_columns(
 ) -> Numbers:
     """`fields` has the columns of numbers, and for each the input to blame for a bad cell."""
     columns = {column: NumberColumn(mark) for column in fields}
-    rows, last_row = _gather(table, fields, columns, labels)
+    rows, last_cells = _gather(table, fields, columns, labels)
 
     evident = _marks_at_the_top(table, mark) | {i: each.mark for i, each in columns.items()}
     if labels and labels.column not in fields:
@@ -97,7 +97,7 @@ def read_columns(
         columns |= again
         _gather(table, fields, again, None)
     values = {column: each.values for column, each in columns.items()}
-    _refuse_a_summary(table, fields, values, last_row)
+    _refuse_a_summary(table, fields, values, rows, last_cells)
     return Numbers(rows, values, marks)
 
 
@@ -106,8 +106,9 @@ def _gather(
     fields: Mapping[int, str],
     columns: Mapping[int, NumberColumn],
     labels: LabelColumn | None,
-) -> tuple[int, Row]:
-    count, last_row = 0, []
+) -> tuple[int, list[str]]:
+    """The number of rows, and the cells of the last few."""
+    count, last_cells, kept = 0, list[str](), _LAST_ROWS * len(table.header)
     for batch in table.batches():
         for column, numbers in columns.items():
             try:
@@ -116,8 +117,8 @@ def _gather(
                 raise table.bad_cell(bad.index, column, fields[column], bad.complaint) from None
         if labels:
             labels.extend(batch.column(labels.column))
-        count, last_row = count + len(batch), batch.cells[-batch.width :]
-    return count, last_row
+        count, last_cells = count + len(batch), (last_cells + batch.cells[-kept:])[-kept:]
+    return count, last_cells
 
 
 def _marks_at_the_top(table: Table, mark: str | None) -> dict[int, str | None]:
@@ -151,17 +152,31 @@ def _likely_mark(
 
 
 def _refuse_a_summary(
-    table: Table, fields: Mapping[int, str], values: Mapping[int, Array], last_row: Row
+    table: Table,
+    fields: Mapping[int, str],
+    values: Mapping[int, Array],
+    rows: int,
+    last_cells: Sequence[str],
 ) -> None:
     """A spreadsheet's row of totals would pass for one more observation."""
-    place = next((place for place, cell in enumerate(last_row) if _SUMMARY.fullmatch(cell)), None)
-    if place is None:
-        return
-    if sum(batch.column(place).count(last_row[place]) for batch in table.batches()) > 1:
-        return  # it is a label like any other
-    for column, numbers in values.items():
-        above = numbers[:-1][np.isfinite(numbers[:-1])]
-        with np.errstate(all="ignore"):
-            if len(above) > 1 and np.isclose(numbers[-1], [above.sum(), above.mean()], 0.01).any():
-                complaint = "is the total or mean of the rows above it. Delete that row"
-                raise table.bad_cell(len(numbers) - 1, column, fields[column], complaint)
+    width = len(table.header)
+    for start in range(0, len(last_cells), width):
+        index, row = rows - (len(last_cells) - start) // width, last_cells[start : start + width]
+        place = next((place for place, cell in enumerate(row) if _SUMMARY.fullmatch(cell)), None)
+        if place is None:
+            continue
+        column = next((i for i, numbers in values.items() if _sums_up(numbers, index)), None)
+        if column is None:
+            continue
+        # A word that comes more than once is a label like any other.
+        if sum(batch.column(place).count(row[place]) for batch in table.batches()) == 1:
+            complaint = "is the total or mean of the rows above it. Delete that row"
+            raise table.bad_cell(index, column, fields[column], complaint)
+
+
+@np.errstate(all="ignore")
+def _sums_up(numbers: Array, index: int) -> bool:
+    above = numbers[:index][np.isfinite(numbers[:index])]
+    if len(above) < 2:
+        return False
+    return bool(np.isclose(numbers[index], [above.sum(), above.mean()], rtol=0.01, atol=0).any())
