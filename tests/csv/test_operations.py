@@ -174,6 +174,8 @@ def test_a_result_keeps_its_name_when_a_column_has_it():
         ("pdf/poisson", {"lam": 1, "is_log": "maybe"}, "is_log", "true or false"),
         ("pdf/poisson", {"lam": 1, "sample": 2}, "sample", "must name a column"),
         ("pdf/poisson", {"lam": 1, "sample": "n,days"}, "sample", "one column"),
+        ("loglik/poisson", {"lam": 1, "sample": "n,2025"}, "sample", "no column '2025'"),
+        ("fit/poisson", {"sample": 2025, "weights": "days"}, "sample", "no column '2025'"),
         ("fit/poisson", {"sample": "n,"}, "sample", "nothing beside"),
         ("fit/poisson", {"weights": "1,2"}, "weights", "one for each of the sample's columns"),
         ("fit/poisson", {"decimal": "dot"}, "decimal", "point, comma"),

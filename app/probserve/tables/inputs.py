@@ -92,11 +92,15 @@ class Inputs:
             "," in word and not _is_numbers(word) and self.table.find(word, name) is not None
         )
         parts = [word] if is_one_name else word.split(",")
-        return [self._part(name, part) for part in parts]
+        # Were a mistaken name such as 2025 taken as a number, it would pass for observations.
+        needs_columns = name == "sample" and (
+            self.request.operation.family == "fit" or (len(parts) > 1 and not self.is_vector(name))
+        )
+        return [self._part(name, part, needs_column=needs_columns) for part in parts]
 
-    def _part(self, name: str, word: str) -> Column | float:
+    def _part(self, name: str, word: str, *, needs_column: bool) -> Column | float:
         """A parameter that reads as a number is one, but a sample may be a column named 2024."""
-        number = _number(word)
+        number = None if needs_column else _number(word)
         if number is None or (name == "sample" and self.table.find(word, name) is not None):
             if not word.strip():
                 raise InvalidInput(f"{name} has nothing beside one of its commas.", field=name)
