@@ -65,6 +65,8 @@ def test_a_mistake_gets_one_line_and_changes_no_file(run, tmp_path, line, messag
 
 def test_a_long_file_shows_progress_apart_from_its_rows(run, monkeypatch):
     line = "pdf poisson data.csv --sample serving --lam 1 --no-check-support"
+    for name in ("FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE", "COLUMNS"):
+        monkeypatch.delenv(name, raising=False)  # a terminal's bar is redrawn as time passes
     quiet = run(line)
     monkeypatch.setattr("probserve.cli.tables._LONG_FILE", 1)
     done = run(line)

@@ -30,6 +30,11 @@ def drawn(name, size, seed=0):
 
 
 def assert_is_the_maximum(name, sample, weights=1, exposure=None, rtol=1e-9, **fixed):
+    result, loglik = checked_estimate(name, sample, weights, exposure, rtol, **fixed)
+    np.testing.assert_allclose(result.loglik, loglik, rtol=rtol)
+
+
+def checked_estimate(name, sample, weights=1, exposure=None, rtol=1e-9, **fixed):
     """In high precision, Newton's step from the estimate is tiny, and the errors are right."""
     result = probserve.fit(name, sample, weights=weights, exposure=exposure, **fixed)
     assert result.status == 0
@@ -59,10 +64,11 @@ def assert_is_the_maximum(name, sample, weights=1, exposure=None, rtol=1e-9, **f
         assert mp.norm(covariance * gradient) < rtol
         wanted = [float(mp.sqrt(covariance[i, i]) * abs(v)) for i, v in enumerate(point)]
         np.testing.assert_allclose(errors, wanted, rtol=100 * rtol)
-        np.testing.assert_allclose(result.loglik, float(loglik(*point)), rtol=rtol)
+        exact_loglik = float(loglik(*point))
     for key, value in fixed.items():
         assert result.parameters[key] == value
         assert np.isnan(result.standard_errors[key])
+    return result, exact_loglik
 
 
 @pytest.mark.parametrize("name", SMOOTH)
@@ -111,7 +117,7 @@ def test_exposure_in_any_unit(name, unit):
         ("normal", 1e9 + drawn("normal", 8)),
         ("normal", 1e-200 * drawn("normal", 8)),
         ("normal", 1e200 * drawn("normal", 8)),
-        ("gamma", 1e10 + drawn("gamma", 8)),
+        ("gamma", 1e7 + drawn("gamma", 8)),
         ("gamma", 1e-200 * drawn("gamma", 8)),
         ("gamma", drawn("gamma", 8) ** 60),
         (GENERALIZED, np.array([0, 0, 0, 0, 0, 1e9])),
@@ -123,6 +129,14 @@ def test_exposure_in_any_unit(name, unit):
 )
 def test_awkward_data(name, sample):
     assert_is_the_maximum(name, sample, rtol=1e-8)
+
+
+def test_gamma_on_nearly_constant_data():
+    """The estimate is well conditioned, but rounding beta x moves loglik by eps sqrt(alpha)."""
+    sample = 1e10 + drawn("gamma", 8)
+    result, loglik = checked_estimate("gamma", sample)
+    rounding = len(sample) * np.finfo(float).eps * np.sqrt(result.parameters["alpha"])
+    assert abs(result.loglik - loglik) < rounding
 
 
 @pytest.mark.parametrize(
