@@ -20,6 +20,7 @@ from probserve.tables.request import describe_input, options_of, read_request
 
 STANDARD_STREAM = Path("-")
 _LONG_FILE = 1 << 22
+_TOTALS = {"missing": "missing", "outside_support": "outside the support"}
 
 DistributionName = Annotated[str, typer.Argument(help=f"One of: {', '.join(DISTRIBUTIONS)}.")]
 TableFile = Annotated[Path, typer.Argument(help="A CSV file, or - for standard input.")]
@@ -124,4 +125,4 @@ def write(parts: Iterable[bytes], output: Path) -> None:
 def report_totals(totals: Mapping[str, int]) -> None:
     for name, count in totals.items():
         if count:
-            typer.echo(f"Observations {name.replace('_', ' the ')}: {count}", err=True)
+            typer.echo(f"Observations {_TOTALS[name]}: {count}", err=True)

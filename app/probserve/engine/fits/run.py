@@ -12,7 +12,7 @@ from probserve.engine.fits import continuous, counts
 from probserve.engine.fits.batches import Batch, batches
 from probserve.engine.fits.observations import Estimate, Estimator, Fixed, Observations, Status
 from probserve.engine.plan import Plan
-from probserve.tensors import Array
+from probserve.tensors import INT64, Array
 
 _ESTIMATORS: dict[str, Estimator] = {
     estimator.__name__: estimator
@@ -39,7 +39,7 @@ def run_fit(
         name: np.full((count, *shape[len(plan.shape) :]), np.nan)
         for name, shape in plan.outputs.items()
     }
-    results["status"] = np.full(count, Status.NO_ESTIMATE, np.int64)
+    results["status"] = np.full(count, Status.NO_ESTIMATE, INT64)
     missing = 0
     for batch in batches(layout, lined_up):
         data, dropped = _observations(batch, simplex_tolerance(plan.dtype.name), compute)

@@ -60,6 +60,11 @@ class Layout:
         """An unnamed column at the right counts if the header has a cell for it, and it is used."""
         return min(len(self.header), max(map(filled_width, (self.header, *self.first_rows))))
 
+    @property
+    def names(self) -> Row:
+        """The header, without the empty cells that end it."""
+        return self.header[: self.width]
+
     @cached_property
     def usual_length(self) -> int:
         """Of a row, with any empty cells at its end."""

@@ -29,7 +29,7 @@ class RowReader:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self.header = layout.header[: layout.width]
+        self.header = layout.names
         # Joined files repeat their header, but one made of numbers could be data.
         self._repeated_header = layout.header if any(map(is_text, self.header)) else None
         self._number = layout.header_number  # of the last row that was read

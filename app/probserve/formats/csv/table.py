@@ -13,6 +13,7 @@ Progress = Callable[[float], None]
 
 _FIRST_LINES = 256
 _LONGEST_LIST_OF_NAMES = 200
+_MOST_NAMES_COMPARED = 256  # with a name that is not found
 
 
 class Table:
@@ -22,7 +23,7 @@ class Table:
         if layout is None:
             raise Unreadable("The table is empty. It needs a row of column names, then the data.")
         self.layout = layout
-        self.header = layout.header[: layout.width]
+        self.header = layout.names
         self._text, self._progress = text, progress
         self._keys = list(map(name_key, self.header))
 
@@ -46,7 +47,7 @@ class Table:
         names = ", ".join(map(clipped, self.header[:_LONGEST_LIST_OF_NAMES]))
         if len(names) > _LONGEST_LIST_OF_NAMES:
             names = names[:_LONGEST_LIST_OF_NAMES] + "..."
-        similar = nearest(name, map(clipped, self._keys[:_FIRST_LINES]), cutoff=0.6)
+        similar = nearest(name, map(clipped, self._keys[:_MOST_NAMES_COMPARED]), cutoff=0.6)
         hint = f"Did you mean '{similar}'?" if similar else f"Say which one holds {field}."
         raise InvalidInput(
             f"There is no column '{clipped(name)}' for {field}. "
