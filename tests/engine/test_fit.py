@@ -257,14 +257,17 @@ def test_the_memory_estimate_for_groups_is_enough_and_close(name, count):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < memory.working_bytes(plan.layout, groups) < 3 * peak
+    assert peak < plan.working_bytes < 3 * peak
 
 
 @pytest.mark.parametrize("index", [-1, NAN, 1e300])
 def test_memory_is_estimated_before_the_indices_are_checked(index):
     groups = np.full(2 * memory.BATCH_ELEMENTS, index)
-    layout = fit_plan("gamma", sample=groups, groups=groups, alpha=np.ones(2)).layout
-    assert memory.working_bytes(layout, groups) == memory.working_bytes(layout)
+    unchecked, one_group = (
+        fit_plan("gamma", sample=groups, groups=each, alpha=np.ones(2))
+        for each in (groups, np.zeros_like(groups))
+    )
+    assert unchecked.working_bytes == one_group.working_bytes
 
 
 def test_fixed_values_stretch_one_sample_into_a_profile():

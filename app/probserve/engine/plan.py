@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probserve.catalog.operations import Operation
+from probserve.catalog.operations import GROUPS, Operation
 from probserve.engine import shapes
 from probserve.engine.fits import memory as fit_memory
 from probserve.engine.groups import count_groups
@@ -39,6 +39,12 @@ class Plan:
         return math.prod(self.layout.space) * passes
 
     @property
+    def elements_to_estimate(self) -> int:
+        """How many `working_bytes` reads: a fit's depend on the size of its largest group."""
+        groups = self.arrays.get(GROUPS.name)
+        return groups.size if groups is not None and self.operation.family == "fit" else 0
+
+    @property
     def working_bytes(self) -> int:
         """About the most that running it allocates, outputs included."""
         operation, total = self.operation, 0
@@ -54,7 +60,7 @@ class Plan:
             )
             total += size * (_SUM_BYTES if is_sum else self.dtype.itemsize)
         if operation.family == "fit":
-            total += fit_memory.working_bytes(self.layout)
+            total += fit_memory.working_bytes(self.layout, self.arrays.get(GROUPS.name))
         return total
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from probserve.engine.plan import Plan
 from probserve.errors import InvalidInput, UnknownRef
-from probserve.tensors import Array, Dtype, cast
+from probserve.tensors import INT64, Array, Dtype, cast
 
 _BOOKKEEPING_BYTES = 1024  # so that tiny tensors are bounded too
 
@@ -118,7 +118,7 @@ class Loans:
             self._ids[name] = _content_id(arrays[name])
             arrays[name] = self._obtain(_Key(self._caller, self._ids[name]), arrays[name].copy)
         for name, ref in self._ids.items():
-            dtype = np.dtype(np.int64) if plan.operation.tensors[name].is_index else plan.dtype
+            dtype = INT64 if plan.operation.tensors[name].is_index else plan.dtype
             if arrays[name].dtype != dtype:
                 convert = partial(cast, arrays[name], dtype, name)
                 arrays[name] = self._obtain(_Key(self._caller, ref, dtype), convert)

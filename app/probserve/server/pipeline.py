@@ -140,7 +140,8 @@ class _Job:
             plan = await self._perform(decoding, lambda: self._decode(exchange, body))
 
             encoding = exchange.encoding_bytes(plan)
-            working = plan.working_bytes + self._head.loans.bytes_to_keep(plan)
+            working = await self._perform(plan.elements_to_estimate, lambda: plan.working_bytes)
+            working += self._head.loans.bytes_to_keep(plan)
             needed = len(body) + decoding + working + encoding
             await self._reserve(needed)
             self._memory.shrink_to(needed)

@@ -15,14 +15,13 @@ _SORTING_BYTES_A_GROUP = 32
 _TALLIES = 1 << 16
 
 
-def working_bytes(layout: Layout, groups: Array | None = None) -> int:
-    """Without `groups` to look at, one group is taken to hold every observation."""
+def working_bytes(layout: Layout, groups: Array | None) -> int:
     elements, fits = math.prod(layout.space), math.prod(layout.shape)
-    if layout.group_count is None:
+    if groups is None:
         longest, sorting = math.prod(layout.space[len(layout.shape) :]), 0
     else:
         longest = elements
-        if groups is not None and elements > BATCH_ELEMENTS:
+        if elements > BATCH_ELEMENTS:
             longest = _bound_on_a_group(groups) * math.prod(layout.components)
         sorting = layout.space[0] * _SORTING_BYTES_AN_OBSERVATION + fits * _SORTING_BYTES_A_GROUP
     batch = max(longest, min(2 * elements, BATCH_ELEMENTS))
