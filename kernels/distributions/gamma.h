@@ -12,6 +12,7 @@ namespace probserve::PS_ISA {
 template <class V>
 struct Gamma {
   static constexpr int parameter_count = 2;
+  static constexpr bool shows_support = true;
   V alpha, beta, mean, inverse_mean, log_at_mean, by_alpha_at_mean;
 
   PS_INLINE Gamma(V alpha, V beta)
@@ -27,7 +28,10 @@ struct Gamma {
 
   PS_INLINE Terms<V, 2> terms(V x) const {
     const V r = x * inverse_mean, log_r = log(r);
-    const V log_density = times(alpha - 1, log_r) + mul_add(alpha, 1 - r, log_at_mean);
+    const V rest = mul_add(alpha, 1 - r, log_at_mean);
+    // On Lanes, ln(0) is NaN, and leaves 0 ln(0) to Wide.
+    const V log_density =
+        V::is_wide ? times(alpha - 1, log_r) + rest : mul_add(alpha - 1, log_r, rest);
     return {log_density, {slope_of_log(alpha - 1, x) - beta, log_r + by_alpha_at_mean, mean - x}};
   }
 };

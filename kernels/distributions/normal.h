@@ -9,6 +9,7 @@ namespace probserve::PS_ISA {
 template <class V>
 struct Normal {
   static constexpr int parameter_count = 2;
+  static constexpr bool shows_support = true;
   V mu, inverse_sigma, log_peak;
 
   PS_INLINE Normal(V mu, V sigma)

@@ -85,6 +85,11 @@ constexpr bool has_density = false;
 template <class Formula>
 constexpr bool has_density<Formula, decltype(void(&Formula::density))> = true;
 
+template <class Formula, class = void>
+constexpr bool shows_support = false;
+template <class Formula>
+constexpr bool shows_support<Formula, decltype(void(Formula::shows_support))> = true;
+
 template <template <class> class Distribution, class V>
 class Evaluator {
  public:
@@ -149,7 +154,9 @@ class Evaluator {
         sum = sum + terms.partials[i];
       }
       probe = probe + sum;
-      is_ordinary = is_ordinary & formula_.in_support(x);
+      if constexpr (!shows_support<Distribution<V>>) {
+        is_ordinary = is_ordinary & formula_.in_support(x);
+      }
       return terms;
     });
     return all(is_ordinary & is_finite(probe));

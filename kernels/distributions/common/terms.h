@@ -5,6 +5,7 @@
 //   a constructor      from the parameters; does all that does not depend on the sample
 //   in_support(x)      false for NaN
 //   terms(x)           the log density and its partials; the compiler drops what goes unused
+//   shows_support      optional: on Lanes, the log density is finite only inside the support
 // It need not guard against overflow, NaN or samples outside the support: evaluate.h does.
 #pragma once
 
