@@ -73,6 +73,7 @@ struct Counts {
 using TileFunction = Counts (*)(const Tile&);
 
 constexpr Int64 tile_bytes = 8192;  // for each operand, so that a tile's work stays in L1
+constexpr Int64 unbuffered_tile_bytes = 8 * tile_bytes;  // if none is buffered
 constexpr Int64 widest_register = 64;
 // Between buffers. Addresses that are a multiple of 4096 apart compete for the same places in L1.
 constexpr Int64 buffer_gap = 5 * widest_register;

@@ -52,7 +52,7 @@ struct Unsound {
   struct {
     Int32 line, lane;
     UInt32 lanes;
-  } vectors[tile_bytes / instructions::register_bytes];
+  } vectors[unbuffered_tile_bytes / instructions::register_bytes];
   int count = 0;
 };
 

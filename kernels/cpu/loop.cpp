@@ -69,13 +69,30 @@ class Loop {
     }
   }
 
+  bool lies_as_wanted(int slot, Int64 lane_stride) const {
+    return sizeof(S) == sizeof(T) && lane_stride == sizeof(T) && !is_grouped(slot);
+  }
+
+  // Whether some operand's whole tile passes through its buffer, and not just a vector a line.
+  bool fills_a_buffer() const {
+    for (int i = 0; i < present_count_; ++i) {
+      const int slot = present_[i];
+      const Int64 lane_stride = box_.operands[slot].strides[line_axis_ + 1];
+      if (box_.operands[slot].is_sum || slot == group_slot) return true;
+      if (lane_stride && !lies_as_wanted(slot, lane_stride)) return true;
+    }
+    return box_.components != Components::none;
+  }
+
   void run_plane(char* const* origins) {
     const Int64 lines = box_.shape[line_axis_], lanes = box_.shape[line_axis_ + 1];
-    const Int64 capacity = task_.buffer_bytes / sizeof(T);
+    const Int64 buffered = task_.buffer_bytes / sizeof(T);
+    const Int64 capacity = fills_a_buffer() ? buffered : unbuffered_tile_bytes / sizeof(T);
     // Lines are kept together where they are components, or are closer in memory than lanes.
     const Int64 kept_lines = box_.lines_are_short ? lines : 1;
-    const Int64 length = smaller(lanes, capacity / kept_lines / width * width);
-    const Int64 depth = capacity / whole_vectors(length);
+    const Int64 longest = task_.has_counts ? buffered : capacity;  // as a table has room for
+    const Int64 length = smaller(lanes, longest / kept_lines / width * width);
+    const Int64 depth = smaller(capacity / whole_vectors(length), buffered / width);
 
     for (Int64 line = 0; line < lines; line += depth) {
       for (Int64 lane = 0; lane < lanes && !is_stopped(); lane += length) {
@@ -145,8 +162,7 @@ class Loop {
     const Window& window = windows_[slot];
     const Int64 line_bytes = whole_vectors(tile_.length) * sizeof(T);
     if (box_.operands[slot].is_sum) return {buffer(slot), line_bytes, -1};
-    if (sizeof(S) == sizeof(T) && window.lane_stride == sizeof(T) && tile_.length >= width &&
-        !is_grouped(slot)) {
+    if (lies_as_wanted(slot, window.lane_stride) && tile_.length >= width) {
       // With rows that end inside a cache line, the two kinds of store would meet in one.
       const bool outgrows_cache = box_.outgrows_cache && window.line_stride % cache_line_bytes == 0;
       return {window.data, window.line_stride, -1, outgrows_cache};

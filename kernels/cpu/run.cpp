@@ -68,12 +68,15 @@ class DefaultFloatingPoint {
   std::fenv_t saved_;
 };
 
-Box block_of(Box box, Blocks blocks, Int64 block, std::vector<Totals>& sums) {
-  for (Totals& totals : sums) totals.attach(box, block);
+// Makes `part`, which began as a copy of `whole`, one of its blocks. A Box is slow to copy.
+void move_to_block(Box& part, const Box& whole, Blocks blocks, Int64 block,
+                   std::vector<Totals>& sums) {
+  for (int slot = 0; slot < slot_count; ++slot)
+    part.operands[slot].data = whole.operands[slot].data;
+  for (Totals& totals : sums) totals.attach(part, block);
   const Int64 start = block * blocks.extent;
-  box.shape[blocks.axis] = std::min(blocks.extent, box.shape[blocks.axis] - start);
-  for (Operand& operand : box.operands) operand.data += start * operand.strides[blocks.axis];
-  return box;
+  part.shape[blocks.axis] = std::min(blocks.extent, whole.shape[blocks.axis] - start);
+  for (Operand& operand : part.operands) operand.data += start * operand.strides[blocks.axis];
 }
 
 }  // namespace
@@ -99,22 +102,25 @@ Counts run(const InstructionSet& instruction_set, Task task, const Box& given, b
 
   // Successive tickets lead to distant blocks, so that threads fault in different pages.
   const Int64 blocks_a_region = (blocks.count + threads - 1) / threads;
-  std::atomic<Int64> next_ticket = 0, outside_support = 0, missing = 0, refused_tiles = 0;
+  std::atomic<Int64> next_ticket = 0;
+  std::vector<Counts> counts_by_seat(threads);
   share_work(threads, [&](int seat) {
     if (seat > 0) std::fesetenv(FE_DFL_ENV);
+    Box part = box;
+    Counts counts = {};
     for (Int64 ticket; (ticket = next_ticket++) < blocks_a_region * threads;) {
       const Int64 block = ticket % threads * blocks_a_region + ticket / threads;
       if (block >= blocks.count) continue;
-      const Counts counts = instruction_set.run_box(task, block_of(box, blocks, block, sums),
-                                                    scratch[seat * lines_a_thread].bytes);
-      outside_support += counts.outside_support;
-      missing += counts.missing;
-      refused_tiles += counts.refused_tiles;
+      move_to_block(part, box, blocks, block, sums);
+      counts += instruction_set.run_box(task, part, scratch[seat * lines_a_thread].bytes);
     }
+    counts_by_seat[seat] = counts;
   });
 
   for (const Totals& totals : sums) totals.merge();
-  return {outside_support, missing, refused_tiles};
+  Counts total = {};
+  for (const Counts counts : counts_by_seat) total += counts;
+  return total;
 }
 
 }  // namespace probserve

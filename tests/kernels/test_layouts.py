@@ -123,6 +123,15 @@ def test_lengths_around_each_vector_tile_and_block(kernels, name, dtype):
             assert_agrees_with_scipy(probserve.pdf_grad, name, densities(name, shapes), dtype)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("shape", [(1, 8193), (1, 16385), (3, 8195), (511, 64), (300, 67)], ids=str)
+def test_the_longer_tiles_of_inputs_that_need_no_buffer(kernels, shape, dtype):
+    inputs = densities("gamma", [shape, shape[:1], ()])
+    inputs["sample"][:, ::2] = 0  # so that every vector has lanes to run again
+    inputs["alpha"][:] = 1
+    assert_agrees_with_scipy(probserve.pdf_grad, "gamma", inputs, dtype, wrt=["sample"])
+
+
 @pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "float16"])
 def test_operator_lengths_around_each_vector_tile_and_block(kernels, dtype):
     for n in [*AROUND_VECTORS, 127, 129, 8191, 8193, *AROUND_TILES_AND_BLOCKS]:
