@@ -51,7 +51,7 @@ struct Dirichlet {
     const Mask<V> is_near = abs(sample_total - 1) < 0.5;
     const V of_components = cursor.sum([&](int j) PS_LAMBDA {
       const V alpha = cursor.parameter(j), r = ratio(cursor, j);
-      return times(alpha - 1, log(r)) + select(is_near, alpha * (1 - r), 0);
+      return add_log(alpha - 1, log(r), select(is_near, alpha * (1 - r), 0));
     });
     return of_components + select(is_near, total * (sample_total - 1), 0) + log_at_mean;
   }

@@ -28,10 +28,7 @@ struct Gamma {
 
   PS_INLINE Terms<V, 2> terms(V x) const {
     const V r = x * inverse_mean, log_r = log(r);
-    const V rest = mul_add(alpha, 1 - r, log_at_mean);
-    // On Lanes, ln(0) is NaN, and leaves 0 ln(0) to Wide.
-    const V log_density =
-        V::is_wide ? times(alpha - 1, log_r) + rest : mul_add(alpha - 1, log_r, rest);
+    const V log_density = add_log(alpha - 1, log_r, mul_add(alpha, 1 - r, log_at_mean));
     return {log_density, {slope_of_log(alpha - 1, x) - beta, log_r + by_alpha_at_mean, mean - x}};
   }
 };

@@ -35,15 +35,15 @@ class VectorEvaluator {
     const V total = cursor.sum([&](int j) PS_LAMBDA { return cursor.sample(j); });
     const V log_density = formula.log_density(cursor, total);
     const Presenter<V> presenter(log_density, weight, options);
-    const auto is_negative = [&](int j) PS_LAMBDA { return cursor.sample(j) < 0; };
-    const Mask<V> in_support =
-        (abs(total - 1) <= options.simplex_tolerance) & !in_any(cursor, is_negative);
-
-    if constexpr (!WithGradients) {
-      const Mask<V> is_ordinary = in_support & is_finite(log_density) & has_moderate_parameters_;
+    const Mask<V> sums_to_one = abs(total - 1) <= options.simplex_tolerance;
+    if constexpr (!WithGradients && !V::is_wide) {
+      // A negative component has made its logarithm NaN.
+      const Mask<V> is_ordinary = sums_to_one & is_finite(log_density) & has_moderate_parameters_;
       if (PS_LIKELY(all(is_ordinary))) return {presenter.value()};
     }
 
+    const auto is_negative = [&](int j) PS_LAMBDA { return cursor.sample(j) < 0; };
+    const Mask<V> in_support = sums_to_one & !in_any(cursor, is_negative);
     Mask<V> lacks_sample = is_nan(total);  // which opposite infinities make true as well
     if (any(lacks_sample)) {
       lacks_sample = in_any(cursor, [&](int j) { return is_nan(cursor.sample(j)); });

@@ -29,6 +29,12 @@ PS_INLINE Mask<V> is_count(V x) {
   return is_nonnegative(x) & is_whole(x);
 }
 
+// coefficient logarithm + rest, where 0 ln(0) is 0. On Lanes ln(0) is NaN, which leaves it to Wide.
+template <class V>
+PS_INLINE V add_log(V coefficient, V logarithm, V rest) {
+  return V::is_wide ? times(coefficient, logarithm) + rest : mul_add(coefficient, logarithm, rest);
+}
+
 // The derivative of coefficient ln(x). Adding 0 makes x = -0 an approach from above.
 template <class V>
 PS_INLINE V slope_of_log(V coefficient, V x) {
