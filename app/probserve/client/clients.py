@@ -52,6 +52,7 @@ class _Base(Generic[Http]):
             "verify": verify,
         }
         self._http, self._process = self._open(), os.getpid()
+        self._urls: dict[str, httpx.URL] = {}
 
     def keep(self, array: ArrayLike) -> Kept:
         """A handle that stands for `array`, which is then sent only to a server that lacks it."""
@@ -59,6 +60,12 @@ class _Base(Generic[Http]):
 
     def _open(self) -> Http:
         raise NotImplementedError
+
+    def _url(self, path: str) -> httpx.URL:
+        """httpx is slow to join one."""
+        if path not in self._urls:
+            self._urls[path] = self._http.build_request("POST", path).url
+        return self._urls[path]
 
     def _connections(self) -> Http:
         # A forked process that shared its parent's connections would read the parent's replies.
@@ -117,7 +124,7 @@ class Client(_Base[httpx.Client]):
             message = conversation.message()
             try:
                 with self._connections().stream(
-                    "POST", message.path, headers=message.headers, content=message.pieces
+                    "POST", self._url(message.path), headers=message.headers, content=message.pieces
                 ) as response:
                     body = joined(list(response.iter_bytes()))
             except httpx.RequestError as failure:
@@ -157,7 +164,10 @@ class AsyncClient(_Base[httpx.AsyncClient]):
             message = conversation.message()
             try:
                 async with self._connections().stream(
-                    "POST", message.path, headers=message.headers, content=_each(message.pieces)
+                    "POST",
+                    self._url(message.path),
+                    headers=message.headers,
+                    content=_each(message.pieces),
                 ) as response:
                     body = joined([piece async for piece in response.aiter_bytes()])
             except httpx.RequestError as failure:

@@ -6,7 +6,6 @@ trip of a large tensor. The standard library can receive straight into the array
 
 import asyncio
 import contextlib
-import selectors
 import socket
 import urllib.request
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
@@ -115,9 +114,14 @@ def _is_open(connection: HTTPConnection) -> bool:
     """An idle connection has something to read only once the server has closed it."""
     if connection.sock is None:
         return False
-    with selectors.DefaultSelector() as selector:
-        selector.register(connection.sock, selectors.EVENT_READ)
-        return not selector.select(0)
+    connection.sock.setblocking(False)
+    try:
+        connection.sock.recv(1, socket.MSG_PEEK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    finally:
+        connection.sock.settimeout(connection.timeout)
+    return False
 
 
 def _exchange(
