@@ -123,6 +123,20 @@ def layouts() -> str:
     return table(["probserve / best peer", *LAYOUTS], rows)
 
 
+def small_calls() -> str:
+    """Sixteen samples, so that all but the kernel shows."""
+    inputs = workloads.draw("gamma", "float64", rows=1, samples=16)
+    repeated, *others = _value_contenders("gamma", inputs).items()
+    contenders = {
+        "probserve, replayed": repeated[1],
+        # A NumPy boolean keeps a call from being replayed.
+        "probserve, planned": lambda: probserve.pdf("gamma", **inputs, is_log=np.True_).density,
+        **dict(others),
+    }
+    times = _checked_times(contenders)
+    return table(["16 samples", *times], [["us", *(figure(t * 1e3) for t in times.values())]])
+
+
 def instruction_sets() -> str:
     threads, rows = machine.usable_cpus(), []
     engines = {isa: Engine(NativeBackend(threads, isa)) for isa in _native.instruction_sets()}

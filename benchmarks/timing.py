@@ -12,12 +12,15 @@ from probserve.engine.library import default_engine
 
 ROUNDS = 5
 SECONDS_A_TURN = 0.04
+LEAST_SECONDS = 4  # a shared machine has slow spells, which each contender must outlast
 
 
 def best_times(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
     """Milliseconds for each one's fastest call. They take turns, so all meet the same noise."""
     best = dict.fromkeys(contenders, math.inf)
-    for _ in range(ROUNDS):
+    rounds, earliest_end = 0, perf_counter() + LEAST_SECONDS
+    while rounds < ROUNDS or perf_counter() < earliest_end:
+        rounds += 1
         for name, call in contenders.items():
             sleep(0.01)  # lets the last contender's threads stop spinning
             end, calls = perf_counter() + SECONDS_A_TURN, 0
