@@ -100,3 +100,13 @@ def test_work_stops_at_the_deadline():
 def test_by_default_a_vast_broadcast_is_refused(server):
     body = {"lhs": tensor(np.ones((100_000, 1))), "rhs": tensor(np.ones((1, 100_000)))}
     assert_over(server.post("/v1/elementwise/add", json=body), "MAX_ELEMENTS")
+
+
+@pytest.mark.parametrize("form", ["[%s]", '{"shape": [40001], "data": [%s]}'])
+def test_a_reply_that_would_be_too_long_is_refused_before_the_numbers_are_read(strict, form):
+    numbers = "1.125," * 40_000
+    unreadable, readable = (
+        f'{{"lam": 1, "sample": {form % (numbers + last)}}}' for last in ("1.2.3", "1")
+    )
+    assert_over(strict.post("/v1/pdf/exponential", content=unreadable), "MAX_JSON_REPLY_ELEMENTS")
+    assert strict.post("/v1/loglik/exponential", content=readable).status_code == 200

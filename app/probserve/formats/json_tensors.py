@@ -27,6 +27,18 @@ def _is_given(node: Any) -> bool:
     return (isinstance(node, ArrayText) and len(node) > PIECE) or plain(node) not in (None, [])
 
 
+def length_if_long(node: Any) -> int:
+    """The elements of a flat list that would be slow to parse, unless its shape disagrees. Or 0."""
+    data, shape = (node.get("data"), node.get("shape")) if isinstance(node, dict) else (node, None)
+    if not (isinstance(data, ArrayText) and data.is_flat and len(data) > PIECE):
+        return 0
+    length, sizes = data.commas + 1, plain(shape) or [data.commas + 1]
+    is_as_declared = (
+        isinstance(sizes, list) and all(map(is_size, sizes)) and math.prod(sizes) == length
+    )
+    return length if is_as_declared else 0
+
+
 def read_tensor(node: Any, field: str, limits: Limits, *, exact_integers: bool) -> Array:
     """A number, a nested list, or {"shape", "data"}: as float64, or as int64 to keep it exact."""
     if not isinstance(node, dict):

@@ -11,7 +11,7 @@ from probserve.engine.options import Options, check_names, read_options
 from probserve.engine.plan import Plan, make_plan
 from probserve.engine.runner import Result
 from probserve.formats.json_document import plain, read_object, reading_bytes
-from probserve.formats.json_tensors import read_ref, read_tensor
+from probserve.formats.json_tensors import length_if_long, read_ref, read_tensor
 from probserve.formats.json_writing import tensor_node, write_document
 from probserve.server.exchange import Head, json_reply_bytes, refuse_fields_in_query
 from probserve.server.pipeline import Pipeline
@@ -58,6 +58,7 @@ class _JsonExchange:
             operation, {name: plain(fields[name]) for name in operation.options if name in fields}
         )
         options.dtype = options.dtype or "float64"
+        self._refuse_a_long_reply(fields, options)
         arrays = {
             name: self._tensor(
                 fields[name], name, "int64" if entry.is_index else options.dtype, options
@@ -76,6 +77,16 @@ class _JsonExchange:
         if plan.options.keep:
             document["refs"] = self._loans.refs(plan)
         return Reply(write_document(document))
+
+    def _refuse_a_long_reply(self, fields: dict[str, object], options: Options) -> None:
+        """Before the time that parsing takes, where the value is as large as an input."""
+        operation = self._operation
+        if operation.sums_observations or operation.has_components or not options.include_value:
+            return
+        for name in ("sample", "lhs", "rhs"):
+            if length := length_if_long(fields.get(name)):
+                self._limits.check_shape((length,), name)
+                json_reply_bytes([(length,)], self._limits)
 
     def _tensor(self, node: object, name: str, dtype: str, options: Options) -> Array:
         if (ref := read_ref(node, name)) is not None:
