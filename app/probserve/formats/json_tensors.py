@@ -30,13 +30,18 @@ def _is_given(node: Any) -> bool:
 def length_if_long(node: Any) -> int:
     """The elements of a flat list that would be slow to parse, unless its shape disagrees. Or 0."""
     data, shape = (node.get("data"), node.get("shape")) if isinstance(node, dict) else (node, None)
-    if not (isinstance(data, ArrayText) and data.is_flat and len(data) > PIECE):
+    if not (length := _long_length(data)):
         return 0
-    length, sizes = data.commas + 1, plain(shape) or [data.commas + 1]
+    sizes = plain(shape) or [length]
     is_as_declared = (
         isinstance(sizes, list) and all(map(is_size, sizes)) and math.prod(sizes) == length
     )
     return length if is_as_declared else 0
+
+
+def _long_length(node: Any) -> int:
+    is_long_list = isinstance(node, ArrayText) and node.is_flat and len(node) > PIECE
+    return node.commas + 1 if is_long_list else 0
 
 
 def read_tensor(node: Any, field: str, limits: Limits, *, exact_integers: bool) -> Array:
@@ -60,9 +65,8 @@ def read_data(
     node: Any, shape: Shape, field: str, limits: Limits, *, exact_integers: bool
 ) -> Array:
     """The elements of a tensor whose shape was declared."""
-    is_long_list = isinstance(node, ArrayText) and node.is_flat and len(node) > PIECE
-    if is_long_list and node.commas and node.commas + 1 != math.prod(shape):
-        raise _mismatch(shape, (node.commas + 1,), field)  # before the time that parsing takes
+    if (length := _long_length(node)) > 1 and length != math.prod(shape):
+        raise _mismatch(shape, (length,), field)  # before the time that parsing takes
     return _reshaped(_read_elements(node, field, limits, exact_integers), shape, field)
 
 
