@@ -5,7 +5,6 @@ import socket
 from typing import ClassVar
 
 import httptools
-from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _LONGEST_HEAD = 1 << 20
@@ -46,18 +45,6 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        """Hands a large chunk on as it is, where uvicorn would copy it in and out of a buffer."""
-        cycle = self.cycle
-        if len(body) > HIGH_WATER_LIMIT and not (cycle.body or cycle.response_complete):
-            cycle.body = body  # type: ignore[assignment]
-            self.flow.pause_reading()
-            cycle.message_event.set()
-        else:
-            if isinstance(cycle.body, bytes):  # a second chunk in one read
-                cycle.body = bytearray(cycle.body)
-            super().on_body(body)
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():

@@ -42,7 +42,6 @@ class Gateway:
         self._keys = keys
         self._limits = limits
         self._paths = {each.endpoint: each.path for each in routes if isinstance(each, Route)}
-        self._operations: dict[tuple[str, str], Scope] = {}
         self._public = public
         self._draining = draining
         self._report = report
@@ -73,7 +72,7 @@ class Gateway:
         try:
             if self._keys.are_required:
                 self._authenticate(scope, record)
-            return await self._dispatch(scope, line, record)
+            return await self._app(scope, line.receive, line.send)
         except ClientDisconnect:
             return None
         except Exception as failure:
@@ -81,17 +80,6 @@ class Gateway:
                 raise
             refusal = _refusal(failure, scope, record)
         return await refusal.send(line.send)
-
-    async def _dispatch(self, scope: Scope, line: "_Line", record: Record) -> None:
-        """An operation's path is routed only once: the router is a tenth of a small request."""
-        address = scope["method"], scope["path"]
-        if routed := self._operations.get(address):
-            scope.update(routed)
-            await scope["endpoint"](scope, line.receive, line.send)
-        else:
-            await self._app(scope, line.receive, line.send)
-            if record.operation:
-                self._operations[address] = {key: scope[key] for key in ("endpoint", "path_params")}
 
     def _authenticate(self, scope: Scope, record: Record) -> None:
         record.caller = self._keys.identify(record.headers.get("authorization", ""))
