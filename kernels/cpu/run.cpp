@@ -103,23 +103,23 @@ Counts run(const InstructionSet& instruction_set, Task task, const Box& given, b
   // Successive tickets lead to distant blocks, so that threads fault in different pages.
   const Int64 blocks_a_region = (blocks.count + threads - 1) / threads;
   std::atomic<Int64> next_ticket = 0;
-  std::vector<Counts> counts_by_seat(threads);
-  share_work(threads, [&](int seat) {
-    if (seat > 0) std::fesetenv(FE_DFL_ENV);
+  std::vector<Counts> counts_by_thread(threads);
+  share_work(threads, [&](int thread) {
+    if (thread > 0) std::fesetenv(FE_DFL_ENV);
     Box part = box;
     Counts counts = {};
     for (Int64 ticket; (ticket = next_ticket++) < blocks_a_region * threads;) {
       const Int64 block = ticket % threads * blocks_a_region + ticket / threads;
       if (block >= blocks.count) continue;
       move_to_block(part, box, blocks, block, sums);
-      counts += instruction_set.run_box(task, part, scratch[seat * lines_a_thread].bytes);
+      counts += instruction_set.run_box(task, part, scratch[thread * lines_a_thread].bytes);
     }
-    counts_by_seat[seat] = counts;
+    counts_by_thread[thread] = counts;
   });
 
   for (const Totals& totals : sums) totals.merge();
   Counts total = {};
-  for (const Counts counts : counts_by_seat) total += counts;
+  for (const Counts counts : counts_by_thread) total += counts;
   return total;
 }
 

@@ -47,7 +47,7 @@ class ThreadPool {
  private:
   struct Offer {
     const std::function<void(int)>& work;
-    int seats;
+    int thread_count;
     int taken = 1;
     std::atomic<int> running = 0;
   };
@@ -77,11 +77,11 @@ class ThreadPool {
       }
       offered_.wait(lock, [&] { return !offers_.empty(); });
       Offer& offer = *offers_.front();
-      const int seat = offer.taken++;
-      if (offer.taken == offer.seats) offers_.pop_front();
+      const int thread = offer.taken++;
+      if (offer.taken == offer.thread_count) offers_.pop_front();
       ++offer.running;
       lock.unlock();
-      offer.work(seat);
+      offer.work(thread);
       lock.lock();
       if (--offer.running == 0) finished_.notify_all();
     }

@@ -10,7 +10,7 @@ from probserve.catalog.operations import find_operation
 from probserve.engine.library import default_engine
 from probserve.formats.csv.text import Text
 from probserve.settings import Settings
-from probserve.tables import memory
+from probserve.tables import estimates
 from probserve.tables.request import read_request
 from tests.csv.support import columns, job_for, numbers
 from tests.support.servers import running_server
@@ -106,7 +106,7 @@ def test_keys_and_limits_apply():
 def test_the_memory_that_is_reserved_is_enough(route, row, words, monkeypatch):
     # Small batches, so that what grows with the table is most of the estimate.
     monkeypatch.setattr("probserve.formats.csv.text.BLOCK", 1 << 10)
-    monkeypatch.setattr(memory, "BLOCK", 1 << 10)
+    monkeypatch.setattr(estimates, "BLOCK", 1 << 10)
     data = "\n".join(["x,y,z", *map(row.format, range(20_000))]).encode()
     words = {"sample": "x"} | {name: str(word) for name, word in words.items()}
     request = read_request(find_operation(*route.split("/")), words)
@@ -119,9 +119,9 @@ def test_the_memory_that_is_reserved_is_enough(route, row, words, monkeypatch):
             tracemalloc.stop()
 
     job, peak = peak_of(lambda: job_for(route, data, **words))
-    assert peak < memory.to_read(request, memoryview(data), Settings().limits)
+    assert peak < estimates.to_read(request, memoryview(data), Settings().limits)
     result = default_engine().run(job.plan)
-    assert peak_of(lambda: list(job.write(result)))[1] < memory.to_write(Text(data), job)
+    assert peak_of(lambda: list(job.write(result)))[1] < estimates.to_write(Text(data), job)
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="needs ../shared/data")

@@ -37,7 +37,7 @@ exec "$@"
 """
 COMPILE = """
 import cupy
-from probserve.backends.cuda import compiler, kernels
+from probserve.backends.gpu import compiler, kernels
 kernel = next(each for each in kernels.all_kernels() if each.dtype == "float16")
 print(compiler.Compiler(cupy, "sm_90").cubin(kernel)[1:4].decode())
 """

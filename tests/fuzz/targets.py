@@ -11,7 +11,7 @@ import numpy as np
 from probserve.catalog.operations import OPERATIONS
 from probserve.formats import json_arrays, json_document
 from probserve.server import create_app
-from probserve.server.v1 import path_of
+from probserve.server.routes.v1 import path_of
 from tests.support.servers import binary_request, tensor
 
 _OPERATIONS = list(OPERATIONS.values())

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from probserve.backends.cuda.kernels import all_kernels
+from probserve.backends.gpu.kernels import all_kernels
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])

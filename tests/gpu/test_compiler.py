@@ -2,9 +2,9 @@
 
 import pytest
 
-from probserve.backends.cuda import compiler
-from probserve.backends.cuda.compiler import Compiled, Compiler
-from probserve.backends.cuda.kernels import SUM, Kernel, all_kernels, headers
+from probserve.backends.gpu import compiler
+from probserve.backends.gpu.compiler import Compiled, Compiler
+from probserve.backends.gpu.kernels import SUM, Kernel, all_kernels, headers
 from probserve.catalog.operations import OPERATIONS
 
 

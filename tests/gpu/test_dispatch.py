@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 import probserve
-from probserve.backends.cuda.backend import CudaBackend
-from probserve.backends.cuda.kernels import Kernel
+from probserve.backends.gpu.backend import CudaBackend
+from probserve.backends.gpu.kernels import Kernel
 from probserve.engine import factory, library
 from probserve.engine.dispatch import costs
 from probserve.engine.dispatch.costs import Link, Rates, gpu_wins

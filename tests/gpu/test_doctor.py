@@ -3,7 +3,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from probserve.backends.cuda.kernels import SUM, Kernel, headers
+from probserve.backends.gpu.kernels import SUM, Kernel, headers
 from probserve.cli import app
 from tests.gpu.shim.nvrtc import Module
 from tests.support.backends import KERNEL_CACHE

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 import probserve
-from probserve.backends.cuda import installation
+from probserve.backends.gpu import installation
 from probserve.backends.native import NativeBackend
 from probserve.catalog.operations import find_operation
 from probserve.engine import factory, library

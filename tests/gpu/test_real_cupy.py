@@ -8,11 +8,11 @@ import sys
 import numpy as np
 import pytest
 
-from probserve.backends.cuda import installation, kernels
-from probserve.backends.cuda.card import Card, Stream, is_sticky
-from probserve.backends.cuda.compiler import Compiler
-from probserve.backends.cuda.kernels import SUM, Kernel
-from probserve.backends.cuda.launch import LAUNCH, SLOT_COUNT, addressed
+from probserve.backends.gpu import installation, kernels
+from probserve.backends.gpu.card import Card, Stream, is_sticky
+from probserve.backends.gpu.compiler import Compiler
+from probserve.backends.gpu.kernels import SUM, Kernel
+from probserve.backends.gpu.launch import LAUNCH, SLOT_COUNT, addressed
 from tests.support.backends import has_card
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason="needs CuPy")
@@ -104,5 +104,5 @@ def test_cupy_is_imported_with_a_home_that_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     environment = os.environ | {"HOME": str(tmp_path / "file")}
     environment.pop("CUPY_CACHE_DIR", None)
-    code = "from probserve.backends.cuda import installation; installation.import_cupy()"
+    code = "from probserve.backends.gpu import installation; installation.import_cupy()"
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)

@@ -3,7 +3,7 @@
 import pytest
 
 import probserve
-from probserve.backends.cuda.kernels import headers
+from probserve.backends.gpu.kernels import headers
 from tests.gpu.support import gamma
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from probserve.server.processes import warn_if_open
+from probserve.server.http.processes import warn_if_open
 from probserve.settings import Settings
 from tests.support.servers import eventually, running_server
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from probserve.errors import Unavailable
-from probserve.server.admission import Pool, Queueing, Share
+from probserve.server.resources.admission import Pool, Queueing, Share
 
 PATIENT = Queueing(length=8, timeout=60)
 

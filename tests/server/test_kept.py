@@ -7,7 +7,7 @@ from probserve.catalog.operations import OPERATIONS
 from probserve.engine.options import Options
 from probserve.engine.plan import make_plan
 from probserve.errors import UnknownRef
-from probserve.server.kept import KeptTensors, Loans
+from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors
 from tests.support.servers import array, binary_reply, binary_request, running_server, tensor
 
 MIB = 1 << 20
@@ -130,16 +130,16 @@ def test_the_least_recently_used_make_room_for_others_and_for_requests(small):
     assert [is_kept(ref) for ref in (first, third, fourth)] == [False, False, True]
 
 
-def planned(loans, sample, **options):
+def planned(kept_inputs, sample, **options):
     arrays = {"sample": sample, "lam": np.ones(())}
     plan = make_plan(OPERATIONS["loglik_poisson"], arrays, Options(**options))
-    loans.use_kept_copies(plan)
+    kept_inputs.use_kept_copies(plan)
     return plan
 
 
 def test_the_engine_gets_the_same_read_only_array_each_time():
     kept = KeptTensors(MIB)
-    keeper, user = Loans(kept, 0), Loans(kept, 0)
+    keeper, user = KeptInputs(kept, 0), KeptInputs(kept, 0)
     unaligned = np.frombuffer(bytes(81), np.int64, offset=1)
     first = planned(keeper, unaligned, keep=["sample"])
     keeper.commit()
@@ -151,12 +151,12 @@ def test_the_engine_gets_the_same_read_only_array_each_time():
 
 def test_a_tensor_in_use_is_not_dropped():
     kept = KeptTensors(MIB)
-    loans = Loans(kept, 0)
-    ref = loans.refs(planned(loans, np.ones(9), keep=["sample"]))["sample"]
-    loans.commit()
-    loans.borrow("sample", ref)
+    kept_inputs = KeptInputs(kept, 0)
+    ref = kept_inputs.refs(planned(kept_inputs, np.ones(9), keep=["sample"]))["sample"]
+    kept_inputs.commit()
+    kept_inputs.borrow("sample", ref)
     assert not kept.shrink_to(0)
-    loans.end()
+    kept_inputs.end()
     assert kept.shrink_to(0)
     with pytest.raises(UnknownRef):
-        loans.borrow("sample", ref)
+        kept_inputs.borrow("sample", ref)

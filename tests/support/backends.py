@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from probserve import _native
-from probserve.backends.cuda import installation
+from probserve.backends.gpu import installation
 from probserve.backends.native import NativeBackend
 from probserve.backends.scipy import ScipyBackend
 from probserve.engine import card_arrays

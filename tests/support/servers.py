@@ -63,7 +63,7 @@ class Server(httpx.Client):
         return connection
 
     def begin_endless_work(self):
-        """A binary body is decoded at once, so the request waits for nothing but the long lane."""
+        """A binary body is decoded at once, so the request waits only for a long-work thread."""
         body, headers = binary_request(_ENDLESS, include_value=False)
         path = "/v2/models/pdf_negative_binomial_grad/infer"
         return self.begin_post(path, len(body), headers, body)

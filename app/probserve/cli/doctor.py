@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from probserve import machine
-from probserve.backends.cuda import installation
-from probserve.backends.cuda.compiler import Compiler
-from probserve.backends.cuda.installation import GpuFailure, summary
-from probserve.backends.cuda.kernels import Kernel, all_kernels
+from probserve.backends.gpu import installation
+from probserve.backends.gpu.compiler import Compiler
+from probserve.backends.gpu.installation import GpuFailure, summary
+from probserve.backends.gpu.kernels import Kernel, all_kernels
 from probserve.backends.protocol import Backend
 from probserve.engine.dispatch.costs import Link
 from probserve.engine.dispatch.examples import example_call, self_test, verify

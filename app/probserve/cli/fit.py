@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from probserve.cli import tables
+from probserve.cli import table_commands
 from probserve.engine.library import default_engine
 from probserve.tables.summary import Summary
 from probserve.tensors import Array
@@ -18,10 +18,10 @@ _PICTURES = (".png", ".svg", ".pdf")
 _WIDEST_COLUMN = 48
 
 
-@tables.with_flags_of("fit")
+@table_commands.with_flags_of("fit")
 def fit(
-    distribution: tables.DistributionName,
-    file: tables.TableFile,
+    distribution: table_commands.DistributionName,
+    file: table_commands.TableFile,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="Write CSV, with every digit; - is standard output."),
@@ -29,28 +29,32 @@ def fit(
     plot: Annotated[
         Path | None, typer.Option(help=f"Draw the fit over a histogram: {', '.join(_PICTURES)}.")
     ] = None,
-    charset: tables.Charset = None,
+    charset: table_commands.Charset = None,
     **flags: object,
 ) -> None:
     """Fit a distribution to a CSV file, holding any given parameter fixed. Needs no server."""
     if plot and plot.suffix.lower() not in _PICTURES:
-        tables.fail(f"--plot takes a file whose name ends in one of {', '.join(_PICTURES)}.")
+        table_commands.fail(
+            f"--plot takes a file whose name ends in one of {', '.join(_PICTURES)}."
+        )
     if plot and not importlib.util.find_spec("matplotlib"):
-        tables.fail("--plot needs matplotlib, which is the `plot` extra: pip install matplotlib")
-    with tables.errors_as_messages():
-        session = tables.Session(file, [output, plot])
+        table_commands.fail(
+            "--plot needs matplotlib, which is the `plot` extra: pip install matplotlib"
+        )
+    with table_commands.errors_as_messages():
+        session = table_commands.Session(file, [output, plot])
         with session.step("Reading"):
             summary = Summary(session.inputs("fit", distribution, flags, charset), None)
         result = default_engine().run(summary.plan)
         if output:
-            tables.write(summary.write(result), output)
+            table_commands.write(summary.write(result), output)
         else:
             lines = _aligned(summary, summary.columns(result))
             encoded = (line.encode(sys.stdout.encoding, "backslashreplace") for line in lines)
-            tables.write(encoded, tables.STANDARD_STREAM)
+            table_commands.write(encoded, table_commands.STANDARD_STREAM)
         if summary.inputs.parameters:
             typer.echo(f"Held fixed: {', '.join(summary.inputs.parameters)}", err=True)
-        tables.report_totals(result.totals)
+        table_commands.report_totals(result.totals)
         if plot:
             from probserve.tables.plot import figure
 

@@ -36,6 +36,6 @@ def serve(
             typer.echo(f"probserve cannot start. {name}: {fault['msg']}", err=True)
         raise typer.Exit(2) from None
 
-    from probserve.server import processes  # the other commands start sooner without the web stack
+    from probserve.server.http import processes  # the other commands need no web stack
 
     processes.run(settings)

@@ -11,8 +11,8 @@ from typing import Any, Concatenate, Generic, Self, TypeVar
 import httpx
 from numpy.typing import ArrayLike
 
-from probserve.client.conversation import Conversation
-from probserve.client.kept import Kept
+from probserve.client.handle import Kept
+from probserve.client.remote_call import RemoteCall
 from probserve.client.retries import Retries
 from probserve.client.transport import AsyncDirectTransport, DirectTransport, is_direct, joined
 from probserve.engine import requests
@@ -117,21 +117,21 @@ class Client(_Base[httpx.Client]):
         return httpx.Client(**self._settings, transport=transport)
 
     def _answer(self, request: Request[R]) -> R:
-        conversation = Conversation(request, self._retries)
-        while conversation.result is None:
-            if conversation.pause:
-                time.sleep(conversation.pause)
-            message = conversation.message()
+        call = RemoteCall(request, self._retries)
+        while call.result is None:
+            if call.pause:
+                time.sleep(call.pause)
+            message = call.message()
             try:
                 with self._connections().stream(
                     "POST", self._url(message.path), headers=message.headers, content=message.pieces
                 ) as response:
                     body = joined(list(response.iter_bytes()))
             except httpx.RequestError as failure:
-                conversation.failed(failure)
+                call.failed(failure)
             else:
-                conversation.answered(response, body)
-        return conversation.result
+                call.answered(response, body)
+        return call.result
 
 
 class AsyncClient(_Base[httpx.AsyncClient]):
@@ -158,10 +158,10 @@ class AsyncClient(_Base[httpx.AsyncClient]):
         return httpx.AsyncClient(**self._settings, transport=transport)
 
     async def _answer(self, request: Request[R]) -> R:
-        conversation = Conversation(request, self._retries)
-        while conversation.result is None:
-            await asyncio.sleep(conversation.pause)
-            message = conversation.message()
+        call = RemoteCall(request, self._retries)
+        while call.result is None:
+            await asyncio.sleep(call.pause)
+            message = call.message()
             try:
                 async with self._connections().stream(
                     "POST",
@@ -171,10 +171,10 @@ class AsyncClient(_Base[httpx.AsyncClient]):
                 ) as response:
                     body = joined([piece async for piece in response.aiter_bytes()])
             except httpx.RequestError as failure:
-                conversation.failed(failure)
+                call.failed(failure)
             else:
-                conversation.answered(response, body)
-        return conversation.result
+                call.answered(response, body)
+        return call.result
 
 
 async def _each(pieces: Iterable[bytes]) -> AsyncIterator[bytes]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from probserve.backends.cuda.backend import CudaBackend
-from probserve.backends.cuda.resident import BadElement, Resident
+from probserve.backends.gpu.backend import CudaBackend
+from probserve.backends.gpu.resident import BadElement, Resident
 from probserve.backends.protocol import Outputs
 from probserve.engine import calls
 from probserve.engine.domains import admitted

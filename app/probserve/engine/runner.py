@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from probserve import machine
-from probserve.backends.cuda.installation import GpuFailure
+from probserve.backends.gpu.installation import GpuFailure
 from probserve.backends.protocol import Backend, Call, Cancellation, Outputs, PreparingBackend
 from probserve.engine import calls, card_arrays
 from probserve.engine.dispatch.dispatcher import Answer, Dispatcher

@@ -12,14 +12,15 @@ from starlette.routing import Route
 from starlette.types import Scope
 
 from probserve.engine.factory import server_engine
-from probserve.server import csv, openapi, page, problems, status, v1, v2
-from probserve.server.draining import Draining
+from probserve.server import openapi, problems
 from probserve.server.gateway import Gateway
+from probserve.server.http.draining import Draining
 from probserve.server.keys import Keys
-from probserve.server.metrics import Metrics
 from probserve.server.pipeline import Pipeline
-from probserve.server.record import Record
-from probserve.server.request_log import RequestLog
+from probserve.server.routes import csv, pages, status, v1, v2
+from probserve.server.telemetry.metrics import Metrics
+from probserve.server.telemetry.record import Record
+from probserve.server.telemetry.request_log import RequestLog
 from probserve.settings import Settings
 
 
@@ -61,7 +62,7 @@ def create_app() -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},  # 5% of a small request
     )
     app.openapi = lambda: openapi.document(release)  # type: ignore[method-assign]
-    public = [*status.health_routes(draining), *page.routes(), *app.routes]  # and /openapi.json
+    public = [*status.health_routes(draining), *pages.routes(), *app.routes]  # and /openapi.json
     app.router.routes = [*guarded, *public]
     app.add_middleware(
         Gateway,

@@ -12,8 +12,8 @@ from probserve.engine.plan import Plan
 from probserve.engine.runner import Result
 from probserve.errors import InvalidInput
 from probserve.limits import Limits
-from probserve.server.kept import Loans
-from probserve.server.reply import Reply
+from probserve.server.http.reply import Reply
+from probserve.server.resources.kept_tensors import KeptInputs
 from probserve.tensors import Shape
 
 _LONGEST_JSON_ELEMENT = len("-2.2250738585072014e-308,")
@@ -27,7 +27,7 @@ class Head:
     headers: Mapping[str, str]  # names in lower case
     query: bytes  # still percent-encoded
     limits: Limits
-    loans: Loans  # the caller's kept tensors
+    kept_inputs: KeptInputs  # the caller's kept tensors
     cancellation: Cancellation  # set at the deadline, or when the caller leaves
 
 

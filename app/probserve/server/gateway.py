@@ -15,11 +15,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from probserve.errors import Error, Stalled, TooLarge, Unauthorized
 from probserve.limits import Limits
 from probserve.server import problems
-from probserve.server.draining import Draining
+from probserve.server.http.draining import Draining
+from probserve.server.http.reply import Reply
+from probserve.server.http.timeout import TransferTimeout
 from probserve.server.keys import NOBODY, Keys
-from probserve.server.patience import Patience
-from probserve.server.record import SCOPE_KEY, Record
-from probserve.server.reply import Reply
+from probserve.server.telemetry.record import SCOPE_KEY, Record
 
 _USABLE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
 
@@ -57,29 +57,29 @@ class Gateway:
         given_id = headers.get("x-request-id")
         request_id = given_id if given_id and _USABLE_ID.fullmatch(given_id) else next(self._ids)
         record = scope[SCOPE_KEY] = Record(request_id, headers)
-        line = _Line(receive, send, record, self._draining)
+        channel = _Channel(receive, send, record, self._draining)
         try:
-            await self._serve(scope, line, record)
+            await self._serve(scope, channel, record)
             record.seconds["total"] = perf_counter() - started
         finally:
             record.route = self._paths.get(scope["endpoint"], "") if "endpoint" in scope else ""
             self._report(scope, record)
-        if line.is_held_open:
-            await line.end(Patience(self._limits))
+        if channel.is_held_open:
+            await channel.end(TransferTimeout(self._limits))
         return None
 
-    async def _serve(self, scope: Scope, line: "_Line", record: Record) -> None:
+    async def _serve(self, scope: Scope, channel: "_Channel", record: Record) -> None:
         try:
             if self._keys.are_required:
                 self._authenticate(scope, record)
-            return await self._app(scope, line.receive, line.send)
+            return await self._app(scope, channel.receive, channel.send)
         except ClientDisconnect:
             return None
         except Exception as failure:
-            if line.has_replied:
+            if channel.has_replied:
                 raise
             refusal = _refusal(failure, scope, record)
-        return await refusal.send(line.send)
+        return await refusal.send(channel.send)
 
     def _authenticate(self, scope: Scope, record: Record) -> None:
         record.caller = self._keys.identify(record.headers.get("authorization", ""))
@@ -101,7 +101,7 @@ def _refusal(failure: Exception, scope: Scope, record: Record) -> Reply:
     return problems.refusal(error, scope)
 
 
-class _Line:
+class _Channel:
     """The messages to and from the caller, noted in the record as they pass."""
 
     def __init__(self, receive: Receive, send: Send, record: Record, draining: Draining) -> None:
@@ -133,10 +133,10 @@ class _Line:
                 message["more_body"] = self.is_held_open = True
         await self._send(message)
 
-    async def end(self, patience: Patience) -> None:
-        """Discards the rest of the upload: closing on it resets the line, and loses the reply."""
+    async def end(self, timeout: TransferTimeout) -> None:
+        """Reads and discards the rest of the upload. Closing before that would lose the reply."""
         with contextlib.suppress(TimeoutError):
             while self._is_uploading:
-                async with patience.step():
+                async with timeout.step():
                     await self.receive()
         await self._send({"type": "http.response.body"})

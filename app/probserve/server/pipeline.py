@@ -14,16 +14,16 @@ from probserve.backends.protocol import Cancellation
 from probserve.engine.plan import Plan
 from probserve.engine.runner import Engine
 from probserve.errors import Error, Stalled, TooLarge
-from probserve.server.admission import Pool, Queueing, Share
 from probserve.server.exchange import Exchange, Head
-from probserve.server.heap import Heap
-from probserve.server.kept import KeptTensors, Loans
-from probserve.server.lanes import INLINE_EFFORT, Lanes
-from probserve.server.metrics import Load
-from probserve.server.patience import Patience
-from probserve.server.record import Record, record_of
-from probserve.server.reply import Reply
-from probserve.server.upload import Upload
+from probserve.server.http.reply import Reply
+from probserve.server.http.timeout import TransferTimeout
+from probserve.server.http.upload import Upload
+from probserve.server.resources.admission import Pool, Queueing, Share
+from probserve.server.resources.heap import Heap
+from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors
+from probserve.server.resources.thread_pools import INLINE_EFFORT, ThreadPools
+from probserve.server.telemetry.metrics import Load
+from probserve.server.telemetry.record import Record, record_of
 from probserve.settings import Settings
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ class Pipeline:
         budget = settings.memory_budget_a_worker
         queueing = Queueing(settings.queue_length, settings.queue_timeout)
         self.kept = KeptTensors(budget // 2)
-        self.lanes = Lanes(queueing)
+        self.thread_pools = ThreadPools(queueing)
         self.heap = Heap()
         self.memory = Pool(
             budget,
@@ -59,7 +59,7 @@ class Pipeline:
         return Route(path, _Endpoint(self, open_exchange), methods=["POST"])
 
     def load(self) -> Load:
-        waiting = self.memory.waiting + self.lanes.waiting
+        waiting = self.memory.waiting + self.thread_pools.waiting
         return Load(self.memory.capacity, self.memory.held, self.kept.size, waiting)
 
 
@@ -72,34 +72,39 @@ class _Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         pipeline, record = self.pipeline, record_of(scope)
-        loans = Loans(pipeline.kept, record.caller)
+        kept_inputs = KeptInputs(pipeline.kept, record.caller)
         query = scope["query_string"]
         head = Head(
-            scope["path_params"], record.headers, query, pipeline.limits, loans, Cancellation()
+            scope["path_params"],
+            record.headers,
+            query,
+            pipeline.limits,
+            kept_inputs,
+            Cancellation(),
         )
         with Share(pipeline.memory) as memory:
             try:
                 reply = await _Job(pipeline, head, receive, memory, record).run(self.open_exchange)
-                loans.commit()
+                kept_inputs.commit()
             except (Error, ClientDisconnect) as error:
                 # Its frames hold the body, in a cycle that would outlive the reservation.
                 error.__context__ = None
                 raise error.with_traceback(None) from None
             finally:
-                loans.end()
+                kept_inputs.end()
             if reply.length <= _SENT_AT_ONCE:
                 memory.shrink_to(0)
                 await reply.send(send)
             else:
                 memory.shrink_to(reply.length)
-                await _download(reply, send, Patience(pipeline.limits), record)
+                await _download(reply, send, TransferTimeout(pipeline.limits), record)
 
 
-async def _download(reply: Reply, send: Send, patience: Patience, record: Record) -> None:
+async def _download(reply: Reply, send: Send, timeout: TransferTimeout, record: Record) -> None:
     started = perf_counter()
     try:
         for message in reply.messages():
-            async with patience.step():
+            async with timeout.step():
                 await send(message)
                 await asyncio.sleep(0)  # a quick reader never makes `send` wait
     except TimeoutError:
@@ -141,7 +146,7 @@ class _Job:
 
             encoding = exchange.encoding_bytes(plan)
             working = await self._perform(plan.elements_to_estimate, lambda: plan.working_bytes)
-            working += self._head.loans.bytes_to_keep(plan)
+            working += self._head.kept_inputs.bytes_to_keep(plan)
             needed = len(body) + decoding + working + encoding
             await self._reserve(needed)
             self._memory.shrink_to(needed)
@@ -162,7 +167,7 @@ class _Job:
 
     async def _reserve(self, needed: int, likely: int = 0) -> None:
         memory = self._pipeline.memory
-        room = memory.largest_share - self._head.loans.borrowed_bytes
+        room = memory.largest_share - self._head.kept_inputs.borrowed_bytes
         if needed > room:
             raise TooLarge(
                 f"The request needs at least {needed} bytes of memory, and the budget has room "
@@ -191,7 +196,7 @@ class _Job:
             return work()
 
         try:
-            return await self._pipeline.lanes.run(effort, unless_abandoned)
+            return await self._pipeline.thread_pools.run(effort, unless_abandoned)
         finally:
             self._check_caller()
 
@@ -223,7 +228,7 @@ class _Job:
     def _answer(self, exchange: Exchange, plan: Plan) -> Reply:
         record, seconds = self._record, self._record.seconds
         started = perf_counter()
-        self._head.loans.use_kept_copies(plan)
+        self._head.kept_inputs.use_kept_copies(plan)
         result = self._pipeline.engine.run(plan, self._cancellation)
         computed = perf_counter()
         record.device, record.fell_back = result.device, result.fell_back

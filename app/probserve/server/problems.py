@@ -11,7 +11,7 @@ from starlette.types import Scope
 
 from probserve import errors
 from probserve.formats.open_inference import PROBLEM_HEADER
-from probserve.server.reply import Reply
+from probserve.server.http.reply import Reply
 
 MEDIA_TYPE = "application/problem+json"
 

@@ -13,7 +13,7 @@ from probserve.formats.csv.numbers import POINT, respelled
 from probserve.formats.csv.table import Progress, Table
 from probserve.formats.csv.text import Text
 from probserve.limits import Limits
-from probserve.tables.request import Request
+from probserve.tables.request import TableRequest
 from probserve.tensors import Array, cast
 
 
@@ -26,7 +26,7 @@ Source = list[Column | float]
 
 
 class Inputs:
-    def __init__(self, request: Request, text: Text, progress: Progress) -> None:
+    def __init__(self, request: TableRequest, text: Text, progress: Progress) -> None:
         """Reads the header only."""
         self.request = request
         self.table = Table(text, set(_names_in_the_header(request)), progress)
@@ -153,7 +153,7 @@ class Inputs:
             raise self.bad_value(error.field, row, part, complaint.strip(" .")) from None
 
 
-def _names_in_the_header(request: Request) -> Iterator[str]:
+def _names_in_the_header(request: TableRequest) -> Iterator[str]:
     for name in request.operation.tensors:
         word = request.inputs.get(name) or (name if name in request.operation.required else "")
         if word and not _is_numbers(word):

@@ -26,14 +26,14 @@ def options_of(operation: Operation) -> dict[str, Option]:
 
 
 @dataclass(frozen=True)
-class Request:
+class TableRequest:
     operation: Operation
     inputs: Mapping[str, str]  # names of columns, or numbers; empty turns an optional input off
     options: Options
     mark: str | None
 
 
-def read_request(operation: Operation, words: Mapping[str, str]) -> Request:
+def read_request(operation: Operation, words: Mapping[str, str]) -> TableRequest:
     known = options_of(operation)
     check_names(operation, words, [*operation.tensors, *known])
     given = {name: words[name].strip().lower() for name in known if words.get(name)}
@@ -49,7 +49,7 @@ def read_request(operation: Operation, words: Mapping[str, str]) -> Request:
     )
     options.dtype = options.dtype or "float64"
     inputs = {name: words[name].strip() for name in operation.tensors if name in words}
-    return Request(operation, inputs, options, _MARKS.get(decimal or ""))
+    return TableRequest(operation, inputs, options, _MARKS.get(decimal or ""))
 
 
 def describe_input(operation: Operation, name: str) -> str:

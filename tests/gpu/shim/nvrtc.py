@@ -12,7 +12,7 @@ import threading
 from pathlib import Path
 from types import SimpleNamespace
 
-from probserve.backends.cuda.kernels import headers
+from probserve.backends.gpu.kernels import headers
 from tests.gpu.shim.runtime import CUDARuntimeError
 
 HERE = Path(__file__).parent

@@ -5,8 +5,8 @@ import math
 import threading
 from collections.abc import Callable
 
-from probserve.backends.cuda.backend import CudaBackend
-from probserve.backends.cuda.kernels import Kernel, kernel_of
+from probserve.backends.gpu.backend import CudaBackend
+from probserve.backends.gpu.kernels import Kernel, kernel_of
 from probserve.backends.protocol import Backend, Call
 from probserve.engine.dispatch.costs import Rates, gpu_wins
 from probserve.engine.dispatch.examples import example_call, verify

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from time import perf_counter
 
-from probserve.backends.cuda.evaluation import Slots
-from probserve.backends.cuda.kept import holder_of
-from probserve.backends.cuda.kernels import Kernel
+from probserve.backends.gpu.card_cache import holder_of
+from probserve.backends.gpu.evaluation import Slots
+from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.protocol import Backend, Call, Cancellation
 from probserve.engine.dispatch.examples import example_call
 

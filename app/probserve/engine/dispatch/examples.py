@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from probserve.backends.cuda.installation import GpuFailure
-from probserve.backends.cuda.kernels import Kernel
+from probserve.backends.gpu.installation import GpuFailure
+from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.protocol import EXPOSED, Backend, Call, Cancellation
 from probserve.catalog.distributions import DISTRIBUTIONS, simplex_tolerance
 from probserve.tensors import Array, Dtype, Shape

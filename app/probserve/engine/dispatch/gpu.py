@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from probserve.backends.cuda import installation
-from probserve.backends.cuda.backend import CudaBackend
-from probserve.backends.cuda.card import Card, is_sticky
-from probserve.backends.cuda.installation import GpuFailure, summary
+from probserve.backends.gpu import installation
+from probserve.backends.gpu.backend import CudaBackend
+from probserve.backends.gpu.card import Card, is_sticky
+from probserve.backends.gpu.installation import GpuFailure, summary
 from probserve.engine.dispatch.costs import Link
 from probserve.engine.dispatch.examples import self_test
 

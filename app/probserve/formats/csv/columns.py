@@ -124,7 +124,7 @@ def _gather(
 def _marks_at_the_top(table: Table, mark: str | None) -> dict[int, str | None]:
     """For each column that begins with numbers alone."""
     width = len(table.header)
-    rows = [row for row in table.layout.first_rows if len(row) >= width and row != table.header]
+    rows = [row for row in table.dialect.first_rows if len(row) >= width and row != table.header]
     tops = {column: {row[column] for row in rows} for column in range(width)}
     return {
         column: mark or evident_mark(sorted(cells))
@@ -137,7 +137,7 @@ def _likely_mark(
     table: Table, column: int, field: str, guesses: Mapping[str, int], shown: set[str]
 ) -> str:
     """For a column with only the likes of 1,234: what the other columns and the delimiter say."""
-    usual = COMMA if table.layout.delimiter == ";" and len(table.header) > 1 else POINT
+    usual = COMMA if table.dialect.delimiter == ";" and len(table.header) > 1 else POINT
     votes = shown | ({usual} if set(guesses) == {usual} else set())
     if len(votes) == 1:
         return votes.pop()

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from probserve.errors import InvalidInput, clipped
-from probserve.formats.csv.layout import Layout, Row, bad_quotes, filled_width, parse
+from probserve.formats.csv.dialect import Dialect, Row, bad_quotes, filled_width, parse
 from probserve.formats.csv.numbers import is_text
 from probserve.formats.csv.text import LONGEST_ROW, lines_of
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBlock:
     cells: list[str]  # row after row; a list for each would keep the garbage collector busy
     width: int
     row_numbers: Sequence[int]
@@ -27,18 +27,18 @@ class Batch:
 class RowReader:
     """One pass over a table."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self.header = layout.names
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.header = dialect.names
         # Joined files repeat their header, but one made of numbers could be data.
-        self._repeated_header = layout.header if any(map(is_text, self.header)) else None
-        self._number = layout.header_number  # of the last row that was read
+        self._repeated_header = dialect.header if any(map(is_text, self.header)) else None
+        self._number = dialect.header_number  # of the last row that was read
         self._unfinished = ""  # a row whose quotes were still open at the end of a block
-        self._empty_row = layout.delimiter * (layout.width - 1) + "\n"
-        self._ordinary_bytes = bytes(set(range(256)) - set(f'{layout.delimiter}"\r\n'.encode()))
+        self._empty_row = dialect.delimiter * (dialect.width - 1) + "\n"
+        self._ordinary_bytes = bytes(set(range(256)) - set(f'{dialect.delimiter}"\r\n'.encode()))
 
-    def batches(self, blocks: Iterable[str]) -> Iterator[Batch]:
-        above = self.layout.data_start
+    def batches(self, blocks: Iterable[str]) -> Iterator[RowBlock]:
+        above = self.dialect.data_start
         for block in blocks:
             text, above = self._unfinished + block[above:], max(0, above - len(block))
             if batch := self._split(text) or self._parse(text):
@@ -46,29 +46,29 @@ class RowReader:
         if self._unfinished:
             raise bad_quotes(self._number + 1)
 
-    def _split(self, text: str) -> Batch | None:
+    def _split(self, text: str) -> RowBlock | None:
         """Full rows with no quotes need no parser, and are several times quicker without."""
-        delimiter, text = self.layout.delimiter, text.replace("\r\n", "\n")
+        delimiter, text = self.dialect.delimiter, text.replace("\r\n", "\n")
         if not self._is_plain(text):
             return None
         cells = text[:-1].replace("\n", delimiter).split(delimiter)
         first, self._number = self._number + 1, self._number + len(cells) // len(self.header)
-        return Batch(cells, len(self.header), range(first, self._number + 1))
+        return RowBlock(cells, len(self.header), range(first, self._number + 1))
 
     def _is_plain(self, text: str) -> bool:
         """Each row is full, and none is empty, is the header, or has a space to skip."""
         punctuation = text.encode().translate(None, self._ordinary_bytes).decode()
         if not text.endswith("\n") or punctuation != self._empty_row * punctuation.count("\n"):
             return False
-        delimiter, text = self.layout.delimiter, "\n" + text
+        delimiter, text = self.dialect.delimiter, "\n" + text
         if " " in text and ("\n " in text or f"{delimiter} " in text):
             return False
         skipped = (self._empty_row, delimiter.join(self.header) + "\n")
         return not any(f"\n{row}" in text for row in skipped)
 
-    def _parse(self, text: str) -> Batch:
+    def _parse(self, text: str) -> RowBlock:
         lines, width, header = lines_of(text), len(self.header), self._repeated_header
-        reader = parse(lines, self.layout.delimiter, strict=True)
+        reader = parse(lines, self.dialect.delimiter, strict=True)
         cells, numbers, lines_done = list[str](), list[int](), 0
         try:
             for row in reader:
@@ -86,7 +86,7 @@ class RowReader:
         self._unfinished = "".join(lines[lines_done:])
         if len(self._unfinished) > LONGEST_ROW:
             raise bad_quotes(self._number + 1)
-        return Batch(cells, width, numbers)
+        return RowBlock(cells, width, numbers)
 
     def _is_data(self, row: Row) -> bool:
         if len(row) == len(self.header) == 1 and not row[0]:
@@ -104,12 +104,12 @@ class RowReader:
         if filled_width(row) > width or self._has_a_split_number(row):
             raise InvalidInput(
                 f"Row {number} goes on past the last column, '{clipped(self.header[-1])}'. "
-                f"Put quotes around any cell that holds a {self.layout.delimiter!r}."
+                f"Put quotes around any cell that holds a {self.dialect.delimiter!r}."
             )
         return row[:width]
 
     def _has_a_split_number(self, row: Row) -> bool:
         """An unquoted 1,5 can push nothing but an empty cell past the last column."""
-        is_long = len(row) > max(self.layout.usual_length, len(self.layout.header))
+        is_long = len(row) > max(self.dialect.usual_length, len(self.dialect.header))
         halves = (left[-1:].isdigit() and right[:1].isdigit() for left, right in pairwise(row))
-        return is_long and self.layout.delimiter == "," and any(halves)
+        return is_long and self.dialect.delimiter == "," and any(halves)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
 
 from probserve.errors import InvalidInput, Unreadable, clipped, nearest
-from probserve.formats.csv.layout import find_layout, name_key
-from probserve.formats.csv.rows import Batch, RowReader
+from probserve.formats.csv.dialect import find_dialect, name_key
+from probserve.formats.csv.rows import RowBlock, RowReader
 from probserve.formats.csv.text import LONGEST_ROW, Text, lines_of
 
 # Told the share of a pass that is done. It may raise, to stop the work.
@@ -19,11 +19,11 @@ _MOST_NAMES_COMPARED = 256  # with a name that is not found
 class Table:
     def __init__(self, text: Text, names: Collection[str], progress: Progress) -> None:
         """The header is the row that has the most of `names`."""
-        layout = find_layout(_first_lines(text), names)
-        if layout is None:
+        dialect = find_dialect(_first_lines(text), names)
+        if dialect is None:
             raise Unreadable("The table is empty. It needs a row of column names, then the data.")
-        self.layout = layout
-        self.header = layout.names
+        self.dialect = dialect
+        self.header = dialect.names
         self._text, self._progress = text, progress
         self._keys = list(map(name_key, self.header))
 
@@ -34,7 +34,7 @@ class Table:
         found = exact or alike
         if len(found) > 1:
             raise InvalidInput(
-                f"Row {self.layout.header_number} names both column {found[0] + 1} and column "
+                f"Row {self.dialect.header_number} names both column {found[0] + 1} and column "
                 f"{found[1] + 1} '{clipped(name)}'. Rename one of them.",
                 field=field,
             )
@@ -51,12 +51,12 @@ class Table:
         hint = f"Did you mean '{similar}'?" if similar else f"Say which one holds {field}."
         raise InvalidInput(
             f"There is no column '{clipped(name)}' for {field}. "
-            f"Row {self.layout.header_number} has: {names}. {hint}",
+            f"Row {self.dialect.header_number} has: {names}. {hint}",
             field=field,
         )
 
-    def batches(self) -> Iterator[Batch]:
-        return RowReader(self.layout).batches(self._blocks())
+    def batches(self) -> Iterator[RowBlock]:
+        return RowReader(self.dialect).batches(self._blocks())
 
     def bad_cell(self, index: int, column: int, field: str, complaint: str) -> InvalidInput:
         """`index` counts the rows of data from 0, as the error's own does."""

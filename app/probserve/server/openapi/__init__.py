@@ -7,7 +7,7 @@ media type. So it publishes only the object form of a tensor, and gives defaults
 import functools
 
 from probserve.catalog.operations import OPERATIONS
-from probserve.server.openapi import paths, schemas, tables
+from probserve.server.openapi import csv_paths, paths, schemas
 from probserve.server.openapi.notation import Schema
 
 _DESCRIPTION = """\
@@ -46,7 +46,7 @@ def document(release: str) -> Schema:
         },
         "tags": [{"name": name, "description": text} for name, text in _TAGS.items()],
         "security": [{}, {"bearer": []}],
-        "paths": paths.in_json() | tables.in_csv() | paths.of_status(),
+        "paths": paths.in_json() | csv_paths.in_csv() | paths.of_status(),
         "components": {
             "schemas": named,
             "responses": paths.refusals(),

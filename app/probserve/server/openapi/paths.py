@@ -1,9 +1,10 @@
 """The routes, with their examples and refusals."""
 
 from probserve.catalog.operations import OPERATIONS, Operation
-from probserve.server import problems, v1
+from probserve.server import problems
 from probserve.server.openapi.notation import STRING, Schema, body, named
 from probserve.server.openapi.schemas import title
+from probserve.server.routes import v1
 
 # No call that follows the document meets 405 or 500.
 _REFUSALS = {

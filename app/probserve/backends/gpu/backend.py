@@ -1,0 +1,38 @@
+"""The kernels on one card."""
+
+from pathlib import Path
+
+from probserve.backends.gpu.card import Card
+from probserve.backends.gpu.compiler import Compiler, Functions
+from probserve.backends.gpu.kernels import Kernel
+from probserve.backends.gpu.resident import Resident
+from probserve.backends.gpu.transfers import Transfers
+from probserve.backends.protocol import Call, Cancellation, Outputs
+
+
+class CudaBackend:
+    def __init__(self, card: Card, cache: Path | None) -> None:
+        self.card = card
+        self._compiler = Compiler(card.cupy, card.architecture, cache)
+        self._functions = Functions(card, self._compiler)
+        self._transfers = Transfers(card, self._functions)
+
+    def describe(self) -> dict[str, object]:
+        card = self.card
+        return {
+            "name": card.name,
+            "index": card.index,
+            "architecture": card.architecture,
+            "nvrtc": self._compiler.version,
+            "pool_bytes": card.pool_bytes,
+        }
+
+    def prepare(self, kernel: Kernel) -> None:
+        """Compiles it, without holding up other calls."""
+        self._functions.prepare(kernel)
+
+    def run(self, call: Call, cancellation: Cancellation) -> Outputs:
+        return self._transfers.run(call, cancellation)
+
+    def resident(self) -> Resident:
+        return Resident(self.card, self._functions)

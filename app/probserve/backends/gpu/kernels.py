@@ -1,0 +1,124 @@
+"""Which kernels there are, and the few lines of source that make each from the headers."""
+
+import functools
+import re
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from probserve.backends.gpu.launch import LAUNCH
+from probserve.backends.protocol import EXPOSED, Call, struct_name
+from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.catalog.inputs import FLOAT_DTYPES
+from probserve.catalog.operators import OPERATORS
+from probserve.tensors import dtype_name
+
+Loop = Literal["density", "vector_density", "operator", "sum", "convert", "check"]
+
+_TYPES = {
+    "float16": "Half",
+    "float32": "float",
+    "float64": "double",
+    "int8": "Int8",
+    "uint8": "UInt8",
+    "int32": "Int32",
+    "int64": "Int64",
+}
+_SOURCE = """{includes}
+using namespace probserve;
+using namespace probserve::PS_ISA;
+static_assert(sizeof(Launch) == {launch_bytes}, "launch.py must mirror launch.h");
+
+extern "C" __global__ void __launch_bounds__(block_threads, {resident_blocks})
+    {name}(const __grid_constant__ Launch launch) {{
+  {function}(launch);
+}}
+"""
+
+
+class Kernel(NamedTuple):
+    """Each is a module of its own, compiled when it is first needed."""
+
+    loop: Loop  # run_<loop> in kernels/cuda/<loop>.h
+    dtype: str = ""
+    formula: str = ""
+    with_gradients: bool = False
+    retries: bool = False  # has the slow path for extreme values; see density.h
+
+    @property
+    def name(self) -> str:
+        flags = ("grad" * self.with_gradients, "retry" * self.retries)
+        return "_".join(filter(None, ("probserve", self.formula or self.loop, self.dtype, *flags)))
+
+    @property
+    def is_density(self) -> bool:
+        return self.loop in ("density", "vector_density")
+
+    @property
+    def variants(self) -> tuple["Kernel", ...]:
+        """This, and what must stand in for it if it is unsure of an element."""
+        return (self, self._replace(retries=True)) if self.is_density else (self,)
+
+    @property
+    def source(self) -> str:
+        includes, arguments = [f"cuda/{self.loop}.h"], [_TYPES[self.dtype]] if self.dtype else []
+        if self.formula:
+            struct = struct_name(self.formula)
+            includes.append(_declarations()[struct])
+            flags = [self.with_gradients, self.retries][: 1 + self.is_density]
+            arguments = [struct, *arguments, *(str(flag).lower() for flag in flags)]
+        return _SOURCE.format(
+            includes="".join(f'#include "{header}"\n' for header in includes),
+            launch_bytes=LAUNCH.itemsize,
+            # Unless it is told how many are enough, ptxas spills registers to fit more.
+            resident_blocks=1 if self.retries else 2,
+            name=self.name,
+            function=f"run_{self.loop}" + (f"<{', '.join(arguments)}>" if arguments else ""),
+        )
+
+
+SUM = Kernel("sum")
+
+
+def kernel_of(call: Call) -> Kernel:
+    loop: Loop = "vector_density" if call.has_components else "density"
+    if call.kernel in OPERATORS:
+        loop = "operator"
+    return Kernel(loop, dtype_name(call.dtype), call.kernel, call.weight is not None)
+
+
+def all_kernels() -> Iterator[Kernel]:
+    yield SUM
+    for dtype in _TYPES:
+        yield from (Kernel("convert", dtype), Kernel("check", dtype))
+    for distribution in DISTRIBUTIONS.values():
+        loop: Loop = "vector_density" if distribution.has_components else "density"
+        names = [distribution.name, EXPOSED + distribution.name]
+        for name in names[: 1 + distribution.takes_exposure]:
+            for dtype in FLOAT_DTYPES:
+                yield from Kernel(loop, dtype, name).variants
+                yield from Kernel(loop, dtype, name, with_gradients=True).variants
+    for operator in dict.fromkeys(OPERATORS.values()):
+        yield from (Kernel("operator", dtype, operator.name) for dtype in operator.dtypes)
+        yield from (Kernel("operator", dtype, operator.name, True) for dtype in FLOAT_DTYPES)
+
+
+@functools.cache
+def headers() -> dict[str, bytes]:
+    """By the name that includes each."""
+    with resources.as_file(resources.files("probserve") / "kernels" / "options.h") as landmark:
+        root = Path(landmark).parent
+    found = {path.relative_to(root).as_posix(): path for path in sorted(root.rglob("*.h"))}
+    return {name: path.read_bytes() for name, path in found.items() if not name.startswith("cpu/")}
+
+
+@functools.cache
+def _declarations() -> dict[str, str]:
+    """Each formula's header, by the rule that the CPU's build uses."""
+    return {
+        struct.decode(): name
+        for name, text in headers().items()
+        if re.fullmatch(r"(distributions|elementwise)/\w+\.h", name)
+        for struct in re.findall(rb"\nstruct (\w+)", text)
+    }

@@ -1,0 +1,98 @@
+"""Running on a caller's CuPy arrays where they lie, in the caller's stream."""
+
+from typing import Any
+
+import numpy as np
+
+from probserve.backends.gpu.card import Card
+from probserve.backends.gpu.compiler import Functions
+from probserve.backends.gpu.evaluation import CardCall, Slots, Sorting, enqueue, until_sure
+from probserve.backends.gpu.kernels import Kernel
+from probserve.backends.gpu.launch import VALUE, Counts, Switches
+from probserve.backends.gpu.queue import CardArray, Queue
+from probserve.backends.protocol import FLOAT64, Call, Outputs
+from probserve.catalog.inputs import Domain
+from probserve.tensors import Dtype, dtype_name
+
+
+class BadElement(Exception):
+    """An input failed its conversion or a check."""
+
+
+class Resident:
+    """One call's work. Use it inside `card.current()`. Any array but an output may be NumPy's."""
+
+    def __init__(self, card: Card, functions: Functions) -> None:
+        self._card = card
+        self._functions = functions
+        self._queue = Queue(
+            card.callers_stream(), card.allocate_for_caller, functions, card.multiprocessors
+        )
+        self._checks: list[tuple[dict[int, CardArray], Switches]] = []
+        self._faults: CardArray | None = None
+
+    def convert(self, array: Any, dtype: Dtype) -> Any:
+        converted = self._card.array_for_caller(array.shape, dtype)
+        arrays = {0: self._place(array), VALUE: CardArray.of(converted)}
+        self._count_faults(Kernel("convert", dtype_name(dtype)), arrays, Switches())
+        return converted
+
+    def check_domain(self, array: Any, domain: Domain) -> None:
+        lowest, highest = domain.ends(FLOAT64)
+        switches = Switches(excludes_zero=domain.excludes_zero, lowest=lowest, highest=highest)
+        self._checks.append(({0: self._place(array)}, switches))
+
+    def check_exceeds(self, upper: Any, lower: Any) -> None:
+        """They are lined up."""
+        self._checks.append(({0: self._place(upper), 1: self._place(lower)}, Switches()))
+
+    def has_faults(self) -> bool:
+        """Whether a conversion or a check so far has met a bad element."""
+        while self._checks:
+            arrays, switches = self._checks.pop()
+            self._count_faults(Kernel("check", dtype_name(arrays[0].dtype)), arrays, switches)
+        return bool(self._read(self._faults).outside)
+
+    def run(self, call: Call) -> Outputs:
+        """Waits for the kernel only if there are counts to return."""
+        return until_sure(self._functions, call, lambda kernel: self._attempt(kernel, call))
+
+    def _attempt(self, kernel: Kernel, call: Call) -> Outputs | None:
+        slots = Slots(call)
+        results = {
+            slot: self._card.array_for_caller(shape, call.output_dtype)
+            for slot, shape in slots.output_shapes.items()
+        }
+        arrays = {slot: self._place(array) for slot, array in (slots.sources | results).items()}
+        if any(isinstance(source, np.ndarray) for source in slots.sources.values()):
+            self._queue.flush()  # or a pinned array could be read after its owner has changed it
+        on_card = CardCall(call.shape, arrays)
+        if call.groups:
+            on_card = on_card._replace(groups=self._queue.upload(call.groups.index))
+            if slots.needs_sorting:
+                sorting = Sorting.upload(self._queue, call.groups.index, call.groups.count)
+                on_card = on_card._replace(sorting=sorting)
+        # No input can harm a kernel, so the checks are queued behind it, while it runs.
+        pending = enqueue(self._queue, kernel, call, slots, on_card)
+        if self.has_faults():
+            raise BadElement
+        counts = self._read(pending)
+        return None if counts.unsure else slots.outputs(results, counts.outside, counts.missing)
+
+    def _place(self, array: Any) -> CardArray:
+        return self._queue.upload(array) if isinstance(array, np.ndarray) else CardArray.of(array)
+
+    def _count_faults(
+        self, kernel: Kernel, arrays: dict[int, CardArray], switches: Switches
+    ) -> None:
+        shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+        if all(shape):
+            self._faults = self._faults or self._queue.new_counts()
+            self._queue.run(kernel, shape, arrays, switches, counts=self._faults)
+
+    def _read(self, counts: CardArray | None) -> Counts:
+        if counts is None:
+            return Counts()
+        numbers = self._queue.download(counts)
+        self._queue.flush()
+        return Counts(*numbers.tolist())

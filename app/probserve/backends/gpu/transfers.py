@@ -1,0 +1,191 @@
+"""Running a call on host arrays: a chunk is copied in or out while the one before it computes."""
+
+import contextlib
+import functools
+import itertools
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from probserve.backends.gpu.card import Card
+from probserve.backends.gpu.card_cache import CardCache, Item, holder_of
+from probserve.backends.gpu.chunks import Box, Chunks
+from probserve.backends.gpu.compiler import Functions
+from probserve.backends.gpu.evaluation import CardCall, Slots, Sorting, enqueue, until_sure
+from probserve.backends.gpu.installation import GpuFailure, summary
+from probserve.backends.gpu.kernels import Kernel
+from probserve.backends.gpu.launch import Counts
+from probserve.backends.gpu.queue import CardArray, Queue
+from probserve.backends.protocol import FLOAT64, Call, Cancellation, Outputs
+from probserve.tensors import Array
+
+_STREAMS = 2
+_CHUNK_BYTES = 32 << 20
+_CHUNKS_IN_THE_POOL = 8  # the streams' chunks, and as much again to spare, beside what is kept
+_SHRINKINGS = (1, 4, 32)  # of the chunks, each time that memory runs out
+
+
+class Transfers:
+    """One call at a time, which bounds the memory on the card and the pinned memory too."""
+
+    def __init__(self, card: Card, functions: Functions) -> None:
+        self._card = card
+        self._functions = functions
+        self._chunk_bytes = min(_CHUNK_BYTES, card.pool_bytes // _CHUNKS_IN_THE_POOL)
+        self._queues: list[Queue] = []
+        self._lock = threading.Lock()
+        self._kept = CardCache(card.pool_bytes // 2)
+
+    def run(self, call: Call, cancellation: Cancellation) -> Outputs:
+        for shrinking in _SHRINKINGS:
+            kept = call.kept if shrinking == 1 else ()
+            run = _Run(call, cancellation, self._chunk_bytes // shrinking, kept, self._kept)
+            try:
+                return until_sure(self._functions, call, functools.partial(self._resume, run))
+            except MemoryError as error:
+                cause = summary(error)
+            with self._lock:
+                self._kept.clear()
+        raise GpuFailure(f"the card is out of memory ({cause})")
+
+    def _resume(self, run: "_Run", kernel: Kernel) -> Outputs | None:
+        with self._lock, self._card.current():
+            self._queues = self._queues or [self._new_queue() for _ in range(_STREAMS)]
+            return run.resume(kernel, self._queues)
+
+    def _new_queue(self) -> Queue:
+        card = self._card
+        staging = card.pinned(self._chunk_bytes)
+        return Queue(
+            card.new_stream(), card.allocate, self._functions, card.multiprocessors, staging
+        )
+
+
+class _Flight(NamedTuple):
+    """A chunk whose results are on their way to the host."""
+
+    queue: Queue
+    box: Box
+    outputs: dict[int, Array]
+    counts: Array | None
+
+
+class _Run:
+    """One call's chunks. They land in order, so that a sum over several is always the same."""
+
+    def __init__(
+        self,
+        call: Call,
+        cancellation: Cancellation,
+        budget: int,
+        kept: Sequence[Array],
+        on_card: CardCache,
+    ) -> None:
+        self._call, self._cancellation, self._on_card = call, cancellation, on_card
+        # If they do not all fit, each chunk would push out what the next one needs.
+        self._kept = kept if 2 * sum(array.nbytes for array in kept) <= on_card.capacity else ()
+        self._slots = Slots(call)
+        self._chunks = Chunks(call, self._slots, budget)
+        self._shared = set(filter(self._chunks.is_shared, self._slots.output_shapes))
+        self._results = {
+            slot: np.zeros(shape, np.longdouble)
+            if slot in self._shared
+            else np.empty(shape, call.output_dtype)
+            for slot, shape in self._slots.output_shapes.items()
+        }
+        self._landed = self._outside = self._missing = 0
+
+    @np.errstate(all="ignore")
+    def resume(self, kernel: Kernel, queues: list[Queue]) -> Outputs | None:
+        """Runs the chunks that are left. None if it stops at one that the kernel is unsure of."""
+        try:
+            is_sure = all(map(self._land, self._flights(kernel, queues)))
+            for queue in queues:  # a chunk may have followed the unsure one
+                queue.wait()
+        except BaseException:
+            for queue in queues:
+                with contextlib.suppress(Exception):  # the first failure is the one to tell
+                    queue.wait()
+            raise
+        if not is_sure:
+            return None
+        for slot in self._shared:
+            self._results[slot] = (
+                self._results[slot].astype(FLOAT64).astype(self._call.output_dtype)
+            )
+        return self._slots.outputs(self._results, self._outside, self._missing)
+
+    def _flights(self, kernel: Kernel, queues: list[Queue]) -> Iterator[_Flight]:
+        """Keeps every queue busy. Each flight must land before the next is asked for."""
+        flights: deque[_Flight] = deque()
+        boxes = itertools.islice(self._chunks, self._landed, None)
+        for box, queue in zip(boxes, itertools.cycle(queues)):
+            if len(flights) == len(queues):
+                yield flights.popleft()
+            if self._cancellation.is_cancelled:
+                break
+            flights.append(self._send(kernel, queue, box))
+        yield from flights
+
+    def _send(self, kernel: Kernel, queue: Queue, box: Box) -> _Flight:
+        call, slots, part = self._call, self._slots, self._chunks.part
+        index = sorting = None
+        if call.groups:
+            groups = np.ascontiguousarray(call.groups.index[box[0]])
+            if slots.needs_sorting:
+                sorting = self._sorting(queue, groups, call.groups.count)
+            index = self._place(queue, groups)
+        arrays = {slot: self._place(queue, a[part(slot, box)]) for slot, a in slots.sources.items()}
+        for slot, result in self._results.items():
+            dtype = FLOAT64 if slot in self._shared else result.dtype
+            arrays[slot] = queue.empty(result[part(slot, box)].shape, dtype)
+
+        shape = tuple(cut.stop - cut.start for cut in box)
+        counts = enqueue(queue, kernel, call, slots, CardCall(shape, arrays, index, sorting))
+        outputs = {slot: queue.download(arrays[slot]) for slot in self._results}
+        return _Flight(queue, box, outputs, queue.download(counts) if counts else None)
+
+    def _land(self, flight: _Flight) -> bool:
+        """False, with nothing taken from it, if the kernel was unsure of an element."""
+        flight.queue.wait()
+        counts = Counts() if flight.counts is None else Counts(*flight.counts.tolist())
+        if counts.unsure:
+            return False
+        for slot, output in flight.outputs.items():
+            result = self._results[slot][self._chunks.part(slot, flight.box)]
+            if slot in self._shared:
+                result += output
+            else:
+                result[...] = output
+        self._landed += 1
+        self._outside += counts.outside
+        self._missing += counts.missing
+        return True
+
+    def _place(self, queue: Queue, array: Array) -> CardArray:
+        holder = holder_of(array, self._kept)
+        if holder is None:
+            return queue.upload(array)
+        whole = self._keep(queue, holder, "copy", functools.partial(queue.upload, holder))
+        address = whole.address + array.ctypes.data - holder.ctypes.data
+        return CardArray(address, array.shape, array.strides, array.dtype, whole.owner)
+
+    def _sorting(self, queue: Queue, groups: Array, count: int) -> Sorting:
+        sort = functools.partial(Sorting.upload, queue, groups, count)
+        holder = holder_of(groups, self._kept)
+        if holder is None:
+            return sort()
+        return self._keep(queue, holder, (groups.ctypes.data, groups.size, count), sort)
+
+    def _keep(
+        self, queue: Queue, holder: Array, purpose: Hashable, upload: Callable[[], Item]
+    ) -> Item:
+        def for_every_stream() -> Item:
+            item = upload()
+            queue.flush()
+            return item
+
+        return self._on_card.get(holder, purpose, for_every_stream)

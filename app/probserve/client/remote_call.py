@@ -1,0 +1,169 @@
+"""One call from start to end, without input or output, so that both clients share all of it."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic
+
+import httpx
+import numpy as np
+import orjson
+
+from probserve import errors
+from probserve.catalog.inputs import INTEGER_DTYPES
+from probserve.client.handle import Kept
+from probserve.client.retries import PASSING_STATUSES, Retries
+from probserve.engine.arguments import read_arguments
+from probserve.engine.options import check_names
+from probserve.engine.plan import make_plan
+from probserve.engine.requests import R, Request
+from probserve.formats.open_inference import DATATYPES, HEADER_LENGTH, PROBLEM_HEADER, REF_PREFIX
+from probserve.formats.open_inference_client import read_reply, write_request
+from probserve.tensors import Array, cast
+
+_PIECE_BYTES = 1 << 20  # httpx copies what it is given, so it is given little at a time
+# For refusals that do not name their type, such as a proxy's.
+_BY_STATUS = {
+    **dict.fromkeys((401, 403), errors.Unauthorized),
+    413: errors.TooLarge,
+    **dict.fromkeys(PASSING_STATUSES, errors.Unavailable),
+}
+
+
+@dataclass(frozen=True)
+class Message:
+    path: str
+    headers: dict[str, str]
+    pieces: list[Any]  # bytes and views of arrays
+
+
+class RemoteCall(Generic[R]):
+    """Send `message()`, and report what came of it, until there is a `result` or an error."""
+
+    def __init__(self, request: Request[R], retries: Retries) -> None:
+        self.result: R | None = None
+        self.pause = 0.0  # to wait before the next message
+        self._request = request
+        self._retries, self._failures = retries, 0
+
+        given = request.tensors
+        self._kept = {name: value for name, value in given.items() if isinstance(value, Kept)}
+        self._own_refs = {name: kept.ref for name, kept in self._kept.items() if kept.ref}
+        self._callers_refs = {
+            name: _ref(name, value) for name, value in given.items() if isinstance(value, dict)
+        }
+        self._arrays, self._options = _checked(request, self._callers_refs)
+
+    def message(self) -> Message:
+        inputs = {name: a for name, a in self._arrays.items() if name not in self._own_refs}
+        handles_sent = self._kept.keys() & inputs.keys()
+        options = self._options | {
+            "keep": sorted(handles_sent.union(self._options["keep"])),
+            **{
+                REF_PREFIX + name: ref
+                for name, ref in (self._own_refs | self._callers_refs).items()
+            },
+        }
+        parameters = {
+            name: ",".join(value) if isinstance(value, list | tuple) else value
+            for name, value in options.items()
+            if value not in (None, [], ())
+        }
+        try:
+            parts = write_request(inputs, parameters)
+        except MemoryError:  # a stretched view has to be written out
+            raise errors.TooLarge("There is not enough free memory for this request.") from None
+        length = sum(map(len, parts))
+        return Message(
+            f"v2/models/{self._request.operation.name}/infer",
+            {"content-length": str(length), HEADER_LENGTH: str(len(parts[0]))},
+            [b"".join(parts)] if length <= _PIECE_BYTES else list(_in_pieces(parts)),
+        )
+
+    def answered(self, response: httpx.Response, body: memoryview) -> None:
+        if response.status_code == httpx.codes.OK:
+            self.result = self._read(response, body)
+            return
+        error = _refusal(response, body)
+        if isinstance(error, errors.UnknownRef) and self._own_refs:
+            # All of them, for the next try may reach yet another worker.
+            self._own_refs, self.pause = {}, 0
+        else:
+            self._retry_or_raise(response, error)
+
+    def failed(self, failure: httpx.RequestError) -> None:
+        address = failure.request.url.netloc.decode()
+        reason = "timed out" if isinstance(failure, httpx.TimeoutException) else failure
+        error = errors.Unavailable(f"There was no answer from {address}: {reason}.")
+        error.__cause__ = failure
+        self._retry_or_raise(failure, error)
+
+    def _retry_or_raise(
+        self, failure: httpx.Response | httpx.RequestError, error: errors.Error
+    ) -> None:
+        pause = self._retries.pause(failure, self._failures)
+        if pause is None:
+            raise error
+        self.pause, self._failures = pause, self._failures + 1
+
+    def _read(self, response: httpx.Response, body: memoryview) -> R:
+        try:
+            outputs, fields = read_reply(body, int(response.headers.get(HEADER_LENGTH, len(body))))
+            refs = {
+                key.removeprefix(REF_PREFIX): fields[key]
+                for key in fields
+                if key.startswith(REF_PREFIX)
+            }
+            asked_for = {name: refs[name] for name in self._options["keep"]}
+            result = self._request.result(outputs, fields | {"refs": asked_for})
+        except (ValueError, LookupError, TypeError) as error:
+            raise errors.Error("The reply is not from probserve. Check the URL.") from error
+        for name, kept in self._kept.items():
+            kept.ref = refs.get(name, kept.ref)
+        return result
+
+
+def _ref(name: str, node: Mapping[str, object]) -> str:
+    if node.keys() != {"ref"} or not isinstance(node["ref"], str):
+        raise errors.InvalidInput(f'{name} must be numbers, or {{"ref": id}}.', field=name)
+    return node["ref"]
+
+
+def _checked(
+    request: Request[R], refs: Mapping[str, str]
+) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The inputs and options, through the library's own checks and choice of dtype."""
+    operation = request.operation
+    check_names(operation, refs, operation.tensors)
+    given = {name: value for name, value in request.tensors.items() if name not in refs}
+    arrays, options, promoted_as = read_arguments(operation, given, request.options)
+    if not refs:  # only the server knows the shape and dtype behind a bare id
+        options.dtype = make_plan(operation, arrays, options, promoted_as).dtype.name
+    sendable = {name: _sendable(array, options.dtype, name) for name, array in arrays.items()}
+    return sendable, {name: getattr(options, name) for name in operation.options}
+
+
+def _sendable(array: Array, dtype: str | None, field: str) -> Array:
+    """In a dtype that the protocol has. The server rounds the rest, as the library would."""
+    if array.dtype in DATATYPES:
+        return array
+    if array.dtype.itemsize > 8:
+        wants_integers = dtype in INTEGER_DTYPES
+        return cast(array, np.dtype(dtype if wants_integers else np.float64), field)
+    return array.astype(np.uint8 if array.dtype == bool else array.dtype.newbyteorder("<"))
+
+
+def _in_pieces(parts: list[bytes | memoryview]) -> Iterator[bytes | memoryview]:
+    for part in parts:
+        for start in range(0, len(part), _PIECE_BYTES):
+            yield part[start : start + _PIECE_BYTES]
+
+
+def _refusal(response: httpx.Response, body: memoryview) -> errors.Error:
+    kind = _BY_STATUS.get(response.status_code, errors.Error)
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        problem = orjson.loads(response.headers[PROBLEM_HEADER])
+        return (errors.error_class(problem["type"]) or kind)(
+            orjson.loads(body)["error"], field=problem.get("field"), index=problem.get("index")
+        )
+    return kind(f"The server answered {response.status_code} {response.reason_phrase}.")

@@ -1,0 +1,1 @@
+"""Processes, connections, and moving bodies in and out."""

@@ -1,0 +1,90 @@
+"""Running the service: in this process, or in workers that this one watches over."""
+
+import contextlib
+import ipaddress
+import logging
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.config import LOGGING_CONFIG
+
+from probserve.errors import Error
+from probserve.server.app import create_app
+from probserve.server.http.uvicorn_internals import STARTUP_FAILURE, Connection, Supervisor
+from probserve.server.telemetry import metrics
+from probserve.settings import Settings
+
+# Longer than load balancers keep an idle connection, so that they are the ones to close it.
+_KEEP_ALIVE_SECONDS = 75
+_SHARED_MEMORY = "/dev/shm"  # writable in a container whose root is not
+
+_logger = logging.getLogger("probserve")
+
+
+def run(settings: Settings) -> None:
+    """Returns after a signal, once requests have drained. Raises if the service cannot start."""
+    own_logger = {"probserve": {"handlers": ["default"], "level": "INFO", "propagate": False}}
+    config = uvicorn.Config(
+        f"{__name__}:create_worker",
+        factory=True,
+        host=settings.host,
+        port=settings.port,
+        workers=settings.workers,
+        http=Connection,
+        ws="none",
+        access_log=False,
+        server_header=False,
+        log_config=LOGGING_CONFIG | {"loggers": LOGGING_CONFIG["loggers"] | own_logger},
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=int(settings.timeout + settings.stall_timeout) + 1,
+        timeout_worker_healthcheck=30,
+    )
+    warn_if_open(settings)
+    if settings.workers == 1:
+        # Having drained, uvicorn raises the signal again, for whoever handled it before.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        with contextlib.suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run()
+    else:
+        with _directory_for_metrics():
+            Supervisor(config).run()
+
+
+def warn_if_open(settings: Settings) -> None:
+    if not settings.api_keys and not _is_loopback(settings.host):
+        _logger.warning(
+            "Listening on %s with no API key: anyone who can reach it can use it. "
+            "Set PROBSERVE_API_KEYS.",
+            settings.host,
+        )
+
+
+def create_worker() -> FastAPI:
+    try:
+        Connection.stall_timeout = Settings().stall_timeout
+        return create_app()
+    except Error as error:
+        _logger.error("probserve cannot start. %s", error.detail)
+        # The status tells the supervisor not to try again. An orderly exit stops answering its
+        # health check first, and could be killed for that before it has a status.
+        os._exit(STARTUP_FAILURE)
+
+
+@contextlib.contextmanager
+def _directory_for_metrics() -> Iterator[None]:
+    parent = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="probserve-metrics-", dir=parent) as directory:
+        os.environ[metrics.DIRECTORY_VARIABLE] = directory
+        yield
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,145 @@
+"""Reading a request's body within its limit, before and after decompression."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+
+import numpy as np
+from isal import isal_zlib as zlib  # several times as fast as the standard library's
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
+
+from probserve.errors import Stalled, Unreadable
+from probserve.server.exchange import Head
+from probserve.server.http.timeout import TransferTimeout
+
+_GROWTH = 8
+_INFLATE_STEP = 1 << 18
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_BARE_DEFLATE = -zlib.MAX_WBITS
+
+
+def header_number(headers: Mapping[str, str], name: str) -> int | None:
+    text = headers.get(name)
+    if text is None:
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) <= 20):
+        raise Unreadable(f"The {name.title()} header must be a whole number.")
+    return int(text)
+
+
+class Upload:
+    """`limit` names the one that applies. `reserve(length)` is awaited before that much is held."""
+
+    def __init__(
+        self, receive: Receive, head: Head, limit: str, reserve: Callable[[int], Awaitable[None]]
+    ) -> None:
+        self._receive = receive
+        self._head = head
+        self._limit = limit
+        self._reserve = reserve
+        self._timeout = TransferTimeout(head.limits)
+        self._is_complete = False
+
+    async def read(self) -> memoryview:
+        encoding = self._head.headers.get("content-encoding", "").strip().lower() or "identity"
+        if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
+            raise Unreadable("Content-Encoding must be gzip or deflate.")
+        declared = header_number(self._head.headers, "content-length")
+        self._check(declared or 0)
+        await self._reserve(declared or 0)
+        inflater = None if encoding == "identity" else _Inflater(encoding)
+        chunk, received = await self._next_chunk(), 0
+        if self._is_complete and declared == len(chunk) and not inflater:
+            return memoryview(chunk)
+
+        body = _Buffer(getattr(self._head.limits, self._limit), 0 if inflater else declared or 0)
+        while True:
+            received += len(chunk)
+            self._check(received)
+            for piece in inflater.feed(chunk) if inflater else [chunk]:
+                self._check(body.length + len(piece), "The decompressed body's length")
+                await self._reserve(body.length + len(piece))
+                body.append(piece)
+                if inflater:
+                    await asyncio.sleep(0)  # one chunk may inflate to hundreds of pieces
+            if self._is_complete:
+                break
+            chunk = await self._next_chunk()
+        if inflater:
+            inflater.finish()
+        return body.content
+
+    def _check(self, length: int, what: str = "The body's length") -> None:
+        self._head.limits.check(self._limit, length, what)
+
+    async def _next_chunk(self) -> bytes:
+        try:
+            async with self._timeout.step():
+                message = await self._receive()
+        except TimeoutError:
+            raise Stalled("The body stopped coming, or came too slowly.") from None
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        self._is_complete = not message.get("more_body", False)
+        chunk: bytes = message.get("body", b"")
+        return chunk
+
+
+class _Buffer:
+    """NumPy's room is neither zeroed nor touched before the bytes come, and is in huge pages."""
+
+    def __init__(self, limit: int, expected: int) -> None:
+        self._limit = limit
+        self._room = np.empty(expected, np.uint8).data
+        self.length = 0
+
+    @property
+    def content(self) -> memoryview:
+        return self._room[: self.length]
+
+    def append(self, piece: bytes) -> None:
+        end = self.length + len(piece)
+        if end > len(self._room):
+            size = self._limit
+            while size // _GROWTH >= end:
+                size //= _GROWTH
+            content, self._room = self.content, np.empty(size, np.uint8).data
+            self._room[: self.length] = content
+        self._room[self.length : end] = piece
+        self.length = end
+
+
+class _Inflater:
+    def __init__(self, encoding: str) -> None:
+        self._encoding = encoding
+        self._stream: zlib.Decompress | None = None
+        self._unread = b""
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        self._unread += chunk
+        if self._stream is None and len(self._unread) < 2:
+            return
+        stream = self._stream = self._stream or zlib.decompressobj(self._format())
+        while True:
+            try:
+                piece = stream.decompress(self._unread, _INFLATE_STEP)
+            except zlib.error:  # type: ignore[misc]  # its stubs have an instance
+                raise Unreadable(f"The body is not valid {self._encoding} data.") from None
+            self._unread = stream.unconsumed_tail
+            if stream.unused_data:
+                raise self._incomplete()
+            if not piece:
+                return
+            yield piece
+
+    def finish(self) -> None:
+        if not (self._stream and self._stream.eof):
+            raise self._incomplete()
+
+    def _format(self) -> int:
+        """Some clients' "deflate" has no zlib header."""
+        has_header = self._unread[0] & 0x0F == 8 and int.from_bytes(self._unread[:2]) % 31 == 0
+        return _BARE_DEFLATE if self._encoding == "deflate" and not has_header else _GZIP_OR_ZLIB
+
+    def _incomplete(self) -> Unreadable:
+        return Unreadable(f"The body is not one complete {self._encoding} stream.")

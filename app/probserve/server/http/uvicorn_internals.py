@@ -1,0 +1,112 @@
+"""Every use of uvicorn's private names. tests/server/test_uvicorn.py lists them."""
+
+import asyncio
+import socket
+import sys
+from typing import ClassVar
+
+import httptools
+from uvicorn.config import STARTUP_FAILURE as STARTUP_FAILURE
+from uvicorn.config import Config
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.supervisors import Multiprocess
+
+_LONGEST_HEAD = 1 << 20
+_SECONDS_FOR_FIRST_REQUEST = 1  # once the server is stopping
+
+
+class Connection(HttpToolsProtocol):
+    """HTTP/1.1, with limits on the size of a request's head and on the time to send it."""
+
+    stall_timeout: ClassVar[float]
+
+    _cutoff: asyncio.TimerHandle | None = None
+    _head_length = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._cut_off_after(self.stall_timeout)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # or closing waits for an unread reply for ever
+            milliseconds = min(int(self.stall_timeout * 1000), 2**31 - 1)
+            own = transport.get_extra_info("socket")
+            own.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._cut_off_after(None)
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        self._parse(data)
+        if self.cycle is None or self.cycle.response_complete:
+            self._head_length += len(data)
+            if self._head_length > _LONGEST_HEAD:
+                self.send_400_response("The request's head is too long.")
+            elif self._cutoff is None:
+                self._cut_off_after(self.stall_timeout)
+        elif self._cutoff:
+            self._cut_off_after(None)
+            self._head_length = 0
+
+    def on_headers_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def shutdown(self) -> None:
+        """A caller who has only just connected is about to ask, and gets an answer."""
+        if self.cycle is None:
+            self._cut_off_after(_SECONDS_FOR_FIRST_REQUEST)
+        else:
+            super().shutdown()
+
+    def _parse(self, data: bytes) -> None:
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self.send_400_response("The request is not valid HTTP.")
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Java's client offers HTTP/2 with each request, and httptools then drops the body."""
+        lines = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+        if len(lines) == len(self.headers):
+            self.send_400_response("This is not a proxy.")
+            return
+        first = b"%s %s HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
+        self.parser = httptools.HttpRequestParser(self)
+        self._parse(b"".join([first, *lines, b"\r\n", rest]))
+
+    def _cut_off_after(self, seconds: float | None) -> None:
+        if self._cutoff:
+            self._cutoff.cancel()
+        self._cutoff = (
+            None if seconds is None else self.loop.call_later(seconds, self.transport.close)
+        )
+
+
+class Supervisor(Multiprocess):
+    """Notices a dead worker at once, and fails if one cannot start."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config, sockets=[config.bind_socket()])
+
+    def keep_subprocess_alive(self) -> None:
+        for worker in self.processes:
+            # With our copy of its end open, a worker's death would not cut the health check short.
+            worker.child_conn.close()
+        super().keep_subprocess_alive()
+
+    def terminate_all(self) -> None:
+        super().terminate_all()
+        for listener in self.sockets:
+            listener.close()  # or it would take connections that no worker will ever accept
+
+    def run(self) -> None:
+        super().run()
+        if any(worker.exitcode == STARTUP_FAILURE for worker in self.processes):
+            sys.exit(STARTUP_FAILURE)

@@ -1,0 +1,72 @@
+"""The CSV routes."""
+
+from probserve.catalog.inputs import Option
+from probserve.catalog.operations import OPERATIONS, Operation
+from probserve.server.openapi.notation import BOOLEAN, SIZE, STRING, Schema, body, one_of
+from probserve.server.openapi.paths import post
+from probserve.server.routes import csv
+from probserve.tables.request import FAMILIES, describe_input, options_of
+
+# Generators make a file upload of this. openapi-python-client drops a route that takes text/csv.
+_UPLOAD = "application/octet-stream"
+_FILE = STRING | {"format": "binary"}
+
+
+def in_csv() -> dict[str, Schema]:
+    return {
+        csv.path_of(operation): _post(operation)
+        for operation in OPERATIONS.values()
+        if operation.family in FAMILIES and not operation.with_gradients
+    }
+
+
+def _post(operation: Operation) -> Schema:
+    table = "A CSV file with a row of column names, sent as any media type."
+    rows = "A row for each group." if operation.sums_observations else "The rows, with densities."
+    fields = dict.fromkeys(operation.totals, SIZE) | {"dtype": STRING, "device": STRING}
+    headers = {csv.header_of(name): {"schema": schema} for name, schema in fields.items()}
+    return post(
+        f"csv_{operation.name}",
+        operation.summary,
+        "csv",
+        request=body(table, _FILE, _UPLOAD, example=_example_table(operation)),
+        reply=body(rows, STRING, csv.MEDIA_TYPE) | {"headers": headers},
+        description="Each input is a column's name or a number, by default the column of its name.",
+        parameters=[
+            *(_input(operation, name) for name in operation.tensors),
+            *map(_option, options_of(operation).values()),
+        ],
+    )
+
+
+def _in_query(name: str, meaning: str, schema: Schema) -> Schema:
+    return {"name": name, "in": "query", "description": meaning, "schema": schema}
+
+
+def _input(operation: Operation, name: str) -> Schema:
+    parameter = _in_query(name, describe_input(operation, name), STRING)
+    if operation.has_components and name in operation.required:
+        parameter["example"] = ",".join(_example_columns(operation, name))
+    return parameter
+
+
+def _option(option: Option) -> Schema:
+    schema = one_of(option.choices) if option.choices else BOOLEAN
+    return _in_query(option.name, option.meaning, schema)
+
+
+def _example_columns(operation: Operation, name: str) -> dict[str, tuple[float, ...]]:
+    entry = operation.tensors[name]
+    if not operation.has_components:
+        return {name: entry.example}
+    width = entry.example_shape[-1]
+    return {f"{name}{column + 1}": entry.example[column::width] for column in range(width)}
+
+
+def _example_table(operation: Operation) -> str:
+    columns: dict[str, tuple[float, ...]] = {}
+    for name in operation.required:
+        columns |= _example_columns(operation, name)
+    length = max(map(len, columns.values()))
+    rows = ([each[row % len(each)] for each in columns.values()] for row in range(length))
+    return "\n".join([",".join(columns), *(",".join(map(str, row)) for row in rows), ""])

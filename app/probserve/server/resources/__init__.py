@@ -1,0 +1,1 @@
+"""What requests share and wait for: memory, threads and kept tensors."""

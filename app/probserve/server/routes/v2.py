@@ -1,0 +1,161 @@
+"""The /v2 routes: each operation as a model of the Open Inference Protocol."""
+
+from collections.abc import Callable, Mapping
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from probserve.catalog.operations import OPERATIONS, Operation, find_model
+from probserve.engine.options import read_options
+from probserve.engine.plan import Plan, make_plan
+from probserve.engine.runner import Result
+from probserve.errors import InvalidInput, clipped, unknown_name
+from probserve.formats import open_inference
+from probserve.formats.json_document import reading_bytes
+from probserve.formats.open_inference import REF_PREFIX
+from probserve.server.exchange import Head, json_reply_bytes, refuse_fields_in_query
+from probserve.server.http.reply import Reply
+from probserve.server.http.upload import header_number
+from probserve.server.pipeline import Pipeline
+
+_VERSION = "1"
+_PLATFORM = "probserve"
+
+
+def routes(pipeline: Pipeline, release: str) -> list[Route]:
+    server = {"name": "probserve", "version": release, "extensions": ["binary_tensor_data"]}
+    index = [{"name": name, "version": _VERSION, "state": "READY"} for name in OPERATIONS]
+    per_model = [
+        route
+        for model in ("/v2/models/{model}", "/v2/models/{model}/versions/{version}")
+        for route in (
+            pipeline.route(f"{model}/infer", _InferExchange),
+            _describing(model, lambda path: _metadata(_model(path))),
+            _describing(f"{model}/config", lambda path: _configuration(_model(path))),
+            _describing(f"{model}/ready", lambda path: {"name": _model(path).name, "ready": True}),
+        )
+    ]
+    return [
+        *per_model,
+        _describing("/v2", lambda _: server),
+        _describing("/v2/repository/index", lambda _: index, method="POST"),
+    ]
+
+
+def _describing(
+    path: str, describe: Callable[[Mapping[str, str]], object], method: str = "GET"
+) -> Route:
+    async def endpoint(request: Request) -> Response:
+        return JSONResponse(describe(request.path_params))
+
+    return Route(path, endpoint, methods=[method])
+
+
+def _model(path: Mapping[str, str]) -> Operation:
+    operation = find_model(path["model"])
+    if path.get("version", _VERSION) != _VERSION:
+        raise unknown_name("version", path["version"], [_VERSION])
+    return operation
+
+
+def _described(operation: Operation) -> tuple[dict[str, str], dict[str, str]]:
+    """The usual datatype of each input, and of each output."""
+    return (
+        {name: "INT64" if each.is_index else "FP64" for name, each in operation.tensors.items()},
+        {each.name: "INT64" if each.is_integer else "FP64" for each in operation.outputs},
+    )
+
+
+def _metadata(operation: Operation) -> dict[str, object]:
+    """The protocol cannot say "any rank, any float", so this gives the commonest case."""
+    inputs, outputs = (
+        [{"name": name, "datatype": datatype, "shape": [-1]} for name, datatype in tensors.items()]
+        for tensors in _described(operation)
+    )
+    return {
+        "name": operation.name,
+        "versions": [_VERSION],
+        "platform": _PLATFORM,
+        "inputs": inputs,
+        "outputs": outputs,
+    }
+
+
+def _configuration(operation: Operation) -> dict[str, object]:
+    inputs, outputs = (
+        [
+            {"name": name, "data_type": f"TYPE_{kind}", "dims": [-1]}
+            for name, kind in tensors.items()
+        ]
+        for tensors in _described(operation)
+    )
+    return {
+        "name": operation.name,
+        "platform": _PLATFORM,
+        "max_batch_size": 0,
+        "input": [{**each, "optional": each["name"] not in operation.required} for each in inputs],
+        "output": outputs,
+    }
+
+
+class _InferExchange:
+    _id: str | None
+    _is_binary: dict[str, bool]  # for each output that the reply will hold, in order
+
+    def __init__(self, head: Head) -> None:
+        self._operation = _model(head.path)
+        refuse_fields_in_query(self._operation, head.query)
+        self._limits, self._kept_inputs = head.limits, head.kept_inputs
+        self._header_length = header_number(head.headers, open_inference.HEADER_LENGTH)
+        self.body_limit = "max_text_body" if self._header_length is None else "max_binary_body"
+
+    def decoding_bytes(self, body: memoryview) -> int:
+        return reading_bytes(open_inference.header_of(body, self._header_length, self._limits))
+
+    def decode(self, body: memoryview) -> Plan:
+        operation = self._operation
+        request = open_inference.read_request(body, self._header_length, self._limits)
+        for name, option in operation.options.items():
+            if option.kind == "list" and isinstance(listed := request.parameters.get(name), str):
+                items = map(str.strip, listed.split(",", len(operation.tensors)))
+                request.parameters[name] = [item for item in items if item]
+        for name in operation.tensors:
+            if (ref := request.parameters.pop(REF_PREFIX + name, None)) is not None:
+                if name in request.inputs:
+                    raise InvalidInput(f"Send {name} or {REF_PREFIX}{name}, not both.", field=name)
+                request.inputs[name] = self._kept_inputs.borrow(name, ref)
+        plan = make_plan(operation, request.inputs, read_options(operation, request.parameters))
+
+        available = plan.outputs
+        if unknown := [clipped(name) for name in request.outputs if name not in available]:
+            raise InvalidInput(
+                f"There is no output '{unknown[0]}'. This request has: {', '.join(available)}.",
+                field="outputs",
+            )
+        self._id = request.id
+        self._is_binary = request.outputs or dict.fromkeys(available, request.binary_by_default)
+        # What was not asked for is not computed.
+        plan.outputs = {name: shape for name, shape in available.items() if name in self._is_binary}
+        return plan
+
+    def encoding_bytes(self, plan: Plan) -> int:
+        in_json = (shape for name, shape in plan.outputs.items() if not self._is_binary[name])
+        return json_reply_bytes(in_json, self._limits)
+
+    def encode(self, plan: Plan, result: Result) -> Reply:
+        refs = {REF_PREFIX + name: ref for name, ref in self._kept_inputs.refs(plan).items()}
+        fields = {
+            "model_name": plan.operation.name,
+            "model_version": _VERSION,
+            **({} if self._id is None else {"id": self._id}),
+            "parameters": result.fields | refs,
+        }
+        outputs = {
+            name: (result.tensors[name], is_binary) for name, is_binary in self._is_binary.items()
+        }
+        header, binary = open_inference.write_reply(fields, outputs)
+        if not binary:
+            return Reply(header)
+        headers = {open_inference.HEADER_LENGTH: str(sum(map(len, header)))}
+        return Reply([*header, *binary], media_type="application/octet-stream", headers=headers)

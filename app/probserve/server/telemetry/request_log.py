@@ -1,0 +1,72 @@
+"""One line of JSON on standard output for each request."""
+
+import contextlib
+import os
+import select
+import threading
+import time
+from datetime import UTC, datetime
+from queue import SimpleQueue
+
+import orjson
+from starlette.types import Scope
+
+from probserve.server.telemetry.record import Record
+
+_STANDARD_OUTPUT = 1
+_LONGEST_PATH = 200
+_MOST_UNWRITTEN = 20_000
+_SECONDS_BETWEEN_WRITES = 0.02
+
+
+class RequestLog:
+    """A thread does the writing, so that a log that nobody reads loses lines, not requests."""
+
+    def __init__(self) -> None:
+        self._lines: SimpleQueue[bytes] = SimpleQueue()
+        self._writer = threading.Thread(target=self._write, name="probserve-log", daemon=True)
+        self._writer.start()
+
+    def add(self, scope: Scope, record: Record) -> None:
+        entry = {
+            "time": datetime.now(UTC),
+            "request_id": record.id,
+            "client": (scope.get("client") or [None])[0],
+            "key": record.caller or None,
+            "method": scope["method"],
+            "path": scope["path"][:_LONGEST_PATH],
+            "status": record.status,
+            "problem": record.problem or None,
+            "operation": record.operation or None,
+            "device": record.device or None,
+            "elements": record.elements,
+            "bytes_in": record.bytes_in,
+            "bytes_out": record.bytes_out,
+            "microseconds": {phase: int(took * 1e6) for phase, took in record.seconds.items()},
+        }
+        if self._lines.qsize() < _MOST_UNWRITTEN:
+            self._lines.put(orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE))
+
+    def close(self) -> None:
+        self._lines.put(b"")
+        self._writer.join(timeout=1)
+
+    def _write(self) -> None:
+        batch = b""
+        while line := self._lines.get():
+            # A pipe keeps writes up to this long whole, whatever other workers write meanwhile.
+            if len(batch) + len(line) > select.PIPE_BUF:
+                _put_out(batch)
+                batch = b""
+            batch += line
+            if self._lines.empty():
+                _put_out(batch)
+                batch = b""
+                time.sleep(_SECONDS_BETWEEN_WRITES)
+        _put_out(batch)
+
+
+def _put_out(text: bytes) -> None:
+    with contextlib.suppress(OSError):
+        while text:
+            text = text[os.write(_STANDARD_OUTPUT, text) :]

@@ -1,0 +1,55 @@
+"""Quick upper estimates of the memory that a table takes, for a server to reserve."""
+
+import numpy as np
+
+from probserve.catalog.operations import GROUPS
+from probserve.formats.csv.text import BLOCK, LONGEST_ROW, Text
+from probserve.limits import Limits
+from probserve.tables.request import TableRequest
+from probserve.tables.scores import Scores
+from probserve.tables.summary import Summary
+
+_PARSED = 96  # for each character in a batch, if every cell is tiny
+_STORED = 9  # a double, in a buffer with room to grow
+_COMPARED = 16  # to see whether a parameter is the same throughout each group
+_LABEL = 250  # a string, a number and their places in a list and up to two dictionaries
+_WRITTEN = len(",-2.2250738585072014e-308")
+_STEP = 1 << 18
+
+
+def to_read(request: TableRequest, body: memoryview, limits: Limits) -> int:
+    operation, rows = request.operation, _lines(body)
+    inputs = _possible_inputs(request, body)
+    parts = [word.count(",") + 1 for word in inputs.values()] or [0]
+    held = _STORED * min(rows * sum(parts), len(body))
+    if max(parts) > 1:  # columns are copied side by side, and the other inputs stretched to match
+        held += 8 * min(rows * max(parts), limits.max_elements) * len(parts)
+    if operation.sums_observations and inputs.keys() & operation.input_names[1:]:
+        held += _COMPARED * rows
+    if operation.sums_observations and GROUPS.name in inputs:
+        labels = min(rows, limits.max_json_reply_elements // len(operation.outputs))
+        held += _LABEL * labels + len(body)
+    return _batch(len(body)) + held
+
+
+def to_write(text: Text, job: Scores | Summary) -> int:
+    characters = text.size if isinstance(job, Scores) else sum(map(len, job.labels))
+    echoed = 2 * characters  # with room for UTF-8, quotes and apostrophes
+    return _batch(text.size) + echoed + _WRITTEN * job.reply_numbers
+
+
+def _batch(size: int) -> int:
+    return _PARSED * min(size, 4 * BLOCK)
+
+
+def _lines(body: memoryview) -> int:
+    letters = np.frombuffer(body, np.uint8)
+    steps = (letters[start : start + _STEP] for start in range(0, len(letters), _STEP))
+    return 1 + sum(max(int(np.count_nonzero(step == end)) for end in b"\n\r") for step in steps)
+
+
+def _possible_inputs(request: TableRequest, body: memoryview) -> dict[str, str]:
+    """Those that are given, and those whose own name may be in the header."""
+    start = bytes(body[: 2 * LONGEST_ROW]).replace(b"\0", b"").lower()
+    defaults = {name: name for name in request.operation.tensors if name.encode() in start}
+    return {name: word for name, word in (defaults | dict(request.inputs)).items() if word}
