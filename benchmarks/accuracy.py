@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks import peers
 from benchmarks.timing import table
-from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.distributions import DISTRIBUTIONS
 from tests.support import accuracy, exact
 
 POINTS = 400

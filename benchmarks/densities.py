@@ -13,10 +13,11 @@ from benchmarks.plots import draw_ratios
 from benchmarks.timing import best_times, figure, ratio, table
 from probserve import _native, machine
 from probserve.backends.native import NativeBackend
-from probserve.catalog.distributions import DISTRIBUTIONS
-from probserve.catalog.operations import find_operation
-from probserve.engine.arguments import plan_call
+from probserve.distributions import DISTRIBUTIONS
+from probserve.engine.arguments import job_of
+from probserve.engine.plan import make_plan
 from probserve.engine.runner import Engine
+from probserve.families import find_operation
 
 Inputs = Mapping[str, np.ndarray]
 Contenders = dict[str, Callable]
@@ -127,12 +128,12 @@ def small_calls() -> str:
     """Sixteen samples, so that all but the kernel shows."""
     inputs = workloads.draw("gamma", "float64", rows=1, samples=16)
     repeated, *others = _value_contenders("gamma", inputs).items()
-    contenders = {
-        "probserve, replayed": repeated[1],
-        # A NumPy boolean keeps a call from being replayed.
-        "probserve, planned": lambda: probserve.pdf("gamma", **inputs, is_log=np.True_).density,
-        **dict(others),
-    }
+
+    def first_call() -> np.ndarray:
+        make_plan.cache_clear()
+        return repeated[1]()
+
+    contenders = {"probserve": repeated[1], "probserve, new shapes": first_call, **dict(others)}
     times = _checked_times(contenders)
     return table(["16 samples", *times], [["us", *(figure(t * 1e3) for t in times.values())]])
 
@@ -142,8 +143,8 @@ def instruction_sets() -> str:
     engines = {isa: Engine(NativeBackend(threads, isa)) for isa in _native.instruction_sets()}
 
     def density(engine: Engine, name: str, inputs: Inputs) -> np.ndarray:
-        plan = plan_call(find_operation("pdf", name), inputs, {"is_log": True})
-        return engine.run(plan).tensors["density"]
+        job = job_of(find_operation("pdf", name), inputs, {"is_log": True})
+        return engine.run(job).tensors["density"]
 
     for name in DISTRIBUTIONS:
         inputs = workloads.draw(name, "float64")

@@ -16,8 +16,8 @@ from cupyx.scipy.special import gammaln, xlog1py, xlogy
 import probserve
 from benchmarks import workloads
 from benchmarks.timing import best_times, figure, ratio, table
-from probserve.catalog.distributions import DISTRIBUTIONS
-from probserve.catalog.operators import OPERATORS
+from probserve.distributions import DISTRIBUTIONS
+from probserve.operators import OPERATORS
 
 AGREEMENT = {"float64": 1e-6, "float32": 2e-3}  # wide enough for the peers' own errors
 DRAWN_SAMPLES = 1 << 10  # of each row; the card repeats them

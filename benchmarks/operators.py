@@ -6,7 +6,7 @@ import torch
 import probserve
 from benchmarks import peers  # noqa: F401  (sets PyTorch's thread count)
 from benchmarks.timing import best_times, figure, ratio, table
-from probserve.catalog.operators import OPERATORS
+from probserve.operators import OPERATORS
 from tests.support.operators import NUMPY_NAMES
 
 ELEMENTS = 4_000_000

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter, sleep
 
-from probserve.engine.library import default_engine
+from probserve.library import default_engine
 
 ROUNDS = 5
 SECONDS_A_TURN = 0.04
@@ -44,7 +44,7 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def machine() -> str:
-    cpu = default_engine().describe()["cpu"]
+    cpu = default_engine().cpu.describe()
     described = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     model = re.search(r"model name\s*: (.*)", described)
     peers = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "torch", "jax"))

@@ -3,7 +3,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from probserve.engine import library
+from probserve import library
 from tests.support import backends
 
 settings.register_profile(

@@ -7,7 +7,6 @@ change.
 import importlib
 from typing import TYPE_CHECKING
 
-from probserve.engine.library import elementwise, elementwise_grad, fit, loglik, pdf, pdf_grad
 from probserve.errors import (
     DeviceUnavailable,
     Error,
@@ -17,6 +16,7 @@ from probserve.errors import (
     Unavailable,
     UnknownRef,
 )
+from probserve.library import elementwise, elementwise_grad, fit, loglik, pdf, pdf_grad
 
 __all__ = [
     "AsyncClient",

@@ -1,6 +1,5 @@
 from collections.abc import Sequence
 
-from probserve.backends.protocol import Bounds
 from probserve.tensors import Array
 
 def instruction_sets() -> list[str]:
@@ -11,13 +10,13 @@ class Kernel:
 
     def __init__(
         self,
+        loop: str,
         name: str,
         dtype: str,
         shape: Sequence[int],
-        has_components: bool,
         has_counts: bool,
         is_grouped: Sequence[bool],
-        bounds: Sequence[Bounds],
+        bounds: Sequence[tuple[int, float, float, bool, int]],  # see Bounds in cpu/box.h
         is_log: bool,
         check_support: bool,
         is_likelihood: bool,

@@ -1,30 +1,30 @@
-"""The limits on one request's size. They bind the server, not the library."""
+"""The settings that limit one request. They bind the server, not the library."""
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
+from probserve.environment import Count, Seconds, Size, variable_of, whole
 from probserve.errors import TooLarge
 from probserve.tensors import Shape
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Each is the setting of the same name."""
-
-    max_binary_body: int
-    max_text_body: int
-    max_elements: int
-    max_json_reply_elements: int
-    max_evaluations: int
-    max_rank: int
-    timeout: float
-    stall_timeout: float
+    max_binary_body: Size = 256 << 20
+    max_text_body: Size = 64 << 20
+    max_elements: Count = 1 << 26
+    max_json_reply_elements: Count = 1 << 23
+    max_evaluations: Count = 1 << 31
+    max_rank: Annotated[int, whole(1, 32)] = 8
+    timeout: Seconds = 60.0
+    stall_timeout: Seconds = 15.0
 
     def check(self, limit: str, amount: int, what: str, field: str | None = None) -> None:
         allowed = getattr(self, limit)
         if amount > allowed:
             raise TooLarge(
-                f"{what} is over the limit of {allowed} (PROBSERVE_{limit.upper()}).", field=field
+                f"{what} is over the limit of {allowed} ({variable_of(limit)}).", field=field
             )
 
     def check_rank(self, rank: int, field: str) -> None:

@@ -1,68 +1,65 @@
-"""The server's settings. Each is also a PROBSERVE_* environment variable."""
+"""Every setting but the limits. Each is a PROBSERVE_* variable, described in docs/settings.md."""
 
-from dataclasses import fields
-from typing import Annotated, Literal
-
-from pydantic import ByteSize, Field, NonNegativeInt, PositiveInt, SecretStr, field_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Annotated
 
 from probserve import machine
+from probserve.environment import DELAY, SIZE, Count, Rule, Seconds, Switch, Word, Words, whole
+from probserve.fields import DEVICES
 from probserve.limits import Limits
 
-ENVIRONMENT_PREFIX = "PROBSERVE_"
+_DEVICE = Rule(f"one of: {', '.join(DEVICES)}", holds=DEVICES.__contains__)
+_FRACTION = Rule("greater than 0 and at most 1", float, lambda share: 0 < share <= 1)
+_BUDGET = SIZE._replace(text=f"{SIZE.text}, and not 0", holds=bool)
+_PREFIX = Rule("a path", lambda path: f"/{path.strip('/')}".rstrip("/"))
 
-_LONGEST_WAIT = 10**6
-Seconds = Annotated[float, Field(gt=0, le=_LONGEST_WAIT)]
+
+@dataclass(frozen=True)
+class Settings:
+    """Those that the library reads too."""
+
+    threads: Annotated[int | None, whole(1, 1 << 20)] = None
+    device: Annotated[str, _DEVICE] = "auto"
+    cpu_backend: Word = "auto"  # this and the next are checked against what was built
+    isa: Word = "auto"
+    gpu_threshold: Annotated[int | None, whole(0)] = None
+    gpu_memory_fraction: Annotated[float, _FRACTION] = 0.25
+    cache_dir: Word = ""
+
+    @property
+    def kernel_cache(self) -> Path | None:
+        shared = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+        try:
+            return Path(self.cache_dir or f"{shared}/probserve").expanduser()
+        except RuntimeError:  # this user has no home
+            return None
+
+    @property
+    def threads_a_worker(self) -> int:
+        return self.threads or machine.usable_cpus()
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix=ENVIRONMENT_PREFIX, env_ignore_empty=True, hide_input_in_errors=True
-    )
+@dataclass(frozen=True)
+class ServerSettings(Settings, Limits):
+    host: Word = "127.0.0.1"
+    port: Annotated[int, whole(0, 65535)] = 8000
+    workers: Count = 1
 
-    host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8000
-    workers: PositiveInt = 1
-    threads: Annotated[int, Field(ge=1, le=4096)] | None = None
-    device: Literal["auto", "cpu", "gpu"] = "auto"
+    memory_budget: Annotated[int | None, _BUDGET] = None
+    queue_length: Annotated[int, whole(0)] = 128
+    queue_timeout: Seconds = 5.0
+    drain_delay: Annotated[float, DELAY] = 1.0
 
-    max_binary_body: ByteSize = ByteSize(256 << 20)
-    max_text_body: ByteSize = ByteSize(64 << 20)
-    max_elements: PositiveInt = 1 << 26
-    max_json_reply_elements: PositiveInt = 1 << 23
-    max_evaluations: PositiveInt = 1 << 31
-    max_rank: Annotated[int, Field(ge=1, le=32)] = 8
-    timeout: Seconds = 60
-    stall_timeout: Seconds = 15
-
-    memory_budget: Annotated[ByteSize, Field(gt=0)] | None = None
-    queue_length: NonNegativeInt = 128
-    queue_timeout: Seconds = 5
-    drain_delay: Annotated[float, Field(ge=0, le=_LONGEST_WAIT)] = 1
-
-    api_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
-    cors_origins: Annotated[tuple[str, ...], NoDecode] = ()
-    root_path: str = ""
-    request_log: bool = True
-
-    @field_validator("api_keys", "cors_origins", mode="before")
-    @classmethod
-    def _split(cls, listed: object) -> object:
-        if not isinstance(listed, str):
-            return listed
-        items = [item.strip() for item in listed.split(",") if item.strip()]
-        if not items:  # a list of keys that came out blank must not open the server
-            raise ValueError("it is set, but lists nothing")
-        return items
-
-    @field_validator("root_path")
-    @classmethod
-    def _as_prefix(cls, path: str) -> str:
-        return f"/{path.strip('/')}".rstrip("/")
+    api_keys: Words = field(default=(), repr=False)
+    cors_origins: Words = ()
+    root_path: Annotated[str, _PREFIX] = ""
+    request_log: Switch = True
 
     @property
     def limits(self) -> Limits:
-        return Limits(**self.model_dump(include={field.name for field in fields(Limits)}))
+        return Limits(**{each.name: getattr(self, each.name) for each in fields(Limits)})
 
     @property
     def threads_a_worker(self) -> int:

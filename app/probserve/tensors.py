@@ -21,12 +21,13 @@ Shape = tuple[int, ...]
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 NUMPY_MAX_RANK = 64
 INT64 = np.dtype(np.int64)
+FLOAT64 = np.dtype(np.float64)
 _SEQUENCES = {list, tuple}
 
 
 @functools.cache
 def dtype_name(dtype: Dtype) -> str:
-    """NumPy works it out each time, which takes as long as a small kernel."""
+    """Cached, because `dtype.name` takes as long as a small kernel."""
     return dtype.name
 
 

@@ -13,10 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from probserve.catalog.operations import Operation, find_operation
-from probserve.engine import library, shapes
+from probserve import library
+from probserve.api import with_parameter_help
 from probserve.engine.arguments import to_array
+from probserve.engine.operation import Operation
 from probserve.errors import InvalidInput
+from probserve.families import find_operation
+from probserve.fields import GRADIENTS
 from probserve.tensors import Array
 
 try:
@@ -36,6 +39,7 @@ _Backward = Callable[[_Arguments, Sequence[str], Array], Mapping[str, Array]]
 _Forward = Callable[[_Arguments], tuple[Array, _Backward]]
 
 
+@with_parameter_help
 def pdf(
     distribution: str, sample: Any, *, client: "Client | None" = None, **arguments: Any
 ) -> torch.Tensor:
@@ -45,6 +49,7 @@ def pdf(
     return _record(operation, given, _call_each_way(operation, service.pdf, service.pdf_grad))
 
 
+@with_parameter_help
 def elementwise(
     operator: str, lhs: Any, rhs: Any, *, client: "Client | None" = None, **arguments: Any
 ) -> torch.Tensor:
@@ -55,6 +60,7 @@ def elementwise(
     return _record(operation, given, forward)
 
 
+@with_parameter_help
 def loglik(
     distribution: str, sample: Any, *, client: "Client | None" = None, **arguments: Any
 ) -> torch.Tensor:
@@ -69,7 +75,7 @@ def loglik(
 
         def lined_up(array: Array) -> Array:
             batch = array.shape[: array.ndim - len(components)]
-            return array.reshape(shapes.padded(operation, batch, result.loglik.ndim) + components)
+            return array.reshape(operation.family.padded(batch, result.loglik.ndim) + components)
 
         def backward(given: _Arguments, wrt: Sequence[str], slope: Array) -> Mapping[str, Array]:
             # loglik takes no grad_output, so a parameter that several results share comes back
@@ -126,7 +132,7 @@ class _Step:
 
 def _record(operation: Operation, arguments: _Arguments, forward: _Forward) -> torch.Tensor:
     tensors = {name: value for name, value in arguments.items() if torch.is_tensor(value)}
-    has_gradient = [output.key for output in operation.outputs if output.within == "gradients"]
+    has_gradient = [output.key for output in operation.outputs if output.within == GRADIENTS]
     for name, tensor in tensors.items():
         if tensor.requires_grad and torch.is_grad_enabled() and name not in has_gradient:
             raise InvalidInput(f"There is no gradient for {name} here. Detach it.", field=name)

@@ -1,11 +1,19 @@
 // Checking an input against its bounds while its tile is in the cache.
 #pragma once
 
+#include <limits>
+
 #include "cpu/stream.h"
 
 namespace probserve::PS_ISA {
 
-// NaN means missing, and passes.
+template <class T>
+T saturated(double end) {
+  constexpr T least = std::numeric_limits<T>::lowest(), most = std::numeric_limits<T>::max();
+  return end <= double(least) ? least : end >= double(most) ? most : T(end);
+}
+
+// NaN means missing, and passes. Only an integer's domain can exclude 0.
 template <class T>
 bool is_within(const Bounds& bounds, const Tile& tile) {
   using V = Vector<T>;
@@ -14,7 +22,7 @@ bool is_within(const Bounds& bounds, const Tile& tile) {
   const Stream& floor = has_floor ? tile.streams[bounds.floor_slot] : input;
   const Int64 depth = input.line_stride || floor.line_stride ? tile.depth : 1;
   const Int64 length = input.lane_mask || floor.lane_mask ? tile.length : 1;
-  const V lowest = bounds.lowest, highest = bounds.highest;
+  const V lowest = saturated<T>(bounds.lowest), highest = saturated<T>(bounds.highest);
   Mask<V> is_bad = lowest > highest;
   for (Int64 line = 0; line < depth; ++line) {
     const Line inputs(input, line), floors(floor, line);
@@ -22,10 +30,16 @@ bool is_within(const Bounds& bounds, const Tile& tile) {
       const Int64 lane = vector_start<V>(wanted, length);
       const V x = inputs.load<V>(lane);
       is_bad = is_bad | (x < lowest) | (x > highest);
+      if (!Element<T>::is_float && bounds.excludes_zero) is_bad = is_bad | (x == 0);
       if (has_floor) is_bad = is_bad | (x <= floors.load<V>(lane));
     }
   }
-  return !any(is_bad);
+  if constexpr (Element<T>::is_float) {
+    return !any(is_bad);
+  } else {  // `any` has instructions only for the masks of floats
+    const V flags = select(is_bad, V(1), V(0)), none = 0;
+    return __builtin_memcmp(&flags, &none, sizeof(V)) == 0;
+  }
 }
 
 }  // namespace probserve::PS_ISA

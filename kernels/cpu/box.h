@@ -3,20 +3,16 @@
 
 #include "math/portability.h"
 #include "options.h"
+#include "slots.h"
 
 namespace probserve {
 
 enum class Dtype { float16, float32, float64, int8, uint8, int32, int64 };
 
-constexpr int max_inputs = 4;
 constexpr int max_rank = 40;  // counting only axes longer than 1
 
-// Positions in Box::operands and Tile::streams.
-constexpr int first_input = 0;
-constexpr int weight_slot = max_inputs;
-constexpr int value_slot = weight_slot + 1;
-constexpr int first_gradient = value_slot + 1;
-constexpr int group_slot = first_gradient + max_inputs;  // int64 indices, which no kernel sees
+// Box::operands and Tile::streams hold one more array: the int64 groups, which no kernel sees.
+constexpr int group_slot = gradients_end;
 constexpr int slot_count = group_slot + 1;
 
 struct Operand {
@@ -83,6 +79,7 @@ constexpr int scratch_buffers = slot_count + 3;  // and the kernel's cache, and 
 struct Bounds {
   int slot;
   double lowest, highest;
+  bool excludes_zero;
   int floor_slot;  // or -1
 };
 
@@ -97,10 +94,12 @@ struct Task {
   int bounds_count;
 };
 
-// What each instruction set's code exports. Unknown names and dtypes give null.
+// Gives null for an unknown name or dtype.
+using TileFinder = TileFunction (*)(const char* name, Dtype, bool with_gradients);
+
+// What each instruction set's code exports.
 struct InstructionSet {
-  TileFunction (*find_density)(const char* name, Dtype, bool with_gradients);
-  TileFunction (*find_operator)(const char* name, Dtype, bool with_gradients);
+  TileFinder find_density, find_operator;
   Counts (*run_box)(const Task&, const Box&, char* scratch);
 };
 

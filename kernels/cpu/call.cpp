@@ -33,6 +33,22 @@ NamedDtype find_dtype(const std::string& name) {
   throw std::invalid_argument("unknown dtype");
 }
 
+struct NamedLoop {
+  const char* name;
+  TileFinder InstructionSet::* find;
+  bool has_components;
+};
+
+NamedLoop find_loop(const std::string& name) {
+  static constexpr NamedLoop known[] = {{"density", &InstructionSet::find_density, false},
+                                        {"vector_density", &InstructionSet::find_density, true},
+                                        {"operator", &InstructionSet::find_operator, false}};
+  for (const NamedLoop& entry : known) {
+    if (name == entry.name) return entry;
+  }
+  throw std::invalid_argument("unknown loop");
+}
+
 const InstructionSet& find_instruction_set(const std::string& name) {
   for (const auto& [usable, instruction_set] : usable_instruction_sets()) {
     if (name == usable) return *instruction_set;
@@ -92,12 +108,11 @@ Kernel::Kernel(Settings settings)
     : settings_(std::move(settings)),
       instruction_set_(find_instruction_set(settings_.isa)),
       dtype_(find_dtype(settings_.dtype).dtype),
-      item_size_(find_dtype(settings_.dtype).size) {
-  const char* const name = settings_.kernel.c_str();
+      item_size_(find_dtype(settings_.dtype).size),
+      has_components_(find_loop(settings_.loop).has_components) {
+  const auto find = instruction_set_.*find_loop(settings_.loop).find;
   for (const bool with_gradients : {false, true}) {
-    const TileFunction density = instruction_set_.find_density(name, dtype_, with_gradients);
-    compute_[with_gradients] =
-        density ? density : instruction_set_.find_operator(name, dtype_, with_gradients);
+    compute_[with_gradients] = find(settings_.kernel.c_str(), dtype_, with_gradients);
   }
 }
 
@@ -125,8 +140,7 @@ Counts Kernel::run(const Arrays& arrays, const UInt8* cancelled) const {
   }
   builder.bind(weight_slot, arrays.weight);
   builder.bind(value_slot, arrays.value, is_likelihood && arrays.groups.data);
-  return probserve::run(instruction_set_, task, builder.box, settings_.has_components,
-                        settings_.threads);
+  return probserve::run(instruction_set_, task, builder.box, has_components_, settings_.threads);
 }
 
 }  // namespace probserve

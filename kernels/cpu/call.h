@@ -25,11 +25,11 @@ struct Arrays {
 
 // All of a call but its arrays.
 struct Settings {
-  std::string kernel, dtype, isa;
+  std::string loop, kernel, dtype, isa;
   std::vector<Int64> shape;
-  bool has_components, has_counts;
+  bool has_counts;
   std::vector<bool> is_grouped;  // for each input; or empty
-  std::vector<Bounds> bounds;    // of the float arrays that are not yet checked
+  std::vector<Bounds> bounds;    // the weight's slot is given as the number of inputs
   Options options;
   int threads;
 };
@@ -45,6 +45,7 @@ class Kernel {
   const InstructionSet& instruction_set_;
   Dtype dtype_;
   int item_size_;
+  bool has_components_;
   TileFunction compute_[2];  // without and with gradients
 };
 

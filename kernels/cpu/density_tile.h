@@ -3,7 +3,7 @@
 
 #include "cpu/ordinary_lines.h"
 #include "cpu/stream.h"
-#include "distributions/common/evaluate.h"
+#include "families/common/evaluate.h"
 
 namespace probserve::PS_ISA {
 

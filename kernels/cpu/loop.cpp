@@ -126,10 +126,8 @@ class Loop {
   }
 
   bool is_in_bounds() const {
-    if constexpr (Element<T>::is_float) {
-      for (int i = 0; i < task_.bounds_count; ++i) {
-        if (!is_within<T>(task_.bounds[i], tile_)) return false;
-      }
+    for (int i = 0; i < task_.bounds_count; ++i) {
+      if (!is_within<T>(task_.bounds[i], tile_)) return false;
     }
     return true;
   }

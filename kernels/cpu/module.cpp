@@ -41,16 +41,15 @@ class Buffers {
   }
 };
 
-void make_kernel(Kernel* place, std::string name, std::string dtype, std::vector<Int64> shape,
-                 bool has_components, bool has_counts, std::vector<bool> is_grouped,
-                 const std::vector<std::tuple<int, double, double, int>>& bounds, bool is_log,
+void make_kernel(Kernel* place, std::string loop, std::string name, std::string dtype,
+                 std::vector<Int64> shape, bool has_counts, std::vector<bool> is_grouped,
+                 const std::vector<std::tuple<int, double, double, bool, int>>& bounds, bool is_log,
                  bool check_support, bool is_likelihood, double simplex_tolerance, std::string isa,
                  int threads) {
   const Options options = {is_log, check_support, is_likelihood, simplex_tolerance};
-  Settings settings = {name,       dtype,      isa, shape,   has_components,
-                       has_counts, is_grouped, {},  options, threads};
-  for (const auto& [slot, lowest, highest, floor_slot] : bounds) {
-    settings.bounds.push_back({slot, lowest, highest, floor_slot});
+  Settings settings = {loop, name, dtype, isa, shape, has_counts, is_grouped, {}, options, threads};
+  for (const auto& [slot, lowest, highest, excludes_zero, floor_slot] : bounds) {
+    settings.bounds.push_back({slot, lowest, highest, excludes_zero, floor_slot});
   }
   new (place) Kernel(std::move(settings));
 }

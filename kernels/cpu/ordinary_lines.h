@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/stream.h"
-#include "distributions/common/evaluate.h"
+#include "families/common/evaluate.h"
 
 namespace probserve::PS_ISA {
 

@@ -113,6 +113,7 @@ Counts run(const InstructionSet& instruction_set, Task task, const Box& given, b
       if (block >= blocks.count) continue;
       move_to_block(part, box, blocks, block, sums);
       counts += instruction_set.run_box(task, part, scratch[thread * lines_a_thread].bytes);
+      if (counts.refused_tiles) next_ticket = blocks_a_region * threads;  // stops every thread
     }
     counts_by_thread[thread] = counts;
   });

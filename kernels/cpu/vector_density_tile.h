@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/stream.h"
-#include "distributions/common/evaluate_vector.h"
+#include "families/common/evaluate_vector.h"
 
 namespace probserve::PS_ISA {
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cuda/elements.h"
-#include "distributions/common/evaluate.h"
+#include "families/common/evaluate.h"
 
 namespace probserve::PS_ISA {
 

@@ -1,4 +1,4 @@
-// The one argument of every kernel. backends/cuda/launch.py mirrors it, so each field is 8 bytes.
+// The one argument of every kernel. backends/gpu/launch.py mirrors it, so each field is 8 bytes.
 //
 // A launch covers rows of columns. The rows may span several axes, and the columns are one axis:
 // the one that is summed over, if any is. A long row is cut into parts. One part of one row is a
@@ -7,6 +7,7 @@
 
 #include "math/portability.h"
 #include "options.h"
+#include "slots.h"
 
 #define PS_ROLLED _Pragma("unroll 1")
 
@@ -14,15 +15,8 @@ namespace probserve::PS_ISA {
 
 constexpr int warp_threads = 32;
 constexpr int block_threads = 256;
-constexpr int max_inputs = 4;
 constexpr int max_row_axes = 32;
-
-// Positions in Launch::operands.
-constexpr int first_input = 0;
-constexpr int weight_slot = max_inputs;
-constexpr int value_slot = weight_slot + 1;
-constexpr int first_gradient = value_slot + 1;
-constexpr int slot_count = first_gradient + max_inputs;
+constexpr int slot_count = gradients_end;
 
 // Strides are in bytes.
 struct Operand {

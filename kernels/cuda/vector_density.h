@@ -6,7 +6,7 @@
 
 #include "cuda/storage.h"
 #include "cuda/teams.h"
-#include "distributions/common/evaluate_vector.h"
+#include "families/common/evaluate_vector.h"
 
 namespace probserve::PS_ISA {
 

@@ -1,16 +1,18 @@
 // ln Gamma(t) - sum ln Gamma(alpha_j) + sum (alpha_j - 1) ln(x_j), with t = sum alpha_j
 //
 // As for the gamma distribution, each component is measured from its mean: r_j = x_j t / alpha_j.
-// A distribution over vectors sees them through a cursor; common/evaluate_vector.h describes it.
+// A distribution over vectors sees them through a cursor, as evaluate_vector.h describes.
 #pragma once
 
 #include "distributions/common/terms.h"
+#include "families/density.h"
 #include "math/stirling.h"
 
 namespace probserve::PS_ISA {
 
 template <class V>
 struct Dirichlet {
+  using Family = Density;
   static constexpr bool has_components = true;
   V total, minor_total, log_at_mean, digamma_gap_at_total;
 

@@ -5,12 +5,14 @@
 #pragma once
 
 #include "distributions/common/terms.h"
+#include "families/density.h"
 #include "math/stirling.h"
 
 namespace probserve::PS_ISA {
 
 template <class V>
 struct Gamma {
+  using Family = Density;
   static constexpr int parameter_count = 2;
   static constexpr bool shows_support = true;
   V alpha, beta, mean, inverse_mean, log_at_mean, by_alpha_at_mean;

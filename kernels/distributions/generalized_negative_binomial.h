@@ -2,11 +2,13 @@
 #pragma once
 
 #include "distributions/common/gamma_poisson.h"
+#include "families/density.h"
 
 namespace probserve::PS_ISA {
 
 template <class V>
 struct GeneralizedNegativeBinomial {
+  using Family = Density;
   static constexpr int parameter_count = 2;
   GammaPoisson<V> mixture;
   V mu, inverse_mu, by_alpha_at_one;

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "distributions/common/gamma_poisson.h"
+#include "families/density.h"
 
 namespace probserve::PS_ISA {
 
 template <class V>
 struct NegativeBinomial {
+  using Family = Density;
   static constexpr int parameter_count = 2;
   GammaPoisson<V> mixture;
   V by_p_at_zero, inverse_variance;

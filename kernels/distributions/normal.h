@@ -2,12 +2,14 @@
 #pragma once
 
 #include "distributions/common/terms.h"
+#include "families/density.h"
 #include "math/log.h"
 
 namespace probserve::PS_ISA {
 
 template <class V>
 struct Normal {
+  using Family = Density;
   static constexpr int parameter_count = 2;
   static constexpr bool shows_support = true;
   V mu, inverse_sigma, log_peak;

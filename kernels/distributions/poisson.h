@@ -2,12 +2,14 @@
 #pragma once
 
 #include "distributions/common/terms.h"
+#include "families/density.h"
 #include "math/gamma_function.h"
 
 namespace probserve::PS_ISA {
 
 template <class V>
 struct Poisson {
+  using Family = Density;
   static constexpr int parameter_count = 1;
   V lam, inverse_lam;
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "distributions/common/terms.h"
+#include "families/density.h"
 #include "math/log.h"
 
 namespace probserve::PS_ISA {
 
 template <class V>
 struct Uniform {
+  using Family = Density;
   static constexpr int parameter_count = 2;
   V low, high, density, log_density;
 

@@ -1,7 +1,7 @@
 // Sum, difference and product. Integers wrap.
 #pragma once
 
-#include "elementwise/common/backward.h"
+#include "families/elementwise.h"
 
 namespace probserve::PS_ISA {
 

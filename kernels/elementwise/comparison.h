@@ -1,7 +1,7 @@
 // NaN compares unequal to everything.
 #pragma once
 
-#include "elementwise/common/backward.h"
+#include "families/elementwise.h"
 
 namespace probserve::PS_ISA {
 

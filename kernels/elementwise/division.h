@@ -1,7 +1,7 @@
 // Quotient and remainder.
 #pragma once
 
-#include "elementwise/common/backward.h"
+#include "families/elementwise.h"
 #include "math/exact.h"
 
 namespace probserve::PS_ISA {

@@ -1,7 +1,7 @@
 // NaN from either side propagates. A tie, between zeros too, goes to a.
 #pragma once
 
-#include "elementwise/common/backward.h"
+#include "families/elementwise.h"
 
 namespace probserve::PS_ISA {
 

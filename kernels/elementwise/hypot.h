@@ -1,7 +1,7 @@
 // sqrt(a^2 + b^2), good to 1.5 ulp, with no overflow or underflow on the way.
 #pragma once
 
-#include "elementwise/common/backward.h"
+#include "families/elementwise.h"
 #include "math/exponent.h"
 
 namespace probserve::PS_ISA {

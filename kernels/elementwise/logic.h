@@ -1,7 +1,7 @@
 // Anything but zero is true, NaN included.
 #pragma once
 
-#include "elementwise/common/backward.h"
+#include "families/elementwise.h"
 
 namespace probserve::PS_ISA {
 

@@ -1,7 +1,7 @@
 // a^b. Floats are good to 1 ulp, with C's special cases. Integers are exact, and wrap.
 #pragma once
 
-#include "elementwise/common/backward.h"
+#include "families/elementwise.h"
 #include "math/exact_log.h"
 #include "math/exp.h"
 

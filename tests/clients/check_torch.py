@@ -7,8 +7,8 @@ from torch.autograd import gradcheck
 
 import probserve
 import probserve.torch
-from probserve.catalog.distributions import DISTRIBUTIONS
-from probserve.catalog.operators import OPERATORS
+from probserve.distributions import DISTRIBUTIONS
+from probserve.operators import OPERATORS
 from tests.docs import pages
 
 

@@ -9,7 +9,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-from probserve.catalog.operations import OPERATIONS
+from probserve.families import OPERATIONS
 
 COMMITTED = Path(__file__).parents[2] / "docs" / "openapi.json"
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import probserve
-from probserve.catalog.operations import OPERATIONS
+from probserve.families import OPERATIONS
 
 FUNCTIONS = ["pdf", "pdf_grad", "elementwise", "elementwise_grad", "loglik", "fit"]
 GRID = np.arange(1.0, 25).reshape(4, 6)
@@ -68,7 +68,7 @@ def test_every_operation(client):
     for operation in OPERATIONS.values():
         entries = (operation.tensors[name] for name in operation.required)
         inputs = {each.name: np.reshape(each.example, each.example_shape) * 1.0 for each in entries}
-        function = operation.family + "_grad" * operation.with_gradients
+        function = operation.family.name + "_grad" * operation.with_gradients
         assert not issubclass(assert_same(client, function, operation.subject, **inputs), Exception)
 
 

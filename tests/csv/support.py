@@ -3,9 +3,9 @@ import io
 
 import numpy as np
 
-from probserve.catalog.operations import find_operation
-from probserve.engine.library import default_engine
+from probserve.families import find_operation
 from probserve.formats.csv.text import Text
+from probserve.library import default_engine
 from probserve.tables.inputs import Inputs
 from probserve.tables.request import read_request
 from probserve.tables.scores import Scores
@@ -21,12 +21,12 @@ def job_for(route, table, charset=None, **words):
 
 def answer(route, table, **words):
     """What the routes and the commands write, without a process between."""
-    job = job_for(route, table, **words)
-    return b"".join(job.write(default_engine().run(job.plan))).decode()
+    table_job = job_for(route, table, **words)
+    return b"".join(table_job.write(default_engine().run(table_job.job))).decode()
 
 
 def sample_of(table, **words):
-    return job_for("fit/normal", table, **{"sample": "x"} | words).plan.arrays["sample"].tolist()
+    return job_for("fit/normal", table, **{"sample": "x"} | words).job.arrays["sample"].tolist()
 
 
 def columns(text):

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import probserve
 from probserve.cli import app
-from probserve.engine.library import default_engine
+from probserve.library import default_engine
 from probserve.tables.plot import MOST_PANELS, figure
 from tests.csv.support import answer, job_for
 
@@ -100,7 +100,7 @@ def test_plot_says_what_to_install(run, monkeypatch):
 
 def panels(route, table, **words):
     summary = job_for(route, table, **words)
-    return figure(summary, summary.outputs(default_engine().run(summary.plan))).axes
+    return figure(summary, summary.outputs(default_engine().run(summary.job))).axes
 
 
 def test_the_plot_shows_the_weighted_data_and_the_fitted_density():

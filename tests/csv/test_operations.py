@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
-from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.distributions import DISTRIBUTIONS
 from tests.csv.support import answer, columns, numbers
 
 VISITS = "clinic,n,days,rate\nb,3,1,2\na,0,2,0.5\nb,NA,1,2\nb,9,4,2\na,1,1,0.5\n"

@@ -180,8 +180,8 @@ def test_what_is_not_a_table(data, message):
 def test_a_charset_is_used_only_for_what_is_not_unicode():
     for encoding in ("shift_jis", "utf-8"):
         data = "city,x\n東京都,1\n".encode(encoding)
-        job = job_for("fit/normal", data, charset="Shift_JIS", sample="x", groups="city")
-        assert job.labels == ["東京都"]
+        table_job = job_for("fit/normal", data, charset="Shift_JIS", sample="x", groups="city")
+        assert table_job.labels == ["東京都"]
     with pytest.raises(Unreadable, match="not known"):
         sample_of(b"x\n\xff", charset="punycode")
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose
 
-from probserve.catalog.operations import find_operation
-from probserve.engine.library import default_engine
+from probserve.families import find_operation
 from probserve.formats.csv.text import Text
-from probserve.settings import Settings
+from probserve.library import default_engine
+from probserve.limits import Limits
 from probserve.tables import estimates
 from probserve.tables.request import read_request
 from tests.csv.support import columns, job_for, numbers
@@ -118,10 +118,12 @@ def test_the_memory_that_is_reserved_is_enough(route, row, words, monkeypatch):
         finally:
             tracemalloc.stop()
 
-    job, peak = peak_of(lambda: job_for(route, data, **words))
-    assert peak < estimates.to_read(request, memoryview(data), Settings().limits)
-    result = default_engine().run(job.plan)
-    assert peak_of(lambda: list(job.write(result)))[1] < estimates.to_write(Text(data), job)
+    table_job, peak = peak_of(lambda: job_for(route, data, **words))
+    assert peak < estimates.to_read(request, memoryview(data), Limits())
+    result = default_engine().run(table_job.job)
+    assert peak_of(lambda: list(table_job.write(result)))[1] < estimates.to_write(
+        Text(data), table_job
+    )
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="needs ../shared/data")

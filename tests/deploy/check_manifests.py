@@ -2,19 +2,21 @@
 
 import shutil
 import subprocess
+from dataclasses import fields
 from pathlib import Path
 
 import kubernetes_validate
 import pytest
 import yaml
 
-from probserve.settings import ENVIRONMENT_PREFIX, Settings
+from probserve.environment import variable_of
+from probserve.settings import ServerSettings
 from tests.support.servers import environment
 
 PROJECT = Path(__file__).parents[2]
 KUBERNETES = "1.34"
-TIMEOUT = Settings.model_fields["timeout"].default
-SETTINGS = {ENVIRONMENT_PREFIX + name.upper() for name in Settings.model_fields}
+TIMEOUT = ServerSettings.timeout
+SETTINGS = {variable_of(each.name) for each in fields(ServerSettings)}
 
 
 def output(*command):

@@ -42,14 +42,14 @@ Array next_array(std::deque<Memory>& kept) {
 int main() {
   std::ios::sync_with_stdio(false);
   const UInt8 never = 0;
-  for (Settings settings; std::cin >> settings.kernel >> settings.dtype; settings = {}) {
+  for (Settings settings; std::cin >> settings.loop >> settings.kernel >> settings.dtype;
+       settings = {}) {
     settings.shape = next_list<Int64>();
-    settings.has_components = next<bool>();
     settings.has_counts = next<bool>();
     settings.is_grouped = next_list<bool>();
     settings.bounds.resize(next<size_t>());
     for (Bounds& each : settings.bounds) {
-      each = {next<int>(), next<double>(), next<double>(), next<int>()};
+      each = {next<int>(), next<double>(), next<double>(), next<bool>(), next<int>()};
     }
     settings.options = {next<bool>(), next<bool>(), next<bool>(), next<double>()};
     std::cin >> settings.isa >> settings.threads;

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import probserve
-from probserve.catalog.distributions import DISTRIBUTIONS
-from probserve.catalog.operations import find_operation
-from probserve.engine.fits import batches, memory, solving
-from probserve.engine.library import default_engine
+from probserve.distributions import DISTRIBUTIONS
+from probserve.distributions.common import solving
 from probserve.engine.options import read_options
-from probserve.engine.plan import make_plan
+from probserve.engine.plan import make_job
+from probserve.families import find_operation
+from probserve.families.fit import batches, memory
+from probserve.library import default_engine
 from tests.support.distributions import ENTRIES, example, input_names
 
 NAN = np.nan
@@ -237,9 +238,9 @@ def test_groups_equal_separate_fits(backend, name, monkeypatch):
             )
 
 
-def fit_plan(name, **arrays):
+def fit_job(name, **arrays):
     operation = find_operation("fit", name)
-    return make_plan(operation, arrays, read_options(operation, {}))
+    return make_job(operation, arrays, read_options(operation, {}))
 
 
 @pytest.mark.parametrize("name", ["gamma", GENERALIZED, "dirichlet"])
@@ -250,21 +251,21 @@ def test_the_memory_estimate_for_groups_is_enough_and_close(name, count):
     if name == GENERALIZED:
         arrays["exposure"] = rng.uniform(1, 2, size)
     groups = rng.integers(count, size=size)
-    plan = fit_plan(name, groups=groups, **arrays)
+    job = fit_job(name, groups=groups, **arrays)
     tracemalloc.start()
     try:
-        default_engine().run(plan)
+        default_engine().run(job)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < plan.working_bytes < 3 * peak
+    assert peak < job.working_bytes < 3 * peak
 
 
 @pytest.mark.parametrize("index", [-1, NAN, 1e300])
 def test_memory_is_estimated_before_the_indices_are_checked(index):
     groups = np.full(2 * memory.BATCH_ELEMENTS, index)
     unchecked, one_group = (
-        fit_plan("gamma", sample=groups, groups=each, alpha=np.ones(2))
+        fit_job("gamma", sample=groups, groups=each, alpha=np.ones(2))
         for each in (groups, np.zeros_like(groups))
     )
     assert unchecked.working_bytes == one_group.working_bytes

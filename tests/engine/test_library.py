@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import probserve
-from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.distributions import DISTRIBUTIONS
 from tests.support.distributions import example
 from tests.support.servers import environment
 

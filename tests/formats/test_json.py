@@ -10,10 +10,10 @@ from hypothesis.extra import numpy as arrays
 from probserve.errors import Error, InvalidInput, TooLarge, Unreadable
 from probserve.formats import json_arrays, json_document, json_tensors, json_writing
 from probserve.formats.json_document import read_object
-from probserve.settings import Settings
+from probserve.limits import Limits
 from probserve.tensors import from_nested
 
-LIMITS = Settings().limits
+LIMITS = Limits()
 shapes = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
 
 

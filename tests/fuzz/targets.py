@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 
-from probserve.catalog.operations import OPERATIONS
+from probserve.families import OPERATIONS
 from probserve.formats import json_arrays, json_document
 from probserve.server import create_app
 from probserve.server.routes.v1 import path_of
@@ -78,7 +78,7 @@ def _examples():
             each.name: np.reshape(each.example, each.example_shape) for each in operation.inputs
         }
         yield bytes([number]), operation, inputs
-        if operation.distribution and not operation.has_components:
+        if operation.sample and not operation.has_components:
             extras = {each.name: np.array(each.example) for each in operation.extra_inputs}
             scalars = {name: np.array(values.flat[0]) for name, values in inputs.items()}
             yield bytes([number]), operation, scalars | extras | {"sample": np.array([1, 2, 4])}

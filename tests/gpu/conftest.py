@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
+from probserve import library
 from probserve.backends.native import NativeBackend
-from probserve.engine import library
 from probserve.engine.runner import Engine
 from tests.gpu.shim import Cupy
 from tests.gpu.support import finish_background_work
@@ -32,7 +32,7 @@ def cupy(request):
 @pytest.fixture
 def use_gpu(monkeypatch):
     """Gives the library a new GPU, with no self-test, on whatever `cupy` now is."""
-    monkeypatch.setattr("probserve.engine.dispatch.gpu.self_test", lambda backend: None)
+    monkeypatch.setattr("probserve.backends.gpu.dispatch.state.self_test", lambda backend: None)
 
     def use(**settings):
         gpu = backends.started_gpu(sys.modules["cupy"], **settings)

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 
 import probserve
+from probserve import library
+from probserve.backends.gpu.dispatch import state
 from probserve.backends.native import NativeBackend
-from probserve.engine import library
-from probserve.engine.dispatch import gpu
 from probserve.engine.runner import Engine
 from tests.gpu.shim import Cupy
 from tests.gpu.support import assert_gpu_agrees, drawn, spoil
@@ -15,7 +15,7 @@ from tests.support.backends import started_gpu
 
 
 def main(flags):
-    gpu.self_test = lambda backend: None  # SciPy would start threads that the sanitizer cannot see
+    state.self_test = lambda backend: None  # SciPy starts threads that the sanitizer cannot see
     engine = Engine(NativeBackend(1), started_gpu(Cupy(flags=("-fsanitize=thread", "-g", *flags))))
     library.default_engine = lambda: engine
 

@@ -5,7 +5,7 @@ import pytest
 from probserve.backends.gpu import compiler
 from probserve.backends.gpu.compiler import Compiled, Compiler
 from probserve.backends.gpu.kernels import SUM, Kernel, all_kernels, headers
-from probserve.catalog.operations import OPERATIONS
+from probserve.families import OPERATIONS
 
 
 @pytest.fixture
@@ -60,4 +60,6 @@ def test_every_operation_has_its_kernels():
     )
     listed = {(kernel.formula, kernel.dtype, kernel.with_gradients) for kernel in kernels}
     for each in OPERATIONS.values():
-        assert {(each.kernel, dtype, each.with_gradients) for dtype in each.dtypes} <= listed
+        assert {
+            (f.name, dtype, bool(each.weight)) for f in each.formulas for dtype in each.dtypes
+        } <= listed

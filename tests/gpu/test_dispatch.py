@@ -1,19 +1,24 @@
 """When `auto` takes the GPU."""
 
+import math
 import multiprocessing
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 import probserve
+from probserve import library
 from probserve.backends.gpu.backend import CudaBackend
+from probserve.backends.gpu.dispatch import costs
+from probserve.backends.gpu.dispatch.costs import Link, Rates, gpu_wins
+from probserve.backends.gpu.dispatch.examples import example_call
+from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.gpu.kernels import Kernel
-from probserve.engine import factory, library
-from probserve.engine.dispatch import costs
-from probserve.engine.dispatch.costs import Link, Rates, gpu_wins
-from probserve.engine.dispatch.examples import example_call
-from probserve.engine.dispatch.gpu import Gpu
+from probserve.backends.native import NativeBackend
+from probserve.engine import factory
+from probserve.settings import Settings
 from tests.gpu.shim.nvrtc import Module
 from tests.gpu.support import assert_same, finish_background_work, gamma
 from tests.support.backends import KERNEL_CACHE
@@ -23,7 +28,7 @@ LARGE = 50_000  # samples in each of three rows
 
 
 def test_a_threshold_decides_once_the_kernel_is_ready(cupy, use_gpu):
-    use_gpu(threshold=300)
+    use_gpu(gpu_threshold=300)
     assert gamma(samples=100).device == "cpu"
     finish_background_work()
     assert [gamma(samples=n).device for n in (99, 100)] == ["cpu", "gpu"]
@@ -31,7 +36,7 @@ def test_a_threshold_decides_once_the_kernel_is_ready(cupy, use_gpu):
 
 
 def test_auto_never_waits_for_a_compile(shim, use_gpu, monkeypatch):
-    use_gpu(threshold=0)
+    use_gpu(gpu_threshold=0)
     may_finish, prepare = threading.Event(), CudaBackend.prepare
 
     def prepare_later(backend, kernel):
@@ -49,7 +54,7 @@ def test_auto_never_waits_for_a_compile(shim, use_gpu, monkeypatch):
 
 
 def test_auto_never_takes_a_kernel_that_disagrees_with_scipy(shim, use_gpu):
-    gpu = use_gpu(threshold=0)
+    gpu = use_gpu(gpu_threshold=0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Module, "_run", lambda *_: None)
         gamma()
@@ -93,7 +98,7 @@ def test_a_server_times_the_link_as_it_starts_and_nothing_waits(shim, use_gpu, m
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"worker": 0, "threshold": 5}, {"worker": 0, "device": "gpu"}], ids=str
+    "settings", [{}, {"worker": 0, "gpu_threshold": 5}, {"worker": 0, "device": "gpu"}], ids=str
 )
 def test_nothing_is_timed_at_the_start_unless_it_will_be_needed(shim, use_gpu, settings):
     use_gpu(**settings)
@@ -108,12 +113,29 @@ def test_a_failed_timing_at_the_start_leaves_the_gpu_on(shim, use_gpu):
     assert "out of memory" in gpu.describe()["last_failure"]
 
 
-def test_calibration_measures(cupy, use_gpu, monkeypatch):
+def test_calibration_recovers_the_rates_of_devices_on_a_made_up_clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(costs, "perf_counter", lambda: clock.now)
+
+    def device(a_call, a_byte, an_evaluation):
+        def run(call, _):
+            sent = sum(array.nbytes for array in call.inputs) if not call.kept else 0
+            moved = sent + call.wants_value * math.prod(call.shape) * call.dtype.itemsize
+            clock.now += a_call + moved * a_byte + math.prod(call.shape) * an_evaluation
+
+        return SimpleNamespace(run=run)
+
+    cpu, gpu = device(0, 0, 3e-9), device(1e-5, 2e-10, 1e-11)
+    link, rates = Link.measure(gpu), Rates.measure(cpu, gpu, GAMMA)
+    assert (link.seconds_a_call, link.seconds_a_byte) == pytest.approx((1e-5, 2e-10), 0.01, 0)
+    assert (rates.cpu, rates.gpu) == pytest.approx((3e-9, 1e-11), 0.01, 0)
+
+
+def test_timing_a_kernel_leaves_its_inputs_on_the_card(shim, use_gpu, monkeypatch):
     monkeypatch.setattr(costs, "_TIMED_EVALUATIONS", 1 << 13)
-    gpu = use_gpu().backend()
-    link, rates = Link.measure(gpu), Rates.measure(factory.configured_cpu(), gpu, GAMMA)
-    assert min(link.seconds_a_call, link.seconds_a_byte, rates.cpu) > 0
-    assert 0 <= rates.gpu < 1
+    Rates.measure(NativeBackend(1), use_gpu().backend(), GAMMA)
+    once = example_call(GAMMA, 1 << 13).inputs[0].nbytes
+    assert once <= shim.cuda.runtime.uploaded_bytes < 2 * once
 
 
 def test_transfers_count_unless_the_array_is_kept():
@@ -140,7 +162,7 @@ def test_a_fit_stays_on_the_cpu(shim, use_gpu):
 
 
 def test_a_server_for_the_cpu_has_no_gpu(shim):
-    described = factory.server_engine(1, "cpu").describe()["gpu"]
+    described = factory.server_engine(Settings(device="cpu", cache_dir=KERNEL_CACHE)).gpu.describe()
     assert described == {"available": False, "reason": "PROBSERVE_DEVICE is cpu"}
 
 
@@ -149,9 +171,13 @@ def test_a_server_for_the_cpu_has_no_gpu(shim):
     [("MainProcess", 0), ("SpawnProcess-1", 0), ("SpawnProcess-2", 1), ("SpawnProcess-3", 0)],
 )
 def test_workers_take_the_cards_in_turn(shim, monkeypatch, process, card):
-    monkeypatch.setenv("PROBSERVE_CACHE_DIR", str(KERNEL_CACHE))
     monkeypatch.setattr(multiprocessing.current_process(), "name", process)
-    assert factory.server_engine(1, "gpu").describe()["gpu"]["index"] == card
+    assert (
+        factory.server_engine(Settings(device="gpu", cache_dir=KERNEL_CACHE)).gpu.describe()[
+            "index"
+        ]
+        == card
+    )
 
 
 @pytest.mark.parametrize(

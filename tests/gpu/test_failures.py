@@ -9,13 +9,15 @@ import threading
 import pytest
 
 import probserve
+from probserve import library
 from probserve.backends.gpu import installation
+from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.native import NativeBackend
-from probserve.catalog.operations import find_operation
-from probserve.engine import factory, library
-from probserve.engine.arguments import plan_call
-from probserve.engine.dispatch.gpu import Gpu, GpuSettings
+from probserve.engine import factory
+from probserve.engine.arguments import job_of
 from probserve.engine.runner import Engine
+from probserve.families import find_operation
+from probserve.settings import Settings
 from tests.gpu.shim import CUDARuntimeError
 from tests.gpu.shim.nvrtc import Module
 from tests.gpu.shim.runtime import Stream
@@ -85,15 +87,15 @@ def wrong_answers(shim, patch):
 def test_a_failed_start(shim, fault, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "probserve")
     cause = fault(shim, monkeypatch)
-    engine = Engine(NativeBackend(1), Gpu(GpuSettings(device="gpu", cache=KERNEL_CACHE)))
+    engine = Engine(NativeBackend(1), Gpu(Settings(device="gpu", cache_dir=KERNEL_CACHE)))
     monkeypatch.setattr(library, "default_engine", lambda: engine)
     assert_cpu_stands_in(gamma, cause, caplog)
-    assert engine.devices() == ["cpu"]
-    assert cause in engine.describe()["gpu"]["reason"]
+    assert not engine.gpu.describe()["available"]
+    assert cause in engine.gpu.describe()["reason"]
 
     monkeypatch.setenv("PROBSERVE_CACHE_DIR", str(KERNEL_CACHE))
     with pytest.raises(probserve.DeviceUnavailable, match=cause):
-        factory.server_engine(1, "gpu")
+        factory.server_engine(Settings(device="gpu", cache_dir=KERNEL_CACHE))
 
 
 def test_a_failed_compile_spares_the_other_kernels(shim, use_gpu, caplog):
@@ -125,10 +127,10 @@ def test_a_passing_failure(shim, use_gpu, caplog, owner, name, error, cause):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr({"runtime": shim.cuda.runtime, "module": Module}[owner], name, raising(error))
         assert_cpu_stands_in(gamma, cause, caplog)
-        plan = plan_call(
+        job = job_of(
             find_operation("elementwise", "add"), {"lhs": 1, "rhs": 2}, {"dtype": "float32"}
         )
-        assert library.default_engine().run(plan).fell_back
+        assert library.default_engine().run(job).fell_back
     assert cause in gpu.describe()["last_failure"]
     assert gamma().device == "gpu"
     assert_same(gamma(), gamma("cpu"))
@@ -147,13 +149,13 @@ def test_after_a_sticky_error_the_gpu_stays_off(shim, use_gpu, caplog, status):
 
 
 def test_with_no_thread_to_prepare_a_kernel_in_the_cpu_answers(shim, use_gpu, monkeypatch):
-    use_gpu(threshold=0)
+    use_gpu(gpu_threshold=0)
     monkeypatch.setattr(threading.Thread, "start", raising(RuntimeError("can't start new thread")))
     assert_same(gamma(), gamma("cpu"))
 
 
 def in_a_forked_child():
-    return gamma().device, library.default_engine().describe()["gpu"]["reason"]
+    return gamma().device, library.default_engine().gpu.describe()["reason"]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

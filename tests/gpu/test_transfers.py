@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 
 import probserve
+from probserve import library
 from probserve.backends.protocol import Cancellation
-from probserve.catalog.operations import find_operation
-from probserve.engine import library
-from probserve.engine.arguments import plan_call
+from probserve.engine.arguments import job_of
 from probserve.errors import TooSlow
+from probserve.families import find_operation
 from tests.gpu.support import assert_gpu_agrees, assert_same, drawn, gamma, spoil
 
 
 @pytest.fixture
 def pool_of(cupy, use_gpu):
     total = cupy.cuda.runtime.getDeviceProperties(0)["totalGlobalMem"]
-    return lambda size: use_gpu(memory_fraction=size / total)
+    return lambda size: use_gpu(gpu_memory_fraction=size / total)
 
 
 @pytest.mark.parametrize("name", ["gamma", "dirichlet"])
@@ -49,7 +49,7 @@ def test_an_extreme_element_in_any_chunk(pool_of, position):
 
 
 def test_the_chunks_before_an_extreme_element_are_not_sent_again(shim, use_gpu):
-    use_gpu(memory_fraction=150_000 / 2**30)
+    use_gpu(gpu_memory_fraction=150_000 / 2**30)
     inputs = drawn("gamma", (10_001,), (), ())
     inputs["sample"][9000] = 5e-324
     assert_gpu_agrees(probserve.pdf_grad, "gamma", **inputs)
@@ -64,13 +64,13 @@ def test_a_vector_too_long_for_the_pinned_memory(pool_of):
 
 
 def test_chunks_shrink_when_others_have_taken_the_memory(shim, use_gpu):
-    use_gpu(memory_fraction=2**-7)
+    use_gpu(gpu_memory_fraction=2**-7)
     shim.cuda.runtime.free_bytes = 200_000
     assert_same(gamma("gpu", 10_000), gamma("cpu", 10_000))
 
 
 def test_memory_is_bounded_and_given_back(shim, use_gpu):
-    use_gpu(memory_fraction=2**-10)
+    use_gpu(gpu_memory_fraction=2**-10)
     gamma("gpu")
     pinned = shim.cuda.runtime.pinned.used_bytes()
     gamma("gpu", 20_000)
@@ -78,9 +78,9 @@ def test_memory_is_bounded_and_given_back(shim, use_gpu):
     assert shim.cuda.runtime.on_card.used_bytes() == 0
 
 
-def likelihood_plan(inputs, keep=()):
-    plan = plan_call(find_operation("loglik", "gamma"), inputs, {"device": "gpu"})
-    return replace(plan, kept=[inputs[name] for name in keep])
+def likelihood_job(inputs, keep=()):
+    job = job_of(find_operation("loglik", "gamma"), inputs, {"device": "gpu"})
+    return replace(job, kept=[inputs[name] for name in keep])
 
 
 def test_a_cancelled_call_stops(shim, use_gpu):
@@ -88,7 +88,7 @@ def test_a_cancelled_call_stops(shim, use_gpu):
     launches, cancellation = len(shim.cuda.runtime.launched), Cancellation()
     cancellation.cancel()
     with pytest.raises(TooSlow):
-        library.default_engine().run(likelihood_plan(drawn("gamma", (9,), (), ())), cancellation)
+        library.default_engine().run(likelihood_job(drawn("gamma", (9,), (), ())), cancellation)
     assert len(shim.cuda.runtime.launched) == launches
 
 
@@ -98,9 +98,9 @@ def test_kept_arrays_give_the_same_bits(pool_of, grouped):
     inputs = drawn("gamma", (20_000,), (3,), ()) | {"weights": np.linspace(0, 2, 20_000)}
     inputs |= {"groups": np.arange(20_000) % 3} if grouped else {}
     run = library.default_engine().run
-    want = run(likelihood_plan(inputs)).tensors
+    want = run(likelihood_job(inputs)).tensors
     for _ in range(2):
-        got = run(likelihood_plan(inputs, keep=inputs)).tensors
+        got = run(likelihood_job(inputs, keep=inputs)).tensors
         assert all(got[name].tobytes() == want[name].tobytes() for name in want)
 
 
@@ -108,9 +108,9 @@ def test_a_kept_array_stays_on_the_card_while_it_lives(shim, use_gpu):
     use_gpu()
     runtime, run = shim.cuda.runtime, library.default_engine().run
     inputs = drawn("gamma", (5000,), (3,), ()) | {"groups": np.arange(5000) % 3}
-    run(likelihood_plan(inputs, keep=["sample", "groups"]))
+    run(likelihood_job(inputs, keep=["sample", "groups"]))
     before = runtime.uploaded_bytes
-    run(likelihood_plan(inputs, keep=["sample", "groups"]))
+    run(likelihood_job(inputs, keep=["sample", "groups"]))
     assert runtime.uploaded_bytes - before < 100
     assert runtime.on_card.used_bytes() > 2 * inputs["sample"].nbytes
     inputs.clear()
@@ -118,13 +118,13 @@ def test_a_kept_array_stays_on_the_card_while_it_lives(shim, use_gpu):
 
 
 def test_the_least_recently_used_leave_the_card_first(shim, use_gpu):
-    use_gpu(memory_fraction=200_000 / 2**30)  # room to keep two
+    use_gpu(gpu_memory_fraction=200_000 / 2**30)  # room to keep two
     runtime, run = shim.cuda.runtime, library.default_engine().run
     first, second, third = (drawn("gamma", (5000,), (), ()) for _ in range(3))
 
     def is_uploaded(inputs):
         before = runtime.uploaded_bytes
-        run(likelihood_plan(inputs, keep=["sample"]))
+        run(likelihood_job(inputs, keep=["sample"]))
         return runtime.uploaded_bytes - before >= inputs["sample"].nbytes
 
     uploads = list(map(is_uploaded, [first, second, first, third, first, second]))

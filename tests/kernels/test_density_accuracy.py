@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import probserve
-from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.distributions import DISTRIBUTIONS
 from tests.support.accuracy import EVERYDAY, PROMISED, assert_accurate, drawn_points
 from tests.support.distributions import ENTRIES, everyday, input_names
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
-from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.distributions import DISTRIBUTIONS
 from tests.support.distributions import ENTRIES, example, input_names
 
 pytestmark = pytest.mark.usefixtures("backend")

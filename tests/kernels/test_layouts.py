@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
-from probserve import _native
-from probserve.catalog.distributions import DISTRIBUTIONS
-from probserve.engine import library
+from probserve import _native, library
+from probserve.distributions import DISTRIBUTIONS
 from tests.support import backends
 from tests.support.distributions import everyday, input_names
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import probserve
-from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.distributions import DISTRIBUTIONS
 from tests.support.distributions import ENTRIES, everyday, example
 
 EXPOSED = [name for name, entry in DISTRIBUTIONS.items() if entry.takes_exposure]

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
-from probserve.catalog.operators import OPERATORS
+from probserve.operators import OPERATORS
 from tests.support import exact
 
 inf, nan = np.inf, np.nan

@@ -8,7 +8,7 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
 
 import probserve
-from probserve.catalog.operators import OPERATORS
+from probserve.operators import OPERATORS
 from tests.support.operators import NUMPY_NAMES
 
 pytestmark = pytest.mark.usefixtures("backend")

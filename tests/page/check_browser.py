@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from scipy import stats
 
 import probserve
-from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.distributions import DISTRIBUTIONS
 from tests.support.servers import running_server
 from tests.support.stand_ins import forwarded, stand_in
 

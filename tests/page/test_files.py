@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.distributions import DISTRIBUTIONS
 
 
 @pytest.mark.parametrize("page", ["/", "/docs"])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from probserve.server.http.processes import warn_if_open
-from probserve.settings import Settings
+from probserve.settings import ServerSettings
 from tests.support.servers import eventually, running_server
 
 ADD = {"url": "/v1/elementwise/add", "json": {"lhs": 1, "rhs": 2}}
@@ -99,7 +99,7 @@ def test_no_key_reaches_the_log():
     ],
 )
 def test_listening_beyond_loopback_without_a_key_is_warned_of(host, keys, warns, caplog):
-    warn_if_open(Settings(host=host, api_keys=keys or ()))
+    warn_if_open(ServerSettings(host=host, api_keys=(keys,) if keys else ()))
     assert ("PROBSERVE_API_KEYS" in caplog.text) == warns
 
 

@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import probserve
-from probserve.catalog.operations import OPERATIONS
-from probserve.engine.options import Options
-from probserve.engine.plan import make_plan
+from probserve.engine.options import read_options
+from probserve.engine.plan import make_job
 from probserve.errors import UnknownRef
+from probserve.families import OPERATIONS
 from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors
 from tests.support.servers import array, binary_reply, binary_request, running_server, tensor
 
@@ -132,9 +132,10 @@ def test_the_least_recently_used_make_room_for_others_and_for_requests(small):
 
 def planned(kept_inputs, sample, **options):
     arrays = {"sample": sample, "lam": np.ones(())}
-    plan = make_plan(OPERATIONS["loglik_poisson"], arrays, Options(**options))
-    kept_inputs.use_kept_copies(plan)
-    return plan
+    operation = OPERATIONS["loglik_poisson"]
+    job = make_job(operation, arrays, read_options(operation, options))
+    kept_inputs.use_kept_copies(job)
+    return job
 
 
 def test_the_engine_gets_the_same_read_only_array_each_time():

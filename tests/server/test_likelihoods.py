@@ -8,12 +8,12 @@ import tritonclient.http as triton
 from numpy.testing import assert_array_equal
 
 import probserve
-from probserve.catalog.operations import OPERATIONS
+from probserve.families import OPERATIONS
 from tests.server.test_v2 import inputs as triton_inputs
 from tests.support.distributions import everyday, input_names
 from tests.support.servers import array, tensor
 
-SUMS = [each for each in OPERATIONS.values() if each.sums_observations]
+SUMS = [each for each in OPERATIONS.values() if each.family.name in ("loglik", "fit")]
 
 
 def case(operation):
@@ -25,7 +25,7 @@ def case(operation):
     inputs |= {"groups": rng.integers(0, 3, 60), "weights": rng.integers(0, 4, 60) / 2}
     if "exposure" in operation.tensors:
         inputs["exposure"] = rng.uniform(0.5, 2, 60)
-    return inputs, getattr(probserve, operation.family)(name, **inputs, num_groups=4)
+    return inputs, getattr(probserve, operation.family.name)(name, **inputs, num_groups=4)
 
 
 def assert_same(operation, want, output_of, totals):
@@ -42,7 +42,7 @@ def assert_same(operation, want, output_of, totals):
 def test_in_json(server, operation):
     inputs, want = case(operation)
     body = json.dumps({key: tensor(value) for key, value in inputs.items()} | {"num_groups": 4})
-    reply = server.post(f"/v1/{operation.family}/{operation.subject}", content=body).json()
+    reply = server.post(f"/v1/{operation.family.name}/{operation.subject}", content=body).json()
     assert_same(operation, want, lambda out: array(reply.get(out.within, reply)[out.key]), reply)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import probserve
-from probserve.catalog.distributions import DISTRIBUTIONS
-from probserve.catalog.operations import OPERATIONS
+from probserve.distributions import DISTRIBUTIONS
+from probserve.families import OPERATIONS
 from tests.support.distributions import everyday, input_names
 from tests.support.servers import array, tensor
 

@@ -7,9 +7,9 @@ from numpy.testing import assert_array_equal
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 import probserve
-from probserve.catalog.distributions import DISTRIBUTIONS
-from probserve.catalog.operations import OPERATIONS
-from probserve.catalog.operators import OPERATORS
+from probserve.distributions import DISTRIBUTIONS
+from probserve.families import OPERATIONS
+from probserve.operators import OPERATORS
 from tests.support.distributions import everyday, input_names
 
 

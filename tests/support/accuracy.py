@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 import probserve
-from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.distributions import DISTRIBUTIONS
 from tests.support import exact
 from tests.support.distributions import ENTRIES, Ranges, input_names
 

@@ -9,11 +9,12 @@ import pytest
 
 from probserve import _native
 from probserve.backends.gpu import installation
+from probserve.backends.gpu.dispatch import Gpu
 from probserve.backends.native import NativeBackend
 from probserve.backends.scipy import ScipyBackend
 from probserve.engine import card_arrays
-from probserve.engine.dispatch.gpu import Gpu, GpuSettings
 from probserve.engine.runner import Engine
+from probserve.settings import Settings
 from probserve.tensors import is_on_card
 from tests.gpu import shim
 
@@ -49,8 +50,8 @@ def engine(name, threads=3):
     return (_InPlace if name.endswith(IN_PLACE) else _OnGpu)(NativeBackend(threads), gpu)
 
 
-def started_gpu(cupy, **settings):
-    gpu = Gpu(GpuSettings(**{"cache": KERNEL_CACHE} | settings))
+def started_gpu(cupy, worker=None, **settings):
+    gpu = Gpu(Settings(**{"cache_dir": KERNEL_CACHE} | settings), worker)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", cupy)
         gpu.describe()
@@ -60,16 +61,17 @@ def started_gpu(cupy, **settings):
 class _OnGpu(Engine):
     """Asks for the GPU outright, so that a failure cannot pass for the CPU's answer."""
 
-    def run(self, plan, cancellation=None):
-        if "gpu" in plan.operation.devices:
-            plan = replace(plan, options=replace(plan.options, device="gpu"))
-        return super().run(plan, cancellation)
+    def run(self, job, *cancellation):
+        plan = job.plan
+        if "gpu" in plan.operation.family.devices:
+            job = replace(job, plan=replace(plan, options=plan.options | {"device": "gpu"}))
+        return super().run(job, *cancellation)
 
 
 class _InPlace(_OnGpu):
-    def run(self, plan, cancellation=None):
-        moved = {name: array for name, array in plan.arrays.items() if name != "groups"}
-        plan = replace(plan, arrays={**plan.arrays, **card_arrays.on_card(moved, 0)})
-        result = super().run(plan, cancellation)
+    def run(self, job, *cancellation):
+        moved = {name: array for name, array in job.arrays.items() if name != "groups"}
+        job = replace(job, arrays={**job.arrays, **card_arrays.on_card(moved, 0)})
+        result = super().run(job, *cancellation)
         assert all(map(is_on_card, result.tensors.values()))
         return replace(result, tensors={name: each.get() for name, each in result.tensors.items()})

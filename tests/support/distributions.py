@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import mpmath as mp
 import numpy as np
 
-from probserve.catalog.distributions import DISTRIBUTIONS
+from probserve.distributions import DISTRIBUTIONS
 
 
 @dataclass(frozen=True)

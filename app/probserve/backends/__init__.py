@@ -1,1 +1,1 @@
-"""What computes. A backend gets a checked call and makes no decisions."""
+"""What computes. A backend gets a planned call, and makes no decisions."""

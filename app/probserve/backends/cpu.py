@@ -3,13 +3,15 @@
 import logging
 
 from probserve.backends.protocol import Backend
+from probserve.backends.scipy import ScipyBackend
 from probserve.errors import DeviceUnavailable
+from probserve.settings import Settings
 
 _logger = logging.getLogger("probserve")
 
 
-def cpu_backend(name: str, threads: int, isa: str) -> Backend:
-    """Each is imported only if used: SciPy is slow to load, and the extension may be absent."""
+def cpu_backend(settings: Settings) -> Backend:
+    name = settings.cpu_backend
     if name not in ("auto", "native", "scipy"):
         raise DeviceUnavailable("PROBSERVE_CPU_BACKEND must be auto, native or scipy.")
     cause = "PROBSERVE_CPU_BACKEND is scipy"
@@ -21,9 +23,7 @@ def cpu_backend(name: str, threads: int, isa: str) -> Backend:
             if name == "native":
                 raise DeviceUnavailable(f"PROBSERVE_CPU_BACKEND is native, but {cause}.") from None
         else:
-            return NativeBackend(threads, isa)
-
-    from probserve.backends.scipy import ScipyBackend
+            return NativeBackend(settings.threads_a_worker, settings.isa)
 
     _logger.warning(
         "probserve is running on its scipy backend (%s). It is many times slower, uses one "

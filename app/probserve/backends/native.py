@@ -1,27 +1,20 @@
 """The SIMD kernels. Importing this fails where the extension was not built."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from probserve import _native
-from probserve.backends.protocol import (
-    FLOAT64,
-    Bounds,
-    Call,
-    Cancellation,
-    Outputs,
-    PreparedCall,
-    struct_name,
-)
-from probserve.errors import DeviceUnavailable, clipped
-from probserve.tensors import Array, Dtype, Shape, cast, dtype_name
+from probserve.backends.protocol import Call, Cancellation, Outputs
+from probserve.domains import refuse_out_of_bounds
+from probserve.errors import DeviceUnavailable, InvalidInput, clipped
+from probserve.formulas import struct_name
+from probserve.tensors import FLOAT64, Array, Dtype, Shape, cast, dtype_name
 
 _CACHE_LINE = 64
 _ALIGNED_FROM = 8 << 20
-_NEVER = Cancellation().flag
 
 
 class NativeBackend:
@@ -39,39 +32,57 @@ class NativeBackend:
         return {"backend": "native", "isa": self._isa, "threads": self._threads}
 
     def run(self, call: Call, cancellation: Cancellation) -> Outputs:
+        launch: _Launch | None = call.prepared.get(self)
+        if launch is None:
+            launch = call.prepared[self] = _Launch(call, self._isa, self._threads)
+        if call.groups:  # the kernel checks what it reads, and never reads an empty group's entry
+            refuse_out_of_bounds(call.bounds, call.arrays)
+        value = launch.new_value() if launch.new_value else None
+        gradients: list[Array | None] = [None] * len(call.inputs)
+        for position, new_gradient in launch.new_gradients:
+            gradients[position] = new_gradient()
         index = call.groups.index if call.groups else None
-        launch = _Launch(call, (), self._isa, self._threads)
-        outputs = launch.run(call.inputs, call.weight, index, cancellation.flag)
-        assert outputs is not None  # there were no bounds to break
-        return outputs
-
-    def prepare(self, call: Call, bounds: Sequence[Bounds]) -> PreparedCall:
-        return _Launch(call, bounds, self._isa, self._threads).run
+        counts = launch.kernel.run(
+            call.inputs, call.weight, index, value, gradients, cancellation.flag
+        )
+        if counts is None:
+            refuse_out_of_bounds(call.bounds, call.arrays)
+            raise InvalidInput("An input was changed while it was being read.")
+        if launch.rounds_sums:
+            gradients = [None if g is None else cast(g, call.dtype, "gradient") for g in gradients]
+        return Outputs(value, gradients, *counts)
 
 
 class _Launch:
     """All of a call but its arrays."""
 
-    def __init__(self, call: Call, bounds: Sequence[Bounds], isa: str, threads: int) -> None:
+    def __init__(self, call: Call, isa: str, threads: int) -> None:
         is_likelihood = call.summed_to is not None
-        self._dtype = call.output_dtype
-        self._new_value = (
+        self.rounds_sums = call.weight is not None and call.output_dtype != FLOAT64
+        self.new_value = (
             _allocator(call.value_shape, call.dtype, is_likelihood) if call.wants_value else None
         )
-        self._new_gradients = [
-            _allocator(array.shape, call.dtype, call.is_summed(position)) if is_wanted else None
-            for position, (array, is_wanted) in enumerate(
-                zip(call.inputs, call.wants_gradient, strict=True)
-            )
+        self.new_gradients = [
+            (position, _allocator(array.shape, call.dtype, call.is_summed(position)))
+            for position, array in enumerate(call.inputs)
+            if call.wants_gradient[position]
         ]
-        self._kernel = _native.Kernel(
-            struct_name(call.kernel),
+        self.kernel = _native.Kernel(
+            call.formula.loop,
+            struct_name(call.formula.name),
             dtype_name(call.dtype),
             call.shape,
-            call.has_components,
-            call.has_counts,
+            call.formula.has_counts,
             call.groups.inputs if call.groups else (),
-            bounds,
+            [
+                (
+                    each.position,
+                    *each.domain.ends(call.dtype),
+                    each.domain.excludes_zero,
+                    each.floor,
+                )
+                for each in call.bounds
+            ],
             call.is_log,
             call.check_support,
             is_likelihood,
@@ -79,22 +90,6 @@ class _Launch:
             isa,
             threads,
         )
-
-    def run(
-        self,
-        inputs: list[Array],
-        weight: Array | None,
-        groups: Array | None = None,
-        cancelled: bytearray = _NEVER,
-    ) -> Outputs | None:
-        value = self._new_value() if self._new_value else None
-        gradients = [new() if new else None for new in self._new_gradients]
-        counts = self._kernel.run(inputs, weight, groups, value, gradients, cancelled)
-        if counts is None:
-            return None
-        if weight is not None:
-            gradients = [None if g is None else cast(g, self._dtype, "gradient") for g in gradients]
-        return Outputs(value, gradients, *counts)
 
 
 def _allocator(shape: Shape, dtype: Dtype, is_sum: bool) -> Callable[[], Array]:

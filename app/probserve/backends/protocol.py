@@ -1,23 +1,13 @@
 """The one interface between the engine and its backends."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol
 
-import numpy as np
-
-from probserve.tensors import Array, Dtype, Shape
-
-FLOAT64 = np.dtype(np.float64)
-EXPOSED = "exposed_"  # before the name of a kernel whose last input is an exposure
-
-
-@functools.cache
-def struct_name(kernel: str) -> str:
-    """What the headers call it."""
-    return kernel.title().replace("_", "")
+from probserve.domains import Bounds
+from probserve.formulas import Formula
+from probserve.tensors import FLOAT64, Array, Dtype, Shape
 
 
 @dataclass(slots=True)
@@ -33,29 +23,34 @@ class Groups:
 class Call:
     """Every array has the rank of `shape`, and stretches along its axes of size 1."""
 
-    kernel: str
+    formula: Formula
     dtype: Dtype
     shape: Shape  # not empty; with the components' axis last, if there is one
-    has_components: bool
-    inputs: list[Array]
-    weight: Array | None  # None when no gradient is wanted
-    wants_value: bool
-    wants_gradient: list[bool]
     is_log: bool
     check_support: bool
     simplex_tolerance: float
-    has_counts: bool = False  # the samples are mostly whole numbers
-    groups: Groups | None = None
+    wants_value: bool
+    wants_gradient: list[bool]
     # If set, this is a likelihood: the value is weighted too, and summed to this shape (by group,
     # if there are any). A NaN sample or a zero weight drops out.
-    summed_to: Shape | None = None
+    summed_to: Shape | None
+    bounds: Sequence[Bounds]  # of `arrays`; the backend refuses an element outside them
+    # A backend's preparation, shared by all the calls that differ from this only in what follows.
+    prepared: dict["Backend", Any]
+    inputs: list[Array]
+    weight: Array | None  # None when no gradient is wanted
+    groups: Groups | None = None
     kept: Sequence[Array] = ()  # long-lived and immutable; the arrays above may be views of them
+
+    @property
+    def arrays(self) -> list[Array]:
+        return self.inputs if self.weight is None else [*self.inputs, self.weight]
 
     @property
     def value_shape(self) -> Shape:
         if self.summed_to is not None:
             return self.summed_to
-        return (*self.shape[:-1], 1) if self.has_components else self.shape
+        return (*self.shape[:-1], 1) if self.formula.has_components else self.shape
 
     @property
     def output_dtype(self) -> Dtype:
@@ -78,20 +73,20 @@ class Outputs:
     gradients: list[Array | None]
     outside_support: int
     missing: int = 0
+    device: str = "cpu"
+    fell_back: bool = False  # the GPU failed, and the CPU answered in its place
 
 
 class Cancellation:
     """Lets another thread stop a call, whose outputs then mean nothing."""
 
     def __init__(self) -> None:
-        self.flag = bytearray(1)
+        self.flag = bytearray(1)  # which the native kernels watch
+        self.is_cancelled = False
 
     def cancel(self) -> None:
+        self.is_cancelled = True  # first, so that a call which stops early is never taken as whole
         self.flag[0] = 1
-
-    @property
-    def is_cancelled(self) -> bool:
-        return bool(self.flag[0])
 
 
 class Backend(Protocol):
@@ -99,24 +94,4 @@ class Backend(Protocol):
 
     def describe(self) -> dict[str, object]:
         """Its entry in /v1/info."""
-        ...
-
-
-class Bounds(NamedTuple):
-    """What a float array must meet, unless it is NaN. The weight comes after the inputs."""
-
-    position: int
-    lowest: float
-    highest: float
-    floor: int  # the position of an array that it must exceed, or -1
-
-
-# Takes inputs and a weight. Gives None if one of them is out of bounds.
-PreparedCall = Callable[[list[Array], Array | None], Outputs | None]
-
-
-@runtime_checkable
-class PreparingBackend(Backend, Protocol):
-    def prepare(self, call: Call, bounds: Sequence[Bounds]) -> PreparedCall:
-        """For running a call that has no groups on other arrays, of the same shapes."""
         ...

@@ -8,17 +8,18 @@ from typing import Annotated
 
 import typer
 
-from probserve import machine
+from probserve import environment, machine
+from probserve.backends.cpu import cpu_backend
 from probserve.backends.gpu import installation
 from probserve.backends.gpu.compiler import Compiler
+from probserve.backends.gpu.dispatch.costs import Link
+from probserve.backends.gpu.dispatch.examples import example_call, self_test, verify
+from probserve.backends.gpu.dispatch.state import open_card
 from probserve.backends.gpu.installation import GpuFailure, summary
 from probserve.backends.gpu.kernels import Kernel, all_kernels
 from probserve.backends.protocol import Backend
-from probserve.engine.dispatch.costs import Link
-from probserve.engine.dispatch.examples import example_call, self_test, verify
-from probserve.engine.dispatch.gpu import GpuSettings, open_card
-from probserve.engine.factory import configured_cpu, gpu_settings
 from probserve.errors import Error
+from probserve.settings import Settings
 
 _COMPILE = typer.Option(
     "--compile",
@@ -40,12 +41,11 @@ def doctor(architecture: Annotated[str | None, _COMPILE] = None) -> None:
 
 def _examine() -> bool:
     typer.echo(f"probserve {version('probserve')}, Python {platform.python_version()}")
-    settings = gpu_settings()
-    return all([_examine_cpu(), *_examine_cards(settings)])
+    settings = environment.read(Settings)
+    return all([_examine_cpu(cpu_backend(settings)), *_examine_cards(settings)])
 
 
-def _examine_cpu() -> bool:
-    cpu = configured_cpu()
+def _examine_cpu(cpu: Backend) -> bool:
     found = cpu.describe()
     typer.echo(f"CPU: {found['backend']} backend, isa {found['isa']}, threads {found['threads']}")
     if found["backend"] == "scipy":
@@ -58,7 +58,7 @@ def _examine_cpu() -> bool:
     return True
 
 
-def _examine_cards(settings: GpuSettings) -> Iterator[bool]:
+def _examine_cards(settings: Settings) -> Iterator[bool]:
     """Having no GPU is no fault."""
     try:
         installation.check_installed()

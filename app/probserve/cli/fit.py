@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from probserve.cli import table_commands
-from probserve.engine.library import default_engine
+from probserve.library import default_engine
 from probserve.tables.summary import Summary
 from probserve.tensors import Array
 
@@ -45,7 +45,7 @@ def fit(
         session = table_commands.Session(file, [output, plot])
         with session.step("Reading"):
             summary = Summary(session.inputs("fit", distribution, flags, charset), None)
-        result = default_engine().run(summary.plan)
+        result = default_engine().run(summary.job)
         if output:
             table_commands.write(summary.write(result), output)
         else:
@@ -54,7 +54,7 @@ def fit(
             table_commands.write(encoded, table_commands.STANDARD_STREAM)
         if summary.inputs.parameters:
             typer.echo(f"Held fixed: {', '.join(summary.inputs.parameters)}", err=True)
-        table_commands.report_totals(result.totals)
+        table_commands.report_totals(result.fields)
         if plot:
             from probserve.tables.plot import figure
 

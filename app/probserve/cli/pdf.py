@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from probserve.cli import table_commands
-from probserve.engine.library import default_engine
+from probserve.library import default_engine
 from probserve.tables.scores import Scores
 
 
@@ -26,8 +26,8 @@ def pdf(
         session = table_commands.Session(file, [output])
         with session.step("Reading"):
             scores = Scores(session.inputs("pdf", distribution, flags, charset), None)
-        result = default_engine().run(scores.plan)
+        result = default_engine().run(scores.job)
         fills_the_screen = output == table_commands.STANDARD_STREAM and sys.stdout.isatty()
         with session.step("Writing", is_shown=not fills_the_screen):
             table_commands.write(scores.write(result), output)
-        table_commands.report_totals(result.totals)
+        table_commands.report_totals(result.fields)

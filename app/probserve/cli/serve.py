@@ -4,15 +4,16 @@ import os
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 
-from probserve.settings import ENVIRONMENT_PREFIX, Settings
+from probserve import environment
+from probserve.errors import InvalidInput
+from probserve.settings import ServerSettings
 
 
 def _flag(name: str, meaning: str) -> object:
-    default = Settings.model_fields[name].default
+    default = getattr(ServerSettings, name)
     shown = "the CPU quota over the workers" if default is None else str(default)
-    return typer.Option(help=meaning, envvar=ENVIRONMENT_PREFIX + name.upper(), show_default=shown)
+    return typer.Option(help=meaning, envvar=environment.variable_of(name), show_default=shown)
 
 
 def serve(
@@ -27,13 +28,11 @@ def serve(
     # Workers are new processes, and get their settings from the environment.
     for name, value in flags.items():
         if value is not None:
-            os.environ[ENVIRONMENT_PREFIX + name.upper()] = str(value)
+            os.environ[environment.variable_of(name)] = str(value)
     try:
-        settings = Settings()
-    except ValidationError as error:
-        for fault in error.errors():
-            name = ENVIRONMENT_PREFIX + str(fault["loc"][0]).upper()
-            typer.echo(f"probserve cannot start. {name}: {fault['msg']}", err=True)
+        settings = environment.read(ServerSettings)
+    except InvalidInput as error:
+        typer.echo(f"probserve cannot start. {error.detail}", err=True)
         raise typer.Exit(2) from None
 
     from probserve.server.http import processes  # the other commands need no web stack

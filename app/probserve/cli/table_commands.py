@@ -10,9 +10,10 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from probserve.catalog.distributions import DISTRIBUTIONS
-from probserve.catalog.operations import OPERATIONS, Family, find_operation
+from probserve.distributions import DISTRIBUTIONS
 from probserve.errors import Error
+from probserve.families import find_operation, operations_of
+from probserve.fields import Role
 from probserve.formats.csv.table import Progress
 from probserve.formats.csv.text import Text
 from probserve.tables.inputs import Inputs
@@ -20,7 +21,7 @@ from probserve.tables.request import describe_input, options_of, read_request
 
 STANDARD_STREAM = Path("-")
 _LONG_FILE = 1 << 22
-_TOTALS = {"missing": "missing", "outside_support": "outside the support"}
+_TOTALS = {"outside_support": "outside the support", "missing": "missing"}
 
 DistributionName = Annotated[str, typer.Argument(help=f"One of: {', '.join(DISTRIBUTIONS)}.")]
 TableFile = Annotated[Path, typer.Argument(help="A CSV file, or - for standard input.")]
@@ -30,7 +31,7 @@ Charset = Annotated[
 Command = Callable[..., None]
 
 
-def with_flags_of(family: Family) -> Callable[[Command], Command]:
+def with_flags_of(family: str) -> Callable[[Command], Command]:
     """Puts a flag for each of the family's inputs and options in place of `**flags`."""
 
     def decorate(command: Command) -> Command:
@@ -46,13 +47,13 @@ def with_flags_of(family: Family) -> Callable[[Command], Command]:
     return decorate
 
 
-def _flags(family: Family) -> dict[str, Any]:
-    operations = [each for each in OPERATIONS.values() if each.family == family]
+def _flags(family: str) -> dict[str, Any]:
+    operations = operations_of(family)
     flags: dict[str, Any] = {}
     for operation in operations:
         for name in operation.tensors:
             meaning = describe_input(operation, name)
-            if name in operation.input_names[1:]:
+            if name in operation.named(Role.PARAMETER):
                 users = ", ".join(each.subject for each in operations if name in each.tensors)
                 meaning = f"Of {users}."
             panel = "Inputs: a column or a number; by default, the column of that name"
@@ -80,7 +81,7 @@ class Session:
         self._progress: Progress = lambda _: None
 
     def inputs(
-        self, family: Family, distribution: str, flags: Mapping[str, object], charset: str | None
+        self, family: str, distribution: str, flags: Mapping[str, object], charset: str | None
     ) -> Inputs:
         words = {name: str(value) for name, value in flags.items() if value is not None}
         request = read_request(find_operation(family, distribution), words)
@@ -122,7 +123,7 @@ def write(parts: Iterable[bytes], output: Path) -> None:
             file.writelines(parts)
 
 
-def report_totals(totals: Mapping[str, int]) -> None:
-    for name, count in totals.items():
-        if count:
-            typer.echo(f"Observations {_TOTALS[name]}: {count}", err=True)
+def report_totals(fields: Mapping[str, object]) -> None:
+    for name, meaning in _TOTALS.items():
+        if count := fields.get(name):
+            typer.echo(f"Observations {meaning}: {count}", err=True)

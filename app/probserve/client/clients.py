@@ -11,12 +11,12 @@ from typing import Any, Concatenate, Generic, Self, TypeVar
 import httpx
 from numpy.typing import ArrayLike
 
+from probserve import api
+from probserve.api import P, R, Request, described_by
 from probserve.client.handle import Kept
 from probserve.client.remote_call import RemoteCall
 from probserve.client.retries import Retries
 from probserve.client.transport import AsyncDirectTransport, DirectTransport, is_direct, joined
-from probserve.engine import requests
-from probserve.engine.requests import P, R, Request, described_by
 from probserve.errors import InvalidInput
 from probserve.tensors import is_size
 
@@ -35,10 +35,15 @@ class _Base(Generic[Http]):
         retries: int = 3,
         verify: ssl.SSLContext | bool = True,
     ) -> None:
-        """`url` may end in a path prefix. `verify` is how an https server is trusted.
+        """Connects only when it is first used.
 
-        `timeout` is the longest wait, in seconds, for a server that sends nothing or says to come
-        back later. `retries` is how often to try again when it is busy or cannot be reached.
+        Args:
+            url: The server's address, which may end in a path prefix.
+            api_key: One of the server's PROBSERVE_API_KEYS, if it has any.
+            timeout: The most seconds to wait for a server that sends nothing, or says to come back
+                later. None means no limit.
+            retries: How often to try again when the server is busy or cannot be reached.
+            verify: How an https server is trusted, as in httpx.
         """
         if timeout is not None and not 0 < timeout <= threading.TIMEOUT_MAX:
             raise InvalidInput("timeout must be a positive number, or None.", field="timeout")
@@ -55,14 +60,18 @@ class _Base(Generic[Http]):
         self._urls: dict[str, httpx.URL] = {}
 
     def keep(self, array: ArrayLike) -> Kept:
-        """A handle that stands for `array`, which is then sent only to a server that lacks it."""
+        """A handle that stands for `array`, which is then sent only to a server that lacks it.
+
+        Args:
+            array: The values, which the handle copies.
+        """
         return Kept(array)
 
     def _open(self) -> Http:
         raise NotImplementedError
 
     def _url(self, path: str) -> httpx.URL:
-        """httpx is slow to join one."""
+        """Cached, because httpx is slow to join a path to the base URL."""
         if path not in self._urls:
             self._urls[path] = self._http.build_request("POST", path).url
         return self._urls[path]
@@ -96,12 +105,12 @@ class Client(_Base[httpx.Client]):
     It keeps its connections open until it is closed. Threads may share one.
     """
 
-    pdf = _blocking(requests.pdf)
-    pdf_grad = _blocking(requests.pdf_grad)
-    elementwise = _blocking(requests.elementwise)
-    elementwise_grad = _blocking(requests.elementwise_grad)
-    loglik = _blocking(requests.loglik)
-    fit = _blocking(requests.fit)
+    pdf = _blocking(api.pdf)
+    pdf_grad = _blocking(api.pdf_grad)
+    elementwise = _blocking(api.elementwise)
+    elementwise_grad = _blocking(api.elementwise_grad)
+    loglik = _blocking(api.loglik)
+    fit = _blocking(api.fit)
 
     def close(self) -> None:
         self._connections().close()
@@ -137,12 +146,12 @@ class Client(_Base[httpx.Client]):
 class AsyncClient(_Base[httpx.AsyncClient]):
     """`Client`, for asyncio."""
 
-    pdf = _awaitable(requests.pdf)
-    pdf_grad = _awaitable(requests.pdf_grad)
-    elementwise = _awaitable(requests.elementwise)
-    elementwise_grad = _awaitable(requests.elementwise_grad)
-    loglik = _awaitable(requests.loglik)
-    fit = _awaitable(requests.fit)
+    pdf = _awaitable(api.pdf)
+    pdf_grad = _awaitable(api.pdf_grad)
+    elementwise = _awaitable(api.elementwise)
+    elementwise_grad = _awaitable(api.elementwise_grad)
+    loglik = _awaitable(api.loglik)
+    fit = _awaitable(api.fit)
 
     async def aclose(self) -> None:
         await self._connections().aclose()

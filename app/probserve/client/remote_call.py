@@ -1,4 +1,4 @@
-"""One call from start to end, without input or output, so that both clients share all of it."""
+"""One call to a server, with its retries. It does no I/O, so both clients share it."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -10,13 +10,13 @@ import numpy as np
 import orjson
 
 from probserve import errors
-from probserve.catalog.inputs import INTEGER_DTYPES
+from probserve.api import R, Request
 from probserve.client.handle import Kept
 from probserve.client.retries import PASSING_STATUSES, Retries
 from probserve.engine.arguments import read_arguments
 from probserve.engine.options import check_names
-from probserve.engine.plan import make_plan
-from probserve.engine.requests import R, Request
+from probserve.engine.plan import make_job
+from probserve.fields import INTEGER_DTYPES
 from probserve.formats.open_inference import DATATYPES, HEADER_LENGTH, PROBLEM_HEADER, REF_PREFIX
 from probserve.formats.open_inference_client import read_reply, write_request
 from probserve.tensors import Array, cast
@@ -86,7 +86,7 @@ class RemoteCall(Generic[R]):
             return
         error = _refusal(response, body)
         if isinstance(error, errors.UnknownRef) and self._own_refs:
-            # All of them, for the next try may reach yet another worker.
+            # Send every kept array again, because the next try may reach yet another worker.
             self._own_refs, self.pause = {}, 0
         else:
             self._retry_or_raise(response, error)
@@ -115,7 +115,11 @@ class RemoteCall(Generic[R]):
                 if key.startswith(REF_PREFIX)
             }
             asked_for = {name: refs[name] for name in self._options["keep"]}
-            result = self._request.result(outputs, fields | {"refs": asked_for})
+            # A newer server may send fields that this client's results lack.
+            known = fields.keys() & self._request.operation.result_type.__dataclass_fields__
+            result = self._request.result(
+                outputs, {n: fields[n] for n in known} | {"refs": asked_for}
+            )
         except (ValueError, LookupError, TypeError) as error:
             raise errors.Error("The reply is not from probserve. Check the URL.") from error
         for name, kept in self._kept.items():
@@ -136,11 +140,11 @@ def _checked(
     operation = request.operation
     check_names(operation, refs, operation.tensors)
     given = {name: value for name, value in request.tensors.items() if name not in refs}
-    arrays, options, promoted_as = read_arguments(operation, given, request.options)
+    arrays, options, signature = read_arguments(operation, given, request.options)
     if not refs:  # only the server knows the shape and dtype behind a bare id
-        options.dtype = make_plan(operation, arrays, options, promoted_as).dtype.name
-    sendable = {name: _sendable(array, options.dtype, name) for name, array in arrays.items()}
-    return sendable, {name: getattr(options, name) for name in operation.options}
+        options["dtype"] = make_job(operation, arrays, options, signature).plan.dtype.name
+    sendable = {name: _sendable(array, options["dtype"], name) for name, array in arrays.items()}
+    return sendable, options
 
 
 def _sendable(array: Array, dtype: str | None, field: str) -> Array:

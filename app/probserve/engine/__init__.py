@@ -1,1 +1,1 @@
-"""Decides what a request means and whether it is valid, then has a backend compute it."""
+"""Plans, broadcasting and running. It imports no family, and knows no HTTP."""

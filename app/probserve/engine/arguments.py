@@ -1,28 +1,31 @@
-"""From the library's Python arguments to a plan."""
+"""From the library's Python arguments to arrays and options."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from probserve.backends.protocol import FLOAT64
-from probserve.catalog.operations import Operation
-from probserve.engine.options import Options, check_names, read_options
-from probserve.engine.plan import Plan, make_plan
+from probserve.engine.operation import Operation
+from probserve.engine.options import Options, read_options, unknown_field
+from probserve.engine.plan import Job, Promoted, Signature, make_job
 from probserve.errors import InvalidInput
-from probserve.tensors import Array, Dtype, from_nested, is_on_card
+from probserve.fields import INTEGER_DTYPES
+from probserve.tensors import FLOAT64, Array, from_nested, is_on_card
+
+_PROMOTED_AS: dict[type, Promoted] = {
+    bool: bool,
+    int: int,
+    float: float,
+    list: FLOAT64,
+    tuple: FLOAT64,
+}
 
 
-class Arguments(NamedTuple):
-    arrays: dict[str, Array]
-    options: Options
-    promoted_as: dict[str, Dtype | float]
-
-
-def plan_call(
+def job_of(
     operation: Operation, tensors: Mapping[str, object], options: Mapping[str, object]
-) -> Plan:
-    return make_plan(operation, *read_arguments(operation, tensors, options, leaves_on_card=True))
+) -> Job:
+    arrays, checked, signature = read_arguments(operation, tensors, options, leaves_on_card=True)
+    return make_job(operation, arrays, checked, signature)
 
 
 def read_arguments(
@@ -31,25 +34,29 @@ def read_arguments(
     options: Mapping[str, object],
     *,
     leaves_on_card: bool = False,
-) -> Arguments:
-    """None means not given. A group index comes to the host in any case, to be sorted."""
-    tensors = {name: value for name, value in tensors.items() if value is not None}
-    check_names(operation, tensors, operation.tensors)
-    given = {name: _plain(name, value) for name, value in options.items() if value is not None}
-    checked = read_options(operation, given)
-    wants_integers = checked.dtype is not None and np.dtype(checked.dtype).kind != "f"
-    arguments = Arguments({}, checked, {})
+) -> tuple[dict[str, Array], Options, Signature]:
+    """The arguments of `make_job`. None means not given. An index always comes to the host."""
+    arrays, checked, signature = {}, read_options(operation, options, _plain), []
+    known = operation.tensors
+    promoted: Promoted
     for name, value in tensors.items():
-        if type(value) is np.ndarray and value.dtype.kind in "biuf":
-            arguments.arrays[name], arguments.promoted_as[name] = value, value.dtype
+        if value is None:
             continue
-        is_index = operation.tensors[name].is_index
-        if leaves_on_card and not is_index and is_on_card(value) and value.dtype.kind in "biuf":
-            array = value
+        if name not in known:
+            raise unknown_field(operation, name, known)
+        if type(value) is np.ndarray and value.dtype.kind in "biuf":
+            array, promoted = value, value.dtype
         else:
-            array = to_array(value, name, wants_integers or is_index)
-        arguments.arrays[name], arguments.promoted_as[name] = array, _promoted_as(value, array)
-    return arguments
+            is_index = name == operation.index
+            stays = (
+                leaves_on_card and not is_index and is_on_card(value) and value.dtype.kind in "biuf"
+            )
+            wants_integers = is_index or checked["dtype"] in INTEGER_DTYPES
+            array = value if stays else to_array(value, name, wants_integers)
+            promoted = _PROMOTED_AS.get(type(value), array.dtype)
+        arrays[name] = array
+        signature.append((name, array.shape, promoted))
+    return arrays, checked, tuple(signature)
 
 
 def _plain(name: str, value: Any) -> object:
@@ -61,12 +68,6 @@ def _plain(name: str, value: Any) -> object:
     if name == "dtype" and isinstance(value, type | np.dtype):
         return np.dtype(value).name
     return value
-
-
-def _promoted_as(value: Any, array: Array) -> Dtype | float:
-    if type(value) in (bool, int, float):
-        return type(value)()  # type: ignore[no-any-return]  # weak, whatever its size
-    return FLOAT64 if type(value) in (list, tuple) else array.dtype
 
 
 def to_array(value: Any, field: str, wants_integers: bool) -> Array:

@@ -1,72 +1,64 @@
-"""From a plan to the call that a backend runs, and from its outputs back to names."""
+"""From a job to the call that a backend runs, and from its outputs back to names."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 
 import numpy as np
 
-from probserve.backends.protocol import EXPOSED, Call, Groups, Outputs
-from probserve.catalog.distributions import simplex_tolerance
-from probserve.catalog.operations import EXPOSURE, GRAD_OUTPUT, GROUPS, WEIGHTS
-from probserve.engine.plan import Plan
-from probserve.tensors import Array, dtype_name
+from probserve.backends.protocol import Call, Groups, Outputs
+from probserve.engine.groups import checked_index
+from probserve.engine.plan import Job
+from probserve.engine.results import Result
+from probserve.tensors import Array, cast, is_on_card
+
+Compute = Callable[[Call], Outputs]
 
 
-def input_names(plan: Plan) -> tuple[str, ...]:
-    """Of the call's inputs, in their order."""
-    names = plan.operation.input_names
-    return (*names, EXPOSURE.name) if EXPOSURE.name in plan.arrays else names
+def lined_up(job: Job) -> list[Array]:
+    """The arrays of `plan.shapes`, converted and in one rank. A card converts its own later."""
+    dtype, given, arrays = job.plan.dtype, job.arrays, []
+    for name, shape in job.plan.lined_up:
+        array = given[name]
+        if array.dtype is not dtype and not is_on_card(array):
+            array = cast(array, dtype, name)
+        arrays.append(array if array.shape == shape else array.reshape(shape))
+    return arrays
 
 
-def weight_name(plan: Plan) -> str:
-    return GRAD_OUTPUT.name if plan.operation.with_gradients else WEIGHTS.name
+def groups_of(job: Job) -> Groups | None:
+    operation, layout = job.plan.operation, job.plan.layout
+    if layout.group_count is None:
+        return None
+    name = operation.index
+    index = checked_index(job.arrays[name], layout.group_count, name).reshape(layout.lined_up[name])
+    is_grouped = [each in layout.grouped for each in job.plan.shapes if each != operation.weight]
+    return Groups(index, layout.group_count, is_grouped)
 
 
-def make_call(plan: Plan, lined_up: Mapping[str, Array]) -> Call:
-    operation, options, layout = plan.operation, plan.options, plan.layout
-    names = input_names(plan)
-    weight = lined_up.get(weight_name(plan))
-    if weight is None and (operation.with_gradients or operation.sums_observations):
-        weight = np.array(1, plan.dtype, ndmin=len(layout.space))
-    groups = None
-    if layout.group_count is not None:
-        is_grouped = [name in layout.grouped for name in names]
-        groups = Groups(lined_up[GROUPS.name], layout.group_count, is_grouped)
-    summed_to = None
-    if operation.sums_observations:
-        summed_to = layout.shape + (1,) * (len(layout.space) - len(layout.shape))
+def run_once(job: Job, compute: Compute) -> Result:
+    """For a job that is a single call."""
+    plan, inputs, weight = job.plan, lined_up(job), None
+    operation = plan.operation
+    if operation.weight:
+        is_given = operation.weight in plan.shapes
+        weight = inputs.pop() if is_given else np.array(1, plan.dtype, ndmin=inputs[0].ndim)
+    outputs = compute(plan.make_call(inputs, weight, groups_of(job), job.kept))
 
-    return Call(
-        kernel=EXPOSED + operation.kernel if EXPOSURE.name in names else operation.kernel,
-        dtype=plan.dtype,
-        shape=layout.space,
-        has_components=operation.has_components,
-        inputs=[lined_up[name] for name in names],
-        weight=weight,
-        wants_value=operation.value_name in plan.outputs,
-        wants_gradient=[f"grad_{name}" in plan.outputs for name in names],
-        is_log=options.is_log or operation.sums_observations,
-        check_support=options.check_support,
-        simplex_tolerance=simplex_tolerance(dtype_name(plan.dtype)),
-        has_counts=operation.distribution is not None and operation.distribution.is_discrete,
-        groups=groups,
-        summed_to=summed_to,
-        kept=plan.kept,
-    )
+    tensors, fields, wanted = {}, {}, iter(plan.outputs.items())
+    for array in (outputs.value, *outputs.gradients):
+        if array is not None:
+            name, shape = next(wanted)
+            tensors[name] = array.reshape(shape)
+    for name in operation.totals:
+        fields[name] = getattr(outputs, name)
+    fields["dtype"], fields["device"] = plan.dtype_name, outputs.device
+    return Result(tensors, fields, outputs.fell_back)
 
 
-def empty_outputs(call: Call) -> Outputs:
+def empty_outputs(call: Call, device: str) -> Outputs:
     """For a call with nothing to evaluate, whose sums have no terms."""
     value = np.zeros(call.value_shape, call.output_dtype) if call.wants_value else None
     gradients = [
         np.zeros(array.shape, call.output_dtype) if is_wanted else None
         for array, is_wanted in zip(call.inputs, call.wants_gradient, strict=True)
     ]
-    return Outputs(value, gradients, 0)
-
-
-def named_outputs(plan: Plan, outputs: Outputs) -> dict[str, Array]:
-    computed = [array for array in (outputs.value, *outputs.gradients) if array is not None]
-    return {
-        name: array.reshape(shape)
-        for (name, shape), array in zip(plan.outputs.items(), computed, strict=True)
-    }
+    return Outputs(value, gradients, 0, device=device)

@@ -1,42 +1,35 @@
 """Checking a request's field names and options against its operation."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from probserve.catalog.inputs import Option
-from probserve.catalog.operations import Operation
+from probserve.engine.operation import Operation
 from probserve.errors import InvalidInput, clipped, nearest
+from probserve.fields import Option
 from probserve.tensors import is_size
 
-
-@dataclass(slots=True)
-class Options:
-    is_log: bool = False
-    check_support: bool = True
-    wrt: Collection[str] = ()  # empty means all
-    include_value: bool = True
-    num_groups: int | None = None
-    keep: Collection[str] = ()  # for the server
-    dtype: str | None = None  # None means that of the inputs
-    device: str = "auto"
+Options = dict[str, Any]  # all of an operation's, in its order, with values that can be hashed
 
 
 def check_names(operation: Operation, given: Collection[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
-            raise _unknown_field(operation, name, known)
+            raise unknown_field(operation, name, known)
 
 
-def read_options(operation: Operation, given: Mapping[str, object]) -> Options:
-    """None means the default."""
-    check_names(operation, given, operation.options)
-    checked = {
-        name: _checked(operation, operation.options[name], value)
-        for name, value in given.items()
-        if value is not None
-    }
-    return Options(**checked)
+def read_options(
+    operation: Operation,
+    given: Mapping[str, object],
+    convert: Callable[[str, Any], object] = lambda name, value: value,
+) -> Options:
+    """None means the default. `convert` turns a value into what JSON would have."""
+    options = operation.default_options.copy()
+    for name, value in given.items():
+        if name not in options:
+            raise unknown_field(operation, name, options)
+        if value is not None and value is not options[name]:
+            options[name] = _checked(operation, operation.options[name], convert(name, value))
+    return options
 
 
 def unsupported_choice(operation: Operation, option: Option) -> InvalidInput:
@@ -57,17 +50,16 @@ def _checked(operation: Operation, option: Option, value: Any) -> Any:
             complaint = "must be a whole number, and not negative"
             raise InvalidInput(f"{option.name} {complaint}.", field=option.name)
         return int(value)
-    if option.kind == "choice" and type(value) is str and value in option.choices:
-        return value
     items = value if option.kind == "list" else [value]
-    if not isinstance(items, list | tuple) or not all(
-        isinstance(item, str) and item in option.choices for item in items
-    ):
+    if not isinstance(items, (list, tuple)):
         raise unsupported_choice(operation, option)
-    return value
+    for item in items:
+        if not (isinstance(item, str) and item in option.choices):
+            raise unsupported_choice(operation, option)
+    return tuple(dict.fromkeys(items)) if option.kind == "list" else value
 
 
-def _unknown_field(operation: Operation, name: str, known: Collection[str]) -> InvalidInput:
+def unknown_field(operation: Operation, name: str, known: Collection[str]) -> InvalidInput:
     if name in operation.foreign_names:
         hint = f" Here, {operation.foreign_names[name]}."
     elif similar := nearest(name, known, cutoff=0.6):

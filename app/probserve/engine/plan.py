@@ -1,113 +1,169 @@
 """A plan: everything about a request that follows from its shapes, dtypes and options."""
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from probserve.catalog.operations import GROUPS, Operation
-from probserve.engine import shapes
-from probserve.engine.fits import memory as fit_memory
+from probserve import machine
+from probserve.backends.protocol import Call
+from probserve.domains import Bounds, bounds_of
 from probserve.engine.groups import count_groups
+from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, unsupported_choice
+from probserve.engine.shapes import Batches, Layout
 from probserve.errors import InvalidInput
-from probserve.tensors import INT64, Array, Dtype, Shape, dtype_name
+from probserve.fields import GRADIENTS
+from probserve.formulas import simplex_tolerance
+from probserve.tensors import Array, Dtype, Shape, dtype_name
+
+# How an input counts in NumPy's promotion: by a dtype, or as a Python bool, int or float.
+Promoted = Dtype | type
+Signature = tuple[tuple[str, Shape, Promoted], ...]
 
 _SUM_BYTES = 32  # a float64 total, the working copy with its rounding error, and the rounded result
 _RANGE_CHECK_BYTES = 12  # the temporaries of a conversion to integers
+_LARGEST_ARRAY = np.iinfo(np.intp).max
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Holds no arrays, so all requests of one signature share it."""
+
+    operation: Operation
+    options: Options
+    dtype: Dtype
+    shapes: Mapping[str, Shape]  # of the inputs as given, but for the index; the weight is last
+    layout: Layout
+    outputs: Mapping[str, Shape]  # by name, in the operation's order; the others are not computed
+
+    @cached_property
+    def evaluations(self) -> int:
+        return self.operation.family.evaluations(self)
+
+    @cached_property
+    def dtype_name(self) -> str:
+        return self.dtype.name
+
+    @cached_property
+    def lined_up(self) -> list[tuple[str, Shape]]:
+        return [(name, self.layout.lined_up[name]) for name in self.shapes]
+
+    @cached_property
+    def bounds(self) -> tuple[Bounds, ...]:
+        return tuple(bounds_of(self.operation.tensors.values(), self.shapes, self.dtype))
+
+    @cached_property
+    def output_bytes(self) -> int:
+        """With the working copies of those that are sums."""
+        elements, total = math.prod(self.layout.space), 0
+        for name, shape in self.outputs.items():
+            size, is_value = math.prod(shape), name == self.operation.value_name
+            is_sum = self.layout.summed_to is not None or (size != elements and not is_value)
+            total += size * (_SUM_BYTES if is_sum else self.dtype.itemsize)
+        return total
+
+    @cached_property
+    def oversized_output(self) -> Shape | None:
+        """The shape of an output that this machine cannot hold, if there is one."""
+        item_size = (self.operation.result_dtype or self.dtype).itemsize
+        for shape in self.outputs.values():
+            room = machine.usable_memory() if all(shape) else _LARGEST_ARRAY
+            if math.prod(filter(None, shape)) * item_size > room:
+                return shape
+        return None
+
+    @cached_property
+    def make_call(self) -> Callable[..., Call]:
+        """`Call`, with all but the arrays filled in. By position, because keywords are slower."""
+        operation = self.operation
+        names = [name for name in self.shapes if name != operation.weight]
+        return functools.partial(
+            Call,
+            next(each for each in operation.formulas if [i.name for i in each.inputs] == names),
+            self.dtype,
+            self.layout.space,
+            self.options.get("is_log", True),  # an operation without the option takes logarithms
+            self.options.get("check_support", True),
+            simplex_tolerance(self.dtype_name),
+            operation.value_name in self.outputs,
+            [f"grad_{name}" in self.outputs for name in names],
+            self.layout.summed_to,
+            self.bounds,
+            {},
+        )
 
 
 @dataclass(slots=True)
-class Plan:
-    operation: Operation
-    options: Options
+class Job:
+    """A plan, and the arrays to run it on."""
+
+    plan: Plan
     arrays: Mapping[str, Array]  # as given: not yet converted, and their values not yet checked
-    dtype: Dtype
-    layout: shapes.Layout
-    outputs: Mapping[str, Shape]  # by name, in the catalog's order; one taken out is not computed
     kept: Sequence[Array] = ()  # those of the arrays that outlive the request, unchanged
-
-    @property
-    def shape(self) -> Shape:
-        return self.layout.shape
-
-    @property
-    def evaluations(self) -> int:
-        distribution = self.operation.distribution
-        passes = distribution.fit_passes if distribution and self.operation.family == "fit" else 1
-        return math.prod(self.layout.space) * passes
-
-    @property
-    def elements_to_estimate(self) -> int:
-        """How many `working_bytes` reads: a fit's depend on the size of its largest group."""
-        groups = self.arrays.get(GROUPS.name)
-        return groups.size if groups is not None and self.operation.family == "fit" else 0
 
     @property
     def working_bytes(self) -> int:
         """About the most that running it allocates, outputs included."""
-        operation, total = self.operation, 0
+        plan = self.plan
+        total = plan.output_bytes + plan.operation.family.extra_bytes(self)
         for name, array in self.arrays.items():
-            dtype = INT64 if operation.tensors[name].is_index else self.dtype
+            dtype = plan.operation.tensors[name].dtype_in(plan.dtype)
             if array.dtype != dtype:
                 total += array.size * (dtype.itemsize + _RANGE_CHECK_BYTES * (dtype.kind != "f"))
-        elements = math.prod(self.layout.space)
-        for name, shape in self.outputs.items():
-            size = math.prod(shape)
-            is_sum = operation.sums_observations or (
-                size != elements and name != operation.value_name
-            )
-            total += size * (_SUM_BYTES if is_sum else self.dtype.itemsize)
-        if operation.family == "fit":
-            total += fit_memory.working_bytes(self.layout, self.arrays.get(GROUPS.name))
         return total
 
 
-def make_plan(
+def make_job(
     operation: Operation,
     arrays: Mapping[str, Array],
     options: Options,
-    promoted_as: Mapping[str, Dtype | float] | None = None,
+    signature: Signature | None = None,
+) -> Job:
+    """By default, each array counts in the promotion by its own dtype."""
+    signature = signature or tuple((name, each.shape, each.dtype) for name, each in arrays.items())
+    count = options.get("num_groups")
+    if count is not None or operation.index in arrays:
+        count = count_groups(operation, arrays, count)
+    return Job(make_plan(operation, signature, tuple(options.values()), count), arrays)
+
+
+@functools.lru_cache(256)
+def make_plan(
+    operation: Operation, signature: Signature, choices: tuple[Any, ...], group_count: int | None
 ) -> Plan:
-    """`promoted_as` stands in for an array's dtype when the inputs decide the result's."""
-    check_names(operation, arrays, operation.tensors)
+    """`choices` are the values of all the operation's options, from `read_options`."""
+    given = {name: shape for name, shape, _ in signature}
+    options = dict(zip(operation.options, choices, strict=True))
+    check_names(operation, given, operation.tensors)
     for name in operation.required:
-        if name not in arrays:
+        if name not in given:
             needed = ", ".join(operation.required)
             raise InvalidInput(f"{name} is missing. {operation.name} needs: {needed}.", field=name)
 
-    named_shapes = tuple([(name, array.shape) for name, array in arrays.items()])
-    group_count = count_groups(operation, arrays, options.num_groups)
-    layout = shapes.infer(operation, named_shapes, group_count)
-    if options.dtype is None:
-        stand_ins = promoted_as or {}
-        given = (name for name in operation.input_names if name in arrays)
-        dtype = promote(operation, [stand_ins.get(name, arrays[name].dtype) for name in given])
-    else:
-        dtype = np.dtype(options.dtype)
-    outputs = _outputs(operation, arrays, options, layout)
-    return Plan(operation, options, arrays, dtype, layout, outputs)
+    layout = operation.family.layout(Batches(operation, given, group_count))
+    dtype = np.dtype(options["dtype"]) if options["dtype"] else _promote(operation, signature)
+    names = [name for name in operation.tensors if name in given and name != operation.index]
+    shapes = {name: given[name] for name in sorted(names, key=lambda n: n == operation.weight)}
+    outputs = {}
+    for output in operation.outputs:
+        if output.within == GRADIENTS:
+            if output.key in (options.get("wrt") or given):
+                outputs[output.name] = given[output.key]
+        elif options.get("include_value", True):
+            outputs[output.name] = layout.shape + (layout.components if output.within else ())
+    return Plan(operation, options, dtype, shapes, layout, outputs)
 
 
-def promote(operation: Operation, kinds: list[Dtype | float]) -> Dtype:
-    dtype = np.result_type(*kinds)
-    if operation.distribution and dtype.kind != "f":
-        return np.dtype(np.float64)
+def _promote(operation: Operation, signature: Signature) -> Dtype:
+    kinds = (kind for name, _, kind in signature if name in operation.input_names)
+    promoted = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
+    dtype = operation.family.default_dtype(promoted)
     if dtype_name(dtype) not in operation.dtypes:
         refusal = unsupported_choice(operation, operation.options["dtype"])
         raise InvalidInput(f"The inputs promote to {dtype}. {refusal}", field="dtype")
     return dtype
-
-
-def _outputs(
-    operation: Operation, arrays: Mapping[str, Array], options: Options, layout: shapes.Layout
-) -> dict[str, Shape]:
-    outputs = {}
-    for output in operation.outputs:
-        if output.within == "gradients":
-            if not options.wrt or output.key in options.wrt:
-                outputs[output.name] = arrays[output.key].shape
-        elif options.include_value:
-            outputs[output.name] = layout.shape + (layout.components if output.within else ())
-    return outputs

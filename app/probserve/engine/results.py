@@ -1,53 +1,22 @@
-"""What the public functions return: the fields of the matching HTTP reply."""
+"""What running a job gives, and the base of what the public functions return."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from probserve.tensors import Array
 
 
+@dataclass(slots=True)
+class Result:
+    tensors: dict[str, Array]  # the plan's outputs
+    fields: dict[str, Any]  # the rest of a reply: the operation's totals, dtype and device
+    fell_back: bool = False  # the GPU failed, and the CPU answered in its place
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Served:
+class BaseResult:
+    """A family adds the other fields of its HTTP reply."""
+
     dtype: str
     device: str
     refs: dict[str, str] = field(default_factory=dict, repr=False)  # of what a server has kept
-
-
-@dataclass(frozen=True, eq=False)
-class PdfResult(Served):
-    density: Array
-    outside_support: int
-
-
-@dataclass(frozen=True, eq=False)
-class PdfGradResult(Served):
-    density: Array | None
-    gradients: dict[str, Array]
-    outside_support: int
-
-
-@dataclass(frozen=True, eq=False)
-class ElementwiseResult(Served):
-    result: Array
-
-
-@dataclass(frozen=True, eq=False)
-class ElementwiseGradResult(Served):
-    result: Array | None
-    gradients: dict[str, Array]
-
-
-@dataclass(frozen=True, eq=False)
-class LoglikResult(Served):
-    loglik: Array
-    gradients: dict[str, Array]
-    outside_support: int
-    missing: int
-
-
-@dataclass(frozen=True, eq=False)
-class FitResult(Served):
-    parameters: dict[str, Array]
-    standard_errors: dict[str, Array]
-    loglik: Array
-    status: Array
-    missing: int

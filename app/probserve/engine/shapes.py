@@ -1,11 +1,11 @@
-"""Shape inference. It looks at no data and allocates nothing."""
+"""The steps of shape inference, which a family puts together. They read and allocate no array."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from probserve.catalog.operations import EXPOSURE, GRAD_OUTPUT, GROUPS, WEIGHTS, Operation
+from probserve.engine.operation import Operation
 from probserve.errors import InvalidInput
+from probserve.fields import Role
 from probserve.tensors import Shape
 
 
@@ -17,48 +17,107 @@ class Layout:
     lined_up: Mapping[str, Shape]  # each tensor, in the rank of the space
     group_count: int | None
     grouped: frozenset[str]  # the parameters that have one entry a group
+    summed_to: Shape | None  # `shape` in the rank of the space, if the result is a sum
 
 
-@functools.lru_cache(256)
-def infer(
-    operation: Operation, named_shapes: tuple[tuple[str, Shape], ...], group_count: int | None
-) -> Layout:
-    given = dict(named_shapes)
-    inputs = {name: given[name] for name in operation.input_names if name in given}
-    components = _components(inputs) if operation.has_components else ()
-    batches = {name: shape[: len(shape) - len(components)] for name, shape in inputs.items()}
-    for name in (WEIGHTS.name, EXPOSURE.name):
-        if name in given:
-            batches[name] = _like_the_sample(name, given, len(batches["sample"]))
+class Batches:
+    """The inputs' shapes without their components, checked against their roles."""
 
-    grouped: dict[str, Shape] = {}
-    if group_count is not None:
-        grouped = _grouped(operation, given, batches, group_count)
-        batches |= dict.fromkeys(grouped, ())
-        batches[GROUPS.name] = given[GROUPS.name]
-    elif operation.sums_observations:
-        batches = _with_observations_last(operation, given, batches)
+    def __init__(
+        self, operation: Operation, given: Mapping[str, Shape], group_count: int | None
+    ) -> None:
+        self.operation, self.given, self.group_count = operation, given, group_count
+        inputs = {name: given[name] for name in operation.input_names if name in given}
+        self._components = _components(inputs) if operation.has_components else ()
+        self.shapes = {n: each[: len(each) - len(self._components)] for n, each in inputs.items()}
+        for name in self.named(Role.PER_OBSERVATION):
+            self.shapes[name] = self._like_the_sample(name)
+        self._grouped: dict[str, Shape] = {}
+        if group_count is not None:
+            self._grouped = self._grouped_parameters(group_count)
+            self.shapes |= dict.fromkeys(self._grouped, ())
+            self.shapes[operation.index] = given[operation.index]
 
-    shape = space = _stretched(operation, given, batches)
-    if operation.sums_observations:
-        shape = space[:-1] if group_count is None else (group_count,)
-    if GRAD_OUTPUT.name in given:
-        batches[GRAD_OUTPUT.name] = given[GRAD_OUTPUT.name]
-        _check_grad_output(operation, given[GRAD_OUTPUT.name], shape)
+    def named(self, role: Role) -> list[str]:
+        return [name for name in self.operation.named(role) if name in self.given]
 
-    lined_up = {
-        name: padded(operation, batch, len(space))
-        + (components if name in inputs else (1,) * len(components))
-        for name, batch in (batches | grouped).items()
-    }
-    return Layout(shape, space + components, components, lined_up, group_count, frozenset(grouped))
+    def stretched(self) -> Shape:
+        """The shape that they all stretch to."""
+        family, rank = self.operation.family, max(map(len, self.shapes.values()))
+        result = [1] * rank
+        set_by: dict[int, str] = {}
+        for name, batch in self.shapes.items():
+            for axis, size in enumerate(family.padded(batch, rank)):
+                if size == 1:
+                    continue
+                if axis in set_by and size != result[axis]:
+                    both = f"{self._shown(name)} does not line up with {self._shown(set_by[axis])}"
+                    raise InvalidInput(f"{both}. {family.shape_rule}", field=name)
+                result[axis], set_by[axis] = size, name
+        return tuple(result)
 
+    def layout(self, sums: Shape | None = None) -> Layout:
+        """The result has the shape `sums`, or by default an element for each evaluation."""
+        operation, components, space = self.operation, self._components, self.stretched()
+        shape = space if sums is None else sums
+        cotangents = {name: self._within(name, shape) for name in self.named(Role.COTANGENT)}
+        lined_up = {
+            name: operation.family.padded(batch, len(space))
+            + (components if name in operation.input_names else (1,) * len(components))
+            for name, batch in (self.shapes | self._grouped | cotangents).items()
+        }
+        space += components
+        summed_to = None if sums is None else sums + (1,) * (len(space) - len(sums))
+        grouped = frozenset(self._grouped)
+        return Layout(shape, space, components, lined_up, self.group_count, grouped, summed_to)
 
-def padded(operation: Operation, shape: Shape, rank: int) -> Shape:
-    """`shape` lined up with a result of `rank` axes. Axes past that rank are cut off."""
-    if operation.lines_up_from_the_end:
-        return ((1,) * rank + shape)[len(shape) :]
-    return (shape + (1,) * rank)[:rank]
+    def _shown(self, name: str) -> str:
+        return f"{name} {list(self.given[name])}"
+
+    def _like_the_sample(self, name: str) -> Shape:
+        """A shorter shape could mean rows or observations, so it is refused."""
+        sample, shape = self.operation.sample, self.given[name]
+        rank = len(self.shapes[sample])
+        if len(shape) == rank:
+            return shape
+        if shape in ((), (1,)):
+            return (1,) * rank
+        raise InvalidInput(
+            f"{self._shown(name)} must be a scalar, or of rank {rank} to match "
+            f"{self._shown(sample)}. "
+            "An axis of size 1 stretches: [1, S] serves each row of [B, S].",
+            field=name,
+        )
+
+    def _grouped_parameters(self, count: int) -> dict[str, Shape]:
+        sample, index = self.operation.sample, self.operation.index
+        observations, parameters = self.shapes[sample], self.named(Role.PARAMETER)
+        if len(observations) != 1 or self.given[index] != observations:
+            raise InvalidInput(
+                f"{self._shown(index)} must be a flat list with an entry for each observation, "
+                f"of a sample that is flat too. {sample} is {list(self.given[sample])}.",
+                field=index,
+            )
+        for name, batch in self.shapes.items():
+            length, each = (
+                (count, "group") if name in parameters else (*observations, "observation")
+            )
+            if batch not in ((), (1,), (length,)):
+                complaint = f"must have one value for all, or one for each {each}: {length}"
+                raise InvalidInput(f"{self._shown(name)} {complaint}.", field=name)
+        return {n: self.shapes[n] for n in parameters if self.shapes[n] not in ((), (1,))}
+
+    def _within(self, name: str, result: Shape) -> Shape:
+        family, shape = self.operation.family, self.given[name]
+        rank = max(len(shape), len(result))
+        pairs = zip(family.padded(shape, rank), family.padded(result, rank), strict=True)
+        if any(size not in (1, wanted) for size, wanted in pairs):
+            raise InvalidInput(
+                f"{self._shown(name)} does not fit the result {list(result)}, "
+                f"which it may not enlarge. {family.shape_rule}",
+                field=name,
+            )
+        return shape
 
 
 def _components(shapes: Mapping[str, Shape]) -> Shape:
@@ -78,99 +137,3 @@ def _components(shapes: Mapping[str, Shape]) -> Shape:
                 field=name,
             )
     return shapes[first][-1:]
-
-
-def _like_the_sample(name: str, given: Mapping[str, Shape], rank: int) -> Shape:
-    """A shorter shape could mean rows or observations, so it is refused."""
-    shape = given[name]
-    if len(shape) == rank:
-        return shape
-    if shape in ((), (1,)):
-        return (1,) * rank
-    raise InvalidInput(
-        f"{name} {list(shape)} must be a scalar, or of rank {rank} to match sample "
-        f"{list(given['sample'])}. An axis of size 1 stretches: [1, S] serves each row of [B, S].",
-        field=name,
-    )
-
-
-def _grouped(
-    operation: Operation, given: Mapping[str, Shape], batches: Mapping[str, Shape], count: int
-) -> dict[str, Shape]:
-    """The parameters that have one entry a group."""
-    if len(batches["sample"]) != 1 or given[GROUPS.name] != batches["sample"]:
-        raise InvalidInput(
-            f"groups {list(given[GROUPS.name])} must be a flat list with an entry for each "
-            f"observation, of a sample that is flat too. sample is {list(given['sample'])}.",
-            field=GROUPS.name,
-        )
-    grouped: dict[str, Shape] = {}
-    for name, batch in batches.items():
-        is_parameter = name in operation.input_names[1:]
-        length, each = (count, "group") if is_parameter else (batches["sample"][0], "observation")
-        if batch not in ((), (1,), (length,)):
-            raise InvalidInput(
-                f"{name} {list(given[name])} must have one value for all, or one for each {each}: "
-                f"{length}.",
-                field=name,
-            )
-        if is_parameter and batch not in ((), (1,)):
-            grouped[name] = batch
-    return grouped
-
-
-def _with_observations_last(
-    operation: Operation, given: Mapping[str, Shape], batches: Mapping[str, Shape]
-) -> dict[str, Shape]:
-    if not batches["sample"]:
-        raise InvalidInput(
-            f"sample {list(given['sample'])} needs an axis of observations to sum over.",
-            field="sample",
-        )
-    parameters = operation.input_names[1:]
-    full = {name: (*batch, 1) if name in parameters else batch for name, batch in batches.items()}
-    rank = max(map(len, full.values())) - 1
-    return {name: padded(operation, batch[:-1], rank) + batch[-1:] for name, batch in full.items()}
-
-
-def _stretched(
-    operation: Operation, given: Mapping[str, Shape], batches: Mapping[str, Shape]
-) -> Shape:
-    rank = max(map(len, batches.values()))
-    result = [1] * rank
-    set_by: dict[int, str] = {}
-    for name, batch in batches.items():
-        for axis, size in enumerate(padded(operation, batch, rank)):
-            if size == 1:
-                continue
-            if axis in set_by and size != result[axis]:
-                raise _mismatch(operation, given, set_by[axis], name)
-            result[axis], set_by[axis] = size, name
-    return tuple(result)
-
-
-def _rule(operation: Operation) -> str:
-    end = "trailing" if operation.lines_up_from_the_end else "leading"
-    summed = " The observations' axis is set aside first." * operation.sums_observations
-    return f"Shapes line up from their {end} axes, and only an axis of size 1 stretches.{summed}"
-
-
-def _mismatch(
-    operation: Operation, shapes: Mapping[str, Shape], earlier: str, later: str
-) -> InvalidInput:
-    return InvalidInput(
-        f"{later} {list(shapes[later])} does not line up with {earlier} {list(shapes[earlier])}. "
-        + _rule(operation),
-        field=later,
-    )
-
-
-def _check_grad_output(operation: Operation, shape: Shape, result: Shape) -> None:
-    rank = max(len(shape), len(result))
-    pairs = zip(padded(operation, shape, rank), padded(operation, result, rank), strict=True)
-    if any(size not in (1, wanted) for size, wanted in pairs):
-        raise InvalidInput(
-            f"grad_output {list(shape)} does not fit the result {list(result)}, "
-            f"which it may not enlarge. {_rule(operation)}",
-            field=GRAD_OUTPUT.name,
-        )

@@ -11,6 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route
 from starlette.types import Scope
 
+from probserve import environment
 from probserve.engine.factory import server_engine
 from probserve.server import openapi, problems
 from probserve.server.gateway import Gateway
@@ -21,13 +22,13 @@ from probserve.server.routes import csv, pages, status, v1, v2
 from probserve.server.telemetry.metrics import Metrics
 from probserve.server.telemetry.record import Record
 from probserve.server.telemetry.request_log import RequestLog
-from probserve.settings import Settings
+from probserve.settings import ServerSettings
 
 
 def create_app() -> FastAPI:
     """The ASGI application, configured by the PROBSERVE_* environment variables."""
-    settings, release = Settings(), version("probserve")
-    engine = server_engine(settings.threads_a_worker, settings.device)
+    settings, release = environment.read(ServerSettings), version("probserve")
+    engine = server_engine(settings)
     pipeline = Pipeline(engine, settings)
     metrics, log, draining = Metrics(pipeline.load), RequestLog(), Draining(settings.drain_delay)
 

@@ -1,4 +1,4 @@
-"""What a protocol gives the pipeline: a way from bytes to a plan, and from a result to bytes."""
+"""What a protocol gives the pipeline: a way from bytes to a job, and from a result to bytes."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -7,9 +7,9 @@ from typing import Protocol
 from urllib.parse import parse_qsl
 
 from probserve.backends.protocol import Cancellation
-from probserve.catalog.operations import Operation
-from probserve.engine.plan import Plan
-from probserve.engine.runner import Result
+from probserve.engine.operation import Operation
+from probserve.engine.plan import Job
+from probserve.engine.results import Result
 from probserve.errors import InvalidInput
 from probserve.limits import Limits
 from probserve.server.http.reply import Reply
@@ -44,13 +44,13 @@ class Exchange(Protocol):
         """The most memory that `decode` holds at once, the body aside."""
         ...
 
-    def decode(self, body: memoryview) -> Plan: ...
+    def decode(self, body: memoryview) -> Job: ...
 
-    def encoding_bytes(self, plan: Plan) -> int:
+    def encoding_bytes(self, job: Job) -> int:
         """The most memory that `encode` holds at once, the result aside."""
         ...
 
-    def encode(self, plan: Plan, result: Result) -> Reply: ...
+    def encode(self, job: Job, result: Result) -> Reply: ...
 
 
 def refuse_fields_in_query(operation: Operation, query: bytes) -> None:

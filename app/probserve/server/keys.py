@@ -4,16 +4,14 @@ import hashlib
 import hmac
 from collections.abc import Iterable
 
-from pydantic import SecretStr
-
 NOBODY = 0
 
 
 class Keys:
     """A caller is known by the position of their key, counted from 1."""
 
-    def __init__(self, keys: Iterable[SecretStr]) -> None:
-        self._digests = [_digest(key.get_secret_value().encode()) for key in keys]
+    def __init__(self, keys: Iterable[str]) -> None:
+        self._digests = [_digest(key.encode()) for key in keys]
         self.are_required = bool(self._digests)
 
     def identify(self, authorization: str) -> int:

@@ -1,4 +1,4 @@
-"""The way of every operation, whatever its protocol: read, decode, plan, run, encode."""
+"""The steps of every operation, whatever its protocol: read, decode, plan, run, encode."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from probserve.backends.protocol import Cancellation
-from probserve.engine.plan import Plan
+from probserve.engine.plan import Job
 from probserve.engine.runner import Engine
 from probserve.errors import Error, Stalled, TooLarge
 from probserve.server.exchange import Exchange, Head
@@ -24,7 +24,7 @@ from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors
 from probserve.server.resources.thread_pools import INLINE_EFFORT, ThreadPools
 from probserve.server.telemetry.metrics import Load
 from probserve.server.telemetry.record import Record, record_of
-from probserve.settings import Settings
+from probserve.settings import ServerSettings
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ _SENT_AT_ONCE = 1 << 16
 class Pipeline:
     """What the requests of one worker share."""
 
-    def __init__(self, engine: Engine, settings: Settings) -> None:
+    def __init__(self, engine: Engine, settings: ServerSettings) -> None:
         self.engine = engine
         self.limits = settings.limits
         self.default_device = settings.device
@@ -84,7 +84,9 @@ class _Endpoint:
         )
         with Share(pipeline.memory) as memory:
             try:
-                reply = await _Job(pipeline, head, receive, memory, record).run(self.open_exchange)
+                reply = await _Handler(pipeline, head, receive, memory, record).run(
+                    self.open_exchange
+                )
                 kept_inputs.commit()
             except (Error, ClientDisconnect) as error:
                 # Its frames hold the body, in a cycle that would outlive the reservation.
@@ -112,7 +114,7 @@ async def _download(reply: Reply, send: Send, timeout: TransferTimeout, record: 
     record.seconds["download"] = perf_counter() - started
 
 
-class _Job:
+class _Handler:
     """One request, from its first byte to its reply in memory."""
 
     def __init__(
@@ -142,28 +144,26 @@ class _Job:
         try:
             decoding = exchange.decoding_bytes(body)
             await self._reserve(len(body) + decoding)
-            plan = await self._perform(decoding, lambda: self._decode(exchange, body))
+            job = await self._perform(decoding, lambda: self._decode(exchange, body))
 
-            encoding = exchange.encoding_bytes(plan)
-            working = await self._perform(plan.elements_to_estimate, lambda: plan.working_bytes)
-            working += self._head.kept_inputs.bytes_to_keep(plan)
+            encoding = exchange.encoding_bytes(job)
+            # An iterative family may read the inputs to estimate its memory.
+            is_iterative = job.plan.operation.family.is_iterative
+            reading = sum(array.size for array in job.arrays.values()) if is_iterative else 0
+            working = await self._perform(reading, lambda: job.working_bytes)
+            working += self._head.kept_inputs.bytes_to_keep(job)
             needed = len(body) + decoding + working + encoding
             await self._reserve(needed)
             self._memory.shrink_to(needed)
-            effort = plan.evaluations + working // 8 + encoding
-            if self._is_never_quick(plan):
-                effort += INLINE_EFFORT
-            return await self._perform(effort, lambda: self._answer(exchange, plan))
+            effort = job.plan.evaluations + working // 8 + encoding
+            if is_iterative or "gpu" in (job.plan.options["device"], self._pipeline.default_device):
+                effort += INLINE_EFFORT  # the GPU may be busy, or still compiling
+            return await self._perform(effort, lambda: self._answer(exchange, job))
         finally:
             if self._caller_leaves and self._deadline:
                 self._caller_leaves.cancel()
                 self._deadline.cancel()
                 self._cancellation.cancel()  # if this task was cancelled, a thread is still at work
-
-    def _is_never_quick(self, plan: Plan) -> bool:
-        """A fit iterates in Python, and the GPU may be busy or still compiling."""
-        devices = (plan.options.device, self._pipeline.default_device)
-        return plan.operation.family == "fit" or "gpu" in devices
 
     async def _reserve(self, needed: int, likely: int = 0) -> None:
         memory = self._pipeline.memory
@@ -215,26 +215,26 @@ class _Job:
         seconds = self._record.seconds
         seconds["queue"] = seconds.get("queue", 0) + perf_counter() - since
 
-    def _decode(self, exchange: Exchange, body: memoryview) -> Plan:
+    def _decode(self, exchange: Exchange, body: memoryview) -> Job:
         started = perf_counter()
-        plan, limits = exchange.decode(body), self._head.limits
-        self._record.operation = plan.operation.name
-        for name, shape in plan.outputs.items():
+        job, limits = exchange.decode(body), self._head.limits
+        self._record.operation = job.plan.operation.name
+        for name, shape in job.plan.outputs.items():
             limits.check_shape(shape, name)
-        limits.check("max_evaluations", plan.evaluations, "The number of evaluations")
+        limits.check("max_evaluations", job.plan.evaluations, "The number of evaluations")
         self._record.seconds["decode"] = perf_counter() - started
-        return plan
+        return job
 
-    def _answer(self, exchange: Exchange, plan: Plan) -> Reply:
+    def _answer(self, exchange: Exchange, job: Job) -> Reply:
         record, seconds = self._record, self._record.seconds
         started = perf_counter()
-        self._head.kept_inputs.use_kept_copies(plan)
-        result = self._pipeline.engine.run(plan, self._cancellation)
+        self._head.kept_inputs.use_kept_copies(job)
+        result = self._pipeline.engine.run(job, self._cancellation)
         computed = perf_counter()
-        record.device, record.fell_back = result.device, result.fell_back
-        record.elements = plan.evaluations
+        record.device, record.fell_back = result.fields["device"], result.fell_back
+        record.elements = job.plan.evaluations
         self._check_caller()
-        reply = exchange.encode(plan, result)
+        reply = exchange.encode(job, result)
         seconds["compute"], seconds["encode"] = computed - started, perf_counter() - computed
         reply.headers["server-timing"] = (
             f"decode;dur={seconds['decode'] * 1e3:.3f}, "

@@ -12,6 +12,7 @@ from starlette.types import Scope
 from probserve import errors
 from probserve.formats.open_inference import PROBLEM_HEADER
 from probserve.server.http.reply import Reply
+from probserve.server.models import Problem
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -57,18 +58,25 @@ def _is_v2(scope: Scope) -> bool:
 
 def refusal(error: errors.Error, scope: Scope) -> Reply:
     kind = next(KINDS[each] for each in type(error).__mro__ if each in KINDS)
-    known = {"type": error.code, "field": error.field, "index": error.index}
-    cause = {key: value for key, value in known.items() if value is not None}
+    problem = Problem(
+        type=error.code,
+        title=kind.title,
+        status=kind.status,
+        detail=error.detail,
+        field=error.field,
+        index=error.index,
+    )
     headers = {"allow": error.allowed} if isinstance(error, _WrongMethod) else dict(kind.headers)
     if _is_v2(scope):
+        cause = problem.model_dump(include={"type", "field", "index"}, exclude_none=True)
         headers[PROBLEM_HEADER] = json.dumps(cause)
         return Reply([orjson.dumps({"error": error.detail})], kind.status, headers=headers)
-    problem = {**cause, "title": kind.title, "status": kind.status, "detail": error.detail}
-    return Reply([orjson.dumps(problem)], kind.status, MEDIA_TYPE, headers)
+    body = problem.model_dump_json(exclude_none=True).encode()
+    return Reply([body], kind.status, MEDIA_TYPE, headers)
 
 
 async def raise_as_error(request: Request, refused: Exception) -> NoReturn:
-    """Sends the router's own refusals the way of all others."""
+    """Turns the router's 404 and 405 into our errors, so that they become problems too."""
     if isinstance(refused, HTTPException) and (allowed := (refused.headers or {}).get("Allow")):
         raise _WrongMethod(allowed)
     if _is_v2(request.scope):  # the OpenAPI document leaves these out

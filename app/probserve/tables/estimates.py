@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from probserve.catalog.operations import GROUPS
+from probserve.fields import Role
 from probserve.formats.csv.text import BLOCK, LONGEST_ROW, Text
 from probserve.limits import Limits
-from probserve.tables.request import TableRequest
+from probserve.tables.request import TableRequest, is_by_group
 from probserve.tables.scores import Scores
 from probserve.tables.summary import Summary
 
@@ -24,18 +24,18 @@ def to_read(request: TableRequest, body: memoryview, limits: Limits) -> int:
     held = _STORED * min(rows * sum(parts), len(body))
     if max(parts) > 1:  # columns are copied side by side, and the other inputs stretched to match
         held += 8 * min(rows * max(parts), limits.max_elements) * len(parts)
-    if operation.sums_observations and inputs.keys() & operation.input_names[1:]:
+    if is_by_group(operation) and inputs.keys() & operation.named(Role.PARAMETER):
         held += _COMPARED * rows
-    if operation.sums_observations and GROUPS.name in inputs:
+    if is_by_group(operation) and operation.index in inputs:
         labels = min(rows, limits.max_json_reply_elements // len(operation.outputs))
         held += _LABEL * labels + len(body)
     return _batch(len(body)) + held
 
 
-def to_write(text: Text, job: Scores | Summary) -> int:
-    characters = text.size if isinstance(job, Scores) else sum(map(len, job.labels))
+def to_write(text: Text, table: Scores | Summary) -> int:
+    characters = text.size if isinstance(table, Scores) else sum(map(len, table.labels))
     echoed = 2 * characters  # with room for UTF-8, quotes and apostrophes
-    return _batch(text.size) + echoed + _WRITTEN * job.reply_numbers
+    return _batch(text.size) + echoed + _WRITTEN * table.reply_numbers
 
 
 def _batch(size: int) -> int:

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probserve.catalog.operations import GROUPS
-from probserve.engine.domains import check_domains
+from probserve.domains import bounds_of, refuse_out_of_bounds
 from probserve.errors import InvalidInput, element_name
+from probserve.fields import Role
 from probserve.formats.csv.columns import LabelColumn, read_columns
 from probserve.formats.csv.numbers import POINT, respelled
 from probserve.formats.csv.table import Progress, Table
 from probserve.formats.csv.text import Text
 from probserve.limits import Limits
-from probserve.tables.request import TableRequest
+from probserve.tables.request import TableRequest, is_by_group
 from probserve.tensors import Array, cast
 
 
@@ -28,11 +28,11 @@ Source = list[Column | float]
 class Inputs:
     def __init__(self, request: TableRequest, text: Text, progress: Progress) -> None:
         """Reads the header only."""
-        self.request = request
+        self.request, operation = request, request.operation
         self.table = Table(text, set(_names_in_the_header(request)), progress)
         words = dict(self._words())
-        groups = words.pop(GROUPS.name, None)
-        self.groups = None if groups is None else self.table.require(groups, GROUPS.name)
+        groups = words.pop(operation.index, None)
+        self.groups = None if groups is None else self.table.require(groups, operation.index)
         self.sources = {name: self._source(name, word) for name, word in words.items()}
         self._fields = {
             part.place: name
@@ -41,8 +41,8 @@ class Inputs:
             if isinstance(part, Column)
         }
         if not self._fields:
-            raise InvalidInput("At least one input must name a column.", field="sample")
-        self.parameters = [name for name in request.operation.input_names[1:] if name in words]
+            raise InvalidInput("At least one input must name a column.", field=operation.sample)
+        self.parameters = [name for name in operation.named(Role.PARAMETER) if name in words]
         for name in self.sources:
             self._check_parts(name)
 
@@ -93,15 +93,19 @@ class Inputs:
         )
         parts = [word] if is_one_name else word.split(",")
         # Were a mistaken name such as 2025 taken as a number, it would pass for observations.
-        needs_columns = name == "sample" and (
-            self.request.operation.family == "fit" or (len(parts) > 1 and not self.is_vector(name))
+        operation = self.request.operation
+        is_only_input, is_list = operation.required == (name,), len(parts) > 1
+        needs_columns = name == operation.sample and (
+            is_only_input or (is_list and not self.is_vector(name))
         )
         return [self._part(name, part, needs_column=needs_columns) for part in parts]
 
     def _part(self, name: str, word: str, *, needs_column: bool) -> Column | float:
         """A parameter that reads as a number is one, but a sample may be a column named 2024."""
         number = None if needs_column else _number(word)
-        if number is None or (name == "sample" and self.table.find(word, name) is not None):
+        if number is None or (
+            name == self.request.operation.sample and self.table.find(word, name) is not None
+        ):
             if not word.strip():
                 raise InvalidInput(f"{name} has nothing beside one of its commas.", field=name)
             return Column(self.table.require(word, name))
@@ -109,14 +113,12 @@ class Inputs:
 
     def _check_parts(self, name: str) -> None:
         operation = self.request.operation
-        parts, width = len(self.sources[name]), len(self.sources["sample"])
+        parts, width = len(self.sources[name]), len(self.sources[operation.sample])
         if self.is_vector(name):
             if parts == width >= 2:
                 return
             wanted = "a column or number for each component, at least 2, with commas between"
-        elif operation.sums_observations and not (
-            operation.has_components or name in self.parameters
-        ):
+        elif is_by_group(operation) and not (operation.has_components or name in self.parameters):
             if parts in (1, width):
                 return
             wanted = "one column or number, or one for each of the sample's columns"
@@ -136,15 +138,16 @@ class Inputs:
 
     def _check(self, arrays: Mapping[str, Array]) -> None:
         """The engine would find the same faults, but could not name their cells."""
-        operation, dtype = self.request.operation, np.dtype(self.request.options.dtype)
-        rounded = {
-            name: cast(each, dtype, name) for name, each in arrays.items() if name != "sample"
-        }
+        operation, dtype = self.request.operation, np.dtype(self.request.options["dtype"])
+        bounded = {name: each for name, each in arrays.items() if operation.tensors[name].domain}
+        rounded = {name: cast(each, dtype, name) for name, each in bounded.items()}
         for name, array in rounded.items():
             if (lower := rounded.get(operation.tensors[name].exceeds or "")) is not None:
                 rounded[name] = np.broadcast_arrays(array, lower)[0]
+        shapes = {name: array.shape for name, array in rounded.items()}
+        bounds = bounds_of(operation.tensors.values(), shapes, dtype)
         try:
-            check_domains(operation, {"sample": arrays["sample"], **rounded})
+            refuse_out_of_bounds(bounds, [*rounded.values()])
         except InvalidInput as error:
             if not (error.field and error.index):
                 raise

@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from probserve.catalog.distributions import DISTRIBUTIONS, Distribution
-from probserve.engine.library import pdf
+from probserve.distributions import DISTRIBUTIONS
+from probserve.distributions.common.distribution import Distribution
 from probserve.errors import clipped
+from probserve.library import pdf
 from probserve.tables.summary import Summary
 from probserve.tensors import Array
 
@@ -35,7 +36,7 @@ class _Panel:
 
 def figure(summary: Summary, outputs: Mapping[str, Array]) -> Figure:
     """A panel for each group, and for each component of a vector."""
-    distribution = DISTRIBUTIONS[summary.plan.operation.subject]
+    distribution = DISTRIBUTIONS[summary.job.plan.operation.subject]
     panels = list(islice(_panels(distribution, summary, outputs), MOST_PANELS + 1))
     heading = f"{distribution.name.replace('_', ' ').capitalize()} fit"
     if len(panels) > MOST_PANELS:
@@ -55,7 +56,7 @@ def figure(summary: Summary, outputs: Mapping[str, Array]) -> Figure:
 def _panels(
     distribution: Distribution, summary: Summary, outputs: Mapping[str, Array]
 ) -> Iterator[_Panel]:
-    arrays, names = summary.plan.arrays, summary.inputs.column_names("sample")
+    arrays, names = summary.job.arrays, summary.inputs.column_names("sample")
     count = len(arrays["sample"])
     for group, label in enumerate(summary.labels):
         rows = arrays["groups"] == group if "groups" in arrays else slice(None)

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from probserve.catalog.inputs import Option
-from probserve.catalog.operations import Family, Operation
+from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, read_options, unsupported_choice
+from probserve.fields import Option, Role
 from probserve.formats.csv.numbers import MARK_NAMES
 
-FAMILIES: tuple[Family, ...] = ("pdf", "loglik", "fit")
 DECIMAL = Option(
     "decimal",
     "The table's decimal mark. Needed only if no cell shows which it is.",
@@ -17,6 +16,11 @@ DECIMAL = Option(
 )
 _MARKS = {name: mark for mark, name in MARK_NAMES.items()}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+def is_by_group(operation: Operation) -> bool:
+    """Whether its table of results has a row for each group, and not for each observation."""
+    return operation.family.table_rows == "groups"
 
 
 def options_of(operation: Operation) -> dict[str, Option]:
@@ -47,21 +51,17 @@ def read_request(operation: Operation, words: Mapping[str, str]) -> TableRequest
             for name, word in given.items()
         },
     )
-    options.dtype = options.dtype or "float64"
+    options["dtype"] = options["dtype"] or "float64"
     inputs = {name: words[name].strip() for name in operation.tensors if name in words}
     return TableRequest(operation, inputs, options, _MARKS.get(decimal or ""))
 
 
 def describe_input(operation: Operation, name: str) -> str:
-    several = "Several, with commas between, are a vector's components"
-    if operation.sums_observations:
-        several += " or more observations"
+    entry, by_group = operation.tensors[name], is_by_group(operation)
+    several = "a vector's components" + " or more observations" * by_group
+    labels = "with a row of results for each" if by_group else "which come back as they are"
     meanings = {
-        "sample": f"The observations. {several}.",
-        "groups": "A column of labels, with a row of results for each."
-        if operation.sums_observations
-        else "A column of labels, which come back as they are.",
-        "weights": "How often each observation counts.",
-        "exposure": "Multiplies the mean.",
+        Role.SAMPLE: f"The observations. Several, with commas between, are {several}.",
+        Role.INDEX: f"A column of labels, {labels}.",
     }
-    return meanings.get(name, operation.tensors[name].meaning)
+    return meanings.get(entry.role, entry.meaning)

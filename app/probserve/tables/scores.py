@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from probserve.engine.plan import make_plan
-from probserve.engine.runner import Result
+from probserve.engine.plan import make_job
+from probserve.engine.results import Result
 from probserve.formats.csv import writing
 from probserve.formats.csv.numbers import COMMA, POINT
 from probserve.limits import Limits
@@ -18,11 +18,11 @@ class Scores:
             name: array if inputs.is_vector(name) else array[:, 0]
             for name, array in inputs.read(limits).items()
         }
-        self.plan = make_plan(operation, arrays, inputs.request.options)
+        self.job = make_job(operation, arrays, inputs.request.options)
         self.reply_numbers = inputs.numbers.rows
 
     def write(self, result: Result) -> Iterator[bytes]:
-        table, name = self.inputs.table, self.plan.operation.value_name
+        table, name = self.inputs.table, self.job.plan.operation.value_name
         yield writing.header(table.header, [name])
         density, done = result.tensors[name], 0
         for batch in table.batches():

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from probserve.catalog.operations import GROUPS
-from probserve.engine.plan import make_plan
-from probserve.engine.runner import Result
+from probserve.engine.plan import make_job
+from probserve.engine.results import Result
 from probserve.formats.csv import writing
 from probserve.formats.csv.columns import LabelColumn
 from probserve.limits import Limits
@@ -19,14 +18,14 @@ _ROWS_AT_ONCE = 1 << 12
 class Summary:
     def __init__(self, inputs: Inputs, limits: Limits | None) -> None:
         self.inputs = inputs
-        operation = inputs.request.operation
-        components = len(inputs.sources["sample"]) if operation.has_components else 1
+        self._operation = operation = inputs.request.operation
+        components = len(inputs.sources[operation.sample]) if operation.has_components else 1
         width = sum(components if output.within else 1 for output in operation.outputs)
 
         def check_count(groups: int) -> None:
             if limits:
                 what = "The number of results for these groups"
-                limits.check("max_json_reply_elements", groups * width, what, GROUPS.name)
+                limits.check("max_json_reply_elements", groups * width, what, operation.index)
 
         labels = None if inputs.groups is None else LabelColumn(inputs.groups, check_count)
         arrays = inputs.read(limits, labels)
@@ -42,12 +41,12 @@ class Summary:
         else:
             tensors = self._observations(arrays, self._groups)
             tensors |= self._sets(firsts, len(self.labels) if labels else None)
-        self.plan = make_plan(operation, tensors, inputs.request.options)
+        self.job = make_job(operation, tensors, inputs.request.options)
         self.reply_numbers = len(self.labels) * width
 
     def outputs(self, result: Result) -> dict[str, Array]:
         """With a first axis of groups, whether or not there are any."""
-        if GROUPS.name not in self.plan.arrays:
+        if self._operation.index not in self.job.arrays:
             return {name: array[None] for name, array in result.tensors.items()}
         if self._is_by_row:
             return {name: self._summed(array) for name, array in result.tensors.items()}
@@ -55,7 +54,7 @@ class Summary:
 
     def columns(self, result: Result) -> dict[str, Array]:
         """A vector's components are named after the sample's columns."""
-        components = self.inputs.column_names("sample")
+        components = self.inputs.column_names(self._operation.sample)
         if len(set(components)) < len(components):
             components = [str(number + 1) for number in range(len(components))]
         columns = {}
@@ -83,12 +82,12 @@ class Summary:
         return np.asarray(array[is_new])
 
     def _varies(self, name: str, array: Array, firsts: Array) -> bool:
-        """Whether a parameter differs within a group, which `loglik` allows and `fit` cannot."""
+        """Whether a parameter differs within a group, which one that is held fixed may not."""
         if len(array) == 1:
             return False
         expected = firsts if self._groups is None else firsts[self._groups]
         differs = (array != expected) & ~(np.isnan(array) & np.isnan(expected))
-        if differs.any() and self.inputs.request.operation.family == "fit":
+        if differs.any() and name in self._operation.optional:
             row, part = divmod(int(differs.argmax()), array.shape[1])
             complaint = (
                 "is held fixed and must be the same in each row of a group. "
@@ -109,20 +108,21 @@ class Summary:
 
     def _observations(self, arrays: Mapping[str, Array], groups: Array | None) -> dict[str, Array]:
         """Several columns of scalars are several observations in each row."""
-        shape = (self.inputs.numbers.rows, len(self.inputs.sources["sample"]))
-        others = {name: array for name, array in arrays.items() if name != "sample"}
-        tensors = {"sample": np.broadcast_to(arrays["sample"], shape)}
-        if self.inputs.is_vector("sample"):
+        sample = self._operation.sample
+        shape = (self.inputs.numbers.rows, len(self.inputs.sources[sample]))
+        others = {name: array for name, array in arrays.items() if name != sample}
+        tensors = {sample: np.broadcast_to(arrays[sample], shape)}
+        if self.inputs.is_vector(sample):
             shape = (shape[0], 1)
         else:
-            tensors["sample"] = tensors["sample"].reshape(-1)
+            tensors[sample] = tensors[sample].reshape(-1)
         for name, array in others.items():
             is_scalar = array.size == 1
             tensors[name] = (
                 array.reshape(()) if is_scalar else np.broadcast_to(array, shape).ravel()
             )
         if groups is not None:
-            tensors[GROUPS.name] = np.broadcast_to(groups[:, None], shape).reshape(-1)
+            tensors[self._operation.index] = np.broadcast_to(groups[:, None], shape).reshape(-1)
         return tensors
 
     def _summed(self, by_row: Array) -> Array:

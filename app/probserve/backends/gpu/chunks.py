@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from types import EllipsisType
 
 from probserve.backends.gpu.evaluation import Slots
-from probserve.backends.protocol import FLOAT64, Call
-from probserve.tensors import Shape
+from probserve.backends.protocol import Call
+from probserve.tensors import FLOAT64, Shape
 
 Box = tuple[slice, ...]
 
@@ -46,7 +46,7 @@ class Chunks:
         return self._shapes[slot][axis] == 1 or (axis == 0 and slot in self._slots.by_group)
 
     def _halvings(self) -> Iterator[Shape]:
-        for axis in range(len(self.shape) - self._call.has_components):
+        for axis in range(len(self.shape) - self._call.formula.has_components):
             yield (*self.shape[:axis], -(-self.shape[axis] // 2), *self.shape[axis + 1 :])
 
     def _bytes(self, shape: Shape) -> int:

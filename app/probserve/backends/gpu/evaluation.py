@@ -9,8 +9,8 @@ from probserve.backends.gpu.compiler import Functions
 from probserve.backends.gpu.kernels import SUM, Kernel, kernel_of
 from probserve.backends.gpu.launch import FIRST_GRADIENT, VALUE, WEIGHT, Switches
 from probserve.backends.gpu.queue import CardArray, Queue
-from probserve.backends.protocol import FLOAT64, Call, Outputs
-from probserve.tensors import Array, Shape
+from probserve.backends.protocol import Call, Outputs
+from probserve.tensors import FLOAT64, Array, Shape
 
 
 class Sorting(NamedTuple):
@@ -58,15 +58,15 @@ class Slots:
         """For each sum that the kernel cannot make itself, the shape of the terms it stores."""
         call, found = self._call, {}
         for slot, output in self.output_shapes.items():
-            is_flat = call.has_components and slot == VALUE
+            is_flat = call.formula.has_components and slot == VALUE
             whole = (*call.shape[:-1], 1) if is_flat else call.shape
-            if slot in self.by_group or (call.has_components and output != whole):
+            if slot in self.by_group or (call.formula.has_components and output != whole):
                 found[slot] = (*shape[:-1], 1) if is_flat else shape
         return found
 
     def outputs(self, arrays: dict[int, Array], outside: int, missing: int) -> Outputs:
         gradients = [arrays.get(FIRST_GRADIENT + i) for i in range(len(self._call.inputs))]
-        return Outputs(arrays.get(VALUE), gradients, outside, missing)
+        return Outputs(arrays.get(VALUE), gradients, outside, missing, "gpu")
 
 
 class CardCall(NamedTuple):
@@ -81,7 +81,7 @@ class CardCall(NamedTuple):
 def until_sure(
     functions: Functions, call: Call, attempt: Callable[[Kernel], Outputs | None]
 ) -> Outputs:
-    """`attempt` gives None if its kernel is unsure of an element, and then gets the next."""
+    """Calls `attempt` with each variant of the call's kernel, until one returns outputs."""
     for kernel in kernel_of(call).variants:
         functions.prepare(kernel)
         if outputs := attempt(kernel):

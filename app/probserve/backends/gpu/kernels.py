@@ -8,13 +8,20 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from probserve.backends.gpu.launch import LAUNCH
-from probserve.backends.protocol import EXPOSED, Call, struct_name
-from probserve.catalog.distributions import DISTRIBUTIONS
-from probserve.catalog.inputs import FLOAT_DTYPES
-from probserve.catalog.operators import OPERATORS
+from probserve.backends.protocol import Call
+from probserve.distributions import DISTRIBUTIONS
+from probserve.fields import FLOAT_DTYPES
+from probserve.formulas import Loop, struct_name
+from probserve.operators import OPERATORS
 from probserve.tensors import dtype_name
 
-Loop = Literal["density", "vector_density", "operator", "sum", "convert", "check"]
+FORMULAS = {
+    formula.name: formula
+    for formula in (
+        *(formula for each in DISTRIBUTIONS.values() for formula in each.formulas),
+        *(each.formula for each in OPERATORS.values()),
+    )
+}
 
 _TYPES = {
     "float16": "Half",
@@ -40,7 +47,7 @@ extern "C" __global__ void __launch_bounds__(block_threads, {resident_blocks})
 class Kernel(NamedTuple):
     """Each is a module of its own, compiled when it is first needed."""
 
-    loop: Loop  # run_<loop> in kernels/cuda/<loop>.h
+    loop: Loop | Literal["sum", "convert", "check"]  # run_<loop> in kernels/cuda/<loop>.h
     dtype: str = ""
     formula: str = ""
     with_gradients: bool = False
@@ -57,7 +64,7 @@ class Kernel(NamedTuple):
 
     @property
     def variants(self) -> tuple["Kernel", ...]:
-        """This, and what must stand in for it if it is unsure of an element."""
+        """This kernel, then the one to run in its place if it meets an extreme element."""
         return (self, self._replace(retries=True)) if self.is_density else (self,)
 
     @property
@@ -82,26 +89,19 @@ SUM = Kernel("sum")
 
 
 def kernel_of(call: Call) -> Kernel:
-    loop: Loop = "vector_density" if call.has_components else "density"
-    if call.kernel in OPERATORS:
-        loop = "operator"
-    return Kernel(loop, dtype_name(call.dtype), call.kernel, call.weight is not None)
+    return Kernel(
+        call.formula.loop, dtype_name(call.dtype), call.formula.name, call.weight is not None
+    )
 
 
 def all_kernels() -> Iterator[Kernel]:
     yield SUM
     for dtype in _TYPES:
         yield from (Kernel("convert", dtype), Kernel("check", dtype))
-    for distribution in DISTRIBUTIONS.values():
-        loop: Loop = "vector_density" if distribution.has_components else "density"
-        names = [distribution.name, EXPOSED + distribution.name]
-        for name in names[: 1 + distribution.takes_exposure]:
-            for dtype in FLOAT_DTYPES:
-                yield from Kernel(loop, dtype, name).variants
-                yield from Kernel(loop, dtype, name, with_gradients=True).variants
-    for operator in dict.fromkeys(OPERATORS.values()):
-        yield from (Kernel("operator", dtype, operator.name) for dtype in operator.dtypes)
-        yield from (Kernel("operator", dtype, operator.name, True) for dtype in FLOAT_DTYPES)
+    for formula in FORMULAS.values():
+        for dtype in formula.dtypes:
+            for with_gradients in (False, True) if dtype in FLOAT_DTYPES else (False,):
+                yield from Kernel(formula.loop, dtype, formula.name, with_gradients).variants
 
 
 @functools.cache

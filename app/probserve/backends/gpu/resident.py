@@ -1,5 +1,6 @@
 """Running on a caller's CuPy arrays where they lie, in the caller's stream."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from probserve.backends.gpu.evaluation import CardCall, Slots, Sorting, enqueue,
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.launch import VALUE, Counts, Switches
 from probserve.backends.gpu.queue import CardArray, Queue
-from probserve.backends.protocol import FLOAT64, Call, Outputs
-from probserve.catalog.inputs import Domain
-from probserve.tensors import Dtype, dtype_name
+from probserve.backends.protocol import Call, Outputs
+from probserve.domains import Bounds, refuse_out_of_bounds
+from probserve.tensors import FLOAT64, Dtype, dtype_name, is_on_card
 
 
 class BadElement(Exception):
@@ -31,20 +32,33 @@ class Resident:
         self._checks: list[tuple[dict[int, CardArray], Switches]] = []
         self._faults: CardArray | None = None
 
+    def run(self, call: Call) -> Outputs:
+        """Waits for the kernel only if there are counts to return."""
+        inputs = [a if a.dtype == call.dtype else self.convert(a, call.dtype) for a in call.arrays]
+        weight = None if call.weight is None else inputs.pop()
+        call = replace(call, inputs=inputs, weight=weight)
+        for bounds in call.bounds:
+            self._add_check(bounds, call.arrays)
+        return until_sure(self._functions, call, lambda kernel: self._attempt(kernel, call))
+
     def convert(self, array: Any, dtype: Dtype) -> Any:
         converted = self._card.array_for_caller(array.shape, dtype)
         arrays = {0: self._place(array), VALUE: CardArray.of(converted)}
         self._count_faults(Kernel("convert", dtype_name(dtype)), arrays, Switches())
         return converted
 
-    def check_domain(self, array: Any, domain: Domain) -> None:
-        lowest, highest = domain.ends(FLOAT64)
-        switches = Switches(excludes_zero=domain.excludes_zero, lowest=lowest, highest=highest)
-        self._checks.append(({0: self._place(array)}, switches))
-
-    def check_exceeds(self, upper: Any, lower: Any) -> None:
-        """They are lined up."""
-        self._checks.append(({0: self._place(upper), 1: self._place(lower)}, Switches()))
+    def _add_check(self, bounds: Bounds, arrays: list[Any]) -> None:
+        checked = [
+            arrays[position] for position in (bounds.position, bounds.floor) if position >= 0
+        ]
+        if not any(map(is_on_card, checked)):
+            refuse_out_of_bounds([bounds], arrays)
+            return
+        lowest, highest = bounds.domain.ends(FLOAT64)
+        switches = Switches(
+            excludes_zero=bounds.domain.excludes_zero, lowest=lowest, highest=highest
+        )
+        self._checks.append((dict(enumerate(map(self._place, checked))), switches))
 
     def has_faults(self) -> bool:
         """Whether a conversion or a check so far has met a bad element."""
@@ -52,10 +66,6 @@ class Resident:
             arrays, switches = self._checks.pop()
             self._count_faults(Kernel("check", dtype_name(arrays[0].dtype)), arrays, switches)
         return bool(self._read(self._faults).outside)
-
-    def run(self, call: Call) -> Outputs:
-        """Waits for the kernel only if there are counts to return."""
-        return until_sure(self._functions, call, lambda kernel: self._attempt(kernel, call))
 
     def _attempt(self, kernel: Kernel, call: Call) -> Outputs | None:
         slots = Slots(call)

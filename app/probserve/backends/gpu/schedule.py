@@ -24,8 +24,7 @@ from probserve.backends.gpu.launch import (
     Switches,
 )
 from probserve.backends.gpu.teams import Cut, cut_rows
-from probserve.backends.protocol import FLOAT64
-from probserve.tensors import Array, Dtype, Shape
+from probserve.tensors import FLOAT64, Array, Dtype, Shape
 
 # Enough that the last to finish leave the card idle only briefly.
 _BLOCKS_A_MULTIPROCESSOR = 128

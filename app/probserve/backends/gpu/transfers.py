@@ -19,8 +19,8 @@ from probserve.backends.gpu.installation import GpuFailure, summary
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.launch import Counts
 from probserve.backends.gpu.queue import CardArray, Queue
-from probserve.backends.protocol import FLOAT64, Call, Cancellation, Outputs
-from probserve.tensors import Array
+from probserve.backends.protocol import Call, Cancellation, Outputs
+from probserve.tensors import FLOAT64, Array
 
 _STREAMS = 2
 _CHUNK_BYTES = 32 << 20

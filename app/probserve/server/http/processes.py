@@ -13,11 +13,12 @@ import uvicorn
 from fastapi import FastAPI
 from uvicorn.config import LOGGING_CONFIG
 
+from probserve import environment
 from probserve.errors import Error
 from probserve.server.app import create_app
 from probserve.server.http.uvicorn_internals import STARTUP_FAILURE, Connection, Supervisor
 from probserve.server.telemetry import metrics
-from probserve.settings import Settings
+from probserve.settings import ServerSettings
 
 # Longer than load balancers keep an idle connection, so that they are the ones to close it.
 _KEEP_ALIVE_SECONDS = 75
@@ -26,7 +27,7 @@ _SHARED_MEMORY = "/dev/shm"  # writable in a container whose root is not
 _logger = logging.getLogger("probserve")
 
 
-def run(settings: Settings) -> None:
+def run(settings: ServerSettings) -> None:
     """Returns after a signal, once requests have drained. Raises if the service cannot start."""
     own_logger = {"probserve": {"handlers": ["default"], "level": "INFO", "propagate": False}}
     config = uvicorn.Config(
@@ -55,7 +56,7 @@ def run(settings: Settings) -> None:
             Supervisor(config).run()
 
 
-def warn_if_open(settings: Settings) -> None:
+def warn_if_open(settings: ServerSettings) -> None:
     if not settings.api_keys and not _is_loopback(settings.host):
         _logger.warning(
             "Listening on %s with no API key: anyone who can reach it can use it. "
@@ -66,7 +67,7 @@ def warn_if_open(settings: Settings) -> None:
 
 def create_worker() -> FastAPI:
     try:
-        Connection.stall_timeout = Settings().stall_timeout
+        Connection.stall_timeout = environment.read(ServerSettings).stall_timeout
         return create_app()
     except Error as error:
         _logger.error("probserve cannot start. %s", error.detail)

@@ -1,4 +1,4 @@
-"""The OpenAPI document, made from the catalog.
+"""The OpenAPI document, made from the operations.
 
 It is written for generators, which trip on unions, recursive lists, schema defaults and a second
 media type. So it publishes only the object form of a tensor, and gives defaults in prose.
@@ -6,7 +6,7 @@ media type. So it publishes only the object form of a tensor, and gives defaults
 
 import functools
 
-from probserve.catalog.operations import OPERATIONS
+from probserve.families import FAMILIES, OPERATIONS
 from probserve.server.openapi import csv_paths, paths, schemas
 from probserve.server.openapi.notation import Schema
 
@@ -21,10 +21,7 @@ For large tensors, each JSON operation's id is also a model of the Open Inferenc
 `POST /v2/models/{id}/infer`."""
 
 _TAGS = {
-    "pdf": "Densities. Parameters line up with the sample's leading axes.",
-    "loglik": "Log densities summed over the sample's last axis, or by group.",
-    "fit": "Maximum-likelihood parameters and their standard errors, for each row or group.",
-    "elementwise": "Arithmetic, comparisons and logic. Operands broadcast by NumPy's rule.",
+    **{family.name: family.description for family in FAMILIES},
     "csv": "Densities, likelihoods and fits of a table's columns.",
     "status": "What this server is, and whether it is well.",
 }

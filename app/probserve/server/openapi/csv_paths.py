@@ -1,11 +1,12 @@
 """The CSV routes."""
 
-from probserve.catalog.inputs import Option
-from probserve.catalog.operations import OPERATIONS, Operation
+from probserve.engine.operation import Operation
+from probserve.families import OPERATIONS
+from probserve.fields import Option
 from probserve.server.openapi.notation import BOOLEAN, SIZE, STRING, Schema, body, one_of
 from probserve.server.openapi.paths import post
 from probserve.server.routes import csv
-from probserve.tables.request import FAMILIES, describe_input, options_of
+from probserve.tables.request import describe_input, is_by_group, options_of
 
 # Generators make a file upload of this. openapi-python-client drops a route that takes text/csv.
 _UPLOAD = "application/octet-stream"
@@ -16,13 +17,13 @@ def in_csv() -> dict[str, Schema]:
     return {
         csv.path_of(operation): _post(operation)
         for operation in OPERATIONS.values()
-        if operation.family in FAMILIES and not operation.with_gradients
+        if operation.family.table_rows and not operation.with_gradients
     }
 
 
 def _post(operation: Operation) -> Schema:
     table = "A CSV file with a row of column names, sent as any media type."
-    rows = "A row for each group." if operation.sums_observations else "The rows, with densities."
+    rows = "A row for each group." if is_by_group(operation) else "The rows, with densities."
     fields = dict.fromkeys(operation.totals, SIZE) | {"dtype": STRING, "device": STRING}
     headers = {csv.header_of(name): {"schema": schema} for name, schema in fields.items()}
     return post(

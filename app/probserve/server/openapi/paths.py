@@ -1,6 +1,7 @@
 """The routes, with their examples and refusals."""
 
-from probserve.catalog.operations import OPERATIONS, Operation
+from probserve.engine.operation import Operation
+from probserve.families import OPERATIONS
 from probserve.server import problems
 from probserve.server.openapi.notation import STRING, Schema, body, named
 from probserve.server.openapi.schemas import title
@@ -37,7 +38,7 @@ def in_json() -> dict[str, Schema]:
         v1.path_of(operation): post(
             operation.name,
             operation.summary,
-            operation.family,
+            operation.family.name,
             request=body(
                 "The inputs and options.",
                 named(title(operation.name, "request")),

@@ -1,12 +1,13 @@
 """The named schemas, each of which becomes a class in a generated client."""
 
 import re
-from dataclasses import fields
+from typing import Any
 
-from probserve.catalog.inputs import FLOAT_DTYPES, INTEGER_DTYPES, Input, Option
-from probserve.catalog.operation import DEVICES, Operation
-from probserve.limits import Limits
-from probserve.server import problems
+from pydantic import BaseModel
+
+from probserve.engine.operation import Operation
+from probserve.fields import DEVICES, FLOAT_DTYPES, INTEGER_DTYPES, Input, Option, Role
+from probserve.server import models, problems
 from probserve.server.openapi.notation import (
     BOOLEAN,
     INTEGER,
@@ -27,6 +28,7 @@ from probserve.tensors import NON_FINITE
 # A union of a number and a string would break generators. They pass over this, as "anything".
 _ELEMENT = {"if": STRING, "then": {"enum": list(NON_FINITE)}, "else": NUMBER}
 _ENUMS = {FLOAT_DTYPES: "FloatDtype", FLOAT_DTYPES + INTEGER_DTYPES: "Dtype", DEVICES: "Device"}
+_SCALARS = {each["type"]: each for each in (STRING, INTEGER, NUMBER, BOOLEAN)}
 _TOTALS = {
     "outside_support": "How many samples lay outside the support.",
     "missing": "How many observations were NaN, and so were dropped.",
@@ -43,7 +45,8 @@ def meaning(entry: Input) -> str:
         entry.exceeds and f"greater than {entry.exceeds}",
         entry.integer_domain and entry.integer_domain.text,
     )
-    return entry.meaning + "".join(f" Must be {rule}." for rule in rules if rule)
+    shape = " A scalar, or of the sample's rank." if entry.role is Role.PER_OBSERVATION else ""
+    return entry.meaning + shape + "".join(f" Must be {rule}." for rule in rules if rule)
 
 
 def option_schema(option: Option) -> Schema:
@@ -87,7 +90,7 @@ def _reply(operation: Operation) -> tuple[Schema, dict[str, Schema]]:
     properties = operation.nested(tensors)
     parts = {}
     for field in dict.fromkeys(each.within for each in operation.outputs if each.within):
-        name = title(operation.family, operation.subject, field)
+        name = title(operation.family.name, operation.subject, field)
         parts[name] = record(properties[field], () if "wrt" in operation.options else None)
         properties[field] = named(name)
     properties |= {name: described(SIZE, _TOTALS[name]) for name in operation.totals}
@@ -116,8 +119,8 @@ def shared() -> dict[str, Schema]:
         "Refs": described(refs, "The id of each input that was named in keep."),
         **_enums(),
         "Problem": _problem(),
-        "Health": record({"status": STRING}),
-        "Info": _info(),
+        "Health": _of_model(models.Health),
+        "Info": _of_model(models.Info),
     }
 
 
@@ -130,32 +133,27 @@ def _enums() -> dict[str, Schema]:
 
 
 def _problem() -> Schema:
+    problem = described(_of_model(models.Problem), models.Problem.__doc__ or "")
+    # Not an enum, which would stop a generated client from reading a type that is added later.
     types = ", ".join(error.code for error in problems.KINDS)
-    always = {
-        # Not an enum, which would stop a generated client from reading a type that is added later.
-        "type": described(STRING, f"Such as: {types}."),
-        "title": STRING,
-        "status": INTEGER,
-        "detail": described(STRING, "What is wrong, and what to do about it."),
-    }
-    place = {
-        "field": described(STRING, "The input or option at fault."),
-        "index": described(list_of(SIZE), "Its first bad element, with one entry an axis."),
-    }
-    return described(record(always | place, always), "A refusal, as in RFC 9457.")
+    problem["properties"]["type"] = described(STRING, f"Such as: {types}.")
+    return problem
 
 
-def _info() -> Schema:
-    names = list_of(STRING)
-    operation = {"name": STRING, "path": STRING, "dtypes": names, "devices": names}
-    return record(
-        {
-            "version": STRING,
-            "cpu": record({"backend": STRING, "isa": STRING, "threads": INTEGER}),
-            "gpu": record({"available": BOOLEAN, "name": STRING, "reason": STRING}, ["available"]),
-            "limits": record(
-                {each.name: INTEGER if each.type is int else NUMBER for each in fields(Limits)}
-            ),
-            "operations": list_of(record(operation)),
-        }
-    )
+def _of_model(model: type[BaseModel]) -> Schema:
+    """Pydantic's schema, without the titles, defaults and null unions that generators trip on."""
+    whole = model.model_json_schema(mode="serialization")
+
+    def plain(node: Any) -> Schema:
+        if "$ref" in node:
+            return plain(whole["$defs"][node["$ref"].rpartition("/")[2]])
+        if "properties" in node:
+            members = node["properties"]
+            sent = [name for name, each in members.items() if "anyOf" not in each]
+            return record({name: plain(each) for name, each in members.items()}, sent)
+        if "items" in node:
+            return list_of(plain(node["items"]))
+        schema = plain(node["anyOf"][0]) if "anyOf" in node else _SCALARS[node["type"]]
+        return schema | {key: node[key] for key in ("minimum", "description") if key in node}
+
+    return plain(whole)

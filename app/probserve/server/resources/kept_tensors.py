@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probserve.engine.plan import Plan
+from probserve.engine.plan import Job
 from probserve.errors import InvalidInput, UnknownRef
-from probserve.tensors import INT64, Array, Dtype, cast
+from probserve.tensors import Array, Dtype, cast
 
 _BOOKKEEPING_BYTES = 1024  # so that tiny tensors are bounded too
 
@@ -101,31 +101,31 @@ class KeptInputs:
         self._ids[field] = ref
         return array
 
-    def bytes_to_keep(self, plan: Plan) -> int:
+    def bytes_to_keep(self, job: Job) -> int:
         total = 0
-        for name in self._newly_kept(plan):
-            if name not in plan.arrays:
+        for name in self._newly_kept(job):
+            if name not in job.arrays:
                 raise InvalidInput(f"keep names {name}, which was not sent.", field="keep")
-            total += plan.arrays[name].nbytes + _BOOKKEEPING_BYTES
+            total += job.arrays[name].nbytes + _BOOKKEEPING_BYTES
         return total
 
-    def use_kept_copies(self, plan: Plan) -> None:
+    def use_kept_copies(self, job: Job) -> None:
         """Conversions are kept too, so a later request makes no pass before the kernel's."""
-        if not (plan.options.keep or self._ids):
+        if not (job.plan.options["keep"] or self._ids):
             return
-        arrays = dict(plan.arrays)
-        for name in self._newly_kept(plan):
+        arrays = dict(job.arrays)
+        for name in self._newly_kept(job):
             self._ids[name] = _content_id(arrays[name])
             arrays[name] = self._obtain(_Key(self._caller, self._ids[name]), arrays[name].copy)
         for name, ref in self._ids.items():
-            dtype = INT64 if plan.operation.tensors[name].is_index else plan.dtype
+            dtype = job.plan.operation.tensors[name].dtype_in(job.plan.dtype)
             if arrays[name].dtype != dtype:
                 convert = partial(cast, arrays[name], dtype, name)
                 arrays[name] = self._obtain(_Key(self._caller, ref, dtype), convert)
-        plan.arrays, plan.kept = arrays, [arrays[name] for name in self._ids]
+        job.arrays, job.kept = arrays, [arrays[name] for name in self._ids]
 
-    def refs(self, plan: Plan) -> dict[str, str]:
-        return {name: self._ids[name] for name in plan.options.keep}
+    def refs(self, job: Job) -> dict[str, str]:
+        return {name: self._ids[name] for name in job.plan.options["keep"]}
 
     def commit(self) -> None:
         while self._fresh:  # the last first, so that an original outlasts its conversions
@@ -136,9 +136,9 @@ class KeptInputs:
         while self._borrowed:
             self._kept.take_back(self._borrowed.pop())
 
-    def _newly_kept(self, plan: Plan) -> list[str]:
+    def _newly_kept(self, job: Job) -> list[str]:
         """The inputs to keep, except those that came as refs."""
-        return [name for name in dict.fromkeys(plan.options.keep) if name not in self._ids]
+        return [name for name in job.plan.options["keep"] if name not in self._ids]
 
     def _obtain(self, key: _Key, make: Callable[[], Array]) -> Array:
         array = self._borrow(key)

@@ -7,17 +7,18 @@ from urllib.parse import parse_qsl
 
 from starlette.routing import Route
 
-from probserve.catalog.operations import Family, Operation, find_operation
-from probserve.engine.plan import Plan
-from probserve.engine.runner import Result
+from probserve.engine.operation import Operation
+from probserve.engine.plan import Job
+from probserve.engine.results import Result
 from probserve.errors import InvalidInput, TooSlow, Unreadable, clipped
+from probserve.families import FAMILIES, find_operation
 from probserve.formats.csv.text import Text
 from probserve.server.exchange import Head
 from probserve.server.http.reply import Reply
 from probserve.server.pipeline import Pipeline
 from probserve.tables import estimates
 from probserve.tables.inputs import Inputs
-from probserve.tables.request import FAMILIES, read_request
+from probserve.tables.request import is_by_group, read_request
 from probserve.tables.scores import Scores
 from probserve.tables.summary import Summary
 
@@ -27,13 +28,14 @@ _CHARSET = re.compile(r"""charset="?([\w-]+)""", re.IGNORECASE)
 
 def routes(pipeline: Pipeline) -> list[Route]:
     return [
-        pipeline.route(f"/v1/csv/{family}/{{subject}}", partial(_CsvExchange, family))
+        pipeline.route(f"/v1/csv/{family.name}/{{subject}}", partial(_CsvExchange, family.name))
         for family in FAMILIES
+        if family.table_rows
     ]
 
 
 def path_of(operation: Operation) -> str:
-    return f"/v1/csv/{operation.family}/{operation.subject}"
+    return f"/v1/csv/{operation.family.name}/{operation.subject}"
 
 
 def header_of(field: str) -> str:
@@ -44,7 +46,7 @@ def header_of(field: str) -> str:
 class _CsvExchange:
     body_limit = "max_text_body"
 
-    def __init__(self, family: Family, head: Head) -> None:
+    def __init__(self, family: str, head: Head) -> None:
         self._head = head
         operation = find_operation(family, head.path["subject"])
         self._request = read_request(operation, _query_words(head.query))
@@ -52,19 +54,19 @@ class _CsvExchange:
     def decoding_bytes(self, body: memoryview) -> int:
         return estimates.to_read(self._request, body, self._head.limits)
 
-    def decode(self, body: memoryview) -> Plan:
+    def decode(self, body: memoryview) -> Job:
         self._text = Text(body, _charset(self._head.headers))
         inputs = Inputs(self._request, self._text, self._stop_if_cancelled)
-        kind = Summary if self._request.operation.sums_observations else Scores
-        self._job = kind(inputs, self._head.limits)
-        return self._job.plan
+        kind = Summary if is_by_group(self._request.operation) else Scores
+        self._table = kind(inputs, self._head.limits)
+        return self._table.job
 
-    def encoding_bytes(self, plan: Plan) -> int:
-        return estimates.to_write(self._text, self._job)
+    def encoding_bytes(self, job: Job) -> int:
+        return estimates.to_write(self._text, self._table)
 
-    def encode(self, plan: Plan, result: Result) -> Reply:
+    def encode(self, job: Job, result: Result) -> Reply:
         return Reply(
-            list(self._job.write(result)),
+            list(self._table.write(result)),
             media_type=f"{MEDIA_TYPE}; charset=utf-8",
             headers={header_of(name): str(value) for name, value in result.fields.items()},
         )

@@ -11,8 +11,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
-from probserve.catalog.distributions import DISTRIBUTIONS, Distribution
-from probserve.catalog.inputs import FINITE, Input
+from probserve.distributions import DISTRIBUTIONS
+from probserve.distributions.common.distribution import Distribution
+from probserve.fields import FINITE, Input
 
 _HEADERS = {
     # Swagger UI needs the last two. Nothing comes from another host.

@@ -1,32 +1,32 @@
 """The routes that say what this server is and whether it is well."""
 
-from dataclasses import asdict
-
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from probserve.catalog.operations import OPERATIONS
 from probserve.engine.runner import Engine
+from probserve.families import OPERATIONS
 from probserve.limits import Limits
 from probserve.server.http.draining import Draining
+from probserve.server.models import CpuInfo, GpuInfo, Health, Info, OperationInfo
 from probserve.server.routes.v1 import path_of
 
 
 def info_route(engine: Engine, limits: Limits, release: str) -> Route:
     def info(_: Request) -> Response:
-        devices = engine.devices()
+        gpu = GpuInfo.model_validate(engine.gpu.describe())  # waits for the GPU's self-test
         operations = [
-            {
-                "name": name,
-                "path": path_of(each),
-                "dtypes": each.dtypes,
-                "devices": [device for device in devices if device in each.devices],
-            }
+            OperationInfo(
+                name=name,
+                path=path_of(each),
+                dtypes=list(each.dtypes),
+                devices=[d for d in each.family.devices if d == "cpu" or gpu.available],
+            )
             for name, each in OPERATIONS.items()
         ]
-        described = {"version": release, **engine.describe(), "limits": asdict(limits)}
-        return JSONResponse(described | {"operations": operations})
+        cpu = CpuInfo.model_validate(engine.cpu.describe())
+        described = Info(version=release, cpu=cpu, gpu=gpu, limits=limits, operations=operations)
+        return JSONResponse(described.model_dump(exclude_none=True))
 
     return Route("/v1/info", info)
 
@@ -40,9 +40,10 @@ def health_routes(draining: Draining) -> list[Route]:
 
         return Route(path, answer)
 
+    ok = Health(status="ok").model_dump()
     return [
-        probe("/healthz", {"status": "ok"}),
-        probe("/readyz", {"status": "ok"}, {"status": "draining"}),
+        probe("/healthz", ok),
+        probe("/readyz", ok, Health(status="draining").model_dump()),
         probe("/v2/health/live", {"live": True}),
         probe("/v2/health/ready", {"ready": True}, {"ready": False}),
     ]

@@ -1,22 +1,25 @@
 """The /v1 routes: each operation in JSON."""
 
+import contextlib
 from functools import partial
 
 import numpy as np
 from starlette.routing import Route
 
-from probserve.catalog.inputs import FLOAT_DTYPES
-from probserve.catalog.operations import OPERATIONS, Family, Operation, find_operation
+from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, read_options
-from probserve.engine.plan import Plan, make_plan
-from probserve.engine.runner import Result
+from probserve.engine.plan import Job, make_job, make_plan
+from probserve.engine.results import Result
+from probserve.errors import InvalidInput
+from probserve.families import OPERATIONS, find_operation
+from probserve.fields import Role
 from probserve.formats.json_document import plain, read_object, reading_bytes
 from probserve.formats.json_tensors import length_if_long, read_ref, read_tensor
 from probserve.formats.json_writing import tensor_node, write_document
 from probserve.server.exchange import Head, json_reply_bytes, refuse_fields_in_query
 from probserve.server.http.reply import Reply
 from probserve.server.pipeline import Pipeline
-from probserve.tensors import Array, cast
+from probserve.tensors import Array, Dtype, cast
 
 
 def routes(pipeline: Pipeline) -> list[Route]:
@@ -26,13 +29,13 @@ def routes(pipeline: Pipeline) -> list[Route]:
             partial(_JsonExchange, family, with_gradients),
         )
         for family, with_gradients in dict.fromkeys(
-            (operation.family, operation.with_gradients) for operation in OPERATIONS.values()
+            (operation.family.name, operation.with_gradients) for operation in OPERATIONS.values()
         )
     ]
 
 
 def path_of(operation: Operation) -> str:
-    return _path(operation.family, operation.subject, operation.with_gradients)
+    return _path(operation.family.name, operation.subject, operation.with_gradients)
 
 
 def _path(family: str, subject: str, with_gradients: bool) -> str:
@@ -42,7 +45,7 @@ def _path(family: str, subject: str, with_gradients: bool) -> str:
 class _JsonExchange:
     body_limit = "max_text_body"
 
-    def __init__(self, family: Family, with_gradients: bool, head: Head) -> None:
+    def __init__(self, family: str, with_gradients: bool, head: Head) -> None:
         subject = head.path["subject"]
         self._operation = find_operation(family, subject, with_gradients=with_gradients)
         refuse_fields_in_query(self._operation, head.query)
@@ -51,46 +54,49 @@ class _JsonExchange:
     def decoding_bytes(self, body: memoryview) -> int:
         return reading_bytes(body)
 
-    def decode(self, body: memoryview) -> Plan:
+    def decode(self, body: memoryview) -> Job:
         operation, fields = self._operation, read_object(body)
         check_names(operation, fields, [*operation.tensors, *operation.options])
         options = read_options(
             operation, {name: plain(fields[name]) for name in operation.options if name in fields}
         )
-        options.dtype = options.dtype or "float64"
+        options["dtype"] = options["dtype"] or "float64"
         self._refuse_a_long_reply(fields, options)
+        dtype = np.dtype(options["dtype"])
         arrays = {
-            name: self._tensor(
-                fields[name], name, "int64" if entry.is_index else options.dtype, options
-            )
+            name: self._tensor(fields[name], name, entry.dtype_in(dtype), options)
             for name, entry in operation.tensors.items()
             if fields.get(name) is not None
         }
-        return make_plan(operation, arrays, options)
+        return make_job(operation, arrays, options)
 
-    def encoding_bytes(self, plan: Plan) -> int:
-        return json_reply_bytes(plan.outputs.values(), self._limits)
+    def encoding_bytes(self, job: Job) -> int:
+        return json_reply_bytes(job.plan.outputs.values(), self._limits)
 
-    def encode(self, plan: Plan, result: Result) -> Reply:
+    def encode(self, job: Job, result: Result) -> Reply:
         tensors = {name: tensor_node(array) for name, array in result.tensors.items()}
-        document = plan.operation.nested(tensors) | result.fields
-        if plan.options.keep:
-            document["refs"] = self._kept_inputs.refs(plan)
+        document = job.plan.operation.nested(tensors) | result.fields
+        if job.plan.options["keep"]:
+            document["refs"] = self._kept_inputs.refs(job)
         return Reply(write_document(document))
 
     def _refuse_a_long_reply(self, fields: dict[str, object], options: Options) -> None:
-        """Before the time that parsing takes, where the value is as large as an input."""
-        operation = self._operation
-        if operation.sums_observations or operation.has_components or not options.include_value:
-            return
-        for name in ("sample", "lhs", "rhs"):
-            if length := length_if_long(fields.get(name)):
+        """Refuses before parsing, if one long input makes the reply's value too long."""
+        operation, choices = self._operation, tuple(options.values())
+        for name in operation.input_names:
+            is_per_element = operation.tensors[name].role in (Role.SAMPLE, Role.OPERAND)
+            if is_per_element and (length := length_if_long(fields.get(name))):
                 self._limits.check_shape((length,), name)
-                json_reply_bytes([(length,)], self._limits)
+                least = tuple(
+                    (n, (length,) if n == name else (), float) for n in operation.required
+                )
+                with contextlib.suppress(InvalidInput):  # the other inputs cannot be scalars
+                    outputs = make_plan(operation, least, choices, None).outputs
+                    json_reply_bytes([outputs.get(operation.value_name, ())], self._limits)
 
-    def _tensor(self, node: object, name: str, dtype: str, options: Options) -> Array:
+    def _tensor(self, node: object, name: str, dtype: Dtype, options: Options) -> Array:
         if (ref := read_ref(node, name)) is not None:
             return self._kept_inputs.borrow(name, ref)
-        array = read_tensor(node, name, self._limits, exact_integers=dtype not in FLOAT_DTYPES)
+        array = read_tensor(node, name, self._limits, exact_integers=dtype.kind != "f")
         # JSON has no dtypes, so what is kept takes that of the request.
-        return cast(array, np.dtype(dtype), name) if name in options.keep else array
+        return cast(array, dtype, name) if name in options["keep"] else array

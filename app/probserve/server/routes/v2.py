@@ -1,16 +1,18 @@
 """The /v2 routes: each operation as a model of the Open Inference Protocol."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from probserve.catalog.operations import OPERATIONS, Operation, find_model
+from probserve.engine.operation import Operation
 from probserve.engine.options import read_options
-from probserve.engine.plan import Plan, make_plan
-from probserve.engine.runner import Result
+from probserve.engine.plan import Job, make_job
+from probserve.engine.results import Result
 from probserve.errors import InvalidInput, clipped, unknown_name
+from probserve.families import OPERATIONS, find_model
 from probserve.formats import open_inference
 from probserve.formats.json_document import reading_bytes
 from probserve.formats.open_inference import REF_PREFIX
@@ -62,7 +64,7 @@ def _model(path: Mapping[str, str]) -> Operation:
 def _described(operation: Operation) -> tuple[dict[str, str], dict[str, str]]:
     """The usual datatype of each input, and of each output."""
     return (
-        {name: "INT64" if each.is_index else "FP64" for name, each in operation.tensors.items()},
+        {name: "INT64" if name == operation.index else "FP64" for name in operation.tensors},
         {each.name: "INT64" if each.is_integer else "FP64" for each in operation.outputs},
     )
 
@@ -113,7 +115,7 @@ class _InferExchange:
     def decoding_bytes(self, body: memoryview) -> int:
         return reading_bytes(open_inference.header_of(body, self._header_length, self._limits))
 
-    def decode(self, body: memoryview) -> Plan:
+    def decode(self, body: memoryview) -> Job:
         operation = self._operation
         request = open_inference.read_request(body, self._header_length, self._limits)
         for name, option in operation.options.items():
@@ -125,9 +127,9 @@ class _InferExchange:
                 if name in request.inputs:
                     raise InvalidInput(f"Send {name} or {REF_PREFIX}{name}, not both.", field=name)
                 request.inputs[name] = self._kept_inputs.borrow(name, ref)
-        plan = make_plan(operation, request.inputs, read_options(operation, request.parameters))
+        job = make_job(operation, request.inputs, read_options(operation, request.parameters))
 
-        available = plan.outputs
+        available = job.plan.outputs
         if unknown := [clipped(name) for name in request.outputs if name not in available]:
             raise InvalidInput(
                 f"There is no output '{unknown[0]}'. This request has: {', '.join(available)}.",
@@ -135,18 +137,19 @@ class _InferExchange:
             )
         self._id = request.id
         self._is_binary = request.outputs or dict.fromkeys(available, request.binary_by_default)
-        # What was not asked for is not computed.
-        plan.outputs = {name: shape for name, shape in available.items() if name in self._is_binary}
-        return plan
+        if len(self._is_binary) < len(available):  # what was not asked for is not computed
+            wanted = {name: shape for name, shape in available.items() if name in self._is_binary}
+            job.plan = replace(job.plan, outputs=wanted)
+        return job
 
-    def encoding_bytes(self, plan: Plan) -> int:
-        in_json = (shape for name, shape in plan.outputs.items() if not self._is_binary[name])
+    def encoding_bytes(self, job: Job) -> int:
+        in_json = (shape for name, shape in job.plan.outputs.items() if not self._is_binary[name])
         return json_reply_bytes(in_json, self._limits)
 
-    def encode(self, plan: Plan, result: Result) -> Reply:
-        refs = {REF_PREFIX + name: ref for name, ref in self._kept_inputs.refs(plan).items()}
+    def encode(self, job: Job, result: Result) -> Reply:
+        refs = {REF_PREFIX + name: ref for name, ref in self._kept_inputs.refs(job).items()}
         fields = {
-            "model_name": plan.operation.name,
+            "model_name": job.plan.operation.name,
             "model_version": _VERSION,
             **({} if self._id is None else {"id": self._id}),
             "parameters": result.fields | refs,

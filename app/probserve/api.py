@@ -1,0 +1,238 @@
+"""The public functions' signatures and meanings, written once.
+
+Each only describes a request. The library and the two clients each wrap them with a way to answer.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, get_args
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from probserve.engine.operation import Operation
+from probserve.engine.results import BaseResult
+from probserve.families import find_operation
+from probserve.families.density import PdfGradResult, PdfResult
+from probserve.families.elementwise import ElementwiseGradResult, ElementwiseResult
+from probserve.families.fit import FitResult
+from probserve.families.likelihood import LoglikResult
+from probserve.tensors import Array
+
+P = ParamSpec("P")
+R = TypeVar("R", bound=BaseResult)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+Tensor: TypeAlias = ArrayLike | dict[str, str]  # to a server, {"ref": id} names one that it keeps
+
+_PARAMETERS = {
+    "distribution": 'Its name, such as "gamma".',
+    "operator": 'Its name, such as "add".',
+    "sample": "Where to evaluate, or the observations. NaN means missing.",
+    "parameters": "The distribution's parameters by name, such as `alpha` and `beta`.",
+    "lhs": "The left operand.",
+    "rhs": "The right operand.",
+    "is_log": "Whether to return the log density.",
+    "check_support": "If false, the formula is applied outside the support too.",
+    "weights": "How often each observation counts. A scalar, or of the sample's rank.",
+    "groups": "For a flat sample, the index of each observation's parameter set.",
+    "num_groups": "Default: the parameters' length, or else the largest index plus 1.",
+    "exposure": "Multiplies the mean of a count. A scalar, or of the sample's rank.",
+    "grad_output": "The weight of each result in the gradients. Default: ones.",
+    "wrt": "The inputs whose gradients are wanted. Default: all.",
+    "include_value": "Whether to return the value beside the gradients.",
+    "dtype": "What the inputs are rounded to. Default: NumPy's promotion of them.",
+    "device": '"auto", "cpu" or "gpu".',
+    "keep": "For a client: the inputs that the server should keep, and name in `refs`.",
+    "client": "A `probserve.Client` whose server does the work. Default: this process does.",
+    "arguments": "The other arguments of the library's function of the same name.",
+}
+
+
+@dataclass(slots=True)
+class Request(Generic[R]):
+    """The arguments as the caller gave them: nothing is converted or checked yet."""
+
+    operation: Operation
+    tensors: Mapping[str, object]
+    options: Mapping[str, object]
+
+    def result(self, outputs: Mapping[str, Array], fields: Mapping[str, Any]) -> R:
+        """From a reply's tensors, by their /v2 names, and its other fields."""
+        operation = self.operation
+        given = operation.nested(outputs)
+        given.setdefault(operation.value_name, None)
+        return operation.result_type(**given, **fields)  # type: ignore[return-value]
+
+
+def with_parameter_help(function: _Function) -> _Function:
+    """Ends the docstring of a public function with a line for each of its parameters."""
+    lines = [f"    {name}: {_PARAMETERS[name]}" for name in inspect.signature(function).parameters]
+    function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
+    return function
+
+
+def described_by(describe: Callable[..., Any], function: _Function, owner: str = "") -> _Function:
+    """Gives `function`, or a method of the class `owner`, the name and help of `describe`."""
+    signature = inspect.signature(describe)
+    first = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)] if owner else []
+    function.__name__, function.__doc__ = describe.__name__, describe.__doc__
+    function.__qualname__ = f"{owner}.{describe.__name__}".lstrip(".")
+    vars(function)["__signature__"] = signature.replace(
+        parameters=[*first, *signature.parameters.values()],
+        return_annotation=get_args(signature.return_annotation)[0],
+    )
+    return function
+
+
+@with_parameter_help
+def pdf(
+    distribution: str,
+    sample: Tensor,
+    *,
+    is_log: bool = False,
+    check_support: bool = True,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[PdfResult]:
+    """The density of `sample`, or its logarithm.
+
+    Parameters line up with the sample's leading axes, so `sample [B, S]` with `mu [B]` is one
+    parameter set a row.
+    """
+    return Request(
+        find_operation("pdf", distribution),
+        {"sample": sample, **parameters, "groups": groups, "exposure": exposure},
+        {"is_log": is_log, "check_support": check_support, "num_groups": num_groups}
+        | {"dtype": dtype, "device": device, "keep": keep},
+    )
+
+
+@with_parameter_help
+def pdf_grad(
+    distribution: str,
+    sample: Tensor,
+    *,
+    is_log: bool = False,
+    check_support: bool = True,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    grad_output: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+    include_value: bool = True,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[PdfGradResult]:
+    """As `pdf`, with gradients for the inputs named in `wrt` (default: all).
+
+    Each is the sum of `grad_output` times the partial derivative, in its input's own shape.
+    """
+    return Request(
+        find_operation("pdf", distribution, with_gradients=True),
+        {"sample": sample, **parameters}
+        | {"groups": groups, "exposure": exposure, "grad_output": grad_output},
+        {"is_log": is_log, "check_support": check_support, "num_groups": num_groups}
+        | {"wrt": wrt, "include_value": include_value}
+        | {"dtype": dtype, "device": device, "keep": keep},
+    )
+
+
+@with_parameter_help
+def elementwise(
+    operator: str,
+    lhs: Tensor,
+    rhs: Tensor,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+) -> Request[ElementwiseResult]:
+    """`operator` on each pair of elements, broadcast by NumPy's rule."""
+    return Request(
+        find_operation("elementwise", operator),
+        {"lhs": lhs, "rhs": rhs},
+        {"dtype": dtype, "device": device, "keep": keep},
+    )
+
+
+@with_parameter_help
+def elementwise_grad(
+    operator: str,
+    lhs: Tensor,
+    rhs: Tensor,
+    *,
+    grad_output: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+    include_value: bool = True,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+) -> Request[ElementwiseGradResult]:
+    """As `elementwise`, in a float dtype, with gradients as `pdf_grad` has them."""
+    return Request(
+        find_operation("elementwise", operator, with_gradients=True),
+        {"lhs": lhs, "rhs": rhs, "grad_output": grad_output},
+        {"wrt": wrt, "include_value": include_value}
+        | {"dtype": dtype, "device": device, "keep": keep},
+    )
+
+
+@with_parameter_help
+def loglik(
+    distribution: str,
+    sample: Tensor,
+    *,
+    weights: Tensor | None = None,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[LoglikResult]:
+    """The log density summed over the sample's last axis, or by group, with its gradients.
+
+    A NaN sample or a zero weight drops the observation. Results are float64.
+    """
+    return Request(
+        find_operation("loglik", distribution),
+        {"sample": sample, **parameters}
+        | {"weights": weights, "groups": groups, "exposure": exposure},
+        {"num_groups": num_groups, "dtype": dtype, "device": device, "keep": keep},
+    )
+
+
+@with_parameter_help
+def fit(
+    distribution: str,
+    sample: Tensor,
+    *,
+    weights: Tensor | None = None,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[FitResult]:
+    """The parameters that maximise `loglik`, for each row or group. Those given are held fixed.
+
+    `status` is 0 for converged, 1 on the domain's boundary, 2 where no estimate exists and 3 for
+    not converged.
+    """
+    return Request(
+        find_operation("fit", distribution),
+        {"sample": sample, **parameters}
+        | {"weights": weights, "groups": groups, "exposure": exposure},
+        {"num_groups": num_groups, "dtype": dtype, "device": device, "keep": keep},
+    )

@@ -1,0 +1,77 @@
+"""Predicting whether the GPU would answer a call sooner, from a few timed calls."""
+
+import math
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+from probserve.backends.gpu.card_cache import holder_of
+from probserve.backends.gpu.dispatch.examples import example_call
+from probserve.backends.gpu.evaluation import Slots
+from probserve.backends.gpu.kernels import Kernel
+from probserve.backends.protocol import Backend, Call, Cancellation
+
+_TIMED_EVALUATIONS = 1 << 21
+_REPEATS = 3
+_MARGIN = 1.25  # a near tie goes to the CPU, whose timing is the surer
+_SECONDS_TO_SORT_AN_OBSERVATION = 2e-8
+
+
+@dataclass(frozen=True)
+class Link:
+    """What a call on the GPU costs before it computes anything."""
+
+    seconds_a_call: float
+    seconds_a_byte: float
+
+    @classmethod
+    def measure(cls, gpu: Backend) -> "Link":
+        kernel = Kernel("operator", "float32", "add")
+        call = example_call(kernel, _TIMED_EVALUATIONS)
+        return cls(_seconds(gpu, example_call(kernel, 1)), _seconds(gpu, call) / _bytes_moved(call))
+
+
+@dataclass(frozen=True)
+class Rates:
+    """One kernel's seconds for an evaluation."""
+
+    cpu: float
+    gpu: float
+
+    @classmethod
+    def measure(cls, cpu: Backend, gpu: Backend, kernel: Kernel) -> "Rates":
+        call = example_call(kernel, _TIMED_EVALUATIONS)
+        busy, idle = (_seconds(gpu, _unmoved(each)) for each in (call, example_call(kernel, 1)))
+        evaluations = math.prod(call.shape)
+        return cls(_seconds(cpu, call) / evaluations, max(0, busy - idle) / evaluations)
+
+
+def gpu_wins(call: Call, link: Link, rates: Rates) -> bool:
+    evaluations = math.prod(call.shape)
+    seconds = link.seconds_a_call + _bytes_moved(call) * link.seconds_a_byte
+    if call.groups and holder_of(call.groups.index, call.kept) is None:
+        seconds += call.groups.index.size * _SECONDS_TO_SORT_AN_OBSERVATION
+    return _MARGIN * (seconds + evaluations * rates.gpu) < evaluations * rates.cpu
+
+
+def _bytes_moved(call: Call) -> int:
+    """A kept array is moved only once, so it is not counted."""
+    slots = Slots(call)
+    sent = (a.nbytes for a in slots.sources.values() if holder_of(a, call.kept) is None)
+    return (
+        sum(sent) + sum(map(math.prod, slots.output_shapes.values())) * call.output_dtype.itemsize
+    )
+
+
+def _unmoved(call: Call) -> Call:
+    """The same work, with its inputs staying on the card and no outputs."""
+    nothing = [False] * len(call.inputs)
+    return replace(call, kept=call.inputs, wants_value=False, wants_gradient=nothing, prepared={})
+
+
+def _seconds(backend: Backend, call: Call) -> float:
+    best = math.inf
+    for _ in range(_REPEATS):
+        started = perf_counter()
+        backend.run(call, Cancellation())
+        best = min(best, perf_counter() - started)
+    return best

@@ -1,1 +1,0 @@
-"""What exists, as data. Routes, schemas, models and checks all derive from it."""

@@ -1,0 +1,103 @@
+"""What an estimator is given, and what it returns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from probserve.tensors import Array
+
+ROUNDING = 16 * np.finfo(np.float64).eps  # of an average, relative to its terms
+
+
+class Status(IntEnum):
+    CONVERGED = 0
+    ON_BOUNDARY = 1
+    NO_ESTIMATE = 2
+    NOT_CONVERGED = 3
+
+    @classmethod
+    def on_boundary_where(cls, condition: Array) -> Array:
+        return np.where(condition, cls.ON_BOUNDARY, cls.CONVERGED)
+
+
+class Estimate(NamedTuple):
+    """A parameter that is NaN, or outside its domain, means that the row has no estimate."""
+
+    parameters: Mapping[str, Array]
+    standard_errors: Mapping[str, Array]
+    status: Any = Status.CONVERGED
+
+
+class LogLikelihood(NamedTuple):
+    value: Array
+    gradients: list[Array]  # by parameter
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Tables with one row a fit. A dropped observation has weight 0, and copies one that counts."""
+
+    sample: Array  # with a last axis of components, if there are any
+    weights: Array
+    exposure: Array | None
+    evaluate: Callable[["Observations", str, tuple[Array, ...]], LogLikelihood]
+
+    @cached_property
+    def size(self) -> Array:
+        """The sum of each row's weights."""
+        return np.asarray(self.weights.sum(1))
+
+    def normalised(self) -> tuple["Observations", Array]:
+        """With weights that sum to just under 1, and the factor by which standard errors grow.
+
+        No weighted sum then leaves the range. The factor is a power of two, which rounds nothing.
+        """
+        exponent = (np.frexp(self.size)[1] + 1) // 2
+        weights = np.ldexp(self.weights, -2 * exponent[:, None])
+        return replace(self, weights=weights), np.ldexp(1.0, exponent)
+
+    def rows(self, chosen: Array) -> "Observations":
+        """`chosen` is increasing."""
+        if len(chosen) == len(self.sample):
+            return self
+        exposure = None if self.exposure is None else self.exposure[chosen]
+        return replace(
+            self, sample=self.sample[chosen], weights=self.weights[chosen], exposure=exposure
+        )
+
+    def average(self, table: Array) -> Array:
+        if table.ndim == 3:
+            return np.asarray((self.weights[..., None] * table).sum(1) / self.size[:, None])
+        return np.asarray((self.weights * table).sum(1) / self.size)
+
+    def exact_average(self, table: Array) -> Array:
+        """Corrects the first pass's rounding, so that a constant row gives its own value."""
+        rough = self.average(table)
+        deviations = table - rough[:, None]
+        correction, noise = self.average(deviations), ROUNDING * self.average(np.abs(deviations))
+        return np.where(np.abs(correction) > noise, rough + correction, rough)
+
+    @cached_property
+    def mean_exposure(self) -> Array | float:
+        return 1.0 if self.exposure is None else self.exact_average(self.exposure)
+
+    @cached_property
+    def rate(self) -> Array:
+        """The mean for each unit of exposure."""
+        return self.exact_average(self.sample) / self.mean_exposure
+
+    def exposed(self, rate: Array) -> Array:
+        """Each observation's mean."""
+        return rate[:, None] if self.exposure is None else rate[:, None] * self.exposure
+
+    def likelihood(self, distribution: str, *parameters: Array) -> LogLikelihood:
+        """Each parameter has one entry a row."""
+        return self.evaluate(self, distribution, parameters)
+
+
+Fixed = Mapping[str, Array]
+Estimator = Callable[[Observations, Fixed], Estimate]

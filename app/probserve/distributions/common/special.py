@@ -1,0 +1,52 @@
+"""SciPy's special functions, and differences of them that would cancel if taken as written."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+
+from probserve.tensors import Array
+
+_SERIES_FROM = 20
+_BERNOULLI = np.array([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730])  # B2, B4, ...
+
+
+class _LazySpecial:
+    """`scipy.special`, imported on first use: it is slow to load, and the kernels never need it."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module("scipy.special"), name)
+
+
+sc = _LazySpecial()
+
+
+def over(coefficient: Array, divisor: Array) -> Array:
+    """The quotient, where 0/0 is 0 and a divisor of -0 counts as 0."""
+    return np.where(coefficient == 0, 0, coefficient / (divisor + 0.0))
+
+
+def log_choose(x: Array, k: Array) -> Array:
+    """ln C(x + k - 1, x)"""
+    return np.where(x == 0, 0, -sc.betaln(k, x) - np.log(np.abs(x)))
+
+
+def digamma_gap(z: Array) -> Array:
+    """ln z - digamma(z)"""
+    series = (0.5 + polyval(z**-2, _BERNOULLI / np.arange(2, 14, 2)) / z) / z
+    return np.where(z < _SERIES_FROM, np.log(z) - sc.digamma(z), series)
+
+
+def trigamma_gap(z: Array) -> Array:
+    """z trigamma(z) - 1"""
+    series = (0.5 + polyval(z**-2, _BERNOULLI) / z) / z
+    return np.where(z < _SERIES_FROM, z * sc.zeta(2, z + 1) + 1 / z - 1, series)
+
+
+def inverse_digamma(y: Array) -> Array:
+    """Newton's method, from the asymptote at whichever end is nearer."""
+    z: Array = np.where(y < -2.22, -1 / (y + np.euler_gamma), np.exp(y) + 0.5)
+    for _ in range(5):
+        z = z - z * (sc.digamma(z) - y) / (trigamma_gap(z) + 1)
+    return z

@@ -1,0 +1,66 @@
+"""The Dirichlet distribution."""
+
+import numpy as np
+
+from probserve.distributions.common.distribution import (
+    Distribution,
+    Terms,
+    parameter,
+    sample,
+)
+from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.distributions.common.solving import falling_root
+from probserve.distributions.common.special import (
+    inverse_digamma,
+    over,
+    sc,
+    trigamma_gap,
+)
+from probserve.fields import POSITIVE
+from probserve.tensors import Array
+
+
+def _textbook(x: Array, alpha: Array) -> Terms:
+    total = alpha.sum(-1, keepdims=True)
+    value = sc.gammaln(total) + (sc.xlogy(alpha - 1, x) - sc.gammaln(alpha)).sum(-1, keepdims=True)
+    by_alpha = np.log(x) + sc.digamma(total) - sc.digamma(alpha)
+    return Terms(x >= 0, value, (over(alpha - 1, x), by_alpha))
+
+
+def _estimate(data: Observations, _: Fixed) -> Estimate:
+    """Given their total, each alpha follows from its own equation. So only the total is sought."""
+    mean_logs = data.exact_average(np.log(data.sample))
+
+    def alpha_at(total: Array, rows: Array) -> Array:
+        return inverse_digamma(sc.digamma(total)[:, None] + mean_logs[rows])
+
+    # The likelihood has no maximum unless the geometric means sum to less than 1.
+    guess = (mean_logs.shape[1] - 1) / (-2 * np.log(np.exp(mean_logs).sum(1)))
+    varies = (data.sample != data.sample[:, :1]).any((1, 2))
+    total, status = falling_root(
+        lambda at, rows: alpha_at(at, rows).sum(1) / at - 1,
+        np.where(varies & np.isfinite(mean_logs).all(1), guess, np.nan),
+    )
+    alpha = alpha_at(total, np.arange(len(total)))
+
+    # The information is diagonal less rank one. 1/trigamma(z) is z less a remainder, and the
+    # leading terms cancel on paper.
+    def remainder(z: Array) -> Array:
+        return np.asarray(z / (1 + 1 / trigamma_gap(z)))
+
+    diagonal = alpha / (1 + trigamma_gap(alpha))
+    coupling = remainder(alpha).sum(1) - remainder(total)
+    variances = (diagonal + diagonal**2 / coupling[:, None]) / data.size[:, None]
+    return Estimate({"alpha": alpha}, {"alpha": np.sqrt(variances)}, status)
+
+
+DIRICHLET = Distribution(
+    "dirichlet",
+    sample("x >= 0, summing to 1 along the last axis", 0.2, 0.3, 0.5),
+    (parameter("alpha", "The concentrations, along the last axis.", POSITIVE, 2, 3, 4),),
+    _textbook,
+    _estimate,
+    has_components=True,
+    fit_passes=4,
+    foreign_names={"concentration": "alpha is the concentration"},
+)

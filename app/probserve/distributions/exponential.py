@@ -1,0 +1,32 @@
+"""The exponential distribution, by rate."""
+
+import numpy as np
+
+from probserve.distributions.common.distribution import (
+    Distribution,
+    Terms,
+    parameter,
+    sample,
+)
+from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.fields import POSITIVE
+from probserve.tensors import Array
+
+
+def _textbook(x: Array, lam: Array) -> Terms:
+    return Terms(x >= 0, np.log(lam) - lam * x, (-lam, 1 / lam - x))
+
+
+def _estimate(data: Observations, _: Fixed) -> Estimate:
+    lam = 1 / data.exact_average(data.sample)
+    return Estimate({"lam": lam}, {"lam": lam / np.sqrt(data.size)})
+
+
+EXPONENTIAL = Distribution(
+    "exponential",
+    sample("x >= 0", 0.5, 1, 3),
+    (parameter("lam", "The rate, which is 1/scale.", POSITIVE, 1.5),),
+    _textbook,
+    _estimate,
+    foreign_names={"scale": "lam is 1/scale", "rate": "lam is the rate"},
+)

@@ -1,0 +1,77 @@
+"""The gamma distribution, by shape and rate."""
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+
+from probserve.distributions.common.distribution import (
+    Distribution,
+    Terms,
+    parameter,
+    sample,
+)
+from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.distributions.common.solving import falling_root
+from probserve.distributions.common.special import (
+    digamma_gap,
+    inverse_digamma,
+    over,
+    sc,
+    trigamma_gap,
+)
+from probserve.fields import POSITIVE
+from probserve.tensors import Array
+
+
+def _textbook(x: Array, alpha: Array, beta: Array) -> Terms:
+    value = alpha * np.log(beta) + sc.xlogy(alpha - 1, x) - beta * x - sc.gammaln(alpha)
+    by_alpha = np.log(beta) + np.log(x) - sc.digamma(alpha)
+    return Terms(x >= 0, value, (over(alpha - 1, x) - beta, by_alpha, alpha / beta - x))
+
+
+def _estimate(data: Observations, fixed: Fixed) -> Estimate:
+    if "beta" in fixed:
+        alpha = inverse_digamma(np.log(fixed["beta"]) + data.exact_average(np.log(data.sample)))
+        error = np.sqrt(alpha / (data.size * (trigamma_gap(alpha) + 1)))
+        return Estimate({"alpha": alpha}, {"alpha": error})
+
+    mean = data.exact_average(data.sample)
+    if "alpha" in fixed:
+        beta = fixed["alpha"] / mean
+        return Estimate({"beta": beta}, {"beta": beta / np.sqrt(data.size * fixed["alpha"])})
+
+    spread = data.average(_log_shortfall(data.sample, mean[:, None]))
+    # The gap lies between 1/(2 alpha) and 1/alpha.
+    alpha, status = falling_root(lambda at, rows: digamma_gap(at) / spread[rows] - 1, 0.5 / spread)
+    beta, gap = alpha / mean, trigamma_gap(alpha)
+    errors = {
+        "alpha": np.sqrt(alpha / (data.size * gap)),
+        "beta": beta * np.sqrt((gap + 1) / (data.size * gap * alpha)),
+    }
+    return Estimate({"alpha": alpha, "beta": beta}, errors, status)
+
+
+def _log_shortfall(x: Array, centre: Array) -> Array:
+    """r - 1 - ln r, with r = x / centre"""
+    u = (x - centre) / centre
+    direct = u - np.where(u > -0.5, np.log1p(u), np.log(x) - np.log(centre))
+    is_near = np.abs(u) < 1e-3
+    direct[is_near] = polyval(u[is_near], (0, 0, 1 / 2, -1 / 3, 1 / 4, -1 / 5, 1 / 6))
+    return np.asarray(direct)
+
+
+GAMMA = Distribution(
+    "gamma",
+    sample("x >= 0", 0.5, 1, 3),
+    (
+        parameter("alpha", "The shape.", POSITIVE, 2),
+        parameter("beta", "The rate, which is 1/scale.", POSITIVE, 1.5),
+    ),
+    _textbook,
+    _estimate,
+    fit_passes=8,
+    foreign_names={
+        **dict.fromkeys(("scale", "theta"), "beta is 1/scale"),
+        **dict.fromkeys(("a", "shape", "concentration"), "alpha is the shape"),
+        "rate": "beta is the rate",
+    },
+)

@@ -1,0 +1,59 @@
+"""The negative binomial distribution, by mean and dispersion."""
+
+import numpy as np
+
+from probserve.distributions.common.dispersion import mean_and_dispersion
+from probserve.distributions.common.distribution import (
+    COUNTS,
+    Distribution,
+    Terms,
+    is_count,
+    parameter,
+)
+from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.distributions.common.special import (
+    log_choose,
+    over,
+    sc,
+)
+from probserve.distributions.poisson import POISSON
+from probserve.fields import NONNEGATIVE
+from probserve.tensors import Array
+
+
+def _textbook(x: Array, mu: Array, alpha: Array) -> Terms:
+    k, p, log_p = 1 / alpha, 1 / (1 + mu * alpha), -np.log1p(mu * alpha)
+    value = log_choose(x, k) + k * log_p + sc.xlogy(x, mu * alpha * p)
+    by_alpha = k * (x - mu) * p - k * k * (sc.digamma(x + k) - sc.digamma(k) + log_p)
+    # Below this, the limit at 0 is nearer to the truth than what survives the cancellation above.
+    is_nearly_poisson = alpha * (1 + np.abs(x) + mu) < 1e-5
+    return Terms(
+        is_count(x),
+        np.where(alpha == 0, POISSON.textbook(x, mu).log_density, value),
+        (0, (over(x, mu) - 1) * p, np.where(is_nearly_poisson, ((x - mu) ** 2 - x) / 2, by_alpha)),
+    )
+
+
+def _estimate(data: Observations, fixed: Fixed) -> Estimate:
+    found = mean_and_dispersion(data, fixed)
+    errors = {
+        "mu": found.mu * np.sqrt(found.log_mu_variance),
+        "alpha": np.sqrt(found.alpha_variance),
+    }
+    return Estimate({"mu": found.mu, "alpha": found.alpha}, errors, found.status)
+
+
+GENERALIZED_NEGATIVE_BINOMIAL = Distribution(
+    "generalized_negative_binomial",
+    COUNTS,
+    (
+        parameter("mu", "The mean.", NONNEGATIVE, 3),
+        parameter("alpha", "The dispersion: the variance is mu + alpha mu^2.", NONNEGATIVE, 0.5),
+    ),
+    _textbook,
+    _estimate,
+    is_discrete=True,
+    takes_exposure=True,
+    fit_passes=32,
+    foreign_names={name: f"alpha is 1/{name}" for name in ("k", "size", "phi", "theta")},
+)

@@ -1,0 +1,47 @@
+"""The normal distribution."""
+
+import numpy as np
+
+from probserve.distributions.common.distribution import (
+    Distribution,
+    Terms,
+    parameter,
+    sample,
+)
+from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.fields import FINITE, POSITIVE
+from probserve.tensors import Array
+
+
+def _textbook(x: Array, mu: Array, sigma: Array) -> Terms:
+    z = (x - mu) / sigma
+    value = -z * z / 2 - np.log(sigma) - np.log(2 * np.pi) / 2
+    return Terms(True, value, (-z / sigma, z / sigma, (z * z - 1) / sigma))
+
+
+def _estimate(data: Observations, fixed: Fixed) -> Estimate:
+    mu = fixed["mu"] if "mu" in fixed else data.exact_average(data.sample)
+    sigma = fixed.get("sigma")
+    if sigma is None:
+        deviations = data.sample - mu[:, None]
+        scale = np.abs(deviations).max(1)  # keeps the squares in range
+        sigma = scale * np.sqrt(data.average((deviations / scale[:, None]) ** 2))
+    error = sigma / np.sqrt(data.size)
+    return Estimate({"mu": mu, "sigma": sigma}, {"mu": error, "sigma": error / np.sqrt(2)})
+
+
+NORMAL = Distribution(
+    "normal",
+    sample("every finite x", -1, 0, 2),
+    (
+        parameter("mu", "The mean.", FINITE, 0),
+        parameter("sigma", "The standard deviation.", POSITIVE, 1.5),
+    ),
+    _textbook,
+    _estimate,
+    fit_passes=4,
+    foreign_names={
+        **dict.fromkeys(("loc", "mean"), "mu is the mean"),
+        **dict.fromkeys(("scale", "sd", "std"), "sigma is the standard deviation"),
+    },
+)

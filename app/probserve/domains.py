@@ -1,0 +1,60 @@
+"""Which of a call's arrays have a domain, and naming the first element that is outside one."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from probserve.fields import Domain, Input
+from probserve.tensors import Array, Dtype, Shape, refuse_first
+
+
+class Bounds(NamedTuple):
+    """What each element of one array must meet, unless it is NaN."""
+
+    entry: Input
+    domain: Domain
+    shape: Shape  # as the caller gave it, for an error's index
+    position: int
+    floor: int  # the position of an array that it must exceed, or -1
+
+
+def bounds_of(
+    entries: Iterable[Input], shapes: Mapping[str, Shape], dtype: Dtype
+) -> Iterator[Bounds]:
+    """Positions follow the order of `shapes`."""
+    positions = {name: position for position, name in enumerate(shapes)}
+    for entry in entries:
+        domain = entry.domain if dtype.kind == "f" else entry.integer_domain
+        if domain and entry.name in shapes:
+            floor = positions.get(entry.exceeds or "", -1)
+            yield Bounds(entry, domain, shapes[entry.name], positions[entry.name], floor)
+
+
+def refuse_out_of_bounds(bounds: Iterable[Bounds], arrays: Sequence[Array]) -> None:
+    """Raises for the first bad element, if there is one. The arrays are lined up, on the host."""
+    for entry, domain, shape, position, floor in bounds:
+        array = arrays[position]
+        is_rounded = array.dtype in (np.float16, np.float32)
+        note = f", once rounded to {array.dtype}" if is_rounded else ""
+        if not _are_extremes_inside(array, domain):
+            is_bad = np.reshape(domain.excludes(array), shape)
+            refuse_first(is_bad, entry.name, f"must be {domain.text}{note}")
+        if floor >= 0 and array.size and arrays[floor].size:
+            is_bad = np.reshape(array <= _highest_beside(array, arrays[floor]), shape)
+            refuse_first(is_bad, entry.name, f"must be greater than {entry.exceeds}{note}")
+
+
+def _are_extremes_inside(array: Array, domain: Domain) -> bool:
+    """Needs no temporary array. False if any element is NaN, for then `min` returns NaN."""
+    if not array.size or (domain.excludes_zero and not array.all()):
+        return False
+    least, most = float(array.min()), float(array.max())
+    return not (math.isnan(least) or domain.excludes(least) or domain.excludes(most))
+
+
+def _highest_beside(upper: Array, lower: Array) -> Array:
+    """`lower`, reduced to fit `upper`. Stretching both to a common shape could be vast."""
+    stretched = tuple(axis for axis, size in enumerate(upper.shape) if size < lower.shape[axis])
+    return np.fmax.reduce(lower, axis=stretched, keepdims=True) if stretched else lower

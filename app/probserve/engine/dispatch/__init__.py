@@ -1,1 +1,0 @@
-"""Choosing between the CPU and the GPU, and falling back when the GPU fails."""

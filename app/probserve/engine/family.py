@@ -1,0 +1,53 @@
+"""What a family of operations provides. Shared code asks it, and never tests which one it has."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal, Protocol
+
+from probserve.engine import calls
+from probserve.engine.operation import Operation
+from probserve.engine.plan import Job, Plan
+from probserve.engine.results import Result
+from probserve.engine.shapes import Batches, Layout
+from probserve.tensors import FLOAT64, Dtype, Shape
+
+
+class Family(Protocol):
+    """The defaults suit a distribution's formula, run once for each sample."""
+
+    name: str  # in routes and operation ids
+    description: str
+    subject_kind: str = "distribution"
+    devices: tuple[str, ...] = ("cpu", "gpu")
+    # What each row of a table of its results stands for. None if it takes no tables.
+    table_rows: Literal["observations", "groups"] | None = None
+    is_iterative: bool = False  # it loops in Python, so even a small job is slow
+    shape_rule: str = (
+        "Shapes line up from their leading axes, and only an axis of size 1 stretches."
+    )
+
+    def operations(self) -> Iterator[Operation]:
+        """Each with its inputs, options, outputs and result type."""
+        ...
+
+    def padded(self, shape: Shape, rank: int) -> Shape:
+        """`shape` lined up with a result of `rank` axes. Axes past that rank are cut off."""
+        return (shape + (1,) * rank)[:rank]
+
+    def layout(self, batches: Batches) -> Layout:
+        return batches.layout()
+
+    def default_dtype(self, promoted: Dtype) -> Dtype:
+        """The dtype to compute in, from NumPy's promotion of the inputs."""
+        return promoted if promoted.kind == "f" else FLOAT64
+
+    def evaluations(self, plan: Plan) -> int:
+        """The cost that limits and queues count."""
+        return math.prod(plan.layout.space)
+
+    def extra_bytes(self, job: Job) -> int:
+        """The memory that `run` takes besides the converted inputs and the outputs."""
+        return 0
+
+    def run(self, job: Job, compute: calls.Compute) -> Result:
+        return calls.run_once(job, compute)

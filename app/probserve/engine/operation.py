@@ -1,0 +1,130 @@
+"""An operation: what one request can ask for. Routes, schemas and checks all derive from it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from probserve.engine.results import BaseResult
+from probserve.fields import (
+    DEVICES,
+    FLOAT_DTYPES,
+    GRAD_OUTPUT,
+    GRADIENTS,
+    Input,
+    Option,
+    Output,
+    Role,
+)
+from probserve.formulas import Formula
+from probserve.tensors import Dtype
+
+if TYPE_CHECKING:
+    from probserve.engine.family import Family
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    family: "Family"
+    subject: str  # the distribution or operator, as the caller names it
+    summary: str
+    formulas: tuple[Formula, ...]  # a request runs the one whose inputs it gives
+    inputs: tuple[Input, ...]  # the sample and parameters, or the operands
+    outputs: tuple[Output, ...]
+    result_type: type[BaseResult]
+    extra_inputs: tuple[Input, ...] = ()  # optional, and without gradients
+    weight: str | None = None  # the extra input that multiplies the gradients; 1 if not given
+    optional: tuple[str, ...] = ()  # those of `inputs` that may be left out
+    own_options: tuple[Option, ...] = ()
+    totals: tuple[str, ...] = ()  # the reply's plain integers
+    dtypes: tuple[str, ...] = FLOAT_DTYPES
+    result_dtype: Dtype | None = None  # if it is not that of the inputs
+    foreign_names: Mapping[str, str] = field(default_factory=dict)
+    with_gradients: bool = False  # the /grad form of another operation
+
+    @cached_property
+    def name(self) -> str:
+        """The operation id and the model name."""
+        return f"{self.family.name}_{self.subject}{'_grad' if self.with_gradients else ''}"
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(entry.name for entry in self.inputs)
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        return tuple(name for name in self.input_names if name not in self.optional)
+
+    @cached_property
+    def tensors(self) -> Mapping[str, Input]:
+        return {entry.name: entry for entry in (*self.inputs, *self.extra_inputs)}
+
+    def named(self, *roles: Role) -> list[str]:
+        """The inputs that have one of these roles."""
+        return [name for name, entry in self.tensors.items() if entry.role in roles]
+
+    @cached_property
+    def sample(self) -> str:
+        """Its name, or "" if the operation takes none. Likewise `index`."""
+        return "".join(self.named(Role.SAMPLE))
+
+    @cached_property
+    def index(self) -> str:
+        return "".join(self.named(Role.INDEX))
+
+    @cached_property
+    def options(self) -> Mapping[str, Option]:
+        results = self.result_dtype or "in it"
+        shared = (
+            Option(
+                "dtype", f"Inputs are rounded to it. Results are {results}.", "choice", self.dtypes
+            ),
+            Option("device", "Where to compute. Default: auto.", "choice", DEVICES, "auto"),
+            Option("keep", "Inputs to keep for later requests.", "list", tuple(self.tensors), ()),
+        )
+        return {option.name: option for option in (*self.own_options, *shared)}
+
+    @cached_property
+    def default_options(self) -> dict[str, Any]:
+        return {name: option.default for name, option in self.options.items()}
+
+    @cached_property
+    def value_name(self) -> str:
+        return next(output.name for output in self.outputs if not output.within)
+
+    @property
+    def has_components(self) -> bool:
+        return self.formulas[0].has_components
+
+    def nested(self, tensors: Mapping[str, object]) -> dict[str, Any]:
+        """From outputs by name to the fields of a JSON reply or a result."""
+        fields: dict[str, Any] = {}
+        for output in self.outputs:
+            holder = fields.setdefault(output.within, {}) if output.within else fields
+            if (name := output.name) in tensors:
+                holder[output.key] = tensors[name]
+        return fields
+
+
+def gradients_of(inputs: Iterable[Input]) -> Iterator[Output]:
+    for entry in inputs:
+        yield Output(entry.name, f"In the shape of {entry.name}.", GRADIENTS, "grad_")
+
+
+def with_gradients(forward: Operation, result_type: type[BaseResult]) -> Operation:
+    include_value = f"Whether to return the {forward.value_name}. Default: true."
+    return replace(
+        forward,
+        summary=f"{forward.summary}, with gradients",
+        outputs=(*forward.outputs, *gradients_of(forward.inputs)),
+        result_type=result_type,
+        extra_inputs=(GRAD_OUTPUT, *forward.extra_inputs),
+        weight=GRAD_OUTPUT.name,
+        own_options=(
+            *forward.own_options,
+            Option("wrt", "Which gradients. Default: all.", "list", forward.input_names, ()),
+            Option("include_value", include_value, default=True),
+        ),
+        dtypes=FLOAT_DTYPES,
+        with_gradients=True,
+    )

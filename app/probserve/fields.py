@@ -1,0 +1,130 @@
+"""The description of an operation's inputs, options and outputs."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from probserve.tensors import FLOAT64, INT64, Array, Dtype
+
+FLOAT_DTYPES = ("float16", "float32", "float64")
+INTEGER_DTYPES = ("int8", "uint8", "int32", "int64")
+DEVICES = ("auto", "cpu", "gpu")
+
+
+@dataclass(frozen=True)
+class Domain:
+    """An interval, perhaps without 0. Infinity is never in it."""
+
+    text: str
+    low: float = -math.inf
+    high: float = math.inf
+    includes_low: bool = False
+    includes_high: bool = False
+    excludes_zero: bool = False
+
+    def excludes(self, values: Array | float) -> Any:
+        """False for NaN, which means missing."""
+        below = values < self.low if self.includes_low else values <= self.low
+        above = values > self.high if self.includes_high else values >= self.high
+        return below | above | (self.excludes_zero and values == 0)
+
+    def ends(self, dtype: Dtype) -> tuple[float, float]:
+        """The least and the greatest number of `dtype` that are in it."""
+        if dtype.kind != "f":
+            least, most = self.ends(FLOAT64)
+            return float(math.ceil(least)), float(math.floor(most))
+        low, high = dtype.type(self.low), dtype.type(self.high)
+        with np.errstate(under="ignore"):
+            return (
+                float(low if self.includes_low else np.nextafter(low, high)),
+                float(high if self.includes_high else np.nextafter(high, low)),
+            )
+
+
+FINITE = Domain("finite")
+POSITIVE = Domain("finite and greater than 0", low=0)
+NONNEGATIVE = Domain("finite and at least 0", low=0, includes_low=True)
+PROBABILITY = Domain("greater than 0 and at most 1", low=0, high=1, includes_high=True)
+
+
+class Role(Enum):
+    SAMPLE = auto()
+    PARAMETER = auto()  # one value for a set of samples, or for a group
+    OPERAND = auto()
+    PER_OBSERVATION = auto()  # a scalar, or of the sample's rank
+    INDEX = auto()  # each observation's group; int64, whatever the operation's dtype
+    COTANGENT = auto()  # stretches to the result
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    role: Role
+    meaning: str
+    example: tuple[float, ...]
+    domain: Domain | None = None
+    integer_domain: Domain | None = None  # in place of `domain`, for an integer dtype
+    exceeds: str | None = None  # another input that each element must be greater than
+    example_rows: int | None = None  # if the example is a matrix
+
+    def dtype_in(self, operation_dtype: Dtype) -> Dtype:
+        return INT64 if self.role is Role.INDEX else operation_dtype
+
+    @property
+    def example_shape(self) -> tuple[int, ...]:
+        rows = self.example_rows
+        return (rows, len(self.example) // rows) if rows else (len(self.example),)
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    meaning: str
+    kind: Literal["flag", "count", "choice", "list"] = "flag"
+    choices: tuple[str, ...] = ()  # of a choice or a list
+    default: Any = None
+
+
+@dataclass(frozen=True)
+class Output:
+    """A tensor in a reply: the field `key`, or the entry `key` of the field `within`."""
+
+    key: str
+    meaning: str
+    within: str | None = None
+    prefix: str = ""
+    is_integer: bool = False
+
+    @cached_property
+    def name(self) -> str:
+        """What /v2 and CSV call it."""
+        return self.prefix + self.key
+
+
+GRADIENTS = "gradients"  # the field of a reply that holds them
+
+GRAD_OUTPUT = Input(
+    "grad_output",
+    Role.COTANGENT,
+    "The weight of each result in the gradients. It may not enlarge the result. Default: ones.",
+    (1,),
+)
+WEIGHTS = Input(
+    "weights", Role.PER_OBSERVATION, "How often each observation counts.", (1,), NONNEGATIVE
+)
+EXPOSURE = Input("exposure", Role.PER_OBSERVATION, "Multiplies the mean.", (1.5,), POSITIVE)
+GROUPS = Input(
+    "groups",
+    Role.INDEX,
+    "For a flat sample, the index of each observation's parameter set.",
+    (0, 1, 0),
+)
+NUM_GROUPS = Option(
+    "num_groups",
+    "How many groups there are. Default: the parameters' length, else the largest index plus 1.",
+    "count",
+)

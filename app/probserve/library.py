@@ -1,0 +1,32 @@
+"""The public functions, answered in this process."""
+
+import functools
+from collections.abc import Callable
+
+from probserve import api
+from probserve.api import P, R, Request, described_by
+from probserve.engine.arguments import job_of
+from probserve.engine.factory import library_engine
+from probserve.errors import InvalidInput
+
+default_engine = functools.cache(library_engine)
+
+
+def _in_process(describe: Callable[P, Request[R]]) -> Callable[P, R]:
+    def function(*args: P.args, **kwargs: P.kwargs) -> R:
+        engine, request = default_engine(), describe(*args, **kwargs)
+        job = job_of(request.operation, request.tensors, request.options)
+        if job.plan.options["keep"]:
+            raise InvalidInput("Only a server keeps tensors. Use probserve.Client.", field="keep")
+        result = engine.run(job)
+        return request.result(result.tensors, result.fields)
+
+    return described_by(describe, function)
+
+
+pdf = _in_process(api.pdf)
+pdf_grad = _in_process(api.pdf_grad)
+elementwise = _in_process(api.elementwise)
+elementwise_grad = _in_process(api.elementwise_grad)
+loglik = _in_process(api.loglik)
+fit = _in_process(api.fit)
