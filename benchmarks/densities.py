@@ -143,7 +143,7 @@ def instruction_sets() -> str:
     engines = {isa: Engine(NativeBackend(threads, isa)) for isa in _native.instruction_sets()}
 
     def density(engine: Engine, name: str, inputs: Inputs) -> np.ndarray:
-        job = job_of(find_operation("pdf", name), inputs, {"is_log": True})
+        job = job_of(find_operation("pdf", name), inputs | {"is_log": True})
         return engine.run(job).tensors["density"]
 
     for name in DISTRIBUTIONS:

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Only those who use httpx or PyTorch wait for it to load."""
+        """Imports the clients and `torch` on first use, because httpx and PyTorch load slowly."""
         if name in ("AsyncClient", "Client"):
             return getattr(importlib.import_module("probserve.client"), name)
         if name == "torch":

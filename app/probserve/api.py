@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from probserve.engine.operation import Operation
 from probserve.engine.results import BaseResult
-from probserve.families import find_operation
+from probserve.families import OPERATIONS, find_operation
 from probserve.families.density import PdfGradResult, PdfResult
 from probserve.families.elementwise import ElementwiseGradResult, ElementwiseResult
 from probserve.families.fit import FitResult
@@ -26,23 +26,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 Tensor: TypeAlias = ArrayLike | dict[str, str]  # to a server, {"ref": id} names one that it keeps
 
 _PARAMETERS = {
+    **{n: entry.meaning for each in OPERATIONS.values() for n, entry in each.tensors.items()},
+    **{n: entry.meaning for each in OPERATIONS.values() for n, entry in each.options.items()},
     "distribution": 'Its name, such as "gamma".',
     "operator": 'Its name, such as "add".',
     "sample": "Where to evaluate, or the observations. NaN means missing.",
     "parameters": "The distribution's parameters by name, such as `alpha` and `beta`.",
-    "lhs": "The left operand.",
-    "rhs": "The right operand.",
-    "is_log": "Whether to return the log density.",
-    "check_support": "If false, the formula is applied outside the support too.",
-    "weights": "How often each observation counts. A scalar, or of the sample's rank.",
-    "groups": "For a flat sample, the index of each observation's parameter set.",
-    "num_groups": "Default: the parameters' length, or else the largest index plus 1.",
-    "exposure": "Multiplies the mean of a count. A scalar, or of the sample's rank.",
-    "grad_output": "The weight of each result in the gradients. Default: ones.",
-    "wrt": "The inputs whose gradients are wanted. Default: all.",
     "include_value": "Whether to return the value beside the gradients.",
     "dtype": "What the inputs are rounded to. Default: NumPy's promotion of them.",
-    "device": '"auto", "cpu" or "gpu".',
     "keep": "For a client: the inputs that the server should keep, and name in `refs`.",
     "client": "A `probserve.Client` whose server does the work. Default: this process does.",
     "arguments": "The other arguments of the library's function of the same name.",
@@ -54,15 +45,21 @@ class Request(Generic[R]):
     """The arguments as the caller gave them: nothing is converted or checked yet."""
 
     operation: Operation
-    tensors: Mapping[str, object]
-    options: Mapping[str, object]
+    arguments: Mapping[str, object]  # tensors and options
 
     def result(self, outputs: Mapping[str, Array], fields: Mapping[str, Any]) -> R:
         """From a reply's tensors, by their /v2 names, and its other fields."""
-        operation = self.operation
-        given = operation.nested(outputs)
-        given.setdefault(operation.value_name, None)
-        return operation.result_type(**given, **fields)  # type: ignore[return-value]
+        given = self.operation.nested(outputs)
+        given.setdefault(self.operation.value_name, None)
+        return self.operation.result_type(**given, **fields)  # type: ignore[return-value]
+
+
+def _request(operation: Operation, local: dict[str, Any]) -> Request[Any]:
+    """From the `locals()` of one of the functions below, which a debugger may refill."""
+    arguments = local.copy()
+    del arguments[operation.family.subject_kind]
+    arguments.update(arguments.pop("parameters", ()))
+    return Request(operation, arguments)
 
 
 def with_parameter_help(function: _Function) -> _Function:
@@ -105,12 +102,7 @@ def pdf(
     Parameters line up with the sample's leading axes, so `sample [B, S]` with `mu [B]` is one
     parameter set a row.
     """
-    return Request(
-        find_operation("pdf", distribution),
-        {"sample": sample, **parameters, "groups": groups, "exposure": exposure},
-        {"is_log": is_log, "check_support": check_support, "num_groups": num_groups}
-        | {"dtype": dtype, "device": device, "keep": keep},
-    )
+    return _request(find_operation("pdf", distribution), locals())
 
 
 @with_parameter_help
@@ -135,14 +127,7 @@ def pdf_grad(
 
     Each is the sum of `grad_output` times the partial derivative, in its input's own shape.
     """
-    return Request(
-        find_operation("pdf", distribution, with_gradients=True),
-        {"sample": sample, **parameters}
-        | {"groups": groups, "exposure": exposure, "grad_output": grad_output},
-        {"is_log": is_log, "check_support": check_support, "num_groups": num_groups}
-        | {"wrt": wrt, "include_value": include_value}
-        | {"dtype": dtype, "device": device, "keep": keep},
-    )
+    return _request(find_operation("pdf", distribution, with_gradients=True), locals())
 
 
 @with_parameter_help
@@ -156,11 +141,7 @@ def elementwise(
     keep: Sequence[str] | None = None,
 ) -> Request[ElementwiseResult]:
     """`operator` on each pair of elements, broadcast by NumPy's rule."""
-    return Request(
-        find_operation("elementwise", operator),
-        {"lhs": lhs, "rhs": rhs},
-        {"dtype": dtype, "device": device, "keep": keep},
-    )
+    return _request(find_operation("elementwise", operator), locals())
 
 
 @with_parameter_help
@@ -177,12 +158,7 @@ def elementwise_grad(
     keep: Sequence[str] | None = None,
 ) -> Request[ElementwiseGradResult]:
     """As `elementwise`, in a float dtype, with gradients as `pdf_grad` has them."""
-    return Request(
-        find_operation("elementwise", operator, with_gradients=True),
-        {"lhs": lhs, "rhs": rhs, "grad_output": grad_output},
-        {"wrt": wrt, "include_value": include_value}
-        | {"dtype": dtype, "device": device, "keep": keep},
-    )
+    return _request(find_operation("elementwise", operator, with_gradients=True), locals())
 
 
 @with_parameter_help
@@ -203,12 +179,7 @@ def loglik(
 
     A NaN sample or a zero weight drops the observation. Results are float64.
     """
-    return Request(
-        find_operation("loglik", distribution),
-        {"sample": sample, **parameters}
-        | {"weights": weights, "groups": groups, "exposure": exposure},
-        {"num_groups": num_groups, "dtype": dtype, "device": device, "keep": keep},
-    )
+    return _request(find_operation("loglik", distribution), locals())
 
 
 @with_parameter_help
@@ -230,9 +201,4 @@ def fit(
     `status` is 0 for converged, 1 on the domain's boundary, 2 where no estimate exists and 3 for
     not converged.
     """
-    return Request(
-        find_operation("fit", distribution),
-        {"sample": sample, **parameters}
-        | {"weights": weights, "groups": groups, "exposure": exposure},
-        {"num_groups": num_groups, "dtype": dtype, "device": device, "keep": keep},
-    )
+    return _request(find_operation("fit", distribution), locals())

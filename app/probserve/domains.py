@@ -23,7 +23,7 @@ class Bounds(NamedTuple):
 def bounds_of(
     entries: Iterable[Input], shapes: Mapping[str, Shape], dtype: Dtype
 ) -> Iterator[Bounds]:
-    """Positions follow the order of `shapes`."""
+    """The bounds of those entries that are in `shapes`, whose order gives the positions."""
     positions = {name: position for position, name in enumerate(shapes)}
     for entry in entries:
         domain = entry.domain if dtype.kind == "f" else entry.integer_domain
@@ -47,7 +47,7 @@ def refuse_out_of_bounds(bounds: Iterable[Bounds], arrays: Sequence[Array]) -> N
 
 
 def _are_extremes_inside(array: Array, domain: Domain) -> bool:
-    """Needs no temporary array. False if any element is NaN, for then `min` returns NaN."""
+    """A quick test with no temporary array. `min` returns NaN if any element is NaN."""
     if not array.size or (domain.excludes_zero and not array.all()):
         return False
     least, most = float(array.min()), float(array.max())

@@ -14,6 +14,7 @@ from probserve.errors import InvalidInput
 
 T = TypeVar("T")
 _LONGEST_WAIT = 10**6
+_SWITCHES = ("false", "true", "0", "1", "off", "on", "no", "yes", "f", "t", "n", "y")  # in pairs
 
 
 class Rule(NamedTuple):
@@ -56,12 +57,6 @@ def _size(text: str) -> int:
     return int(TypeAdapter(ByteSize).validate_python(text))
 
 
-def _switch(text: str) -> bool:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(bool).validate_python(text)
-
-
 def _items(text: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, text.split(","))))
 
@@ -70,10 +65,8 @@ SIZE = Rule("a number of bytes, such as 512MiB", _size)
 DELAY = Rule(f"from 0 to {_LONGEST_WAIT} seconds", float, lambda time: 0 <= time <= _LONGEST_WAIT)
 Size = Annotated[int, SIZE]
 Count = Annotated[int, whole(1)]
-Seconds = Annotated[
-    float, Rule(f"{DELAY.text}, and not 0", float, lambda time: 0 < time <= _LONGEST_WAIT)
-]
-Switch = Annotated[bool, Rule("true or false", _switch)]
+Seconds = Annotated[float, Rule(f"{DELAY.text}, not 0", float, lambda t: t > 0 and DELAY.holds(t))]
+Switch = Annotated[bool, Rule("true or false", lambda text: _SWITCHES.index(text.lower()) % 2 == 1)]
 Word = Annotated[str, Rule("text")]
 # A list of keys that came out blank must not open the server.
 Words = Annotated[tuple[str, ...], Rule("a list with commas, and not blank", _items, bool)]

@@ -27,7 +27,7 @@ class Domain:
     excludes_zero: bool = False
 
     def excludes(self, values: Array | float) -> Any:
-        """False for NaN, which means missing."""
+        """Whether each value is outside the domain. NaN means missing, and is not outside."""
         below = values < self.low if self.includes_low else values <= self.low
         above = values > self.high if self.includes_high else values >= self.high
         return below | above | (self.excludes_zero and values == 0)

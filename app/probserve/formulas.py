@@ -18,13 +18,13 @@ class Formula:
     has_counts: bool = False  # the samples are mostly whole numbers
 
     @property
+    def struct(self) -> str:
+        return self.name.title().replace("_", "")
+
+    @property
     def has_components(self) -> bool:
         """Whether the last axis of each input holds one vector's components."""
         return self.loop == "vector_density"
-
-
-def struct_name(formula: str) -> str:
-    return formula.title().replace("_", "")
 
 
 def simplex_tolerance(dtype: str) -> float:

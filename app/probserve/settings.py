@@ -12,13 +12,13 @@ from probserve.limits import Limits
 
 _DEVICE = Rule(f"one of: {', '.join(DEVICES)}", holds=DEVICES.__contains__)
 _FRACTION = Rule("greater than 0 and at most 1", float, lambda share: 0 < share <= 1)
-_BUDGET = SIZE._replace(text=f"{SIZE.text}, and not 0", holds=bool)
+_BUDGET = SIZE._replace(text=f"{SIZE.text}, not 0", holds=bool)
 _PREFIX = Rule("a path", lambda path: f"/{path.strip('/')}".rstrip("/"))
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Those that the library reads too."""
+    """The settings that the library reads too."""
 
     threads: Annotated[int | None, whole(1, 1 << 20)] = None
     device: Annotated[str, _DEVICE] = "auto"
@@ -35,10 +35,6 @@ class Settings:
             return Path(self.cache_dir or f"{shared}/probserve").expanduser()
         except RuntimeError:  # this user has no home
             return None
-
-    @property
-    def threads_a_worker(self) -> int:
-        return self.threads or machine.usable_cpus()
 
 
 @dataclass(frozen=True)
@@ -60,10 +56,6 @@ class ServerSettings(Settings, Limits):
     @property
     def limits(self) -> Limits:
         return Limits(**{each.name: getattr(self, each.name) for each in fields(Limits)})
-
-    @property
-    def threads_a_worker(self) -> int:
-        return self.threads or max(1, machine.usable_cpus() // self.workers)
 
     @property
     def memory_budget_a_worker(self) -> int:

@@ -1,6 +1,5 @@
 """Making arrays of a given dtype from what callers send, without losing anything silently."""
 
-import functools
 import math
 import sys
 from collections.abc import Callable
@@ -23,12 +22,6 @@ NUMPY_MAX_RANK = 64
 INT64 = np.dtype(np.int64)
 FLOAT64 = np.dtype(np.float64)
 _SEQUENCES = {list, tuple}
-
-
-@functools.cache
-def dtype_name(dtype: Dtype) -> str:
-    """Cached, because `dtype.name` takes as long as a small kernel."""
-    return dtype.name
 
 
 def is_size(number: Any) -> bool:
@@ -54,7 +47,7 @@ def refuse_first(is_bad: Array, field: str, complaint: str) -> None:
 
 
 def cast(array: Array, dtype: Dtype, field: str) -> Array:
-    """Floats round to the nearest. An integer dtype must hold each value exactly."""
+    """Converts an array. Floats round to the nearest; an integer dtype must hold each value."""
     if array.dtype == dtype:
         return array
     if dtype.kind in "iu" and not np.can_cast(array.dtype, dtype):

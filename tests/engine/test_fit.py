@@ -12,7 +12,7 @@ from probserve.distributions.common import solving
 from probserve.engine.options import read_options
 from probserve.engine.plan import make_job
 from probserve.families import find_operation
-from probserve.families.fit import batches, memory
+from probserve.families.fit import batches
 from probserve.library import default_engine
 from tests.support.distributions import ENTRIES, example, input_names
 
@@ -246,7 +246,7 @@ def fit_job(name, **arrays):
 @pytest.mark.parametrize("name", ["gamma", GENERALIZED, "dirichlet"])
 @pytest.mark.parametrize("count", [1, 300])
 def test_the_memory_estimate_for_groups_is_enough_and_close(name, count):
-    rng, size = np.random.default_rng(0), 2 * memory.BATCH_ELEMENTS
+    rng, size = np.random.default_rng(0), 2 * batches.BATCH_ELEMENTS
     arrays = {"sample": drawn(name, size), "weights": rng.integers(0, 3, size).astype(float)}
     if name == GENERALIZED:
         arrays["exposure"] = rng.uniform(1, 2, size)
@@ -263,7 +263,7 @@ def test_the_memory_estimate_for_groups_is_enough_and_close(name, count):
 
 @pytest.mark.parametrize("index", [-1, NAN, 1e300])
 def test_memory_is_estimated_before_the_indices_are_checked(index):
-    groups = np.full(2 * memory.BATCH_ELEMENTS, index)
+    groups = np.full(2 * batches.BATCH_ELEMENTS, index)
     unchecked, one_group = (
         fit_job("gamma", sample=groups, groups=each, alpha=np.ones(2))
         for each in (groups, np.zeros_like(groups))

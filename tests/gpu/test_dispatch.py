@@ -18,7 +18,7 @@ from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.native import NativeBackend
 from probserve.engine import factory
-from probserve.settings import Settings
+from probserve.settings import ServerSettings
 from tests.gpu.shim.nvrtc import Module
 from tests.gpu.support import assert_same, finish_background_work, gamma
 from tests.support.backends import KERNEL_CACHE
@@ -162,7 +162,9 @@ def test_a_fit_stays_on_the_cpu(shim, use_gpu):
 
 
 def test_a_server_for_the_cpu_has_no_gpu(shim):
-    described = factory.server_engine(Settings(device="cpu", cache_dir=KERNEL_CACHE)).gpu.describe()
+    described = factory.server_engine(
+        ServerSettings(device="cpu", cache_dir=KERNEL_CACHE)
+    ).gpu.describe()
     assert described == {"available": False, "reason": "PROBSERVE_DEVICE is cpu"}
 
 
@@ -173,7 +175,7 @@ def test_a_server_for_the_cpu_has_no_gpu(shim):
 def test_workers_take_the_cards_in_turn(shim, monkeypatch, process, card):
     monkeypatch.setattr(multiprocessing.current_process(), "name", process)
     assert (
-        factory.server_engine(Settings(device="gpu", cache_dir=KERNEL_CACHE)).gpu.describe()[
+        factory.server_engine(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE)).gpu.describe()[
             "index"
         ]
         == card

@@ -17,7 +17,7 @@ from probserve.engine import factory
 from probserve.engine.arguments import job_of
 from probserve.engine.runner import Engine
 from probserve.families import find_operation
-from probserve.settings import Settings
+from probserve.settings import ServerSettings, Settings
 from tests.gpu.shim import CUDARuntimeError
 from tests.gpu.shim.nvrtc import Module
 from tests.gpu.shim.runtime import Stream
@@ -95,7 +95,7 @@ def test_a_failed_start(shim, fault, monkeypatch, caplog):
 
     monkeypatch.setenv("PROBSERVE_CACHE_DIR", str(KERNEL_CACHE))
     with pytest.raises(probserve.DeviceUnavailable, match=cause):
-        factory.server_engine(Settings(device="gpu", cache_dir=KERNEL_CACHE))
+        factory.server_engine(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE))
 
 
 def test_a_failed_compile_spares_the_other_kernels(shim, use_gpu, caplog):
@@ -127,9 +127,7 @@ def test_a_passing_failure(shim, use_gpu, caplog, owner, name, error, cause):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr({"runtime": shim.cuda.runtime, "module": Module}[owner], name, raising(error))
         assert_cpu_stands_in(gamma, cause, caplog)
-        job = job_of(
-            find_operation("elementwise", "add"), {"lhs": 1, "rhs": 2}, {"dtype": "float32"}
-        )
+        job = job_of(find_operation("elementwise", "add"), {"lhs": 1, "rhs": 2, "dtype": "float32"})
         assert library.default_engine().run(job).fell_back
     assert cause in gpu.describe()["last_failure"]
     assert gamma().device == "gpu"

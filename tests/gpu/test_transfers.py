@@ -79,7 +79,7 @@ def test_memory_is_bounded_and_given_back(shim, use_gpu):
 
 
 def likelihood_job(inputs, keep=()):
-    job = job_of(find_operation("loglik", "gamma"), inputs, {"device": "gpu"})
+    job = job_of(find_operation("loglik", "gamma"), inputs | {"device": "gpu"})
     return replace(job, kept=[inputs[name] for name in keep])
 
 

@@ -10,8 +10,7 @@ from probserve import _native
 from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.domains import refuse_out_of_bounds
 from probserve.errors import DeviceUnavailable, InvalidInput, clipped
-from probserve.formulas import struct_name
-from probserve.tensors import FLOAT64, Array, Dtype, Shape, cast, dtype_name
+from probserve.tensors import FLOAT64, Array, Dtype, Shape, cast
 
 _CACHE_LINE = 64
 _ALIGNED_FROM = 8 << 20
@@ -54,7 +53,7 @@ class NativeBackend:
 
 
 class _Launch:
-    """All of a call but its arrays."""
+    """The kernel and the output allocators that all the calls of one plan share."""
 
     def __init__(self, call: Call, isa: str, threads: int) -> None:
         is_likelihood = call.summed_to is not None
@@ -69,8 +68,8 @@ class _Launch:
         ]
         self.kernel = _native.Kernel(
             call.formula.loop,
-            struct_name(call.formula.name),
-            dtype_name(call.dtype),
+            call.formula.struct,
+            call.dtype.name,
             call.shape,
             call.formula.has_counts,
             call.groups.inputs if call.groups else (),

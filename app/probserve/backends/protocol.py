@@ -21,11 +21,11 @@ class Groups:
 
 @dataclass(slots=True)
 class Call:
-    """Every array has the rank of `shape`, and stretches along its axes of size 1."""
+    """One run of a formula. Each array has the rank of `shape`; an axis of size 1 stretches."""
 
     formula: Formula
     dtype: Dtype
-    shape: Shape  # not empty; with the components' axis last, if there is one
+    shape: Shape  # with the components' axis last, if there is one
     is_log: bool
     check_support: bool
     simplex_tolerance: float
@@ -67,7 +67,7 @@ class Call:
 
 @dataclass(slots=True)
 class Outputs:
-    """In the call's rank and output dtype. What was not wanted is None."""
+    """A call's results, in its rank and output dtype. Those that were not wanted are None."""
 
     value: Array | None
     gradients: list[Array | None]
@@ -93,5 +93,5 @@ class Backend(Protocol):
     def run(self, call: Call, cancellation: Cancellation) -> Outputs: ...
 
     def describe(self) -> dict[str, object]:
-        """Its entry in /v1/info."""
+        """The backend's entry in /v1/info."""
         ...

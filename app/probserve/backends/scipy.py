@@ -32,7 +32,7 @@ class ScipyBackend:
         ]
         evaluate = _LOOPS[call.formula.loop]
         outputs = Outputs(value, [], 0)
-        for where in _slices(call):
+        for where in _slices(call) if all(call.shape) else ():
             if cancellation.is_cancelled:
                 break
             index = _part(call.groups.index, where).ravel() if call.groups else None
@@ -69,7 +69,7 @@ def _add_summed(
 
 
 def _slices(call: Call) -> Iterator[Slices]:
-    """Along the longest axis that does not hold components."""
+    """Cuts the call along its longest axis that does not hold components."""
     whole = (slice(None),) * len(call.shape)
     samples = call.shape[:-1] if call.formula.has_components else call.shape
     if math.prod(samples) == 1:

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from probserve import environment, machine
-from probserve.backends.cpu import cpu_backend
 from probserve.backends.gpu import installation
 from probserve.backends.gpu.compiler import Compiler
 from probserve.backends.gpu.dispatch.costs import Link
@@ -18,6 +17,7 @@ from probserve.backends.gpu.dispatch.state import open_card
 from probserve.backends.gpu.installation import GpuFailure, summary
 from probserve.backends.gpu.kernels import Kernel, all_kernels
 from probserve.backends.protocol import Backend
+from probserve.engine.factory import cpu_backend
 from probserve.errors import Error
 from probserve.settings import Settings
 
@@ -59,7 +59,7 @@ def _examine_cpu(cpu: Backend) -> bool:
 
 
 def _examine_cards(settings: Settings) -> Iterator[bool]:
-    """Having no GPU is no fault."""
+    """Yields whether each card works. Having no GPU is not a failure."""
     try:
         installation.check_installed()
         count = installation.count_cards(installation.import_cupy())

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from probserve.cli import table_commands
+from probserve.cli import common
 from probserve.library import default_engine
 from probserve.tables.summary import Summary
 from probserve.tensors import Array
@@ -18,10 +18,10 @@ _PICTURES = (".png", ".svg", ".pdf")
 _WIDEST_COLUMN = 48
 
 
-@table_commands.with_flags_of("fit")
+@common.with_flags_of("fit")
 def fit(
-    distribution: table_commands.DistributionName,
-    file: table_commands.TableFile,
+    distribution: common.DistributionName,
+    file: common.TableFile,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="Write CSV, with every digit; - is standard output."),
@@ -29,32 +29,28 @@ def fit(
     plot: Annotated[
         Path | None, typer.Option(help=f"Draw the fit over a histogram: {', '.join(_PICTURES)}.")
     ] = None,
-    charset: table_commands.Charset = None,
+    charset: common.Charset = None,
     **flags: object,
 ) -> None:
     """Fit a distribution to a CSV file, holding any given parameter fixed. Needs no server."""
     if plot and plot.suffix.lower() not in _PICTURES:
-        table_commands.fail(
-            f"--plot takes a file whose name ends in one of {', '.join(_PICTURES)}."
-        )
+        common.fail(f"--plot takes a file whose name ends in one of {', '.join(_PICTURES)}.")
     if plot and not importlib.util.find_spec("matplotlib"):
-        table_commands.fail(
-            "--plot needs matplotlib, which is the `plot` extra: pip install matplotlib"
-        )
-    with table_commands.errors_as_messages():
-        session = table_commands.Session(file, [output, plot])
+        common.fail("--plot needs matplotlib, which is the `plot` extra: pip install matplotlib")
+    with common.errors_as_messages():
+        session = common.Session(file, [output, plot])
         with session.step("Reading"):
             summary = Summary(session.inputs("fit", distribution, flags, charset), None)
         result = default_engine().run(summary.job)
         if output:
-            table_commands.write(summary.write(result), output)
+            common.write(summary.write(result), output)
         else:
             lines = _aligned(summary, summary.columns(result))
             encoded = (line.encode(sys.stdout.encoding, "backslashreplace") for line in lines)
-            table_commands.write(encoded, table_commands.STANDARD_STREAM)
+            common.write(encoded, common.STANDARD_STREAM)
         if summary.inputs.parameters:
             typer.echo(f"Held fixed: {', '.join(summary.inputs.parameters)}", err=True)
-        table_commands.report_totals(result.fields)
+        common.report_totals(result.fields)
         if plot:
             from probserve.tables.plot import figure
 
@@ -62,7 +58,7 @@ def fit(
 
 
 def _aligned(summary: Summary, results: Mapping[str, Array]) -> Iterator[str]:
-    """Rich would cut numbers short to fit a terminal, and takes seconds for thousands of rows."""
+    """The lines of a text table. Rich would cut numbers short, and is slow on long tables."""
     columns = []
     if summary.inputs.groups is not None:
         name = summary.inputs.table.header[summary.inputs.groups]

@@ -38,7 +38,7 @@ class Message:
 
 
 class RemoteCall(Generic[R]):
-    """Send `message()`, and report what came of it, until there is a `result` or an error."""
+    """Send `message()`, then call `answered` or `failed`. Repeat until there is a `result`."""
 
     def __init__(self, request: Request[R], retries: Retries) -> None:
         self.result: R | None = None
@@ -46,7 +46,7 @@ class RemoteCall(Generic[R]):
         self._request = request
         self._retries, self._failures = retries, 0
 
-        given = request.tensors
+        given = request.arguments
         self._kept = {name: value for name, value in given.items() if isinstance(value, Kept)}
         self._own_refs = {name: kept.ref for name, kept in self._kept.items() if kept.ref}
         self._callers_refs = {
@@ -139,8 +139,8 @@ def _checked(
     """The inputs and options, through the library's own checks and choice of dtype."""
     operation = request.operation
     check_names(operation, refs, operation.tensors)
-    given = {name: value for name, value in request.tensors.items() if name not in refs}
-    arrays, options, signature = read_arguments(operation, given, request.options)
+    given = {name: value for name, value in request.arguments.items() if name not in refs}
+    arrays, options, signature = read_arguments(operation, given)
     if not refs:  # only the server knows the shape and dtype behind a bare id
         options["dtype"] = make_job(operation, arrays, options, signature).plan.dtype.name
     sendable = {name: _sendable(array, options["dtype"], name) for name, array in arrays.items()}
@@ -148,7 +148,7 @@ def _checked(
 
 
 def _sendable(array: Array, dtype: str | None, field: str) -> Array:
-    """In a dtype that the protocol has. The server rounds the rest, as the library would."""
+    """The array in a dtype that the protocol has. The server rounds it as the library would."""
     if array.dtype in DATATYPES:
         return array
     if array.dtype.itemsize > 8:

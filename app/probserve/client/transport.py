@@ -21,7 +21,7 @@ _MOST_ASYNC_CALLS = 100  # at once, as in httpx
 
 
 def is_direct(url: httpx.URL) -> bool:
-    """False where there is TLS or a proxy to deal with, which httpx's own transports do."""
+    """Whether these transports can be used. With TLS or a proxy, httpx's own are needed."""
     has_proxy = not {"http", "all"}.isdisjoint(urllib.request.getproxies())
     is_local = url.host in ("localhost", "127.0.0.1", "::1")  # no proxy could reach it
     return url.scheme == "http" and (
@@ -30,69 +30,19 @@ def is_direct(url: httpx.URL) -> bool:
 
 
 class DirectTransport(httpx.BaseTransport):
-    def __init__(self) -> None:
-        self._pool = _Pool()
-
-    def handle_request(self, request: httpx.Request) -> httpx.Response:
-        assert isinstance(request.stream, httpx.SyncByteStream)
-        with self._pool.connection(request) as connection:
-            return _exchange(connection, request, request.stream)
-
-    def close(self) -> None:
-        self._pool.close()
-
-
-class AsyncDirectTransport(httpx.AsyncBaseTransport):
-    """Threads move the bytes, which also leaves the event loop free."""
-
-    def __init__(self) -> None:
-        self._pool = _Pool()
-        self._threads = ThreadPoolExecutor(_MOST_ASYNC_CALLS, "probserve-client")
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        assert isinstance(request.stream, httpx.AsyncByteStream)
-        pieces = [piece async for piece in request.stream]
-        with self._pool.connection(request) as connection:
-            work = self._threads.submit(_exchange, connection, request, pieces)
-            try:
-                return await asyncio.wrap_future(work)
-            except asyncio.CancelledError:
-                # Wakes the thread, and tells the server to stop.
-                with contextlib.suppress(OSError, AttributeError):  # it may have no socket yet
-                    connection.sock.shutdown(socket.SHUT_RDWR)
-                work.add_done_callback(lambda _: connection.close())
-                raise
-
-    async def aclose(self) -> None:
-        self._threads.shutdown(wait=False)
-        self._pool.close()
-
-
-def joined(pieces: Sequence[bytes | memoryview]) -> memoryview:
-    """A body from any transport, as one writable buffer."""
-    if len(pieces) == 1 and isinstance(pieces[0], memoryview):
-        return pieces[0]
-    body = rest = _new_body(sum(map(len, pieces)))
-    for piece in pieces:
-        rest[: len(piece)], rest = piece, rest[len(piece) :]
-    return body
-
-
-def _new_body(size: int) -> memoryview:
-    """A reply's tensors come last, so aligning its end aligns them."""
-    padding = -size % _ALIGNMENT
-    return np.empty(padding + size, np.uint8).data[padding:]
-
-
-class _Pool:
-    """Connections to one server."""
+    """A pool of connections to one server."""
 
     def __init__(self) -> None:
         self._idle: list[HTTPConnection] = []  # append and pop are atomic, so threads may share it
 
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        assert isinstance(request.stream, httpx.SyncByteStream)
+        with self._connection(request) as connection:
+            return _exchange(connection, request, request.stream)
+
     @contextlib.contextmanager
-    def connection(self, request: httpx.Request) -> Iterator[HTTPConnection]:
-        """One that is open, or else not yet connected. It is reused unless the block raises."""
+    def _connection(self, request: httpx.Request) -> Iterator[HTTPConnection]:
+        """An idle connection or a new one. It returns to the pool unless the block raises."""
         url, timeout = request.url, request.extensions["timeout"]["read"]
         connection = self._take() or HTTPConnection(url.raw_host.decode(), url.port or 80, timeout)
         yield connection
@@ -108,6 +58,48 @@ class _Pool:
                 connection.close()
             return connection
         return None
+
+
+class AsyncDirectTransport(DirectTransport, httpx.AsyncBaseTransport):
+    """Threads move the bytes, which also leaves the event loop free."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._threads = ThreadPoolExecutor(_MOST_ASYNC_CALLS, "probserve-client")
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        assert isinstance(request.stream, httpx.AsyncByteStream)
+        pieces = [piece async for piece in request.stream]
+        with self._connection(request) as connection:
+            work = self._threads.submit(_exchange, connection, request, pieces)
+            try:
+                return await asyncio.wrap_future(work)
+            except asyncio.CancelledError:
+                # Wakes the thread, and tells the server to stop.
+                with contextlib.suppress(OSError, AttributeError):  # it may have no socket yet
+                    connection.sock.shutdown(socket.SHUT_RDWR)
+                work.add_done_callback(lambda _: connection.close())
+                raise
+
+    async def aclose(self) -> None:
+        self._threads.shutdown(wait=False)
+        self.close()
+
+
+def joined(pieces: Sequence[bytes | memoryview]) -> memoryview:
+    """A body from any transport, as one writable buffer."""
+    if len(pieces) == 1 and isinstance(pieces[0], memoryview):
+        return pieces[0]
+    body = rest = _new_body(sum(map(len, pieces)))
+    for piece in pieces:
+        rest[: len(piece)], rest = piece, rest[len(piece) :]
+    return body
+
+
+def _new_body(size: int) -> memoryview:
+    """A buffer whose end is aligned, which aligns the tensors that end a reply."""
+    padding = -size % _ALIGNMENT
+    return np.empty(padding + size, np.uint8).data[padding:]
 
 
 def _is_open(connection: HTTPConnection) -> bool:

@@ -2,20 +2,10 @@
 
 import numpy as np
 
-from probserve.distributions.common.distribution import (
-    Distribution,
-    Terms,
-    parameter,
-    sample,
-)
+from probserve.distributions.common.distribution import Distribution, Terms, parameter, sample
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
 from probserve.distributions.common.solving import falling_root
-from probserve.distributions.common.special import (
-    inverse_digamma,
-    over,
-    sc,
-    trigamma_gap,
-)
+from probserve.distributions.common.special import inverse_digamma, over, sc, trigamma_gap
 from probserve.fields import POSITIVE
 from probserve.tensors import Array
 

@@ -3,12 +3,7 @@
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from probserve.distributions.common.distribution import (
-    Distribution,
-    Terms,
-    parameter,
-    sample,
-)
+from probserve.distributions.common.distribution import Distribution, Terms, parameter, sample
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
 from probserve.distributions.common.solving import falling_root
 from probserve.distributions.common.special import (

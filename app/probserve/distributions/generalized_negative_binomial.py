@@ -3,19 +3,9 @@
 import numpy as np
 
 from probserve.distributions.common.dispersion import mean_and_dispersion
-from probserve.distributions.common.distribution import (
-    COUNTS,
-    Distribution,
-    Terms,
-    is_count,
-    parameter,
-)
+from probserve.distributions.common.distribution import COUNTS, Distribution, Terms, parameter
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
-from probserve.distributions.common.special import (
-    log_choose,
-    over,
-    sc,
-)
+from probserve.distributions.common.special import is_count, log_choose, over, sc
 from probserve.distributions.poisson import POISSON
 from probserve.fields import NONNEGATIVE
 from probserve.tensors import Array
@@ -35,12 +25,9 @@ def _textbook(x: Array, mu: Array, alpha: Array) -> Terms:
 
 
 def _estimate(data: Observations, fixed: Fixed) -> Estimate:
-    found = mean_and_dispersion(data, fixed)
-    errors = {
-        "mu": found.mu * np.sqrt(found.log_mu_variance),
-        "alpha": np.sqrt(found.alpha_variance),
-    }
-    return Estimate({"mu": found.mu, "alpha": found.alpha}, errors, found.status)
+    mu, alpha, status, log_mu_variance, alpha_variance, _ = mean_and_dispersion(data, fixed)
+    errors = {"mu": mu * np.sqrt(log_mu_variance), "alpha": np.sqrt(alpha_variance)}
+    return Estimate({"mu": mu, "alpha": alpha}, errors, status)
 
 
 GENERALIZED_NEGATIVE_BINOMIAL = Distribution(

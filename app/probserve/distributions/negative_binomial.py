@@ -3,20 +3,10 @@
 import numpy as np
 
 from probserve.distributions.common.dispersion import mean_and_dispersion
-from probserve.distributions.common.distribution import (
-    COUNTS,
-    Distribution,
-    Terms,
-    is_count,
-    parameter,
-)
+from probserve.distributions.common.distribution import COUNTS, Distribution, Terms, parameter
 from probserve.distributions.common.observations import Estimate, Fixed, Observations, Status
 from probserve.distributions.common.solving import falling_root, slope
-from probserve.distributions.common.special import (
-    log_choose,
-    over,
-    sc,
-)
+from probserve.distributions.common.special import is_count, log_choose, over, sc
 from probserve.fields import POSITIVE, PROBABILITY
 from probserve.tensors import Array
 

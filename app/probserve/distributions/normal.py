@@ -2,12 +2,7 @@
 
 import numpy as np
 
-from probserve.distributions.common.distribution import (
-    Distribution,
-    Terms,
-    parameter,
-    sample,
-)
+from probserve.distributions.common.distribution import Distribution, Terms, parameter, sample
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
 from probserve.fields import FINITE, POSITIVE
 from probserve.tensors import Array

@@ -2,18 +2,9 @@
 
 import numpy as np
 
-from probserve.distributions.common.distribution import (
-    COUNTS,
-    Distribution,
-    Terms,
-    is_count,
-    parameter,
-)
+from probserve.distributions.common.distribution import COUNTS, Distribution, Terms, parameter
 from probserve.distributions.common.observations import Estimate, Fixed, Observations, Status
-from probserve.distributions.common.special import (
-    over,
-    sc,
-)
+from probserve.distributions.common.special import is_count, over, sc
 from probserve.fields import NONNEGATIVE
 from probserve.tensors import Array
 

@@ -6,57 +6,47 @@ from typing import Any
 import numpy as np
 
 from probserve.engine.operation import Operation
-from probserve.engine.options import Options, read_options, unknown_field
+from probserve.engine.options import Options, checked_option, unknown_field
 from probserve.engine.plan import Job, Promoted, Signature, make_job
 from probserve.errors import InvalidInput
 from probserve.fields import INTEGER_DTYPES
-from probserve.tensors import FLOAT64, Array, from_nested, is_on_card
+from probserve.tensors import FLOAT64, Array, Shape, from_nested, is_on_card
 
-_PROMOTED_AS: dict[type, Promoted] = {
-    bool: bool,
-    int: int,
-    float: float,
-    list: FLOAT64,
-    tuple: FLOAT64,
-}
+_PROMOTED_AS: dict[type, Promoted] = {bool: bool, int: int, float: float}
+_PROMOTED_AS |= {list: FLOAT64, tuple: FLOAT64}
 
 
-def job_of(
-    operation: Operation, tensors: Mapping[str, object], options: Mapping[str, object]
-) -> Job:
-    arrays, checked, signature = read_arguments(operation, tensors, options, leaves_on_card=True)
-    return make_job(operation, arrays, checked, signature)
+def job_of(operation: Operation, arguments: Mapping[str, object]) -> Job:
+    arrays, options, signature = read_arguments(operation, arguments, leaves_on_card=True)
+    return make_job(operation, arrays, options, signature)
 
 
 def read_arguments(
-    operation: Operation,
-    tensors: Mapping[str, Any],
-    options: Mapping[str, object],
-    *,
-    leaves_on_card: bool = False,
+    operation: Operation, arguments: Mapping[str, Any], *, leaves_on_card: bool = False
 ) -> tuple[dict[str, Array], Options, Signature]:
     """The arguments of `make_job`. None means not given. An index always comes to the host."""
-    arrays, checked, signature = {}, read_options(operation, options, _plain), []
-    known = operation.tensors
-    promoted: Promoted
-    for name, value in tensors.items():
+    options, tensors, known = operation.default_options.copy(), {}, operation.tensors
+    for name, value in arguments.items():
         if value is None:
             continue
-        if name not in known:
+        if name in known:
+            tensors[name] = value
+        elif name not in options:
             raise unknown_field(operation, name, known)
+        elif value is not options[name]:
+            options[name] = checked_option(operation, name, _plain(name, value))
+
+    signature: list[tuple[str, Shape, Promoted]] = []
+    for name, value in tensors.items():
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
-            array, promoted = value, value.dtype
-        else:
-            is_index = name == operation.index
-            stays = (
-                leaves_on_card and not is_index and is_on_card(value) and value.dtype.kind in "biuf"
-            )
-            wants_integers = is_index or checked["dtype"] in INTEGER_DTYPES
-            array = value if stays else to_array(value, name, wants_integers)
-            promoted = _PROMOTED_AS.get(type(value), array.dtype)
-        arrays[name] = array
-        signature.append((name, array.shape, promoted))
-    return arrays, checked, tuple(signature)
+            signature.append((name, value.shape, value.dtype))
+            continue
+        is_index = name == operation.index
+        if is_index or not (leaves_on_card and is_on_card(value) and value.dtype.kind in "biuf"):
+            tensors[name] = to_array(value, name, is_index or options["dtype"] in INTEGER_DTYPES)
+        array = tensors[name]
+        signature.append((name, array.shape, _PROMOTED_AS.get(type(value), array.dtype)))
+    return tensors, options, tuple(signature)
 
 
 def _plain(name: str, value: Any) -> object:

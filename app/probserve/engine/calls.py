@@ -5,10 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from probserve.backends.protocol import Call, Groups, Outputs
-from probserve.engine.groups import checked_index
 from probserve.engine.plan import Job
 from probserve.engine.results import Result
-from probserve.tensors import Array, cast, is_on_card
+from probserve.tensors import INT64, Array, cast, is_on_card, refuse_first
 
 Compute = Callable[[Call], Outputs]
 
@@ -28,19 +27,22 @@ def groups_of(job: Job) -> Groups | None:
     operation, layout = job.plan.operation, job.plan.layout
     if layout.group_count is None:
         return None
-    name = operation.index
-    index = checked_index(job.arrays[name], layout.group_count, name).reshape(layout.lined_up[name])
+    name, count = operation.index, layout.group_count
+    index = cast(job.arrays[name], INT64, name)
+    if index.size and not 0 <= int(index.min()) <= int(index.max()) < count:
+        complaint = f"must be at least 0 and less than the number of groups, {count}"
+        refuse_first((index < 0) | (index >= count), name, complaint)
     is_grouped = [each in layout.grouped for each in job.plan.shapes if each != operation.weight]
-    return Groups(index, layout.group_count, is_grouped)
+    return Groups(index.reshape(layout.lined_up[name]), count, is_grouped)
 
 
 def run_once(job: Job, compute: Compute) -> Result:
-    """For a job that is a single call."""
+    """Runs a job that is a single call."""
     plan, inputs, weight = job.plan, lined_up(job), None
     operation = plan.operation
     if operation.weight:
         is_given = operation.weight in plan.shapes
-        weight = inputs.pop() if is_given else np.array(1, plan.dtype, ndmin=inputs[0].ndim)
+        weight = inputs.pop() if is_given else np.array(1, plan.dtype, ndmin=len(plan.layout.space))
     outputs = compute(plan.make_call(inputs, weight, groups_of(job), job.kept))
 
     tensors, fields, wanted = {}, {}, iter(plan.outputs.items())
@@ -52,13 +54,3 @@ def run_once(job: Job, compute: Compute) -> Result:
         fields[name] = getattr(outputs, name)
     fields["dtype"], fields["device"] = plan.dtype_name, outputs.device
     return Result(tensors, fields, outputs.fell_back)
-
-
-def empty_outputs(call: Call, device: str) -> Outputs:
-    """For a call with nothing to evaluate, whose sums have no terms."""
-    value = np.zeros(call.value_shape, call.output_dtype) if call.wants_value else None
-    gradients = [
-        np.zeros(array.shape, call.output_dtype) if is_wanted else None
-        for array, is_wanted in zip(call.inputs, call.wants_gradient, strict=True)
-    ]
-    return Outputs(value, gradients, 0, device=device)

@@ -9,7 +9,7 @@ from probserve.tensors import Array, is_on_card
 
 
 def card_of(arrays: Mapping[str, Any]) -> int | None:
-    """None if all the arrays are on the host."""
+    """The index of the card that the arrays are on, or None if all are on the host."""
     if "cupy" not in sys.modules:
         return None
     cards: dict[str, int] = {name: a.device.id for name, a in arrays.items() if is_on_card(a)}

@@ -1,19 +1,27 @@
 """Assembling an engine from what this machine has."""
 
+import logging
 import multiprocessing
 import re
 
 from probserve import environment
-from probserve.backends.cpu import cpu_backend
 from probserve.backends.gpu.dispatch import Gpu
+from probserve.backends.protocol import Backend
+from probserve.backends.scipy import ScipyBackend
 from probserve.engine.runner import Engine
-from probserve.settings import Settings
+from probserve.errors import DeviceUnavailable
+from probserve.machine import usable_cpus
+from probserve.settings import ServerSettings, Settings
+
+_logger = logging.getLogger("probserve")
 
 
-def server_engine(settings: Settings) -> Engine:
+def server_engine(settings: ServerSettings) -> Engine:
     """Refuses, with the cause, if the settings ask for a GPU and there is none."""
-    gpu = Gpu(settings, _worker_index())
-    engine = Engine(cpu_backend(settings), gpu)
+    # A supervisor's workers are its only child processes, which are numbered from 1.
+    number = re.search(r"\d+$", multiprocessing.current_process().name)
+    gpu = Gpu(settings, worker=int(number[0]) - 1 if number else 0)
+    engine = Engine(cpu_backend(settings, settings.workers), gpu)
     gpu.start()
     if settings.device == "gpu":
         engine.dispatcher.require_gpu()
@@ -26,7 +34,25 @@ def library_engine() -> Engine:
     return Engine(cpu_backend(settings), Gpu(settings))
 
 
-def _worker_index() -> int:
-    """A supervisor's workers are its only child processes, which are numbered from 1."""
-    number = re.search(r"\d+$", multiprocessing.current_process().name)
-    return int(number[0]) - 1 if number else 0
+def cpu_backend(settings: Settings, workers: int = 1) -> Backend:
+    name = settings.cpu_backend
+    if name not in ("auto", "native", "scipy"):
+        raise DeviceUnavailable("PROBSERVE_CPU_BACKEND must be auto, native or scipy.")
+    cause = "PROBSERVE_CPU_BACKEND is scipy"
+    if name != "scipy":
+        try:
+            from probserve.backends.native import NativeBackend
+        except ImportError:
+            cause = "the native extension is missing; install a C++ compiler and reinstall"
+            if name == "native":
+                raise DeviceUnavailable(f"PROBSERVE_CPU_BACKEND is native, but {cause}.") from None
+        else:
+            return NativeBackend(settings.threads or max(1, usable_cpus() // workers), settings.isa)
+
+    _logger.warning(
+        "probserve is running on its scipy backend (%s). It is many times slower, uses one "
+        "thread, and has only textbook accuracy: large counts and shapes, tiny dispersions and "
+        "extreme scales lose digits or overflow.",
+        cause,
+    )
+    return ScipyBackend()

@@ -27,7 +27,7 @@ class Family(Protocol):
     )
 
     def operations(self) -> Iterator[Operation]:
-        """Each with its inputs, options, outputs and result type."""
+        """The family's operations, each with its inputs, options, outputs and result type."""
         ...
 
     def padded(self, shape: Shape, rank: int) -> Shape:

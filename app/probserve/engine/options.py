@@ -1,6 +1,6 @@
 """Checking a request's field names and options against its operation."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from probserve.engine.operation import Operation
@@ -17,19 +17,11 @@ def check_names(operation: Operation, given: Collection[str], known: Collection[
             raise unknown_field(operation, name, known)
 
 
-def read_options(
-    operation: Operation,
-    given: Mapping[str, object],
-    convert: Callable[[str, Any], object] = lambda name, value: value,
-) -> Options:
-    """None means the default. `convert` turns a value into what JSON would have."""
-    options = operation.default_options.copy()
-    for name, value in given.items():
-        if name not in options:
-            raise unknown_field(operation, name, options)
-        if value is not None and value is not options[name]:
-            options[name] = _checked(operation, operation.options[name], convert(name, value))
-    return options
+def read_options(operation: Operation, given: Mapping[str, object]) -> Options:
+    """None means the default."""
+    check_names(operation, given, operation.options)
+    checked = {n: checked_option(operation, n, v) for n, v in given.items() if v is not None}
+    return operation.default_options | checked
 
 
 def unsupported_choice(operation: Operation, option: Option) -> InvalidInput:
@@ -40,7 +32,8 @@ def unsupported_choice(operation: Operation, option: Option) -> InvalidInput:
     )
 
 
-def _checked(operation: Operation, option: Option, value: Any) -> Any:
+def checked_option(operation: Operation, name: str, value: Any) -> Any:
+    option = operation.options[name]
     if option.kind == "flag":
         if not isinstance(value, bool):
             raise InvalidInput(f"{option.name} must be true or false.", field=option.name)

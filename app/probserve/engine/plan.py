@@ -12,14 +12,13 @@ import numpy as np
 from probserve import machine
 from probserve.backends.protocol import Call
 from probserve.domains import Bounds, bounds_of
-from probserve.engine.groups import count_groups
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, unsupported_choice
 from probserve.engine.shapes import Batches, Layout
 from probserve.errors import InvalidInput
-from probserve.fields import GRADIENTS
+from probserve.fields import GRADIENTS, Role
 from probserve.formulas import simplex_tolerance
-from probserve.tensors import Array, Dtype, Shape, dtype_name
+from probserve.tensors import INT64, Array, Dtype, Shape, cast
 
 # How an input counts in NumPy's promotion: by a dtype, or as a Python bool, int or float.
 Promoted = Dtype | type
@@ -47,6 +46,7 @@ class Plan:
 
     @cached_property
     def dtype_name(self) -> str:
+        """NumPy takes as long as a small kernel to work it out."""
         return self.dtype.name
 
     @cached_property
@@ -128,7 +128,7 @@ def make_job(
     signature = signature or tuple((name, each.shape, each.dtype) for name, each in arrays.items())
     count = options.get("num_groups")
     if count is not None or operation.index in arrays:
-        count = count_groups(operation, arrays, count)
+        count = _count_groups(operation, arrays, count)
     return Job(make_plan(operation, signature, tuple(options.values()), count), arrays)
 
 
@@ -159,11 +159,28 @@ def make_plan(
     return Plan(operation, options, dtype, shapes, layout, outputs)
 
 
+def _count_groups(operation: Operation, arrays: Mapping[str, Array], declared: int | None) -> int:
+    """Reads the index only if neither `declared` nor a parameter's length gives the count."""
+    if operation.index not in arrays:
+        raise InvalidInput("num_groups needs groups.", field="num_groups")
+    if declared is not None:
+        return declared
+    lengths = [
+        len(arrays[name])
+        for name in operation.named(Role.PARAMETER)
+        if name in arrays and arrays[name].ndim > operation.has_components
+    ]
+    if lengths:
+        return next((length for length in lengths if length != 1), 1)
+    index = cast(arrays[operation.index], INT64, operation.index)
+    return max(int(index.max()) + 1, 0) if index.size else 0
+
+
 def _promote(operation: Operation, signature: Signature) -> Dtype:
     kinds = (kind for name, _, kind in signature if name in operation.input_names)
     promoted = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
     dtype = operation.family.default_dtype(promoted)
-    if dtype_name(dtype) not in operation.dtypes:
+    if dtype.name not in operation.dtypes:
         refusal = unsupported_choice(operation, operation.options["dtype"])
         raise InvalidInput(f"The inputs promote to {dtype}. {refusal}", field="dtype")
     return dtype

@@ -1,21 +1,17 @@
 """Running a job: its family says what to compute, and the dispatcher says where."""
 
 import contextlib
+import functools
 
-from probserve.backends.gpu.dispatch import Dispatcher, Gpu
+from probserve.backends.gpu.dispatch import Dispatcher, Gpu, NotInPlace
 from probserve.backends.protocol import Backend, Call, Cancellation, Outputs
-from probserve.domains import refuse_out_of_bounds
-from probserve.engine import calls, card_arrays
+from probserve.engine import card_arrays
 from probserve.engine.plan import Job
 from probserve.engine.results import Result
 from probserve.errors import DeviceUnavailable, TooLarge, TooSlow
 from probserve.settings import Settings
 
 _NEVER = Cancellation()
-
-
-class _NotInPlace(Exception):
-    """The GPU failed or met a bad element, so the arrays must come to the host."""
 
 
 class Engine:
@@ -40,9 +36,6 @@ class Engine:
 
     def _from_host(self, job: Job, device: str, cancellation: Cancellation) -> Result:
         def compute(call: Call) -> Outputs:
-            if not all(call.shape):
-                refuse_out_of_bounds(call.bounds, call.arrays)
-                return calls.empty_outputs(call, "gpu" if device == "gpu" else "cpu")
             outputs = self.dispatcher.run(call, device, cancellation)
             if cancellation.is_cancelled:
                 raise TooSlow("The request ran past its time limit. Send it in smaller batches.")
@@ -55,14 +48,9 @@ class Engine:
 
     def _from_card(self, job: Job, device: str, card: int) -> Result:
         """The results are on that card too, whichever device computes them."""
-
-        def in_place(call: Call) -> Outputs:
-            if outputs := self.dispatcher.run_in_place(call, card, device):
-                return outputs
-            raise _NotInPlace
-
         if tries_gpu := device != "cpu" and job.plan.evaluations > 0:
-            with contextlib.suppress(_NotInPlace):
+            in_place = functools.partial(self.dispatcher.run_in_place, card=card, device=device)
+            with contextlib.suppress(NotInPlace):
                 return job.plan.operation.family.run(job, in_place)
         on_host = Job(job.plan, card_arrays.on_host(job.arrays))
         result = self._from_host(on_host, "gpu" if device == "gpu" else "cpu", _NEVER)

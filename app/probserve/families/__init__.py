@@ -18,10 +18,8 @@ _BY_SUBJECT = {
     for each in family.operations()
 }
 _SUBJECTS = [*DISTRIBUTIONS, *OPERATORS]
-OPERATIONS = {
-    each.name: each
-    for each in sorted(_BY_SUBJECT.values(), key=lambda each: _SUBJECTS.index(each.subject))
-}
+_IN_ORDER = sorted(_BY_SUBJECT.values(), key=lambda each: _SUBJECTS.index(each.subject))
+OPERATIONS = {each.name: each for each in _IN_ORDER}
 
 
 def operations_of(family: str) -> list[Operation]:

@@ -39,7 +39,7 @@ _thread = _PerThread()
 
 
 def read_array(node: ArrayText, field: str, limits: Limits, exact_integers: bool) -> Array:
-    """As float64, or as int64 to keep it exact."""
+    """Reads the array as float64, or as int64 to keep it exact."""
     limits.check_rank(node.rank, field)
     if len(node) > PIECE:
         return _read_long(node, field, limits, exact_integers)
@@ -83,7 +83,7 @@ def _read_long(node: ArrayText, field: str, limits: Limits, exact: bool) -> Arra
 
 
 def _pieces(node: ArrayText) -> Iterator[bytes]:
-    """Cut at commas, which are left out."""
+    """The array's text, cut at commas, which are left out."""
     start = node.start
     while (comma := node.document.find(",", start + PIECE, node.end)) >= 0:
         yield node.document[start:comma].encode()
@@ -92,7 +92,7 @@ def _pieces(node: ArrayText) -> Iterator[bytes]:
 
 
 def _parse_quickly(source: bytes, exact_integers: bool) -> Array | None:
-    """Flat, whatever the nesting. None leaves it to the slow parser, which explains any fault."""
+    """The elements as a flat array. None if the slow parser must read them, or explain a fault."""
     has_words = b"N" in source or b"I" in source
     try:
         if exact_integers:
@@ -132,7 +132,7 @@ def _simdjson(source: bytes, dtype: type[np.float64 | np.int64]) -> Array:
 
 
 def _without_words(source: bytes) -> bytes:
-    """The spaces keep a word from joining the characters around it into a valid number."""
+    """Replaces NaN and the infinities by " 1 ". The spaces keep it apart from any digits."""
     for word in (b"-Infinity", b"Infinity", b"NaN"):
         if word[-1:] in source:
             source = source.replace(b'"%s"' % word, b" 1 ") if b'"' in source else source
@@ -141,7 +141,7 @@ def _without_words(source: bytes) -> bytes:
 
 
 def _restore_words(values: Array, source: bytes) -> None:
-    """An element's position is the number of commas before it."""
+    """Puts NaN and the infinities back. An element's position is the commas before it."""
     letters = np.frombuffer(source, np.uint8)
     commas = np.flatnonzero(letters == ord(","))
     values[np.searchsorted(commas, np.flatnonzero(letters == ord("a")))] = np.nan
@@ -176,7 +176,7 @@ def _structure_of(shape: Shape) -> bytes:
 
 
 def _inner_shape(structure: bytes, rank: int) -> tuple[Shape, int]:
-    """Of the first element, read off the first list at each depth, and its structure's length."""
+    """The first element's shape, from the first list at each depth, and its structure's length."""
     shape: Shape = ()
     length = 0
     for depth in range(1, rank):

@@ -75,7 +75,7 @@ def reading_bytes(body: memoryview) -> int:
 
 
 def count_of(source: bytes, letter: str) -> int:
-    """On a long text, ten times as fast as `bytes.count`."""
+    """Counts a letter. On a long text it is ten times as fast as `bytes.count`."""
     if len(source) <= _SHORT:
         return source.count(ord(letter))
     if ord(letter) not in source:
@@ -118,7 +118,7 @@ def plain(value: Any) -> Any:
 
 
 def _not_numbers(text: str, stop: int) -> InvalidInput:
-    """For a list that is too long to be left to the standard decoder."""
+    """The error for a bad list that is too long to be left to the standard decoder."""
     if text.startswith("{", stop):
         return InvalidInput("A list of numbers holds an object.")
     return Unreadable("The body is not valid JSON: a list of numbers is not properly closed.")

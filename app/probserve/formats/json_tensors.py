@@ -28,7 +28,7 @@ def _is_given(node: Any) -> bool:
 
 
 def length_if_long(node: Any) -> int:
-    """The elements of a flat list that would be slow to parse, unless its shape disagrees. Or 0."""
+    """The length of a flat list that would be slow to parse. 0 for any other, or a wrong shape."""
     data, shape = (node.get("data"), node.get("shape")) if isinstance(node, dict) else (node, None)
     if not (length := _long_length(data)):
         return 0

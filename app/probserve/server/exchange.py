@@ -54,7 +54,7 @@ class Exchange(Protocol):
 
 
 def refuse_fields_in_query(operation: Operation, query: bytes) -> None:
-    """Passing over `?is_log=true` would give a wrong answer. Other names may be a proxy's."""
+    """Refuses `?is_log=true`, as ignoring it gives a wrong answer. Other names may be a proxy's."""
     if not query:
         return
     for name, _ in parse_qsl(query.decode("latin-1"), keep_blank_values=True):

@@ -12,9 +12,9 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str = Field(description="What is wrong, and what to do about it.")
-    field: str | None = Field(None, description="The input or option at fault.")
+    field: str | None = Field(default=None, description="The input or option at fault.")
     index: list[NonNegativeInt] | None = Field(
-        None, description="Its first bad element, with one entry an axis."
+        default=None, description="Its first bad element, with one entry an axis."
     )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ from probserve.server.resources.heap import Heap
 from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors
 from probserve.server.resources.thread_pools import INLINE_EFFORT, ThreadPools
 from probserve.server.telemetry.metrics import Load
-from probserve.server.telemetry.record import Record, record_of
+from probserve.server.telemetry.record import SCOPE_KEY, Record
 from probserve.settings import ServerSettings
 
 T = TypeVar("T")
@@ -71,73 +72,52 @@ class _Endpoint:
     open_exchange: Callable[[Head], Exchange]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        pipeline, record = self.pipeline, record_of(scope)
-        kept_inputs = KeptInputs(pipeline.kept, record.caller)
-        query = scope["query_string"]
-        head = Head(
-            scope["path_params"],
-            record.headers,
-            query,
-            pipeline.limits,
-            kept_inputs,
-            Cancellation(),
-        )
-        with Share(pipeline.memory) as memory:
+        await _Handler(self.pipeline, scope, receive).serve(self.open_exchange, send)
+
+
+class _Handler:
+    """One request, from its first byte to the last of its reply."""
+
+    def __init__(self, pipeline: Pipeline, scope: Scope, receive: Receive) -> None:
+        self._pipeline, self._receive, self._memory = pipeline, receive, Share(pipeline.memory)
+        self._record: Record = scope[SCOPE_KEY]
+        self._kept = KeptInputs(pipeline.kept, self._record.caller)
+        self._cancellation = Cancellation()
+        request = scope["path_params"], self._record.headers, scope["query_string"]
+        self._head = Head(*request, pipeline.limits, self._kept, self._cancellation)
+        self._caller_leaves: asyncio.Future[Any] | None = None
+        self._deadline: asyncio.TimerHandle | None = None
+
+    async def serve(self, open_exchange: Callable[[Head], Exchange], send: Send) -> None:
+        with self._memory:
             try:
-                reply = await _Handler(pipeline, head, receive, memory, record).run(
-                    self.open_exchange
-                )
-                kept_inputs.commit()
+                reply = await self._make_reply(open_exchange(self._head))
+                self._kept.commit()
             except (Error, ClientDisconnect) as error:
                 # Its frames hold the body, in a cycle that would outlive the reservation.
                 error.__context__ = None
                 raise error.with_traceback(None) from None
             finally:
-                kept_inputs.end()
-            if reply.length <= _SENT_AT_ONCE:
-                memory.shrink_to(0)
-                await reply.send(send)
-            else:
-                memory.shrink_to(reply.length)
-                await _download(reply, send, TransferTimeout(pipeline.limits), record)
+                self._kept.end()
+            is_short = reply.length <= _SENT_AT_ONCE
+            self._memory.shrink_to(0 if is_short else reply.length)
+            await (reply.send(send) if is_short else self._download(reply, send))
 
+    async def _download(self, reply: Reply, send: Send) -> None:
+        started, timeout = perf_counter(), TransferTimeout(self._head.limits)
+        try:
+            for message in reply.messages():
+                async with timeout.step():
+                    await send(message)
+                    await asyncio.sleep(0)  # a quick reader never makes `send` wait
+        except TimeoutError:
+            self._record.problem = Stalled.code
+        self._record.seconds["download"] = perf_counter() - started
 
-async def _download(reply: Reply, send: Send, timeout: TransferTimeout, record: Record) -> None:
-    started = perf_counter()
-    try:
-        for message in reply.messages():
-            async with timeout.step():
-                await send(message)
-                await asyncio.sleep(0)  # a quick reader never makes `send` wait
-    except TimeoutError:
-        record.problem = Stalled.code
-    record.seconds["download"] = perf_counter() - started
-
-
-class _Handler:
-    """One request, from its first byte to its reply in memory."""
-
-    def __init__(
-        self, pipeline: Pipeline, head: Head, receive: Receive, memory: Share, record: Record
-    ) -> None:
-        self._pipeline = pipeline
-        self._head = head
-        self._receive = receive
-        self._memory = memory
-        self._record = record
-        self._cancellation = head.cancellation
-        self._caller_leaves: asyncio.Future[Any] | None = None
-        self._deadline: asyncio.TimerHandle | None = None
-
-    async def run(self, open_exchange: Callable[[Head], Exchange]) -> Reply:
-        exchange, seconds = open_exchange(self._head), self._record.seconds
-        guess = _FIRST_GUESS[exchange.body_limit]
-        upload = Upload(
-            self._receive,
-            self._head,
-            exchange.body_limit,
-            lambda length: self._reserve(length, likely=guess * length),
-        )
+    async def _make_reply(self, exchange: Exchange) -> Reply:
+        seconds = self._record.seconds
+        reserve = partial(self._reserve, growth=_FIRST_GUESS[exchange.body_limit])
+        upload = Upload(self._receive, self._head, exchange.body_limit, reserve)
         started = perf_counter()
         body = await upload.read()
         seconds["upload"] = perf_counter() - started - seconds.get("queue", 0)
@@ -151,7 +131,7 @@ class _Handler:
             is_iterative = job.plan.operation.family.is_iterative
             reading = sum(array.size for array in job.arrays.values()) if is_iterative else 0
             working = await self._perform(reading, lambda: job.working_bytes)
-            working += self._head.kept_inputs.bytes_to_keep(job)
+            working += self._kept.bytes_to_keep(job)
             needed = len(body) + decoding + working + encoding
             await self._reserve(needed)
             self._memory.shrink_to(needed)
@@ -165,15 +145,16 @@ class _Handler:
                 self._deadline.cancel()
                 self._cancellation.cancel()  # if this task was cancelled, a thread is still at work
 
-    async def _reserve(self, needed: int, likely: int = 0) -> None:
+    async def _reserve(self, needed: int, growth: int = 1) -> None:
+        """Reserves `growth` times as much as is needed, if the budget has room for that."""
         memory = self._pipeline.memory
-        room = memory.largest_share - self._head.kept_inputs.borrowed_bytes
+        room = memory.largest_share - self._kept.borrowed_bytes
         if needed > room:
             raise TooLarge(
                 f"The request needs at least {needed} bytes of memory, and the budget has room "
                 f"for {max(room, 0)} (PROBSERVE_MEMORY_BUDGET). Send it in smaller batches."
             )
-        amount = min(max(needed, likely), room)
+        amount = min(growth * needed, room)
         if not self._memory.try_growing_to(amount):
             started = perf_counter()
             try:
@@ -228,7 +209,7 @@ class _Handler:
     def _answer(self, exchange: Exchange, job: Job) -> Reply:
         record, seconds = self._record, self._record.seconds
         started = perf_counter()
-        self._head.kept_inputs.use_kept_copies(job)
+        self._kept.use_kept_copies(job)
         result = self._pipeline.engine.run(job, self._cancellation)
         computed = perf_counter()
         record.device, record.fell_back = result.fields["device"], result.fell_back

@@ -52,22 +52,12 @@ def _route_path(scope: Scope) -> str:
     return path[len(prefix) :] if path.startswith(f"{prefix}/") else path
 
 
-def _is_v2(scope: Scope) -> bool:
-    return _route_path(scope).startswith("/v2")
-
-
 def refusal(error: errors.Error, scope: Scope) -> Reply:
     kind = next(KINDS[each] for each in type(error).__mro__ if each in KINDS)
-    problem = Problem(
-        type=error.code,
-        title=kind.title,
-        status=kind.status,
-        detail=error.detail,
-        field=error.field,
-        index=error.index,
-    )
+    problem = Problem(type=error.code, title=kind.title, status=kind.status, detail=error.detail)
+    problem.field, problem.index = error.field, error.index
     headers = {"allow": error.allowed} if isinstance(error, _WrongMethod) else dict(kind.headers)
-    if _is_v2(scope):
+    if _route_path(scope).startswith("/v2"):
         cause = problem.model_dump(include={"type", "field", "index"}, exclude_none=True)
         headers[PROBLEM_HEADER] = json.dumps(cause)
         return Reply([orjson.dumps({"error": error.detail})], kind.status, headers=headers)
@@ -79,8 +69,8 @@ async def raise_as_error(request: Request, refused: Exception) -> NoReturn:
     """Turns the router's 404 and 405 into our errors, so that they become problems too."""
     if isinstance(refused, HTTPException) and (allowed := (refused.headers or {}).get("Allow")):
         raise _WrongMethod(allowed)
-    if _is_v2(request.scope):  # the OpenAPI document leaves these out
+    if (path := _route_path(request.scope)).startswith("/v2"):  # not in the OpenAPI document
         known = [route.path for route in request.app.routes if route.path.startswith("/v2")]
     else:
         known = request.app.openapi()["paths"]
-    raise errors.unknown_name("route", _route_path(request.scope), known)
+    raise errors.unknown_name("route", path, known)

@@ -49,7 +49,7 @@ def _lines(body: memoryview) -> int:
 
 
 def _possible_inputs(request: TableRequest, body: memoryview) -> dict[str, str]:
-    """Those that are given, and those whose own name may be in the header."""
+    """The inputs that are given, and those whose own name may be in the header."""
     start = bytes(body[: 2 * LONGEST_ROW]).replace(b"\0", b"").lower()
     defaults = {name: name for name in request.operation.tensors if name.encode() in start}
     return {name: word for name, word in (defaults | dict(request.inputs)).items() if word}

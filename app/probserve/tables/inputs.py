@@ -137,7 +137,7 @@ class Inputs:
         return parts[0][:, None] if len(parts) == 1 else np.stack(np.broadcast_arrays(*parts), 1)
 
     def _check(self, arrays: Mapping[str, Array]) -> None:
-        """The engine would find the same faults, but could not name their cells."""
+        """Checks the domains before the engine does, because only this can name the bad cell."""
         operation, dtype = self.request.operation, np.dtype(self.request.options["dtype"])
         bounded = {name: each for name, each in arrays.items() if operation.tensors[name].domain}
         rounded = {name: cast(each, dtype, name) for name, each in bounded.items()}

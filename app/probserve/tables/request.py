@@ -24,7 +24,7 @@ def is_by_group(operation: Operation) -> bool:
 
 
 def options_of(operation: Operation) -> dict[str, Option]:
-    """A table gives its own number of groups, and is not kept."""
+    """The options that apply to a table: not `num_groups`, which it gives, nor `keep`."""
     options = (*operation.options.values(), DECIMAL)
     return {option.name: option for option in options if option.kind in ("flag", "choice")}
 

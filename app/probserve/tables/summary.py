@@ -45,7 +45,7 @@ class Summary:
         self.reply_numbers = len(self.labels) * width
 
     def outputs(self, result: Result) -> dict[str, Array]:
-        """With a first axis of groups, whether or not there are any."""
+        """The results, with a first axis of groups even if there are no groups."""
         if self._operation.index not in self.job.arrays:
             return {name: array[None] for name, array in result.tensors.items()}
         if self._is_by_row:
@@ -53,7 +53,7 @@ class Summary:
         return dict(result.tensors)
 
     def columns(self, result: Result) -> dict[str, Array]:
-        """A vector's components are named after the sample's columns."""
+        """The results as columns. A vector's components are named after the sample's columns."""
         components = self.inputs.column_names(self._operation.sample)
         if len(set(components)) < len(components):
             components = [str(number + 1) for number in range(len(components))]
@@ -82,7 +82,7 @@ class Summary:
         return np.asarray(array[is_new])
 
     def _varies(self, name: str, array: Array, firsts: Array) -> bool:
-        """Whether a parameter differs within a group, which one that is held fixed may not."""
+        """Whether a parameter differs within a group. Refuses that in one that is held fixed."""
         if len(array) == 1:
             return False
         expected = firsts if self._groups is None else firsts[self._groups]

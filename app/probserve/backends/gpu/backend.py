@@ -1,12 +1,11 @@
 """The kernels on one card."""
 
-import contextlib
 from pathlib import Path
 
 from probserve.backends.gpu.card import Card
 from probserve.backends.gpu.compiler import Compiler, Functions
 from probserve.backends.gpu.kernels import Kernel
-from probserve.backends.gpu.resident import BadElement, Resident
+from probserve.backends.gpu.resident import Resident
 from probserve.backends.gpu.transfers import Transfers
 from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.domains import refuse_out_of_bounds
@@ -37,11 +36,10 @@ class CudaBackend:
         refuse_out_of_bounds(call.bounds, call.arrays)
         return self._transfers.run(call, cancellation)
 
-    def run_in_place(self, call: Call) -> Outputs | None:
-        """For CuPy arrays, not yet converted. None if an element is bad: the host can name it."""
-        with self.card.current(), contextlib.suppress(BadElement):
+    def run_in_place(self, call: Call) -> Outputs:
+        """For a caller's CuPy arrays, which may not yet be in the call's dtype."""
+        with self.card.current():
             return self.resident().run(call)
-        return None
 
     def resident(self) -> Resident:
         return Resident(self.card, self._functions)

@@ -48,10 +48,10 @@ class Stream:
 
 
 class Card:
-    """Call its other methods inside `current()`."""
+    """One GPU. Call its methods inside `with card.current()`."""
 
     def __init__(self, cupy: Any, index: int, memory_fraction: float, *, is_guest: bool) -> None:
-        """A guest runs in its caller's threads, and leaves their current card as it was."""
+        """`is_guest` is for the library, which must restore its caller's current card."""
         self.cupy = cupy
         self.index = index
         self._is_guest = is_guest
@@ -77,11 +77,11 @@ class Card:
         return module.get_function(name)  # which keeps the module loaded
 
     def allocate(self, size: int) -> Any:
-        """From the bounded pool. It is at `.ptr`, and free for any stream once collected."""
+        """Memory from the bounded pool, at `.ptr`. Once collected, any stream may reuse it."""
         return self._pool.malloc(size)
 
     def pinned(self, size: int) -> Array:
-        """Past CuPy's pool of pinned memory, which has no bound."""
+        """Pinned host memory. It bypasses CuPy's pinned pool, which has no bound."""
         memory = self.cupy.cuda.PinnedMemory(size)
         return np.frombuffer(self.cupy.cuda.PinnedMemoryPointer(memory, 0), np.uint8, size)
 
@@ -92,7 +92,7 @@ class Card:
         return Stream(self.cupy, self.cupy.cuda.get_current_stream())
 
     def allocate_for_caller(self, size: int) -> Any:
-        """As `allocate`, from CuPy's allocator, which reuses it in the caller's stream's order."""
+        """Memory from CuPy's allocator, which reuses it in the order of the caller's stream."""
         return self.cupy.cuda.alloc(size)
 
     def array_for_caller(self, shape: Shape, dtype: Dtype) -> Any:

@@ -26,7 +26,7 @@ def holder_of(view: Array, kept: Sequence[Array]) -> Array | None:
 
 
 class CardCache:
-    """The least recently used go first. One thread uses it; a collection in any shrinks it."""
+    """An LRU cache for one thread. Any thread's garbage collection may remove an entry."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity

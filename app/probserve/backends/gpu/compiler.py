@@ -39,7 +39,7 @@ class Compiled(NamedTuple):
 
 
 class Compiler:
-    """Needs no card."""
+    """Compiles kernels for one architecture. It needs no card."""
 
     def __init__(self, cupy: Any, architecture: str, cache: Path | None = None) -> None:
         self._nvrtc = cupy.cuda.nvrtc
@@ -99,7 +99,7 @@ class Functions:
         return self._loaded[kernel]
 
     def prepare(self, kernel: Kernel) -> None:
-        """Loads it ahead of its launch, with the sum kernel if that may follow it."""
+        """Loads a kernel before its launch, and the sum kernel if that may follow it."""
         for each in (kernel, SUM) if kernel.with_gradients else (kernel,):
             self[each]
 
@@ -116,7 +116,7 @@ class Functions:
 
 
 def _read(file: Path) -> bytes | None:
-    """None if it is absent or damaged, or another user could have put code there."""
+    """The cached cubin. None if it is absent, damaged, or owned by another user."""
     try:
         if file.stat().st_uid not in (0, os.geteuid()):
             return None
@@ -128,7 +128,7 @@ def _read(file: Path) -> bytes | None:
 
 
 def _write(file: Path, cubin: bytes) -> None:
-    """A cache that cannot be written only costs the next process a compile."""
+    """Ignores failures, which only cost the next process a compile."""
     draft = file.with_name(f".{uuid.uuid4().hex}")
     with contextlib.suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -92,7 +92,7 @@ def until_sure(
 def enqueue(
     queue: Queue, kernel: Kernel, call: Call, slots: Slots, on_card: CardCall
 ) -> CardArray | None:
-    """Returns where a density's `Counts` will be."""
+    """Queues the kernel and its sums. For a density, returns where its `Counts` will be."""
     terms = {slot: queue.empty(s, FLOAT64) for slot, s in slots.terms_shapes(on_card.shape).items()}
     counts = queue.new_counts() if kernel.is_density else None
     switches = Switches(
@@ -120,7 +120,7 @@ def enqueue(
 
 
 def _sum_by_group(queue: Queue, terms: CardArray, totals: CardArray, sorting: Sorting) -> None:
-    """Over the axes [place in the group, group, component]."""
+    """Runs the sum kernel over the axes [place in the group, group, component]."""
     observations, *components = terms.shape
     groups, flat = totals.shape[0], [1] * len(components)
     arrays = {

@@ -16,7 +16,7 @@ class GpuFailure(Exception):
 
 
 def check_installed() -> None:
-    """Quick, and spares a machine with no GPU the time and memory of importing CuPy."""
+    """Raises if CuPy or the driver is absent, without the time and memory of importing CuPy."""
     if "cupy" in sys.modules:
         return
     if importlib.util.find_spec("cupy") is None:
@@ -41,7 +41,7 @@ def import_cupy() -> Any:
 
 
 def load_nvrtc(cupy: Any) -> tuple[int, int]:
-    """Returns its version."""
+    """Loads NVRTC, and returns its version."""
     try:
         major, minor = cupy.cuda.nvrtc.getVersion()
     except Exception as error:  # its class differs between CuPy's releases
@@ -63,7 +63,7 @@ def count_cards(cupy: Any) -> int:
 
 
 def summary(error: BaseException) -> str:
-    """One short line."""
+    """The error's message, as one short line."""
     line = next(filter(None, map(str.strip, str(error).splitlines())), "")[:400].rstrip(".")
     return line if isinstance(error, GpuFailure) else f"{type(error).__name__}: {line}"
 

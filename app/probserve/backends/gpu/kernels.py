@@ -11,17 +11,11 @@ from probserve.backends.gpu.launch import LAUNCH
 from probserve.backends.protocol import Call
 from probserve.distributions import DISTRIBUTIONS
 from probserve.fields import FLOAT_DTYPES
-from probserve.formulas import Loop, struct_name
+from probserve.formulas import Loop
 from probserve.operators import OPERATORS
-from probserve.tensors import dtype_name
 
-FORMULAS = {
-    formula.name: formula
-    for formula in (
-        *(formula for each in DISTRIBUTIONS.values() for formula in each.formulas),
-        *(each.formula for each in OPERATORS.values()),
-    )
-}
+FORMULAS = {formula.name: formula for each in DISTRIBUTIONS.values() for formula in each.formulas}
+FORMULAS |= {each.name: each.formula for each in OPERATORS.values()}
 
 _TYPES = {
     "float16": "Half",
@@ -45,7 +39,7 @@ extern "C" __global__ void __launch_bounds__(block_threads, {resident_blocks})
 
 
 class Kernel(NamedTuple):
-    """Each is a module of its own, compiled when it is first needed."""
+    """One GPU kernel. Each is a module of its own, compiled when it is first needed."""
 
     loop: Loop | Literal["sum", "convert", "check"]  # run_<loop> in kernels/cuda/<loop>.h
     dtype: str = ""
@@ -71,7 +65,7 @@ class Kernel(NamedTuple):
     def source(self) -> str:
         includes, arguments = [f"cuda/{self.loop}.h"], [_TYPES[self.dtype]] if self.dtype else []
         if self.formula:
-            struct = struct_name(self.formula)
+            struct = FORMULAS[self.formula].struct
             includes.append(_declarations()[struct])
             flags = [self.with_gradients, self.retries][: 1 + self.is_density]
             arguments = [struct, *arguments, *(str(flag).lower() for flag in flags)]
@@ -89,9 +83,7 @@ SUM = Kernel("sum")
 
 
 def kernel_of(call: Call) -> Kernel:
-    return Kernel(
-        call.formula.loop, dtype_name(call.dtype), call.formula.name, call.weight is not None
-    )
+    return Kernel(call.formula.loop, call.dtype.name, call.formula.name, call.weight is not None)
 
 
 def all_kernels() -> Iterator[Kernel]:
@@ -106,7 +98,7 @@ def all_kernels() -> Iterator[Kernel]:
 
 @functools.cache
 def headers() -> dict[str, bytes]:
-    """By the name that includes each."""
+    """The text of each header that the GPU uses, by the path that includes it."""
     with resources.as_file(resources.files("probserve") / "kernels" / "options.h") as landmark:
         root = Path(landmark).parent
     found = {path.relative_to(root).as_posix(): path for path in sorted(root.rglob("*.h"))}

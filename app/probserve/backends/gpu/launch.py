@@ -17,7 +17,7 @@ SLOT_COUNT = FIRST_GRADIENT + MAX_INPUTS
 
 
 class Switches(NamedTuple):
-    """The fields that do not follow from the arrays."""
+    """The fields of a launch that do not follow from its arrays."""
 
     is_log: bool = False
     check_support: bool = False

@@ -77,7 +77,7 @@ class Queue:
         return target
 
     def download(self, array: CardArray) -> Array:
-        """Of a contiguous array. The result holds it from `wait` until this queue's next use."""
+        """Copies a contiguous array out. The copy is valid from `wait` until the next use."""
         target = self._stage(array.shape, array.dtype)
         if target is None:
             target = np.empty(array.shape, array.dtype)

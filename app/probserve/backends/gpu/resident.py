@@ -13,11 +13,11 @@ from probserve.backends.gpu.launch import VALUE, Counts, Switches
 from probserve.backends.gpu.queue import CardArray, Queue
 from probserve.backends.protocol import Call, Outputs
 from probserve.domains import Bounds, refuse_out_of_bounds
-from probserve.tensors import FLOAT64, Dtype, dtype_name, is_on_card
+from probserve.tensors import FLOAT64, Dtype, is_on_card
 
 
-class BadElement(Exception):
-    """An input failed its conversion or a check."""
+class NotInPlace(Exception):
+    """The arrays must go to the host: to name a bad element, or because the GPU failed."""
 
 
 class Resident:
@@ -33,7 +33,7 @@ class Resident:
         self._faults: CardArray | None = None
 
     def run(self, call: Call) -> Outputs:
-        """Waits for the kernel only if there are counts to return."""
+        """Converts, checks and computes. Waits for the kernel only if there are counts to read."""
         inputs = [a if a.dtype == call.dtype else self.convert(a, call.dtype) for a in call.arrays]
         weight = None if call.weight is None else inputs.pop()
         call = replace(call, inputs=inputs, weight=weight)
@@ -44,7 +44,7 @@ class Resident:
     def convert(self, array: Any, dtype: Dtype) -> Any:
         converted = self._card.array_for_caller(array.shape, dtype)
         arrays = {0: self._place(array), VALUE: CardArray.of(converted)}
-        self._count_faults(Kernel("convert", dtype_name(dtype)), arrays, Switches())
+        self._count_faults(Kernel("convert", dtype.name), arrays, Switches())
         return converted
 
     def _add_check(self, bounds: Bounds, arrays: list[Any]) -> None:
@@ -64,7 +64,7 @@ class Resident:
         """Whether a conversion or a check so far has met a bad element."""
         while self._checks:
             arrays, switches = self._checks.pop()
-            self._count_faults(Kernel("check", dtype_name(arrays[0].dtype)), arrays, switches)
+            self._count_faults(Kernel("check", arrays[0].dtype.name), arrays, switches)
         return bool(self._read(self._faults).outside)
 
     def _attempt(self, kernel: Kernel, call: Call) -> Outputs | None:
@@ -85,7 +85,7 @@ class Resident:
         # No input can harm a kernel, so the checks are queued behind it, while it runs.
         pending = enqueue(self._queue, kernel, call, slots, on_card)
         if self.has_faults():
-            raise BadElement
+            raise NotInPlace
         counts = self._read(pending)
         return None if counts.unsure else slots.outputs(results, counts.outside, counts.missing)
 

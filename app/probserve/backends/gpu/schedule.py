@@ -49,7 +49,7 @@ class Step(NamedTuple):
 
 @dataclass
 class Schedule:
-    """Only the first step counts elements."""
+    """The launches of one call. Only the first counts missing and unsupported elements."""
 
     switches: Switches
     multiprocessors: int
@@ -122,7 +122,7 @@ def contiguous_strides(shape: Shape, dtype: Dtype) -> Shape:
 
 
 class _Space:
-    """The axes that a kernel walks: the components set aside, and the others as few as can be."""
+    """The axes that a kernel walks, merged where possible and without the components' axis."""
 
     def __init__(self, kernel: Kernel, shape: Shape, operands: Operands) -> None:
         self.kernel = kernel

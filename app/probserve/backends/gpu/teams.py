@@ -31,7 +31,7 @@ def cut_rows(
     is_ragged: bool,
     multiprocessors: int,
 ) -> Cut:
-    """It depends on the card and the shapes alone, so that a sum is always added in one order."""
+    """The cut depends only on the card and the shapes, so a sum is always added in one order."""
     columns, rows = shape[column], math.prod(shape) // shape[column]
     packs = -(-columns // pack_width)
     sharers = min(_power_of_two_from(components / _COMPONENTS_A_THREAD), WARP_THREADS)

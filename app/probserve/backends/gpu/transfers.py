@@ -29,7 +29,7 @@ _SHRINKINGS = (1, 4, 32)  # of the chunks, each time that memory runs out
 
 
 class Transfers:
-    """One call at a time, which bounds the memory on the card and the pinned memory too."""
+    """Runs one call at a time, which bounds both the card's memory and the pinned memory."""
 
     def __init__(self, card: Card, functions: Functions) -> None:
         self._card = card
@@ -74,7 +74,7 @@ class _Flight(NamedTuple):
 
 
 class _Run:
-    """One call's chunks. They land in order, so that a sum over several is always the same."""
+    """One call's chunks. Their results are added in order, so a sum is always the same."""
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class _Run:
 
     @np.errstate(all="ignore")
     def resume(self, kernel: Kernel, queues: list[Queue]) -> Outputs | None:
-        """Runs the chunks that are left. None if it stops at one that the kernel is unsure of."""
+        """Runs the remaining chunks. Returns None at one that needs the retrying kernel."""
         try:
             is_sure = all(map(self._land, self._flights(kernel, queues)))
             for queue in queues:  # a chunk may have followed the unsure one
@@ -119,7 +119,7 @@ class _Run:
         return self._slots.outputs(self._results, self._outside, self._missing)
 
     def _flights(self, kernel: Kernel, queues: list[Queue]) -> Iterator[_Flight]:
-        """Keeps every queue busy. Each flight must land before the next is asked for."""
+        """Sends chunks to keep every queue busy. Collect each one before asking for the next."""
         flights: deque[_Flight] = deque()
         boxes = itertools.islice(self._chunks, self._landed, None)
         for box, queue in zip(boxes, itertools.cycle(queues)):
@@ -149,7 +149,7 @@ class _Run:
         return _Flight(queue, box, outputs, queue.download(counts) if counts else None)
 
     def _land(self, flight: _Flight) -> bool:
-        """False, with nothing taken from it, if the kernel was unsure of an element."""
+        """Stores a chunk's results. Returns False, and stores none, if it needs the retry."""
         flight.queue.wait()
         counts = Counts() if flight.counts is None else Counts(*flight.counts.tolist())
         if counts.unsure:

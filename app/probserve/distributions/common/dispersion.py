@@ -63,7 +63,7 @@ class _Profile:
 
 
 def _nearest_maximum(profile: _Profile) -> Root:
-    """From the moment estimate; or 0, if the likelihood falls there."""
+    """The maximum nearest the moment estimate of alpha, or 0 if the likelihood falls from 0."""
     data = profile.data
     means = data.exposed(profile.poisson_mu)
     variance, mean = data.average((data.sample - means) ** 2), data.average(data.sample)

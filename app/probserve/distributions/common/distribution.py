@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from probserve.distributions.common.observations import Estimator
 from probserve.fields import EXPOSURE, Domain, Input, Role
 from probserve.formulas import Formula, Loop
@@ -69,7 +67,3 @@ def parameter(
 
 
 COUNTS = sample("the counts 0, 1, 2 and so on", 0, 2, 5)
-
-
-def is_count(x: Array) -> Any:
-    return (x >= 0) & (x == np.floor(x))

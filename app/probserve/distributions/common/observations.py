@@ -39,12 +39,12 @@ class LogLikelihood(NamedTuple):
 
 @dataclass(frozen=True)
 class Observations:
-    """Tables with one row a fit. A dropped observation has weight 0, and copies one that counts."""
+    """Tables with a row for each fit. A dropped observation is a copy of another, of weight 0."""
 
     sample: Array  # with a last axis of components, if there are any
     weights: Array
     exposure: Array | None
-    evaluate: Callable[["Observations", str, tuple[Array, ...]], LogLikelihood]
+    evaluate: "Evaluate"
 
     @cached_property
     def size(self) -> Array:
@@ -61,7 +61,7 @@ class Observations:
         return replace(self, weights=weights), np.ldexp(1.0, exponent)
 
     def rows(self, chosen: Array) -> "Observations":
-        """`chosen` is increasing."""
+        """The observations of some fits. `chosen` must be increasing."""
         if len(chosen) == len(self.sample):
             return self
         exposure = None if self.exposure is None else self.exposure[chosen]
@@ -95,9 +95,10 @@ class Observations:
         return rate[:, None] if self.exposure is None else rate[:, None] * self.exposure
 
     def likelihood(self, distribution: str, *parameters: Array) -> LogLikelihood:
-        """Each parameter has one entry a row."""
+        """Each row's log-likelihood and gradients. Each parameter has one entry a row."""
         return self.evaluate(self, distribution, parameters)
 
 
+Evaluate = Callable[[Observations, str, tuple[Array, ...]], LogLikelihood]
 Fixed = Mapping[str, Array]
 Estimator = Callable[[Observations, Fixed], Estimate]

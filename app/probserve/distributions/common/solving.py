@@ -60,7 +60,7 @@ def falling_root(function: Callable[[Array, Array], Array], guess: Array) -> Roo
 
 
 def slope(function: Callable[[Array], Array], at: Array, scale: Array) -> Array:
-    """To second order, from the right, as `at` may be next to the domain's edge."""
+    """A second-order forward difference. It is one-sided as `at` may be at the domain's edge."""
     step = (at + _DIFFERENCE_STEP * scale) - at
     first, second, third = (function(at + steps * step) for steps in range(3))
     return np.asarray((4 * (second - first) - (third - first)) / (2 * step))

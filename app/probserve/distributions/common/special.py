@@ -22,6 +22,10 @@ class _LazySpecial:
 sc = _LazySpecial()
 
 
+def is_count(x: Array) -> Any:
+    return (x >= 0) & (x == np.floor(x))
+
+
 def over(coefficient: Array, divisor: Array) -> Array:
     """The quotient, where 0/0 is 0 and a divisor of -0 counts as 0."""
     return np.where(coefficient == 0, 0, coefficient / (divisor + 0.0))
@@ -35,13 +39,13 @@ def log_choose(x: Array, k: Array) -> Array:
 def digamma_gap(z: Array) -> Array:
     """ln z - digamma(z)"""
     series = (0.5 + polyval(z**-2, _BERNOULLI / np.arange(2, 14, 2)) / z) / z
-    return np.where(z < _SERIES_FROM, np.log(z) - sc.digamma(z), series)
+    return np.asarray(np.where(z < _SERIES_FROM, np.log(z) - sc.digamma(z), series))
 
 
 def trigamma_gap(z: Array) -> Array:
     """z trigamma(z) - 1"""
     series = (0.5 + polyval(z**-2, _BERNOULLI) / z) / z
-    return np.where(z < _SERIES_FROM, z * sc.zeta(2, z + 1) + 1 / z - 1, series)
+    return np.asarray(np.where(z < _SERIES_FROM, z * sc.zeta(2, z + 1) + 1 / z - 1, series))
 
 
 def inverse_digamma(y: Array) -> Array:

@@ -8,7 +8,7 @@ from probserve.engine.calls import Compute
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import BaseResult, Result
-from probserve.families.fit import memory
+from probserve.families.fit.batches import working_bytes
 from probserve.families.fit.run import run_fit
 from probserve.families.likelihood import LOGLIK, Likelihood
 from probserve.fields import Output
@@ -60,7 +60,7 @@ class Fit(Likelihood):
         return super().evaluations(plan) * DISTRIBUTIONS[plan.operation.subject].fit_passes
 
     def extra_bytes(self, job: Job) -> int:
-        return memory.working_bytes(job.plan.layout, job.arrays.get(job.plan.operation.index))
+        return working_bytes(job.plan.layout, job.arrays.get(job.plan.operation.index))
 
     def run(self, job: Job, compute: Compute) -> Result:
         return run_fit(job, compute)

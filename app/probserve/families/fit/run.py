@@ -1,7 +1,7 @@
 """Running a fit: batch by batch through an estimator, with the rules that all share."""
 
 import math
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import Distribution
 from probserve.distributions.common.observations import (
     Estimate,
+    Evaluate,
     Fixed,
     LogLikelihood,
     Observations,
@@ -25,37 +26,30 @@ from probserve.formulas import simplex_tolerance
 from probserve.tensors import FLOAT64, INT64, Array
 
 
-@dataclass(frozen=True)
-class _Evaluator:
-    """Runs a distribution's kernel on a batch, for an estimator."""
-
-    compute: Compute
-    tolerance: float
-
-    def __call__(
-        self, data: Observations, name: str, parameters: tuple[Array, ...]
-    ) -> LogLikelihood:
-        exposure = [] if data.exposure is None else [data.exposure]
-        formula = DISTRIBUTIONS[name].formulas[len(exposure)]
-        outputs = self.compute(
-            Call(
-                formula=formula,
-                dtype=FLOAT64,
-                shape=data.sample.shape,
-                inputs=[data.sample, *(each[:, None] for each in parameters), *exposure],
-                weight=data.weights[..., None] if formula.has_components else data.weights,
-                wants_value=True,
-                wants_gradient=[False, *[True] * len(parameters), *[False] * len(exposure)],
-                simplex_tolerance=self.tolerance,
-                is_log=True,
-                check_support=True,
-                bounds=(),
-                prepared={},
-                summed_to=(len(data.sample), 1, 1)[: data.sample.ndim],
-            )
-        )
-        value, *gradients = (a[:, 0] for a in (outputs.value, *outputs.gradients) if a is not None)
-        return LogLikelihood(value.ravel(), gradients)
+def _evaluate(
+    compute: Compute, tolerance: float, data: Observations, name: str, parameters: tuple[Array, ...]
+) -> LogLikelihood:
+    """Runs a distribution's kernel for an estimator, whose parameters are not checked."""
+    exposure = [] if data.exposure is None else [data.exposure]
+    formula = DISTRIBUTIONS[name].formulas[len(exposure)]
+    call = Call(
+        formula=formula,
+        dtype=FLOAT64,
+        shape=data.sample.shape,
+        inputs=[data.sample, *(each[:, None] for each in parameters), *exposure],
+        weight=data.weights[..., None] if formula.has_components else data.weights,
+        wants_value=True,
+        wants_gradient=[False, *[True] * len(parameters), *[False] * len(exposure)],
+        simplex_tolerance=tolerance,
+        is_log=True,
+        check_support=True,
+        bounds=(),
+        prepared={},
+        summed_to=(len(data.sample), 1, 1)[: data.sample.ndim],
+    )
+    outputs = compute(call)
+    value, *gradients = (a[:, 0] for a in (outputs.value, *outputs.gradients) if a is not None)
+    return LogLikelihood(value.ravel(), gradients)
 
 
 @np.errstate(all="ignore")
@@ -63,7 +57,7 @@ def run_fit(job: Job, compute: Compute) -> Result:
     plan, arrays, groups = job.plan, lined_up(job), groups_of(job)
     refuse_out_of_bounds(plan.bounds, arrays)  # estimators read them before any kernel does
     distribution, layout = DISTRIBUTIONS[plan.operation.subject], plan.layout
-    evaluate = _Evaluator(compute, simplex_tolerance(plan.dtype.name))
+    evaluate = partial(_evaluate, compute, simplex_tolerance(plan.dtype.name))
     count = math.prod(layout.shape)
     results: dict[str, Array] = {
         name: np.full((count, *shape[len(layout.shape) :]), np.nan)
@@ -87,12 +81,12 @@ def run_fit(job: Job, compute: Compute) -> Result:
     return Result(tensors, {"missing": missing, "dtype": plan.dtype.name, "device": "cpu"})
 
 
-def _observations(batch: Batch, sample_name: str, evaluate: _Evaluator) -> tuple[Observations, int]:
+def _observations(batch: Batch, sample_name: str, evaluate: Evaluate) -> tuple[Observations, int]:
     """The batch's observations, and how many of them are missing."""
     shape = batch.is_padding.shape
 
     def table(name: str) -> Array:
-        """Without the axis of size 1 that stood for any components."""
+        """An input as [fits, observations], without any components' axis."""
         given = batch.tables[name]
         return np.broadcast_to(given.reshape(given.shape[:2]).astype(np.float64, copy=False), shape)
 

@@ -27,7 +27,7 @@ _LAST_ROWS = 8  # other statistics or a footnote may follow a total
 
 
 class LabelColumn:
-    """Numbers each label in order of first appearance. Those that look the same are one."""
+    """Numbers the labels in order of first appearance. Labels that look the same are equal."""
 
     def __init__(self, column: int, check_count: Callable[[int], None]) -> None:
         self.column = column
@@ -122,7 +122,7 @@ def _gather(
 
 
 def _marks_at_the_top(table: Table, mark: str | None) -> dict[int, str | None]:
-    """For each column that begins with numbers alone."""
+    """The decimal mark of each column whose first cells are all numbers."""
     width = len(table.header)
     rows = [row for row in table.dialect.first_rows if len(row) >= width and row != table.header]
     tops = {column: {row[column] for row in rows} for column in range(width)}
@@ -136,7 +136,7 @@ def _marks_at_the_top(table: Table, mark: str | None) -> dict[int, str | None]:
 def _likely_mark(
     table: Table, column: int, field: str, guesses: Mapping[str, int], shown: set[str]
 ) -> str:
-    """For a column with only the likes of 1,234: what the other columns and the delimiter say."""
+    """The decimal mark of an ambiguous column (1,234), from the others and the delimiter."""
     usual = COMMA if table.dialect.delimiter == ";" and len(table.header) > 1 else POINT
     votes = shown | ({usual} if set(guesses) == {usual} else set())
     if len(votes) == 1:
@@ -158,7 +158,7 @@ def _refuse_a_summary(
     rows: int,
     last_cells: Sequence[str],
 ) -> None:
-    """A spreadsheet's row of totals would pass for one more observation."""
+    """Refuses a spreadsheet's row of totals, which would pass for one more observation."""
     width = len(table.header)
     for start in range(0, len(last_cells), width):
         index, row = rows - (len(last_cells) - start) // width, last_cells[start : start + width]

@@ -33,7 +33,7 @@ def bad_quotes(row_number: int) -> InvalidInput:
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in case, spaces and underscores."""
+    """A key that is equal for names that differ only in case, spaces and underscores."""
     folded = unicodedata.normalize("NFKC", name).casefold()
     return " ".join(folded.replace("_", " ").replace("\ufeff", "").split())
 
@@ -67,7 +67,7 @@ class Dialect:
 
     @cached_property
     def usual_length(self) -> int:
-        """Of a row, with any empty cells at its end."""
+        """How many cells a row usually has, counting empty ones at its end."""
         lengths = Counter(len(row) for row in (self.header, *self.first_rows) if any(row))
         return max(lengths, key=lambda length: (lengths[length], length))
 
@@ -111,7 +111,7 @@ def _rows_and_ends(lines: Sequence[str], delimiter: str) -> Iterator[tuple[Row, 
 
 
 def _named_row(rows: Sequence[Row], found: Sequence[int]) -> int:
-    """The last before any number, for a title may be the name of a column too."""
+    """The last row with the names before any number. A title above may hold a name too."""
     most = max(found)
     place = found.index(most)
     for later in range(place + 1, len(rows)):

@@ -56,7 +56,7 @@ class RowReader:
         return RowBlock(cells, len(self.header), range(first, self._number + 1))
 
     def _is_plain(self, text: str) -> bool:
-        """Each row is full, and none is empty, is the header, or has a space to skip."""
+        """Whether every row is full, and none is empty, is the header, or has a space to skip."""
         punctuation = text.encode().translate(None, self._ordinary_bytes).decode()
         if not text.endswith("\n") or punctuation != self._empty_row * punctuation.count("\n"):
             return False
@@ -109,7 +109,7 @@ class RowReader:
         return row[:width]
 
     def _has_a_split_number(self, row: Row) -> bool:
-        """An unquoted 1,5 can push nothing but an empty cell past the last column."""
+        """Whether an unquoted 1,5 may have pushed an empty cell past the last column."""
         is_long = len(row) > max(self.dialect.usual_length, len(self.dialect.header))
         halves = (left[-1:].isdigit() and right[:1].isdigit() for left, right in pairwise(row))
         return is_long and self.dialect.delimiter == "," and any(halves)

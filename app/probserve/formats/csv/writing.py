@@ -53,7 +53,7 @@ def respelled_cells(cells: Sequence[str], mark: str, *, are_numbers: bool) -> Se
 
 
 def header(echoed: Sequence[str], added: Sequence[str]) -> bytes:
-    """An echoed name gives way to an added one, so that a reader finds the result by its name."""
+    """The header row. An echoed column is renamed if an added one has its name."""
     taken, numbers = {*echoed, *added}, count(1)
 
     def renamed(name: str) -> str:
@@ -65,7 +65,7 @@ def header(echoed: Sequence[str], added: Sequence[str]) -> bytes:
 
 
 def lines(columns: Sequence[Sequence[str]]) -> bytes:
-    """From cells that the functions above have made."""
+    """Rows of CSV, from columns of cells that the functions above have made."""
     return "\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
 
 

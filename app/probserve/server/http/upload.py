@@ -86,7 +86,7 @@ class Upload:
 
 
 class _Buffer:
-    """NumPy's room is neither zeroed nor touched before the bytes come, and is in huge pages."""
+    """A growing body, in a NumPy array because that is not zeroed and uses huge pages."""
 
     def __init__(self, limit: int, expected: int) -> None:
         self._limit = limit

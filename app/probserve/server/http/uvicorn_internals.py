@@ -57,7 +57,7 @@ class Connection(HttpToolsProtocol):
             super().on_message_complete()
 
     def shutdown(self) -> None:
-        """A caller who has only just connected is about to ask, and gets an answer."""
+        """Gives a connection that has just opened a moment to send its first request."""
         if self.cycle is None:
             self._cut_off_after(_SECONDS_FOR_FIRST_REQUEST)
         else:

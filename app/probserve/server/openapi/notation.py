@@ -29,20 +29,20 @@ def list_of(items: Schema) -> Schema:
 
 
 def or_null(schema: Schema) -> Schema:
-    """Generators take both forms for a plain optional field, which no other union gives."""
+    """A nullable schema, in the two forms that generators read as a plain optional field."""
     if "$ref" in schema:
         return {"anyOf": [schema, {"type": "null"}]}
     return schema | {"type": [schema["type"], "null"]}
 
 
 def record(properties: Mapping[str, Schema], required: Iterable[str] | None = None) -> Schema:
-    """By default, every property is required."""
+    """An object's schema. By default, every property is required."""
     names = list(properties if required is None else required)
     return {"type": "object", "properties": properties} | ({"required": names} if names else {})
 
 
 def closed(schema: Schema) -> Schema:
-    """For requests only: a later server may add to its replies."""
+    """Forbids other properties. For requests only, as a later server may add to its replies."""
     return schema | {"additionalProperties": False}
 
 

@@ -18,8 +18,6 @@ class Queueing:
 class Share:
     """What one request holds of a pool. It starts empty, and `with` empties it again."""
 
-    __slots__ = ("_pool", "held")
-
     def __init__(self, pool: "Pool") -> None:
         self._pool = pool
         self.held = 0

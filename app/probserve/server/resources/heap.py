@@ -24,7 +24,7 @@ class Heap:
             self._idle, self._next_check = self._resident_bytes(), 0
 
     def trim_if_over(self, size: int) -> None:
-        """`size` is counted from that of the idle process."""
+        """Returns freed memory to the system if the process has grown by more than `size`."""
         if self._trim and monotonic() >= self._next_check:
             if self._resident_bytes() - self._idle > size:
                 self._trim(0)

@@ -110,7 +110,7 @@ class KeptInputs:
         return total
 
     def use_kept_copies(self, job: Job) -> None:
-        """Conversions are kept too, so a later request makes no pass before the kernel's."""
+        """Puts kept arrays in the job. Their conversions are kept too, to spare later requests."""
         if not (job.plan.options["keep"] or self._ids):
             return
         arrays = dict(job.arrays)

@@ -8,24 +8,20 @@ from probserve.engine.runner import Engine
 from probserve.families import OPERATIONS
 from probserve.limits import Limits
 from probserve.server.http.draining import Draining
-from probserve.server.models import CpuInfo, GpuInfo, Health, Info, OperationInfo
+from probserve.server.models import Health, Info
 from probserve.server.routes.v1 import path_of
 
 
 def info_route(engine: Engine, limits: Limits, release: str) -> Route:
     def info(_: Request) -> Response:
-        gpu = GpuInfo.model_validate(engine.gpu.describe())  # waits for the GPU's self-test
+        gpu = engine.gpu.describe()  # waits for the GPU's self-test
         operations = [
-            OperationInfo(
-                name=name,
-                path=path_of(each),
-                dtypes=list(each.dtypes),
-                devices=[d for d in each.family.devices if d == "cpu" or gpu.available],
-            )
+            {"name": name, "path": path_of(each), "dtypes": each.dtypes}
+            | {"devices": [d for d in each.family.devices if d == "cpu" or gpu["available"]]}
             for name, each in OPERATIONS.items()
         ]
-        cpu = CpuInfo.model_validate(engine.cpu.describe())
-        described = Info(version=release, cpu=cpu, gpu=gpu, limits=limits, operations=operations)
+        found = {"version": release, "cpu": engine.cpu.describe(), "gpu": gpu, "limits": limits}
+        described = Info.model_validate(found | {"operations": operations})
         return JSONResponse(described.model_dump(exclude_none=True))
 
     return Route("/v1/info", info)

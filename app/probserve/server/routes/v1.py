@@ -23,23 +23,16 @@ from probserve.tensors import Array, Dtype, cast
 
 
 def routes(pipeline: Pipeline) -> list[Route]:
-    return [
-        pipeline.route(
-            _path(family, "{subject}", with_gradients),
-            partial(_JsonExchange, family, with_gradients),
-        )
-        for family, with_gradients in dict.fromkeys(
-            (operation.family.name, operation.with_gradients) for operation in OPERATIONS.values()
-        )
-    ]
+    exchanges = {
+        path_of(each, "{subject}"): partial(_JsonExchange, each.family.name, each.with_gradients)
+        for each in OPERATIONS.values()
+    }
+    return [pipeline.route(path, exchange) for path, exchange in exchanges.items()]
 
 
-def path_of(operation: Operation) -> str:
-    return _path(operation.family.name, operation.subject, operation.with_gradients)
-
-
-def _path(family: str, subject: str, with_gradients: bool) -> str:
-    return f"/v1/{family}/{subject}{'/grad' if with_gradients else ''}"
+def path_of(operation: Operation, subject: str | None = None) -> str:
+    ending = "/grad" if operation.with_gradients else ""
+    return f"/v1/{operation.family.name}/{subject or operation.subject}{ending}"
 
 
 class _JsonExchange:

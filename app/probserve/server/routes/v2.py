@@ -61,8 +61,8 @@ def _model(path: Mapping[str, str]) -> Operation:
     return operation
 
 
-def _described(operation: Operation) -> tuple[dict[str, str], dict[str, str]]:
-    """The usual datatype of each input, and of each output."""
+def _datatypes(operation: Operation) -> tuple[dict[str, str], dict[str, str]]:
+    """The usual datatype of each input and output. The protocol cannot say "any float"."""
     return (
         {name: "INT64" if name == operation.index else "FP64" for name in operation.tensors},
         {each.name: "INT64" if each.is_integer else "FP64" for each in operation.outputs},
@@ -70,35 +70,22 @@ def _described(operation: Operation) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _metadata(operation: Operation) -> dict[str, object]:
-    """The protocol cannot say "any rank, any float", so this gives the commonest case."""
     inputs, outputs = (
         [{"name": name, "datatype": datatype, "shape": [-1]} for name, datatype in tensors.items()]
-        for tensors in _described(operation)
+        for tensors in _datatypes(operation)
     )
-    return {
-        "name": operation.name,
-        "versions": [_VERSION],
-        "platform": _PLATFORM,
-        "inputs": inputs,
-        "outputs": outputs,
-    }
+    model = {"name": operation.name, "versions": [_VERSION], "platform": _PLATFORM}
+    return {**model, "inputs": inputs, "outputs": outputs}
 
 
 def _configuration(operation: Operation) -> dict[str, object]:
     inputs, outputs = (
-        [
-            {"name": name, "data_type": f"TYPE_{kind}", "dims": [-1]}
-            for name, kind in tensors.items()
-        ]
-        for tensors in _described(operation)
+        [{"name": name, "data_type": f"TYPE_{kind}", "dims": [-1]} for name, kind in each.items()]
+        for each in _datatypes(operation)
     )
-    return {
-        "name": operation.name,
-        "platform": _PLATFORM,
-        "max_batch_size": 0,
-        "input": [{**each, "optional": each["name"] not in operation.required} for each in inputs],
-        "output": outputs,
-    }
+    marked = [{**each, "optional": each["name"] not in operation.required} for each in inputs]
+    model = {"name": operation.name, "platform": _PLATFORM, "max_batch_size": 0}
+    return {**model, "input": marked, "output": outputs}
 
 
 class _InferExchange:

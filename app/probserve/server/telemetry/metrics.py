@@ -89,7 +89,7 @@ class Metrics:
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def keep_gauges_fresh(self) -> None:
-        """For scrapes that another worker answers."""
+        """Updates this worker's gauges regularly, for scrapes that another worker answers."""
         while True:
             self._set_gauges()
             await asyncio.sleep(_SECONDS_BETWEEN_READINGS)
@@ -105,7 +105,7 @@ class Metrics:
 
 
 def _forget_dead_workers(directory: Path) -> None:
-    """Their counts stay, but they hold no memory any more."""
+    """Removes the gauges of dead workers, which hold no memory. Their counters stay."""
     for file in directory.glob("gauge_live*.db"):
         pid = int(file.stem.rpartition("_")[2])
         try:

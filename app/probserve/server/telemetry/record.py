@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from starlette.types import Scope
-
 from probserve.server.keys import NOBODY
 
 SCOPE_KEY = "probserve.record"
@@ -27,8 +25,3 @@ class Record:
     bytes_in: int = 0
     bytes_out: int = 0
     seconds: dict[str, float] = field(default_factory=dict)  # by phase
-
-
-def record_of(scope: Scope) -> Record:
-    record: Record = scope[SCOPE_KEY]
-    return record

@@ -2,5 +2,6 @@
 
 from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
 from probserve.backends.gpu.dispatch.state import Gpu
+from probserve.backends.gpu.resident import NotInPlace
 
-__all__ = ["Dispatcher", "Gpu"]
+__all__ = ["Dispatcher", "Gpu", "NotInPlace"]

@@ -32,7 +32,7 @@ class Link:
 
 @dataclass(frozen=True)
 class Rates:
-    """One kernel's seconds for an evaluation."""
+    """The seconds that one evaluation of a kernel takes on each device."""
 
     cpu: float
     gpu: float
@@ -54,7 +54,7 @@ def gpu_wins(call: Call, link: Link, rates: Rates) -> bool:
 
 
 def _bytes_moved(call: Call) -> int:
-    """A kept array is moved only once, so it is not counted."""
+    """The bytes sent and received, without kept arrays, which are sent only once."""
     slots = Slots(call)
     sent = (a.nbytes for a in slots.sources.values() if holder_of(a, call.kept) is None)
     return (

@@ -1,16 +1,24 @@
 """Sending a call to a device. If the GPU fails, an `auto` call is still answered."""
 
+import functools
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from probserve.backends.gpu.dispatch.chooser import Chooser
-from probserve.backends.gpu.dispatch.state import Gpu
+from probserve.backends.gpu.backend import CudaBackend
+from probserve.backends.gpu.dispatch.costs import Rates, gpu_wins
+from probserve.backends.gpu.dispatch.examples import example_call, verify
+from probserve.backends.gpu.dispatch.state import Gpu, in_background, is_exiting
 from probserve.backends.gpu.installation import GpuFailure
+from probserve.backends.gpu.kernels import Kernel, kernel_of
+from probserve.backends.gpu.resident import NotInPlace
 from probserve.backends.protocol import Backend, Call, Cancellation, Outputs
+from probserve.backends.scipy import ScipyBackend
 from probserve.errors import DeviceUnavailable, Error
 
+_Rule = Callable[[Call], bool]  # whether a call of one kernel should go to the GPU
 T = TypeVar("T")
 
 # The CPU finishes a smaller call before a GPU could have begun it.
@@ -20,7 +28,9 @@ _FEWEST_EVALUATIONS = 1 << 17
 class Dispatcher:
     def __init__(self, cpu: Backend, gpu: Gpu) -> None:
         self._cpu, self._gpu = cpu, gpu
-        self._chooser = Chooser(cpu, gpu)
+        self._rules: dict[Kernel, _Rule] = {}
+        self._tried: dict[Kernel, object] = {}
+        self._one_at_a_time = threading.Lock()
         self._always_tries_gpu = gpu.settings.device == "gpu"
         threshold = gpu.settings.gpu_threshold
         self._fewest_evaluations = _FEWEST_EVALUATIONS if threshold is None else threshold
@@ -32,20 +42,24 @@ class Dispatcher:
             raise DeviceUnavailable(f"No GPU is available: {cause}.", field="device") from None
 
     def run(self, call: Call, device: str, cancellation: Cancellation) -> Outputs:
+        if not all(call.shape):  # the kernels take no empty call, and its sums are all 0
+            outputs = ScipyBackend().run(call, cancellation)
+            return replace(outputs, device="gpu") if device == "gpu" else outputs
         if device == "cpu" or (device == "auto" and not self._prefers_gpu(call)):
             return self._cpu.run(call, cancellation)
-        outputs = self._attempt(lambda: self._gpu.backend().run(call, cancellation), device)
-        return outputs or replace(self._cpu.run(call, cancellation), fell_back=True)
+        on_gpu = self._attempt(lambda: self._gpu.backend().run(call, cancellation), device)
+        return on_gpu or replace(self._cpu.run(call, cancellation), fell_back=True)
 
-    def run_in_place(self, call: Call, card: int, device: str) -> Outputs | None:
-        """For arrays on `card`. None if they must go to the host, to be answered or refused."""
-        return self._attempt(lambda: self._gpu.backend(card).run_in_place(call), device)
+    def run_in_place(self, call: Call, card: int, device: str) -> Outputs:
+        if outputs := self._attempt(lambda: self._gpu.backend(card).run_in_place(call), device):
+            return outputs
+        raise NotInPlace
 
     def _attempt(self, work: Callable[[], T], device: str) -> T | None:
-        """None if the GPU fails at `work`, and the CPU may answer in its place."""
+        """Runs `work`. If the GPU fails, returns None for `auto` and raises for `gpu`."""
         try:
             return work()
-        except Error:
+        except (Error, NotInPlace):
             raise
         except Exception as error:  # whatever it is, it must not cost the request
             cause = self._gpu.note(error)
@@ -56,4 +70,34 @@ class Dispatcher:
     def _prefers_gpu(self, call: Call) -> bool:
         if self._always_tries_gpu or math.prod(call.shape) < self._fewest_evaluations:
             return self._always_tries_gpu
-        return bool(self._attempt(lambda: self._chooser.prefers_gpu(call), "auto"))
+        return bool(self._attempt(lambda: self._passes_rule(call), "auto"))
+
+    def _passes_rule(self, call: Call) -> bool:
+        """Never waits. False until the kernel has been warmed up, which the first call starts."""
+        backend, kernel = self._gpu.if_ready(), kernel_of(call)
+        if backend is None:
+            return False
+        if kernel in self._rules:
+            return self._rules[kernel](call)
+        if self._tried.setdefault(kernel, claim := object()) is claim:  # true in one thread only
+            in_background(functools.partial(self._warm_up, backend, kernel))
+        return False
+
+    def _warm_up(self, backend: CudaBackend, kernel: Kernel) -> None:
+        """Compiles the kernel, tests it and times it. One that fails is never chosen."""
+        with self._one_at_a_time:
+            try:
+                for variant in kernel.variants:
+                    if is_exiting():
+                        return
+                    backend.prepare(variant)
+                verify(backend, example_call(kernel))
+                self._rules[kernel] = self._rule(backend, kernel)
+            except Exception as error:
+                self._gpu.note(error)
+
+    def _rule(self, backend: CudaBackend, kernel: Kernel) -> _Rule:
+        if (threshold := self._gpu.settings.gpu_threshold) is not None:
+            return lambda call: math.prod(call.shape) >= threshold
+        link, rates = self._gpu.link(), Rates.measure(self._cpu, backend, kernel)
+        return lambda call: gpu_wins(call, link, rates)

@@ -15,7 +15,7 @@ _ROUNDINGS_ALLOWED = {"float16": 2, "float32": 256, "float64": 256}
 
 
 def example_call(kernel: Kernel, evaluations: int = 3 * _SAMPLES) -> Call:
-    """Rows of samples, and one parameter set a row."""
+    """A call of `kernel` on rows of example samples, with one parameter set a row."""
     dtype, formula = np.dtype(kernel.dtype), FORMULAS[kernel.formula]
     components = formula.inputs[0].example_shape if formula.has_components else ()
     shape = (max(1, evaluations // _SAMPLES), min(evaluations, _SAMPLES), *components)

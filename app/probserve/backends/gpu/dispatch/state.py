@@ -33,7 +33,7 @@ class Gpu:
         self._started_in: int | None = None
 
     def start(self) -> None:
-        """Returns at once. Only the first call does anything."""
+        """Opens and tests the card in the background. Only the first call does anything."""
         if self._started_in is None:
             with self._lock:
                 if self._started_in is None:
@@ -49,7 +49,7 @@ class Gpu:
         return None if self._off_because else self._backend
 
     def backend(self, index: int | None = None) -> CudaBackend:
-        """Waits for the start. `index` names a card, where a caller's arrays decide it."""
+        """The backend of card `index`, or by default of this process's. Waits for the start."""
         self.start()
         self._has_settled.wait()
         if self._off_because or self._backend is None:
@@ -62,14 +62,14 @@ class Gpu:
             return self._others[index]
 
     def link(self) -> Link:
-        """Waits for the start. The first call times it."""
+        """The cost of reaching the card, which the first call measures. Waits for the start."""
         backend = self.backend()
         with self._lock:
             self._link = self._link or Link.measure(backend)
             return self._link
 
     def describe(self) -> dict[str, object]:
-        """Waits for the start."""
+        """The `gpu` entry of /v1/info. Waits for the start."""
         try:
             described = {"available": True, **self.backend().describe()}
         except GpuFailure as failure:
