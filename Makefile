@@ -27,11 +27,13 @@ serve: build
 test: $(TESTABLE)
 	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-lint: build $(VENV)/.group-lint
+# mypy needs the package installed, so it comes after the checks that need no build.
+lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
+	$(MAKE) build
+	$(BIN)/mypy
 
 format: $(VENV)/.group-lint
 	$(BIN)/ruff check --fix-only .

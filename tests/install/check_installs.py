@@ -25,8 +25,9 @@ def python(tmp_path):
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
+    """Built from git, as `pip install git+...` builds it, so that one compile serves both."""
     folder = tmp_path_factory.mktemp("wheel")
-    pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", folder, PROJECT)
+    pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", folder, f"git+{PROJECT.as_uri()}")
     return next(folder.glob("*.whl"))
 
 
@@ -43,7 +44,7 @@ def test_make_serve():
         assert server.get("/v1/info").json()["cpu"]["backend"] == "native"
 
 
-def test_a_wheel(python, wheel):
+def test_a_wheel_from_git(python, wheel):
     pip(python, "install", wheel)
     assert serve_and_describe(python)[0] == "native"
 
@@ -52,11 +53,6 @@ def test_the_cuda_extra_is_harmless_without_a_card(python, wheel):
     pip(python, "install", f"{wheel}[cuda13]")
     assert serve_and_describe(python)[0] == "native"
     subprocess.run([python.with_name("probserve"), "doctor"], env=environment(), check=True)
-
-
-def test_from_git(python):
-    pip(python, "install", f"git+{PROJECT.as_uri()}")
-    assert serve_and_describe(python)[0] == "native"
 
 
 def test_with_no_compiler(python):
