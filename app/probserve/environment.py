@@ -46,7 +46,7 @@ def whole(least: int, most: float = math.inf) -> Rule:
     span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
     return Rule(
         f"a whole number {span}",
-        lambda text: int(re.sub(r"\.0+$", "", text)),
+        lambda text: int(re.sub(r"\.0+\s*$", "", text)),
         lambda number: least <= number <= most,
     )
 

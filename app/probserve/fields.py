@@ -6,9 +6,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Literal
 
-import numpy as np
-
-from probserve.tensors import FLOAT64, INT64, Array, Dtype
+from probserve.tensors import INT64, Array, Dtype
 
 FLOAT_DTYPES = ("float16", "float32", "float64")
 INTEGER_DTYPES = ("int8", "uint8", "int32", "int64")
@@ -32,17 +30,10 @@ class Domain:
         above = values > self.high if self.includes_high else values >= self.high
         return below | above | (self.excludes_zero and values == 0)
 
-    def ends(self, dtype: Dtype) -> tuple[float, float]:
-        """The least and the greatest number of `dtype` that are in it."""
-        if dtype.kind != "f":
-            least, most = self.ends(FLOAT64)
-            return float(math.ceil(least)), float(math.floor(most))
-        low, high = dtype.type(self.low), dtype.type(self.high)
-        with np.errstate(under="ignore"):
-            return (
-                float(low if self.includes_low else np.nextafter(low, high)),
-                float(high if self.includes_high else np.nextafter(high, low)),
-            )
+    def ends(self) -> tuple[float, float]:
+        """The least and the greatest float64 that are in it."""
+        least = self.low if self.includes_low else math.nextafter(self.low, math.inf)
+        return least, self.high if self.includes_high else math.nextafter(self.high, -math.inf)
 
 
 FINITE = Domain("finite")

@@ -7,10 +7,14 @@
 
 namespace probserve::PS_ISA {
 
+// The nearest T to an end of an interval that is still inside it. `inward` is 1 at the lower end.
 template <class T>
-T saturated(double end) {
+T rounded_inward(double end, int inward) {
   constexpr T least = std::numeric_limits<T>::lowest(), most = std::numeric_limits<T>::max();
-  return end <= double(least) ? least : end >= double(most) ? most : T(end);
+  if (end <= double(least) || end >= double(most)) return end > 0 ? most : least;
+  const T near = T(end);
+  if (inward > 0 ? double(near) >= end : double(near) <= end) return near;
+  return Element<T>::is_float ? T(__builtin_nextafterf(near, inward * infinity())) : near + inward;
 }
 
 // NaN means missing, and passes. Only an integer's domain can exclude 0.
@@ -22,7 +26,8 @@ bool is_within(const Bounds& bounds, const Tile& tile) {
   const Stream& floor = has_floor ? tile.streams[bounds.floor_slot] : input;
   const Int64 depth = input.line_stride || floor.line_stride ? tile.depth : 1;
   const Int64 length = input.lane_mask || floor.lane_mask ? tile.length : 1;
-  const V lowest = saturated<T>(bounds.lowest), highest = saturated<T>(bounds.highest);
+  const V lowest = rounded_inward<T>(bounds.lowest, 1);
+  const V highest = rounded_inward<T>(bounds.highest, -1);
   Mask<V> is_bad = lowest > highest;
   for (Int64 line = 0; line < depth; ++line) {
     const Line inputs(input, line), floors(floor, line);

@@ -112,6 +112,7 @@ def test_options(client, function, named):
         ("gamma", {"alpha": 1e-60, "beta": 1, "dtype": "float32"}),
         ("gamma", {"alpha": 1, "beta": 1, "is_log": "yes"}),
         ("gamma", {"alpha": 1, "beta": 1, "device": "tpu"}),
+        ("gamma", {"alpha": 1, "beta": 1, "dtype": {"ref": "a"}}),
         ("gamma", {"alpha": [1, 2], "beta": 1, "groups": [0, 2]}),
     ],
 )

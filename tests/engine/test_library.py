@@ -212,3 +212,15 @@ def test_wrong_names_get_advice():
 def test_an_error_survives_pickling():
     error = pickle.loads(pickle.dumps(refusal(probserve.pdf, "poisson", 1, lam=[1, -1])))
     assert (type(error), error.field, error.index) == (probserve.InvalidInput, "lam", [1])
+
+
+def test_a_result_pickled_by_the_first_release_loads():
+    pickled = pickle.dumps(probserve.fit("poisson", [1, 3]), protocol=0)
+    old = pickled.replace(b"probserve.families.fit\n", b"probserve.engine.results\n")
+    assert old != pickled
+    assert pickle.loads(old).parameters["lam"] == 2
+
+
+def test_an_empty_gradient_may_have_a_vast_axis():
+    empty = np.empty((0, 2**60), "float32")
+    assert probserve.elementwise_grad("add", empty, 1.0).gradients["lhs"].shape == empty.shape

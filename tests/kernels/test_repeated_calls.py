@@ -1,6 +1,8 @@
 """A repeated call reuses its plan, and the native kernels check the domains as they read."""
 
+import ctypes
 import gc
+import platform
 import weakref
 from contextlib import contextmanager
 from functools import partial
@@ -185,3 +187,16 @@ def test_no_array_is_kept_alive():
     del arrays, result
     gc.collect()
     assert [each() for each in watched] == [None] * 4
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="sets the SSE control register")
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_zero_is_refused_in_a_thread_that_flushes_subnormals(dtype):
+    libm, saved = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+    libm.fegetenv(saved)
+    libm.fesetenv((ctypes.c_uint32 * 8)(*saved[:7], saved[7] | 0x8040))
+    try:
+        with pytest.raises(probserve.InvalidInput, match="sigma"):
+            probserve.pdf("normal", np.ones(4, dtype), mu=0, sigma=np.zeros(4, dtype))
+    finally:
+        libm.fesetenv(saved)

@@ -45,6 +45,7 @@ class NativeBackend:
             call.inputs, call.weight, index, value, gradients, cancellation.flag
         )
         if counts is None:
+            del value, gradients  # the search needs memory of its own
             refuse_out_of_bounds(call.bounds, call.arrays)
             raise InvalidInput("An input was changed while it was being read.")
         if launch.rounds_sums:
@@ -73,15 +74,7 @@ class _Launch:
             call.shape,
             call.formula.has_counts,
             call.groups.inputs if call.groups else (),
-            [
-                (
-                    each.position,
-                    *each.domain.ends(call.dtype),
-                    each.domain.excludes_zero,
-                    each.floor,
-                )
-                for each in call.bounds
-            ],
+            [(b.position, *b.domain.ends(), b.domain.excludes_zero, b.floor) for b in call.bounds],
             call.is_log,
             call.check_support,
             is_likelihood,

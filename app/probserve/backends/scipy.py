@@ -10,7 +10,7 @@ import numpy as np
 
 from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.domains import refuse_out_of_bounds
-from probserve.tensors import Array
+from probserve.tensors import Array, cast
 
 # Bounds the formulas' temporaries, and the time between looks at the cancellation.
 _SLICE_ELEMENTS = 1 << 18
@@ -25,14 +25,15 @@ class ScipyBackend:
     @np.errstate(all="ignore")
     def run(self, call: Call, cancellation: Cancellation) -> Outputs:
         refuse_out_of_bounds(call.bounds, call.arrays)
+        is_empty = not all(call.shape)
         value = np.zeros(call.value_shape, call.output_dtype) if call.wants_value else None
         totals = [
-            np.zeros(array.shape) if is_wanted else None
+            np.zeros(array.shape, call.output_dtype if is_empty else float) if is_wanted else None
             for array, is_wanted in zip(call.inputs, call.wants_gradient, strict=True)
         ]
         evaluate = _LOOPS[call.formula.loop]
         outputs = Outputs(value, [], 0)
-        for where in _slices(call) if all(call.shape) else ():
+        for where in () if is_empty else _slices(call):
             if cancellation.is_cancelled:
                 break
             index = _part(call.groups.index, where).ravel() if call.groups else None
@@ -52,7 +53,7 @@ class ScipyBackend:
                 _add_summed(value, part.value, where, index)
             for total, terms, chosen in zip(totals, part.gradients, indices, strict=False):
                 _add_summed(total, terms, where, chosen)
-        outputs.gradients = [None if g is None else g.astype(call.output_dtype) for g in totals]
+        outputs.gradients = [None if g is None else cast(g, call.output_dtype, "") for g in totals]
         return outputs
 
 

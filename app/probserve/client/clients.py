@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from probserve import api
 from probserve.api import P, R, Request, described_by
-from probserve.client.handle import Kept
+from probserve.client.kept import Kept
 from probserve.client.remote_call import RemoteCall
 from probserve.client.retries import Retries
 from probserve.client.transport import AsyncDirectTransport, DirectTransport, is_direct, joined

@@ -11,7 +11,7 @@ import orjson
 
 from probserve import errors
 from probserve.api import R, Request
-from probserve.client.handle import Kept
+from probserve.client.kept import Kept
 from probserve.client.retries import PASSING_STATUSES, Retries
 from probserve.engine.arguments import read_arguments
 from probserve.engine.options import check_names
@@ -46,7 +46,7 @@ class RemoteCall(Generic[R]):
         self._request = request
         self._retries, self._failures = retries, 0
 
-        given = request.arguments
+        given = {n: v for n, v in request.arguments.items() if n not in request.operation.options}
         self._kept = {name: value for name, value in given.items() if isinstance(value, Kept)}
         self._own_refs = {name: kept.ref for name, kept in self._kept.items() if kept.ref}
         self._callers_refs = {

@@ -87,7 +87,7 @@ class Plan:
             next(each for each in operation.formulas if [i.name for i in each.inputs] == names),
             self.dtype,
             self.layout.space,
-            self.options.get("is_log", True),  # an operation without the option takes logarithms
+            self.options.get("is_log", self.layout.summed_to is not None),  # sums are of logarithms
             self.options.get("check_support", True),
             simplex_tolerance(self.dtype_name),
             operation.value_name in self.outputs,
@@ -161,6 +161,7 @@ def make_plan(
 
 def _count_groups(operation: Operation, arrays: Mapping[str, Array], declared: int | None) -> int:
     """Reads the index only if neither `declared` nor a parameter's length gives the count."""
+    check_names(operation, arrays, operation.tensors)
     if operation.index not in arrays:
         raise InvalidInput("num_groups needs groups.", field="num_groups")
     if declared is not None:

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import Distribution
 from probserve.errors import clipped
+from probserve.fields import EXPOSURE, WEIGHTS
 from probserve.library import pdf
 from probserve.tables.summary import Summary
 from probserve.tensors import Array
@@ -56,15 +57,14 @@ def figure(summary: Summary, outputs: Mapping[str, Array]) -> Figure:
 def _panels(
     distribution: Distribution, summary: Summary, outputs: Mapping[str, Array]
 ) -> Iterator[_Panel]:
-    arrays, names = summary.job.arrays, summary.inputs.column_names("sample")
-    count = len(arrays["sample"])
+    arrays, operation = summary.job.arrays, summary.job.plan.operation
+    names, count = summary.inputs.column_names(operation.sample), len(arrays[operation.sample])
+    exposures = np.broadcast_to(arrays[EXPOSURE.name], count) if EXPOSURE.name in arrays else None
     for group, label in enumerate(summary.labels):
-        rows = arrays["groups"] == group if "groups" in arrays else slice(None)
-        sample = arrays["sample"][rows]
-        weights = np.broadcast_to(arrays.get("weights", 1.0), count)[rows]
-        exposure = (
-            np.broadcast_to(arrays["exposure"], count)[rows] if "exposure" in arrays else None
-        )
+        rows = arrays[operation.index] == group if operation.index in arrays else slice(None)
+        sample = arrays[operation.sample][rows]
+        weights = np.broadcast_to(arrays.get(WEIGHTS.name, 1.0), count)[rows]
+        exposure = None if exposures is None else exposures[rows]
         fitted = {each.name: outputs[each.name][group] for each in distribution.parameters}
         if not distribution.has_components:
             axis = names[0] if len(names) == 1 else "sample"

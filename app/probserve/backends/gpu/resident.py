@@ -13,7 +13,7 @@ from probserve.backends.gpu.launch import VALUE, Counts, Switches
 from probserve.backends.gpu.queue import CardArray, Queue
 from probserve.backends.protocol import Call, Outputs
 from probserve.domains import Bounds, refuse_out_of_bounds
-from probserve.tensors import FLOAT64, Dtype, is_on_card
+from probserve.tensors import Dtype, is_on_card
 
 
 class NotInPlace(Exception):
@@ -54,7 +54,7 @@ class Resident:
         if not any(map(is_on_card, checked)):
             refuse_out_of_bounds([bounds], arrays)
             return
-        lowest, highest = bounds.domain.ends(FLOAT64)
+        lowest, highest = bounds.domain.ends()
         switches = Switches(
             excludes_zero=bounds.domain.excludes_zero, lowest=lowest, highest=highest
         )

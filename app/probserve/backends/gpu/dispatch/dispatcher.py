@@ -68,7 +68,8 @@ class Dispatcher:
         return None
 
     def _prefers_gpu(self, call: Call) -> bool:
-        if self._always_tries_gpu or math.prod(call.shape) < self._fewest_evaluations:
+        is_small = math.prod(call.shape) < self._fewest_evaluations
+        if self._always_tries_gpu or is_small or self._gpu.off_because:
             return self._always_tries_gpu
         return bool(self._attempt(lambda: self._passes_rule(call), "auto"))
 

@@ -25,7 +25,7 @@ class Gpu:
         self._backend: CudaBackend | None = None
         self._others: dict[int, CudaBackend] = {}
         self._link: Link | None = None
-        self._off_because: str | None = None
+        self.off_because: str | None = None  # once it is off, it stays off
         self._last_failure: str | None = None
         self._logged: set[str] = set()
         self._lock = threading.Lock()
@@ -39,21 +39,21 @@ class Gpu:
                 if self._started_in is None:
                     self._started_in = os.getpid()
                     self._begin()
-        elif self._started_in != os.getpid() and not self._off_because:
-            self._off_because = "CUDA does not survive fork. Start processes with spawn"
+        elif self._started_in != os.getpid() and not self.off_because:
+            self.off_because = "CUDA does not survive fork. Start processes with spawn"
             self._has_settled = threading.Event()
             self._has_settled.set()
 
     def if_ready(self) -> CudaBackend | None:
         self.start()
-        return None if self._off_because else self._backend
+        return None if self.off_because else self._backend
 
     def backend(self, index: int | None = None) -> CudaBackend:
         """The backend of card `index`, or by default of this process's. Waits for the start."""
         self.start()
         self._has_settled.wait()
-        if self._off_because or self._backend is None:
-            raise GpuFailure(self._off_because)
+        if self.off_because or self._backend is None:
+            raise GpuFailure(self.off_because)
         if index is None or index == self._backend.card.index:
             return self._backend
         with self._lock:
@@ -79,10 +79,10 @@ class Gpu:
     def note(self, error: Exception) -> str:
         """Logs a failure unless it is a repeat, and returns its cause."""
         cause = summary(error)
-        if cause == self._off_because:
+        if cause == self.off_because:
             return cause
         if is_sticky(error):
-            cause = self._off_because = f"{cause}. The GPU is off until this process restarts"
+            cause = self.off_because = f"{cause}. The GPU is off until this process restarts"
         self._last_failure = cause
         kind = re.sub(r"\d[\d,]* bytes", "", cause)
         if kind not in self._logged and len(self._logged) < _MOST_CAUSES_LOGGED:
@@ -121,8 +121,8 @@ class Gpu:
                 self.note(error)
 
     def _turn_off(self, error: Exception, level: int) -> None:
-        self._off_because = summary(error)
-        _logger.log(level, "Not using a GPU: %s.", self._off_because)
+        self.off_because = summary(error)
+        _logger.log(level, "Not using a GPU: %s.", self.off_because)
 
 
 def open_card(settings: Settings, index: int | None, worker: int | None = None) -> CudaBackend:
