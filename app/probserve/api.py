@@ -1,11 +1,11 @@
 """The public functions' signatures and meanings, written once.
 
-Each only describes a request. The library and the two clients each wrap them with a way to answer.
+Each only names its operation. The library and the two clients each wrap them with a way to answer.
 """
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, get_args
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -45,7 +45,7 @@ class Request(Generic[R]):
     """The arguments as the caller gave them: nothing is converted or checked yet."""
 
     operation: Operation
-    arguments: Mapping[str, object]  # tensors and options
+    arguments: Mapping[str, object] = field(init=False)  # the tensors and options that were given
 
     def result(self, outputs: Mapping[str, Array], fields: Mapping[str, Any]) -> R:
         """From a reply's tensors, by their /v2 names, and its other fields."""
@@ -54,12 +54,17 @@ class Request(Generic[R]):
         return self.operation.result_type(**given, **fields)  # type: ignore[return-value]
 
 
-def _request(operation: Operation, local: dict[str, Any]) -> Request[Any]:
-    """From the `locals()` of one of the functions below, which a debugger may refill."""
-    arguments = local.copy()
-    del arguments[operation.family.subject_kind]
-    arguments.update(arguments.pop("parameters", ()))
-    return Request(operation, arguments)
+def requester(describe: Callable[..., Request[R]]) -> Callable[[Any, Any], Request[R]]:
+    """Makes a function from a call's `args` and `kwargs` to its request."""
+    names = list(inspect.signature(describe).parameters)
+
+    def request_of(args: Sequence[object], kwargs: Mapping[str, object]) -> Request[R]:
+        request = describe(*args, **kwargs)  # raises Python's own TypeError for a bad call
+        request.arguments = arguments = dict(zip(names, args), **kwargs)  # noqa: B905
+        del arguments[names[0]]  # the subject
+        return request
+
+    return request_of
 
 
 def with_parameter_help(function: _Function) -> _Function:
@@ -102,7 +107,7 @@ def pdf(
     Parameters line up with the sample's leading axes, so `sample [B, S]` with `mu [B]` is one
     parameter set a row.
     """
-    return _request(find_operation("pdf", distribution), locals())
+    return Request(find_operation("pdf", distribution))
 
 
 @with_parameter_help
@@ -127,7 +132,7 @@ def pdf_grad(
 
     Each is the sum of `grad_output` times the partial derivative, in its input's own shape.
     """
-    return _request(find_operation("pdf", distribution, with_gradients=True), locals())
+    return Request(find_operation("pdf", distribution, with_gradients=True))
 
 
 @with_parameter_help
@@ -141,7 +146,7 @@ def elementwise(
     keep: Sequence[str] | None = None,
 ) -> Request[ElementwiseResult]:
     """`operator` on each pair of elements, broadcast by NumPy's rule."""
-    return _request(find_operation("elementwise", operator), locals())
+    return Request(find_operation("elementwise", operator))
 
 
 @with_parameter_help
@@ -158,7 +163,7 @@ def elementwise_grad(
     keep: Sequence[str] | None = None,
 ) -> Request[ElementwiseGradResult]:
     """As `elementwise`, in a float dtype, with gradients as `pdf_grad` has them."""
-    return _request(find_operation("elementwise", operator, with_gradients=True), locals())
+    return Request(find_operation("elementwise", operator, with_gradients=True))
 
 
 @with_parameter_help
@@ -179,7 +184,7 @@ def loglik(
 
     A NaN sample or a zero weight drops the observation. Results are float64.
     """
-    return _request(find_operation("loglik", distribution), locals())
+    return Request(find_operation("loglik", distribution))
 
 
 @with_parameter_help
@@ -201,4 +206,4 @@ def fit(
     `status` is 0 for converged, 1 on the domain's boundary, 2 where no estimate exists and 3 for
     not converged.
     """
-    return _request(find_operation("fit", distribution), locals())
+    return Request(find_operation("fit", distribution))

@@ -13,8 +13,10 @@ default_engine = functools.cache(library_engine)
 
 
 def _in_process(describe: Callable[P, Request[R]]) -> Callable[P, R]:
+    request_of = api.requester(describe)
+
     def function(*args: P.args, **kwargs: P.kwargs) -> R:
-        engine, request = default_engine(), describe(*args, **kwargs)
+        engine, request = default_engine(), request_of(args, kwargs)
         job = job_of(request.operation, request.arguments)
         if job.plan.options["keep"]:
             raise InvalidInput("Only a server keeps tensors. Use probserve.Client.", field="keep")

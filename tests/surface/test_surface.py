@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import probserve
+from probserve.families import OPERATIONS
 from tests.surface.listing import public_functions, surface
 
 RELEASED = Path(__file__).with_name("released.txt").read_text().splitlines()
@@ -50,3 +52,11 @@ def test_every_public_function_documents_every_parameter():
         if parameter != "self" and f"\n    {parameter}: " not in (inspect.getdoc(function) or "")
     ]
     assert undocumented == []
+
+
+def test_the_defaults_in_a_signature_are_those_that_apply():
+    for each in OPERATIONS.values():
+        function = getattr(probserve, each.family.name + "_grad" * each.with_gradients)
+        shown = inspect.signature(function).parameters
+        for name, default in each.default_options.items():
+            assert shown[name].default == (None if default == () else default), (each.name, name)

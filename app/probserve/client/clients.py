@@ -84,8 +84,10 @@ class _Base(Generic[Http]):
 
 
 def _blocking(describe: Callable[P, Request[R]]) -> Callable[Concatenate["Client", P], R]:
+    request_of = api.requester(describe)
+
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self._answer(describe(*args, **kwargs))
+        return self._answer(request_of(args, kwargs))
 
     return described_by(describe, method, owner="Client")
 
@@ -93,8 +95,10 @@ def _blocking(describe: Callable[P, Request[R]]) -> Callable[Concatenate["Client
 def _awaitable(
     describe: Callable[P, Request[R]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, R]]:
+    request_of = api.requester(describe)
+
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return await self._answer(describe(*args, **kwargs))
+        return await self._answer(request_of(args, kwargs))
 
     return described_by(describe, method, owner="AsyncClient")
 

@@ -1,12 +1,9 @@
-"""From a job to the call that a backend runs, and from its outputs back to names."""
+"""From a job's arrays to those of a call."""
 
 from collections.abc import Callable
 
-import numpy as np
-
 from probserve.backends.protocol import Call, Groups, Outputs
 from probserve.engine.plan import Job
-from probserve.engine.results import Result
 from probserve.tensors import INT64, Array, cast, is_on_card, refuse_first
 
 Compute = Callable[[Call], Outputs]
@@ -34,23 +31,3 @@ def groups_of(job: Job) -> Groups | None:
         refuse_first((index < 0) | (index >= count), name, complaint)
     is_grouped = [each in layout.grouped for each in job.plan.shapes if each != operation.weight]
     return Groups(index.reshape(layout.lined_up[name]), count, is_grouped)
-
-
-def run_once(job: Job, compute: Compute) -> Result:
-    """Runs a job that is a single call."""
-    plan, inputs, weight = job.plan, lined_up(job), None
-    operation = plan.operation
-    if operation.weight:
-        is_given = operation.weight in plan.shapes
-        weight = inputs.pop() if is_given else np.array(1, plan.dtype, ndmin=len(plan.layout.space))
-    outputs = compute(plan.make_call(inputs, weight, groups_of(job), job.kept))
-
-    tensors, fields, wanted = {}, {}, iter(plan.outputs.items())
-    for array in (outputs.value, *outputs.gradients):
-        if array is not None:
-            name, shape = next(wanted)
-            tensors[name] = array.reshape(shape)
-    for name in operation.totals:
-        fields[name] = getattr(outputs, name)
-    fields["dtype"], fields["device"] = plan.dtype_name, outputs.device
-    return Result(tensors, fields, outputs.fell_back)

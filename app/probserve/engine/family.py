@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Literal, Protocol
 
+import numpy as np
+
 from probserve.engine import calls
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan
@@ -50,4 +52,22 @@ class Family(Protocol):
         return 0
 
     def run(self, job: Job, compute: calls.Compute) -> Result:
-        return calls.run_once(job, compute)
+        """By default, the job is a single call."""
+        plan, inputs, weight = job.plan, calls.lined_up(job), None
+        operation = plan.operation
+        if operation.weight:
+            is_given = operation.weight in plan.shapes
+            weight = (
+                inputs.pop() if is_given else np.array(1, plan.dtype, ndmin=len(plan.layout.space))
+            )
+        outputs = compute(plan.make_call(inputs, weight, calls.groups_of(job), job.kept))
+
+        tensors, fields, wanted = {}, {}, iter(plan.outputs.items())
+        for array in (outputs.value, *outputs.gradients):
+            if array is not None:
+                name, shape = next(wanted)
+                tensors[name] = array.reshape(shape)
+        for name in operation.totals:
+            fields[name] = getattr(outputs, name)
+        fields["dtype"], fields["device"] = plan.dtype_name, outputs.device
+        return Result(tensors, fields, outputs.fell_back)

@@ -4,11 +4,11 @@ import contextlib
 import functools
 
 from probserve.backends.gpu.dispatch import Dispatcher, Gpu, NotInPlace
-from probserve.backends.protocol import Backend, Call, Cancellation, Outputs
+from probserve.backends.protocol import Backend, Cancellation
 from probserve.engine import card_arrays
 from probserve.engine.plan import Job
 from probserve.engine.results import Result
-from probserve.errors import DeviceUnavailable, TooLarge, TooSlow
+from probserve.errors import DeviceUnavailable, TooLarge
 from probserve.settings import Settings
 
 _NEVER = Cancellation()
@@ -35,21 +35,16 @@ class Engine:
             raise TooLarge("There is not enough free memory for this request.") from None
 
     def _from_host(self, job: Job, device: str, cancellation: Cancellation) -> Result:
-        def compute(call: Call) -> Outputs:
-            outputs = self.dispatcher.run(call, device, cancellation)
-            if cancellation.is_cancelled:
-                raise TooSlow("The request ran past its time limit. Send it in smaller batches.")
-            return outputs
-
         # The system may grant more than it has, and end the process when the pages are touched.
         if shape := job.plan.oversized_output:
             raise TooLarge(f"A result of shape {list(shape)} does not fit this machine's memory.")
+        compute = functools.partial(self.dispatcher.run, device, cancellation)
         return job.plan.operation.family.run(job, compute)
 
     def _from_card(self, job: Job, device: str, card: int) -> Result:
         """The results are on that card too, whichever device computes them."""
         if tries_gpu := device != "cpu" and job.plan.evaluations > 0:
-            in_place = functools.partial(self.dispatcher.run_in_place, card=card, device=device)
+            in_place = functools.partial(self.dispatcher.run_in_place, device, card)
             with contextlib.suppress(NotInPlace):
                 return job.plan.operation.family.run(job, in_place)
         on_host = Job(job.plan, card_arrays.on_host(job.arrays))

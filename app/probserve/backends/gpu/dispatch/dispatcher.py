@@ -16,7 +16,7 @@ from probserve.backends.gpu.kernels import Kernel, kernel_of
 from probserve.backends.gpu.resident import NotInPlace
 from probserve.backends.protocol import Backend, Call, Cancellation, Outputs
 from probserve.backends.scipy import ScipyBackend
-from probserve.errors import DeviceUnavailable, Error
+from probserve.errors import DeviceUnavailable, Error, TooSlow
 
 _Rule = Callable[[Call], bool]  # whether a call of one kernel should go to the GPU
 T = TypeVar("T")
@@ -41,16 +41,20 @@ class Dispatcher:
         except GpuFailure as cause:
             raise DeviceUnavailable(f"No GPU is available: {cause}.", field="device") from None
 
-    def run(self, call: Call, device: str, cancellation: Cancellation) -> Outputs:
-        if not all(call.shape):  # the kernels take no empty call, and its sums are all 0
+    def run(self, device: str, cancellation: Cancellation, call: Call) -> Outputs:
+        if 0 in call.shape:  # the kernels take no empty call, and its sums are all 0
             outputs = ScipyBackend().run(call, cancellation)
-            return replace(outputs, device="gpu") if device == "gpu" else outputs
-        if device == "cpu" or (device == "auto" and not self._prefers_gpu(call)):
-            return self._cpu.run(call, cancellation)
-        on_gpu = self._attempt(lambda: self._gpu.backend().run(call, cancellation), device)
-        return on_gpu or replace(self._cpu.run(call, cancellation), fell_back=True)
+            outputs.device = "gpu" if device == "gpu" else "cpu"
+        elif device == "cpu" or (device == "auto" and not self._prefers_gpu(call)):
+            outputs = self._cpu.run(call, cancellation)
+        else:
+            on_gpu = self._attempt(lambda: self._gpu.backend().run(call, cancellation), device)
+            outputs = on_gpu or replace(self._cpu.run(call, cancellation), fell_back=True)
+        if cancellation.is_cancelled:
+            raise TooSlow("The request ran past its time limit. Send it in smaller batches.")
+        return outputs
 
-    def run_in_place(self, call: Call, card: int, device: str) -> Outputs:
+    def run_in_place(self, device: str, card: int, call: Call) -> Outputs:
         if outputs := self._attempt(lambda: self._gpu.backend(card).run_in_place(call), device):
             return outputs
         raise NotInPlace
@@ -68,10 +72,10 @@ class Dispatcher:
         return None
 
     def _prefers_gpu(self, call: Call) -> bool:
-        is_small = math.prod(call.shape) < self._fewest_evaluations
-        if self._always_tries_gpu or is_small or self._gpu.off_because:
+        if self._always_tries_gpu or self._gpu.off_because:
             return self._always_tries_gpu
-        return bool(self._attempt(lambda: self._passes_rule(call), "auto"))
+        is_large = math.prod(call.shape) >= self._fewest_evaluations
+        return is_large and bool(self._attempt(lambda: self._passes_rule(call), "auto"))
 
     def _passes_rule(self, call: Call) -> bool:
         """Never waits. False until the kernel has been warmed up, which the first call starts."""
