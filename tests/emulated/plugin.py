@@ -5,6 +5,7 @@ pytest -p tests.emulated.plugin --runner 'qemu-aarch64 build/arm/runner' tests/k
 
 import ctypes
 import shlex
+import struct
 import subprocess
 import threading
 from functools import partial
@@ -52,7 +53,12 @@ class Runner:
 
     def run(self, settings, inputs, weight, groups, value, gradients, _cancelled):
         *head, bounds = settings[:7]
-        each_bound = (word for each in bounds for word in each)
+        # The ends go as bits, because printing a subnormal gives 0 in a thread that flushes them.
+        each_bound = (
+            word
+            for slot, lowest, highest, *rest in bounds
+            for word in (slot, *struct.unpack("2q", struct.pack("2d", lowest, highest)), *rest)
+        )
         with self._turn:
             self._process.stdin.write(
                 _words(*head, len(bounds), *each_bound, *settings[7:], len(inputs))

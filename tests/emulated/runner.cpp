@@ -14,6 +14,8 @@ T next() {
   return word;
 }
 
+double next_bits() { return __builtin_bit_cast(double, next<Int64>()); }
+
 template <class T>
 std::vector<T> next_list() {
   std::vector<T> list(next<size_t>());
@@ -49,7 +51,7 @@ int main() {
     settings.is_grouped = next_list<bool>();
     settings.bounds.resize(next<size_t>());
     for (Bounds& each : settings.bounds) {
-      each = {next<int>(), next<double>(), next<double>(), next<bool>(), next<int>()};
+      each = {next<int>(), next_bits(), next_bits(), next<bool>(), next<int>()};
     }
     settings.options = {next<bool>(), next<bool>(), next<bool>(), next<double>()};
     std::cin >> settings.isa >> settings.threads;
