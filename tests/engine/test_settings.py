@@ -40,6 +40,7 @@ def test_spellings(monkeypatch, name, text, value):
         *("MEMORY_BUDGET=0", "MEMORY_BUDGET=-1", "MAX_TEXT_BODY=3 parsecs", "PORT=65536"),
         *("WORKERS=1.5", "THREADS=0", "MAX_RANK=33", "TIMEOUT=0", "TIMEOUT=nan", "TIMEOUT=inf"),
         *("DRAIN_DELAY=-1", "REQUEST_LOG=perhaps", "API_KEYS= , ", "DEVICE=tpu"),
+        "THREADS=4097",
     ],
 )
 def test_a_bad_value_names_its_variable(monkeypatch, variable):
@@ -50,6 +51,10 @@ def test_a_bad_value_names_its_variable(monkeypatch, variable):
 
 def test_the_library_ignores_the_servers_settings(monkeypatch):
     assert read(monkeypatch, Settings, PROBSERVE_PORT="tcp://10.0.0.1:8000") == Settings()
+
+
+def test_the_library_takes_any_number_of_threads(monkeypatch):
+    assert read(monkeypatch, Settings, PROBSERVE_THREADS="4097").threads == 4097
 
 
 def test_keys_are_never_shown(monkeypatch):
