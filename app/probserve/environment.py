@@ -14,12 +14,13 @@ from probserve.errors import InvalidInput
 
 T = TypeVar("T")
 _LONGEST_WAIT = 10**6
-_SWITCHES = ("false", "true", "0", "1", "off", "on", "no", "yes", "f", "t", "n", "y")  # in pairs
+_SWITCHES = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
+_SWITCHES |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
 
 
 class Rule(NamedTuple):
     text: str  # completes "must be"
-    parse: Callable[[str], Any] = str  # raises ValueError
+    parse: Callable[[str], Any] = str  # raises ValueError or KeyError
     holds: Callable[[Any], bool] = lambda _: True
 
 
@@ -37,7 +38,7 @@ def read(settings: type[T]) -> T:
                 values[field.name] = rule.parse(text)
                 if not rule.holds(values[field.name]):
                     raise ValueError
-            except ValueError:
+            except (ValueError, KeyError):
                 raise InvalidInput(f"{name} must be {rule.text}.") from None
     return settings(**values)
 
@@ -66,7 +67,7 @@ DELAY = Rule(f"from 0 to {_LONGEST_WAIT} seconds", float, lambda time: 0 <= time
 Size = Annotated[int, SIZE]
 Count = Annotated[int, whole(1)]
 Seconds = Annotated[float, Rule(f"{DELAY.text}, not 0", float, lambda t: t > 0 and DELAY.holds(t))]
-Switch = Annotated[bool, Rule("true or false", lambda text: _SWITCHES.index(text.lower()) % 2 == 1)]
+Switch = Annotated[bool, Rule("true or false", lambda text: _SWITCHES[text.lower()])]
 Word = Annotated[str, Rule("text")]
 # A list of keys that came out blank must not open the server.
 Words = Annotated[tuple[str, ...], Rule("a list with commas, and not blank", _items, bool)]

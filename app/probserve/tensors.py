@@ -1,5 +1,6 @@
 """Making arrays of a given dtype from what callers send, without losing anything silently."""
 
+import functools
 import math
 import sys
 from collections.abc import Callable
@@ -22,6 +23,12 @@ NUMPY_MAX_RANK = 64
 INT64 = np.dtype(np.int64)
 FLOAT64 = np.dtype(np.float64)
 _SEQUENCES = {list, tuple}
+
+
+@functools.cache
+def dtype_name(dtype: Dtype) -> str:
+    """Cached, because `dtype.name` takes as long as a small kernel."""
+    return dtype.name
 
 
 def is_size(number: Any) -> bool:

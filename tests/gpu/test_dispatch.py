@@ -162,9 +162,7 @@ def test_a_fit_stays_on_the_cpu(shim, use_gpu):
 
 
 def test_a_server_for_the_cpu_has_no_gpu(shim):
-    described = factory.server_engine(
-        ServerSettings(device="cpu", cache_dir=KERNEL_CACHE)
-    ).gpu.describe()
+    described = factory.server_engine(ServerSettings(device="cpu")).gpu.describe()
     assert described == {"available": False, "reason": "PROBSERVE_DEVICE is cpu"}
 
 
@@ -174,12 +172,8 @@ def test_a_server_for_the_cpu_has_no_gpu(shim):
 )
 def test_workers_take_the_cards_in_turn(shim, monkeypatch, process, card):
     monkeypatch.setattr(multiprocessing.current_process(), "name", process)
-    assert (
-        factory.server_engine(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE)).gpu.describe()[
-            "index"
-        ]
-        == card
-    )
+    engine = factory.server_engine(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE))
+    assert engine.gpu.describe()["index"] == card
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def fresh_engine(request, monkeypatch):
 @contextmanager
 def no_planning():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "Batches", lambda *_: pytest.fail("It was planned again."))
+        patch.setattr(plan, "InputShapes", lambda *_: pytest.fail("It was planned again."))
         yield
 
 

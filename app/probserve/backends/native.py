@@ -10,7 +10,7 @@ from probserve import _native
 from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.domains import refuse_out_of_bounds
 from probserve.errors import DeviceUnavailable, InvalidInput, clipped
-from probserve.tensors import FLOAT64, Array, Dtype, Shape, cast
+from probserve.tensors import FLOAT64, Array, Dtype, Shape, cast, dtype_name
 
 _CACHE_LINE = 64
 _ALIGNED_FROM = 8 << 20
@@ -34,7 +34,7 @@ class NativeBackend:
         launch: _Launch | None = call.prepared.get(self)
         if launch is None:
             launch = call.prepared[self] = _Launch(call, self._isa, self._threads)
-        if call.groups:  # the kernel checks what it reads, and never reads an empty group's entry
+        if call.groups:  # in place of the kernel, which never reads an empty group's entry
             refuse_out_of_bounds(call.bounds, call.arrays)
         value = launch.new_value() if launch.new_value else None
         gradients: list[Array | None] = [None] * len(call.inputs)
@@ -57,7 +57,7 @@ class _Launch:
     """The kernel and the output allocators that all the calls of one plan share."""
 
     def __init__(self, call: Call, isa: str, threads: int) -> None:
-        is_likelihood = call.summed_to is not None
+        is_likelihood, bounds = call.summed_to is not None, () if call.groups else call.bounds
         self.rounds_sums = call.weight is not None and call.output_dtype != FLOAT64
         self.new_value = (
             _allocator(call.value_shape, call.dtype, is_likelihood) if call.wants_value else None
@@ -70,11 +70,11 @@ class _Launch:
         self.kernel = _native.Kernel(
             call.formula.loop,
             call.formula.struct,
-            call.dtype.name,
+            dtype_name(call.dtype),
             call.shape,
             call.formula.has_counts,
             call.groups.inputs if call.groups else (),
-            [(b.position, *b.domain.ends(), b.domain.excludes_zero, b.floor) for b in call.bounds],
+            [(b.position, *b.domain.ends(), b.domain.excludes_zero, b.floor) for b in bounds],
             call.is_log,
             call.check_support,
             is_likelihood,

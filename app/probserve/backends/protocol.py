@@ -82,11 +82,13 @@ class Cancellation:
 
     def __init__(self) -> None:
         self.flag = bytearray(1)  # which the native kernels watch
-        self.is_cancelled = False
 
     def cancel(self) -> None:
-        self.is_cancelled = True  # first, so that a call which stops early is never taken as whole
         self.flag[0] = 1
+
+    @property
+    def is_cancelled(self) -> bool:
+        return bool(self.flag[0])
 
 
 class Backend(Protocol):

@@ -19,7 +19,7 @@ from probserve.engine.plan import make_job
 from probserve.fields import INTEGER_DTYPES
 from probserve.formats.open_inference import DATATYPES, HEADER_LENGTH, PROBLEM_HEADER, REF_PREFIX
 from probserve.formats.open_inference_client import read_reply, write_request
-from probserve.tensors import Array, cast
+from probserve.tensors import Array, cast, dtype_name
 
 _PIECE_BYTES = 1 << 20  # httpx copies what it is given, so it is given little at a time
 # For refusals that do not name their type, such as a proxy's.
@@ -142,7 +142,7 @@ def _checked(
     given = {name: value for name, value in request.arguments.items() if name not in refs}
     arrays, options, signature = read_arguments(operation, given)
     if not refs:  # only the server knows the shape and dtype behind a bare id
-        options["dtype"] = make_job(operation, arrays, options, signature).plan.dtype.name
+        options["dtype"] = dtype_name(make_job(operation, arrays, options, signature).plan.dtype)
     sendable = {name: _sendable(array, options["dtype"], name) for name, array in arrays.items()}
     return sendable, options
 

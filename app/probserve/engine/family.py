@@ -10,8 +10,8 @@ from probserve.engine import calls
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import Result
-from probserve.engine.shapes import Batches, Layout
-from probserve.tensors import FLOAT64, Dtype, Shape
+from probserve.engine.shapes import InputShapes, Layout
+from probserve.tensors import FLOAT64, Dtype, Shape, dtype_name
 
 
 class Family(Protocol):
@@ -36,8 +36,8 @@ class Family(Protocol):
         """`shape` lined up with a result of `rank` axes. Axes past that rank are cut off."""
         return (shape + (1,) * rank)[:rank]
 
-    def layout(self, batches: Batches) -> Layout:
-        return batches.layout()
+    def layout(self, inputs: InputShapes) -> Layout:
+        return inputs.layout()
 
     def default_dtype(self, promoted: Dtype) -> Dtype:
         """The dtype to compute in, from NumPy's promotion of the inputs."""
@@ -69,5 +69,5 @@ class Family(Protocol):
                 tensors[name] = array.reshape(shape)
         for name in operation.totals:
             fields[name] = getattr(outputs, name)
-        fields["dtype"], fields["device"] = plan.dtype_name, outputs.device
+        fields["dtype"], fields["device"] = dtype_name(plan.dtype), outputs.device
         return Result(tensors, fields, outputs.fell_back)

@@ -59,9 +59,9 @@ class Operation:
     def tensors(self) -> Mapping[str, Input]:
         return {entry.name: entry for entry in (*self.inputs, *self.extra_inputs)}
 
-    def named(self, *roles: Role) -> list[str]:
-        """The inputs that have one of these roles."""
-        return [name for name, entry in self.tensors.items() if entry.role in roles]
+    def named(self, role: Role) -> list[str]:
+        """The inputs that have this role."""
+        return [name for name, entry in self.tensors.items() if entry.role is role]
 
     @cached_property
     def sample(self) -> str:

@@ -14,11 +14,11 @@ from probserve.backends.protocol import Call
 from probserve.domains import Bounds, bounds_of
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, unsupported_choice
-from probserve.engine.shapes import Batches, Layout
+from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
 from probserve.fields import GRADIENTS, Role
 from probserve.formulas import simplex_tolerance
-from probserve.tensors import INT64, Array, Dtype, Shape, cast
+from probserve.tensors import INT64, Array, Dtype, Shape, cast, dtype_name
 
 # How an input counts in NumPy's promotion: by a dtype, or as a Python bool, int or float.
 Promoted = Dtype | type
@@ -43,11 +43,6 @@ class Plan:
     @cached_property
     def evaluations(self) -> int:
         return self.operation.family.evaluations(self)
-
-    @cached_property
-    def dtype_name(self) -> str:
-        """NumPy takes as long as a small kernel to work it out."""
-        return self.dtype.name
 
     @cached_property
     def lined_up(self) -> list[tuple[str, Shape]]:
@@ -89,7 +84,7 @@ class Plan:
             self.layout.space,
             self.options.get("is_log", self.layout.summed_to is not None),  # sums are of logarithms
             self.options.get("check_support", True),
-            simplex_tolerance(self.dtype_name),
+            simplex_tolerance(dtype_name(self.dtype)),
             operation.value_name in self.outputs,
             [f"grad_{name}" in self.outputs for name in names],
             self.layout.summed_to,
@@ -145,7 +140,7 @@ def make_plan(
             needed = ", ".join(operation.required)
             raise InvalidInput(f"{name} is missing. {operation.name} needs: {needed}.", field=name)
 
-    layout = operation.family.layout(Batches(operation, given, group_count))
+    layout = operation.family.layout(InputShapes(operation, given, group_count))
     dtype = np.dtype(options["dtype"]) if options["dtype"] else _promote(operation, signature)
     names = [name for name in operation.tensors if name in given and name != operation.index]
     shapes = {name: given[name] for name in sorted(names, key=lambda n: n == operation.weight)}
@@ -181,7 +176,7 @@ def _promote(operation: Operation, signature: Signature) -> Dtype:
     kinds = (kind for name, _, kind in signature if name in operation.input_names)
     promoted = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
     dtype = operation.family.default_dtype(promoted)
-    if dtype.name not in operation.dtypes:
+    if dtype_name(dtype) not in operation.dtypes:
         refusal = unsupported_choice(operation, operation.options["dtype"])
         raise InvalidInput(f"The inputs promote to {dtype}. {refusal}", field="dtype")
     return dtype

@@ -20,7 +20,7 @@ class Layout:
     summed_to: Shape | None  # `shape` in the rank of the space, if the result is a sum
 
 
-class Batches:
+class InputShapes:
     """The inputs' shapes without their components, checked against their roles."""
 
     def __init__(

@@ -7,7 +7,7 @@ from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.family import Family
 from probserve.engine.operation import Operation, gradients_of
 from probserve.engine.results import BaseResult
-from probserve.engine.shapes import Batches, Layout
+from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
 from probserve.fields import EXPOSURE, GROUPS, NUM_GROUPS, WEIGHTS, Output, Role
 from probserve.tensors import FLOAT64, Array
@@ -52,15 +52,15 @@ class Likelihood(Family):
                 foreign_names=each.foreign_names,
             )
 
-    def layout(self, batches: Batches) -> Layout:
-        if batches.group_count is not None:
-            return batches.layout(sums=(batches.group_count,))
-        sample, shapes = batches.operation.sample, batches.shapes
+    def layout(self, inputs: InputShapes) -> Layout:
+        if inputs.group_count is not None:
+            return inputs.layout(sums=(inputs.group_count,))
+        sample, shapes = inputs.operation.sample, inputs.shapes
         if not shapes[sample]:
             complaint = "needs an axis of observations to sum over"
-            raise InvalidInput(f"{sample} {list(batches.given[sample])} {complaint}.", field=sample)
+            raise InvalidInput(f"{sample} {list(inputs.given[sample])} {complaint}.", field=sample)
         # The observations' axis stays last, whatever the parameters' rank.
-        shapes |= {name: (*shapes[name], 1) for name in batches.named(Role.PARAMETER)}
+        shapes |= {name: (*shapes[name], 1) for name in inputs.named(Role.PARAMETER)}
         rank = max(map(len, shapes.values())) - 1
         shapes |= {name: self.padded(each[:-1], rank) + each[-1:] for name, each in shapes.items()}
-        return batches.layout(sums=batches.stretched()[:-1])
+        return inputs.layout(sums=inputs.stretched()[:-1])

@@ -127,9 +127,10 @@ class _Handler:
             job = await self._perform(decoding, lambda: self._decode(exchange, body))
 
             encoding = exchange.encoding_bytes(job)
-            # An iterative family may read the inputs to estimate its memory.
-            is_iterative = job.plan.operation.family.is_iterative
-            reading = sum(array.size for array in job.arrays.values()) if is_iterative else 0
+            # An iterative family may read the index to estimate its memory.
+            operation = job.plan.operation
+            is_iterative, index = operation.family.is_iterative, job.arrays.get(operation.index)
+            reading = index.size if is_iterative and index is not None else 0
             working = await self._perform(reading, lambda: job.working_bytes)
             working += self._kept.bytes_to_keep(job)
             needed = len(body) + decoding + working + encoding

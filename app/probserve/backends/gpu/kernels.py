@@ -13,6 +13,7 @@ from probserve.distributions import DISTRIBUTIONS
 from probserve.fields import FLOAT_DTYPES
 from probserve.formulas import Loop
 from probserve.operators import OPERATORS
+from probserve.tensors import dtype_name
 
 FORMULAS = {formula.name: formula for each in DISTRIBUTIONS.values() for formula in each.formulas}
 FORMULAS |= {each.name: each.formula for each in OPERATORS.values()}
@@ -83,7 +84,9 @@ SUM = Kernel("sum")
 
 
 def kernel_of(call: Call) -> Kernel:
-    return Kernel(call.formula.loop, call.dtype.name, call.formula.name, call.weight is not None)
+    return Kernel(
+        call.formula.loop, dtype_name(call.dtype), call.formula.name, call.weight is not None
+    )
 
 
 def all_kernels() -> Iterator[Kernel]:

@@ -13,7 +13,7 @@ from probserve.backends.gpu.launch import VALUE, Counts, Switches
 from probserve.backends.gpu.queue import CardArray, Queue
 from probserve.backends.protocol import Call, Outputs
 from probserve.domains import Bounds, refuse_out_of_bounds
-from probserve.tensors import Dtype, is_on_card
+from probserve.tensors import Dtype, dtype_name, is_on_card
 
 
 class NotInPlace(Exception):
@@ -44,7 +44,7 @@ class Resident:
     def convert(self, array: Any, dtype: Dtype) -> Any:
         converted = self._card.array_for_caller(array.shape, dtype)
         arrays = {0: self._place(array), VALUE: CardArray.of(converted)}
-        self._count_faults(Kernel("convert", dtype.name), arrays, Switches())
+        self._count_faults(Kernel("convert", dtype_name(dtype)), arrays, Switches())
         return converted
 
     def _add_check(self, bounds: Bounds, arrays: list[Any]) -> None:
@@ -64,7 +64,7 @@ class Resident:
         """Whether a conversion or a check so far has met a bad element."""
         while self._checks:
             arrays, switches = self._checks.pop()
-            self._count_faults(Kernel("check", arrays[0].dtype.name), arrays, switches)
+            self._count_faults(Kernel("check", dtype_name(arrays[0].dtype)), arrays, switches)
         return bool(self._read(self._faults).outside)
 
     def _attempt(self, kernel: Kernel, call: Call) -> Outputs | None:

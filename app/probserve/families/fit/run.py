@@ -23,7 +23,7 @@ from probserve.engine.results import Result
 from probserve.families.fit.batches import Batch, batches
 from probserve.fields import EXPOSURE, WEIGHTS
 from probserve.formulas import simplex_tolerance
-from probserve.tensors import FLOAT64, INT64, Array
+from probserve.tensors import FLOAT64, INT64, Array, dtype_name
 
 
 def _evaluate(
@@ -57,7 +57,7 @@ def run_fit(job: Job, compute: Compute) -> Result:
     plan, arrays, groups = job.plan, lined_up(job), groups_of(job)
     refuse_out_of_bounds(plan.bounds, arrays)  # estimators read them before any kernel does
     distribution, layout = DISTRIBUTIONS[plan.operation.subject], plan.layout
-    evaluate = partial(_evaluate, compute, simplex_tolerance(plan.dtype.name))
+    evaluate = partial(_evaluate, compute, simplex_tolerance(dtype_name(plan.dtype)))
     count = math.prod(layout.shape)
     results: dict[str, Array] = {
         name: np.full((count, *shape[len(layout.shape) :]), np.nan)
@@ -78,7 +78,7 @@ def run_fit(job: Job, compute: Compute) -> Result:
         for name in outputs.keys() & results.keys():
             results[name][batch.fits[exists]] = outputs[name][exists]
     tensors = {name: results[name].reshape(shape) for name, shape in plan.outputs.items()}
-    return Result(tensors, {"missing": missing, "dtype": plan.dtype.name, "device": "cpu"})
+    return Result(tensors, {"missing": missing, "dtype": dtype_name(plan.dtype), "device": "cpu"})
 
 
 def _observations(batch: Batch, sample_name: str, evaluate: Evaluate) -> tuple[Observations, int]:
