@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any, Protocol
 
 from probserve.domains import Bounds
@@ -78,16 +79,24 @@ class Outputs:
 
 
 class Cancellation:
-    """Lets another thread stop a call, whose outputs then mean nothing."""
+    """Stops a call from another thread, or at a `deadline` on the clock of `time.monotonic`."""
 
-    def __init__(self) -> None:
+    def __init__(self, deadline: float = math.inf) -> None:
         self.flag = bytearray(1)  # which the native kernels watch
+        self.deadline = deadline
 
     def cancel(self) -> None:
         self.flag[0] = 1
 
+    def must_stop(self) -> bool:
+        """What a backend asks before each further piece of work."""
+        if monotonic() >= self.deadline:
+            self.cancel()
+        return self.is_cancelled
+
     @property
     def is_cancelled(self) -> bool:
+        """Whether the outputs may be unfinished. A call that merely ended late is whole."""
         return bool(self.flag[0])
 
 

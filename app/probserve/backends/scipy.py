@@ -34,7 +34,7 @@ class ScipyBackend:
         evaluate = _LOOPS[call.formula.loop]
         outputs = Outputs(value, [], 0)
         for where in () if is_empty else _slices(call):
-            if cancellation.is_cancelled:
+            if cancellation.must_stop():
                 break
             index = _part(call.groups.index, where).ravel() if call.groups else None
             by_group = call.groups.inputs if call.groups else [False] * len(call.inputs)
