@@ -14,7 +14,7 @@ from benchmarks.timing import best_times, figure, ratio, table
 from probserve import _native, machine
 from probserve.backends.native import NativeBackend
 from probserve.distributions import DISTRIBUTIONS
-from probserve.engine.arguments import job_of
+from probserve.engine.arguments import read_arguments
 from probserve.engine.plan import make_plan
 from probserve.engine.runner import Engine
 from probserve.families import find_operation
@@ -143,7 +143,7 @@ def instruction_sets() -> str:
     engines = {isa: Engine(NativeBackend(threads, isa)) for isa in _native.instruction_sets()}
 
     def density(engine: Engine, name: str, inputs: Inputs) -> np.ndarray:
-        job = job_of(find_operation("pdf", name), inputs | {"is_log": True})
+        job = read_arguments(find_operation("pdf", name), inputs | {"is_log": True}).job()
         return engine.run(job).tensors["density"]
 
     for name in DISTRIBUTIONS:

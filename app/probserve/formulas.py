@@ -28,5 +28,5 @@ class Formula:
 
 
 def simplex_tolerance(dtype: str) -> float:
-    """How far from 1 the components of a vector sample may sum."""
+    """How far from 1 the components of a vector may sum, once they have been rounded to `dtype`."""
     return 1e-2 if dtype == "float16" else 1e-5

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from probserve import api
 from probserve.api import P, R, Request, described_by
-from probserve.engine.arguments import job_of
+from probserve.engine.arguments import read_arguments
 from probserve.engine.factory import library_engine
 from probserve.errors import InvalidInput
 
@@ -17,10 +17,13 @@ def _in_process(describe: Callable[P, Request[R]]) -> Callable[P, R]:
 
     def function(*args: P.args, **kwargs: P.kwargs) -> R:
         engine, request = default_engine(), request_of(args, kwargs)
-        job = job_of(request.operation, request.arguments)
+        given = read_arguments(request.operation, request.arguments, leaves_on_card=True)
+        job = given.job()
         if job.plan.options["keep"]:
             raise InvalidInput("Only a server keeps tensors. Use probserve.Client.", field="keep")
         result = engine.run(job)
+        if given.missing_integers:
+            given.missing_integers.restore(result.tensors, result.fields)
         return request.result(result.tensors, result.fields)
 
     return described_by(describe, function)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probserve.errors import InvalidInput, element_name
+from probserve.errors import InvalidInput, clipped, element_name
 
 Array = NDArray[Any]
 Dtype = np.dtype[Any]
@@ -22,7 +22,9 @@ NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 NUMPY_MAX_RANK = 64
 INT64 = np.dtype(np.int64)
 FLOAT64 = np.dtype(np.float64)
-_SEQUENCES = {list, tuple}
+# NumPy has no bfloat16, so such an array holds its bits until it is cast.
+BFLOAT16 = np.dtype([("bfloat16", "<u2")])
+SEQUENCES = {list, tuple}
 
 
 @functools.cache
@@ -53,8 +55,16 @@ def refuse_first(is_bad: Array, field: str, complaint: str) -> None:
         raise bad_element(field, is_bad.shape, int(is_bad.argmax()), complaint)
 
 
+def widened(array: Array) -> Array:
+    """bfloat16 as the float32 whose upper half it is. Any other array is left as it is."""
+    if array.dtype != BFLOAT16:
+        return array
+    return np.asarray(np.left_shift(array.view("<u2"), 16, dtype=np.uint32)).view(np.float32)
+
+
 def cast(array: Array, dtype: Dtype, field: str) -> Array:
     """Converts an array. Floats round to the nearest; an integer dtype must hold each value."""
+    array = widened(array)
     if array.dtype == dtype:
         return array
     if dtype.kind in "iu" and not np.can_cast(array.dtype, dtype):
@@ -86,7 +96,7 @@ def from_nested(nested: object, field: str, *, exact_integers: bool) -> Array:
 def _flatten(nested: object, field: str) -> tuple[Shape, list[Any]]:
     shape: Shape = ()
     level: list[Any] = [nested]
-    while not _SEQUENCES.isdisjoint(map(type, level)):
+    while not SEQUENCES.isdisjoint(map(type, level)):
         if len(shape) == NUMPY_MAX_RANK:
             raise InvalidInput(f"{field} is nested too deeply.", field=field)
         length = _length(level[0])
@@ -98,7 +108,7 @@ def _flatten(nested: object, field: str) -> tuple[Shape, list[Any]]:
 
 
 def _length(item: Any) -> int:
-    return len(item) if type(item) in _SEQUENCES else -1
+    return len(item) if type(item) in SEQUENCES else -1
 
 
 class _BadElement(Exception):
@@ -119,9 +129,10 @@ def _to_number(element: object) -> Any:
         return NON_FINITE[element]
     if isinstance(element, int | float | Decimal | Real):
         return element
-    raise _BadElement(
-        'is not a number; the only strings allowed are "NaN", "Infinity", "-Infinity"'
-    )
+    if isinstance(element, str):
+        allowed = '"NaN", "Infinity", "-Infinity"'
+        raise _BadElement(f"is not a number; the only strings allowed are {allowed}")
+    raise _BadElement(f"is not a number, but of type {clipped(type(element).__name__)}")
 
 
 def _to_float(element: object) -> float:

@@ -1,9 +1,10 @@
 """probserve.torch, and PyTorch's tensors as inputs. Needs the torch extra."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from torch.autograd import gradcheck
+from torch.autograd import functional, gradcheck
 
 import probserve
 import probserve.torch
@@ -53,6 +54,7 @@ def test_densities(service, name, is_log):
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.filterwarnings("ignore:sample and the parameters")
 def test_likelihoods(service, name):
     sample, parameters = example(name)
     shared = {
@@ -118,11 +120,69 @@ def test_a_gradient_that_cannot_be_had_is_refused():
         probserve.torch.pdf("poisson", [1], lam=leaf(1), exposure=leaf(1))
     with pytest.raises(probserve.InvalidInput, match="sample"):
         probserve.torch.loglik("exponential", leaf([1]), lam=1)
-    lam = leaf(1)
-    value = probserve.torch.pdf("poisson", 3, lam=lam)
-    (slope,) = torch.autograd.grad(value, lam, create_graph=True)
-    with pytest.raises(RuntimeError):
-        slope.backward()
+    with pytest.raises(probserve.InvalidInput, match="weights"):
+        probserve.torch.loglik("exponential", [1, 2], lam=1, weights=[leaf(1), 2])
+
+
+FUNCTIONS = {
+    "loglik": lambda lam: probserve.torch.loglik("poisson", [1, 2, 3], lam=lam),
+    "pdf": lambda lam: probserve.torch.pdf("poisson", [1, 2, 3], lam=lam, is_log=True).sum(),
+    "elementwise": lambda lam: probserve.torch.elementwise("power", lam, 3),
+}
+
+
+@pytest.mark.parametrize("before", [torch.clone, torch.exp])
+@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+def test_a_second_derivative_raises_and_a_first_never_does(function, before):
+    def whole(x):
+        return function(before(x))
+
+    at = leaf(1.5)
+    for transform in (functional.hessian, functional.jvp, functional.hvp, functional.vhp):
+        with pytest.raises(RuntimeError, match="cannot differentiate its gradients"):
+            transform(whole, at)
+    (slope,) = torch.autograd.grad(whole(at), at, create_graph=True)
+    assert slope.item() == pytest.approx((whole(at + 1e-6) - whole(at - 1e-6)).item() / 2e-6)
+    with pytest.raises(RuntimeError, match="cannot differentiate its gradients"):
+        (slope + at).backward()
+
+
+@pytest.mark.parametrize("holder", [np.array, list, pd.Series])
+def test_an_input_may_be_refilled_before_the_backward_pass(service, holder):
+    sample, lam = holder([1.0, 5.0]), leaf(2)
+    total = (
+        probserve.torch.pdf("poisson", sample, lam=lam, is_log=True, client=service).sum()
+        + probserve.torch.loglik("poisson", [sample, sample], lam=lam, client=service).sum()
+        + probserve.torch.elementwise("mul", sample, lam, client=service).sum()
+    )
+    sample[:] = [70.0, 80.0]
+    total.backward()
+    assert lam.grad.item() == pytest.approx(1 + 2 + 6)
+
+
+def test_gradients_reach_the_tensors_in_a_list(service):
+    first, second = leaf(2, torch.float32), leaf([4, 1])
+    value = probserve.torch.pdf("poisson", 4, lam=[(first, 3), second], is_log=True, client=service)
+    value.sum().backward()
+    assert (value.dtype, first.grad.item(), second.grad.tolist()) == (torch.float64, 1, [0, 3])
+    with pytest.raises(probserve.InvalidInput, match="ragged"):
+        probserve.torch.pdf("poisson", 4, lam=[first, second])
+
+
+def test_a_bfloat16_softmax_is_on_the_simplex(service):
+    logits = leaf(np.random.default_rng(0).normal(size=(20, 7)), torch.bfloat16)
+    rows, alpha = logits.softmax(-1), torch.full((7,), 2.0)
+    for sample in (rows, list(rows)):
+        value = probserve.torch.pdf("dirichlet", sample, alpha=alpha, is_log=True, client=service)
+        assert value.isfinite().all()
+        (slope,) = torch.autograd.grad(value.sum(), rows)
+        torch.testing.assert_close(slope, 1 / rows)
+    assert (service or probserve).loglik("dirichlet", rows, alpha=alpha).outside_support == 0
+
+
+def test_a_tensor_that_numpy_cannot_hold_is_refused_with_a_remedy():
+    with pytest.raises(probserve.InvalidInput, match=r"sparse_coo.*to_dense"):
+        probserve.pdf("poisson", torch.eye(2).to_sparse(), lam=1)
 
 
 def test_tensors_are_inputs_like_any_other(service):

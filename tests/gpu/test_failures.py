@@ -14,7 +14,7 @@ from probserve.backends.gpu import installation
 from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.native import NativeBackend
 from probserve.engine import factory
-from probserve.engine.arguments import job_of
+from probserve.engine.arguments import read_arguments
 from probserve.engine.runner import Engine
 from probserve.families import find_operation
 from probserve.settings import ServerSettings, Settings
@@ -127,7 +127,9 @@ def test_a_passing_failure(shim, use_gpu, caplog, owner, name, error, cause):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr({"runtime": shim.cuda.runtime, "module": Module}[owner], name, raising(error))
         assert_cpu_stands_in(gamma, cause, caplog)
-        job = job_of(find_operation("elementwise", "add"), {"lhs": 1, "rhs": 2, "dtype": "float32"})
+        job = read_arguments(
+            find_operation("elementwise", "add"), {"lhs": 1, "rhs": 2, "dtype": "float32"}
+        ).job()
         assert library.default_engine().run(job).fell_back
     assert cause in gpu.describe()["last_failure"]
     assert gamma().device == "gpu"

@@ -8,7 +8,7 @@ import pytest
 import probserve
 from probserve import library
 from probserve.backends.protocol import Cancellation
-from probserve.engine.arguments import job_of
+from probserve.engine.arguments import read_arguments
 from probserve.errors import TooSlow
 from probserve.families import find_operation
 from tests.gpu.support import assert_gpu_agrees, assert_same, drawn, gamma, spoil
@@ -79,7 +79,7 @@ def test_memory_is_bounded_and_given_back(shim, use_gpu):
 
 
 def likelihood_job(inputs, keep=()):
-    job = job_of(find_operation("loglik", "gamma"), inputs | {"device": "gpu"})
+    job = read_arguments(find_operation("loglik", "gamma"), inputs | {"device": "gpu"}).job()
     return replace(job, kept=[inputs[name] for name in keep])
 
 

@@ -1,26 +1,21 @@
 """A tensor that is sent once, and then named."""
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from probserve.engine.arguments import to_array
-from probserve.tensors import Array
+from probserve.engine.foreign_arrays import Snapshot
+from probserve.tensors import BFLOAT16
 
 
-class Kept:
+class Kept(Snapshot):
     """What `Client.keep` returns. It stands for its array anywhere, in the library too.
 
     It holds a copy, so that a server which has forgotten it gets the same values again.
     """
 
     def __init__(self, values: ArrayLike) -> None:
-        dtype = np.float64 if isinstance(values, list | tuple) else None
-        self._array = np.array(to_array(values, "array", False), dtype, order="C")
-        self._array.flags.writeable = False
+        super().__init__(values)
         self.ref: str | None = None  # the server's id for it, after its first use
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self._array, dtype, copy=copy)
-
     def __repr__(self) -> str:
-        return f"<Kept {self._array.dtype} {list(self._array.shape)}>"
+        dtype = "bfloat16" if self._array.dtype == BFLOAT16 else self._array.dtype
+        return f"<Kept {dtype} {list(self._array.shape)}>"

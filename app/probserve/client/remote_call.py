@@ -13,9 +13,8 @@ from probserve import errors
 from probserve.api import R, Request
 from probserve.client.kept import Kept
 from probserve.client.retries import PASSING_STATUSES, Retries
-from probserve.engine.arguments import read_arguments
+from probserve.engine.arguments import Arguments, read_arguments
 from probserve.engine.options import check_names
-from probserve.engine.plan import make_job
 from probserve.fields import INTEGER_DTYPES
 from probserve.formats.open_inference import DATATYPES, HEADER_LENGTH, PROBLEM_HEADER, REF_PREFIX
 from probserve.formats.open_inference_client import read_reply, write_request
@@ -47,12 +46,16 @@ class RemoteCall(Generic[R]):
         self._retries, self._failures = retries, 0
 
         given = {n: v for n, v in request.arguments.items() if n not in request.operation.options}
-        self._kept = {name: value for name, value in given.items() if isinstance(value, Kept)}
-        self._own_refs = {name: kept.ref for name, kept in self._kept.items() if kept.ref}
         self._callers_refs = {
             name: _ref(name, value) for name, value in given.items() if isinstance(value, dict)
         }
-        self._arrays, self._options = _checked(request, self._callers_refs)
+        read = _checked(request, self._callers_refs)
+        self._options, self._missing_integers = read.options, read.missing_integers
+        self._arrays = {n: _sendable(a, read.options["dtype"], n) for n, a in read.arrays.items()}
+        # A stand-in must not be kept under the handle of the array that it stands for.
+        replaced = read.missing_integers.stand_ins() if read.missing_integers else {}
+        self._kept = {n: v for n, v in given.items() if isinstance(v, Kept) and n not in replaced}
+        self._own_refs = {name: kept.ref for name, kept in self._kept.items() if kept.ref}
 
     def message(self) -> Message:
         inputs = {name: a for name, a in self._arrays.items() if name not in self._own_refs}
@@ -115,6 +118,8 @@ class RemoteCall(Generic[R]):
                 if key.startswith(REF_PREFIX)
             }
             asked_for = {name: refs[name] for name in self._options["keep"]}
+            if self._missing_integers:
+                self._missing_integers.restore(outputs, fields)
             # A newer server may send fields that this client's results lack.
             known = fields.keys() & self._request.operation.result_type.__dataclass_fields__
             result = self._request.result(
@@ -133,18 +138,15 @@ def _ref(name: str, node: Mapping[str, object]) -> str:
     return node["ref"]
 
 
-def _checked(
-    request: Request[R], refs: Mapping[str, str]
-) -> tuple[dict[str, Array], dict[str, Any]]:
+def _checked(request: Request[R], refs: Mapping[str, str]) -> Arguments:
     """The inputs and options, through the library's own checks and choice of dtype."""
     operation = request.operation
-    check_names(operation, refs, operation.tensors)
+    check_names(operation, refs, [*operation.tensors, *operation.options])
     given = {name: value for name, value in request.arguments.items() if name not in refs}
-    arrays, options, signature = read_arguments(operation, given)
+    read = read_arguments(operation, given)
     if not refs:  # only the server knows the shape and dtype behind a bare id
-        options["dtype"] = dtype_name(make_job(operation, arrays, options, signature).plan.dtype)
-    sendable = {name: _sendable(array, options["dtype"], name) for name, array in arrays.items()}
-    return sendable, options
+        read.options["dtype"] = dtype_name(read.job().plan.dtype)
+    return read
 
 
 def _sendable(array: Array, dtype: str | None, field: str) -> Array:

@@ -1,30 +1,45 @@
 """From the library's Python arguments to arrays and options."""
 
+import inspect
+import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from probserve.engine.foreign_arrays import is_instance, read_array, with_nans
+from probserve.engine.missing_integers import MissingIntegers
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, checked_option, unknown_field
-from probserve.engine.plan import Job, Promoted, Signature, make_job
+from probserve.engine.plan import Job, Promoted, Signature, make_job, promoted_dtype
 from probserve.errors import InvalidInput
-from probserve.fields import INTEGER_DTYPES
-from probserve.tensors import FLOAT64, Array, Shape, from_nested, is_on_card
+from probserve.fields import INTEGER_DTYPES, Role
+from probserve.tensors import FLOAT64, Array, Shape, is_on_card
 
 _PROMOTED_AS: dict[type, Promoted] = {bool: bool, int: int, float: float}
 _PROMOTED_AS |= {list: FLOAT64, tuple: FLOAT64}
 
 
-def job_of(operation: Operation, arguments: Mapping[str, object]) -> Job:
-    arrays, options, signature = read_arguments(operation, arguments, leaves_on_card=True)
-    return make_job(operation, arrays, options, signature)
+@dataclass(slots=True)
+class Arguments:
+    operation: Operation
+    arrays: dict[str, Array]
+    options: Options
+    signature: Signature
+    missing_integers: MissingIntegers | None = None  # if set, the result must pass through it
+
+    def job(self) -> Job:
+        job = make_job(self.operation, self.arrays, self.options, self.signature)
+        if job.plan.caution:
+            _warn_the_caller(job.plan.caution)
+        return job
 
 
 def read_arguments(
     operation: Operation, arguments: Mapping[str, Any], *, leaves_on_card: bool = False
-) -> tuple[dict[str, Array], Options, Signature]:
-    """The arguments of `make_job`. None means not given. An index always comes to the host."""
+) -> Arguments:
+    """None means not given. An index always comes to the host."""
     options, tensors, known = operation.default_options.copy(), {}, operation.tensors
     for name, value in arguments.items():
         if value is None:
@@ -32,21 +47,27 @@ def read_arguments(
         if name in known:
             tensors[name] = value
         elif name not in options:
-            raise unknown_field(operation, name, known)
+            raise unknown_field(operation, name, [*known, *options])
         elif value is not options[name]:
             options[name] = checked_option(operation, name, _plain(name, value))
 
     signature: list[tuple[str, Shape, Promoted]] = []
+    has_masks = False
     for name, value in tensors.items():
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
             signature.append((name, value.shape, value.dtype))
             continue
         is_index = name == operation.index
         if is_index or not (leaves_on_card and is_on_card(value) and value.dtype.kind in "biuf"):
-            tensors[name] = to_array(value, name, is_index or options["dtype"] in INTEGER_DTYPES)
+            wants_integers = is_index or options["dtype"] in INTEGER_DTYPES
+            tensors[name] = read_array(value, name, wants_integers)
+            has_masks |= type(tensors[name]) is not np.ndarray
+        if type(value) not in _PROMOTED_AS and name == operation.sample:
+            _refuse_parameters_by_column(operation, arguments)
         array = tensors[name]
         signature.append((name, array.shape, _PROMOTED_AS.get(type(value), array.dtype)))
-    return tensors, options, tuple(signature)
+    read = Arguments(operation, tensors, options, tuple(signature))
+    return _unmasked(read) if has_masks else read
 
 
 def _plain(name: str, value: Any) -> object:
@@ -60,32 +81,48 @@ def _plain(name: str, value: Any) -> object:
     return value
 
 
-def to_array(value: Any, field: str, wants_integers: bool) -> Array:
-    if is_on_card(value):
-        return to_array(value.get(), field, wants_integers)
-    if type(value).__module__.startswith("torch"):
-        return to_array(_from_torch(value, field), field, wants_integers)
-    is_python = type(value) in (list, tuple, int)
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError):
-        return from_nested(value, field, exact_integers=wants_integers)
-    # NumPy makes floats of large integers that share a list with a float.
-    if array.dtype.kind in "OU" or (is_python and wants_integers and array.dtype.kind == "f"):
-        nested = value if is_python else array.tolist()
-        return from_nested(nested, field, exact_integers=wants_integers)
-    if array.dtype.kind not in "biuf":
-        raise InvalidInput(f"{field} must hold real numbers, not {array.dtype}.", field=field)
-    if type(value).__module__.startswith("numpy.ma") and np.ma.is_masked(value):
-        return np.where(value.mask, np.nan, array)
-    return array
+def _unmasked(read: Arguments) -> Arguments:
+    operation, options = read.operation, read.options
+    dtype = np.dtype(options["dtype"] or promoted_dtype(operation, read.signature))
+    has_all_operands = read.arrays.keys() >= set(operation.required)
+    if dtype.kind == "f" or "int64" not in operation.dtypes or not has_all_operands:
+        arrays = {n: a if is_on_card(a) else with_nans(a) for n, a in read.arrays.items()}
+        signature = tuple(
+            (name, shape, kind if arrays[name] is read.arrays[name] else arrays[name].dtype)
+            for name, shape, kind in read.signature
+        )
+        return Arguments(operation, arrays, options, signature)
+
+    operands = {name: read_array(array, name) for name, array in read.arrays.items()}
+    missing = MissingIntegers(operation, operands)
+    stand_ins = missing.stand_ins()
+    if name := next((name for name in options["keep"] if name in stand_ins), None):
+        remedy = "Give dtype='float64', or leave it out of keep"
+        raise InvalidInput(f"{name} has missing integers. {remedy}.", field=name)
+    options["dtype"] = dtype.name if dtype.name in operation.dtypes else "int64"
+    return Arguments(operation, operands | stand_ins, options, read.signature, missing)
 
 
-def _from_torch(tensor: Any, field: str) -> Array:
-    try:
-        array: Array = tensor.numpy(force=True)
-    except (AttributeError, TypeError, RuntimeError):
-        raise InvalidInput(
-            f"{field} must be a dense tensor that NumPy can hold.", field=field
-        ) from None
-    return array
+def _refuse_parameters_by_column(operation: Operation, arguments: Mapping[str, Any]) -> None:
+    """pandas lines a Series up with a frame's columns, where we would take its rows."""
+    sample = operation.sample
+    frame = arguments[sample]
+    if operation.has_components or not is_instance(frame, "pandas", "DataFrame"):
+        return
+    for name in operation.named(Role.PARAMETER):
+        if is_instance(series := arguments.get(name), "pandas", "Series") and len(series) > 1:
+            labels = set(series.index)
+            if labels == set(frame.columns) and labels != set(frame.index):
+                raise InvalidInput(
+                    f"{name} has a value for each column of {sample}, but parameters line up "
+                    f"with its rows. Transpose the frame: pass {sample}.T.",
+                    field=name,
+                )
+
+
+def _warn_the_caller(message: str) -> None:
+    """Points at the caller's own line, whichever of our functions it called."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("probserve.", "torch.")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

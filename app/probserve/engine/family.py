@@ -47,6 +47,10 @@ class Family(Protocol):
         """The cost that limits and queues count."""
         return math.prod(plan.layout.space)
 
+    def caution(self, plan: Plan) -> str | None:
+        """A warning for a Python caller whose valid request is probably not what was meant."""
+        return None
+
     def extra_bytes(self, job: Job) -> int:
         """The memory that `run` takes besides the converted inputs and the outputs."""
         return 0

@@ -92,7 +92,7 @@ class Operation:
     def value_name(self) -> str:
         return next(output.name for output in self.outputs if not output.within)
 
-    @property
+    @cached_property
     def has_components(self) -> bool:
         return self.formulas[0].has_components
 

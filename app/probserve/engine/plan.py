@@ -18,12 +18,14 @@ from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
 from probserve.fields import GRADIENTS, Role
 from probserve.formulas import simplex_tolerance
-from probserve.tensors import INT64, Array, Dtype, Shape, cast, dtype_name
+from probserve.tensors import BFLOAT16, INT64, Array, Dtype, Shape, cast, dtype_name
 
 # How an input counts in NumPy's promotion: by a dtype, or as a Python bool, int or float.
 Promoted = Dtype | type
 Signature = tuple[tuple[str, Shape, Promoted], ...]
 
+# What NumPy is shown in place of a kind that it would not promote as we do.
+_EXAMPLES: dict[Promoted, Any] = {bool: False, int: 0, float: 0.0, BFLOAT16: np.float32}
 _SUM_BYTES = 32  # a float64 total, the working copy with its rounding error, and the rounded result
 _RANGE_CHECK_BYTES = 12  # the temporaries of a conversion to integers
 _LARGEST_ARRAY = np.iinfo(np.intp).max
@@ -39,6 +41,15 @@ class Plan:
     shapes: Mapping[str, Shape]  # of the inputs as given, but for the index; the weight is last
     layout: Layout
     outputs: Mapping[str, Shape]  # by name, in the operation's order; the others are not computed
+    is_sample_coarse: bool  # it came in 16 bits, whatever the dtype
+
+    @cached_property
+    def simplex_tolerance(self) -> float:
+        return simplex_tolerance("float16" if self.is_sample_coarse else dtype_name(self.dtype))
+
+    @cached_property
+    def caution(self) -> str | None:
+        return self.operation.family.caution(self)
 
     @cached_property
     def evaluations(self) -> int:
@@ -84,7 +95,7 @@ class Plan:
             self.layout.space,
             self.options.get("is_log", self.layout.summed_to is not None),  # sums are of logarithms
             self.options.get("check_support", True),
-            simplex_tolerance(dtype_name(self.dtype)),
+            self.simplex_tolerance,
             operation.value_name in self.outputs,
             [f"grad_{name}" in self.outputs for name in names],
             self.layout.summed_to,
@@ -109,7 +120,8 @@ class Job:
         for name, array in self.arrays.items():
             dtype = plan.operation.tensors[name].dtype_in(plan.dtype)
             if array.dtype != dtype:
-                total += array.size * (dtype.itemsize + _RANGE_CHECK_BYTES * (dtype.kind != "f"))
+                passing = _RANGE_CHECK_BYTES * (dtype.kind != "f") + 4 * (array.dtype == BFLOAT16)
+                total += array.size * (dtype.itemsize + passing)
         return total
 
 
@@ -124,12 +136,17 @@ def make_job(
     count = options.get("num_groups")
     if count is not None or operation.index in arrays:
         count = _count_groups(operation, arrays, count)
-    return Job(make_plan(operation, signature, tuple(options.values()), count), arrays)
+    is_coarse = operation.has_components and _has_16_bits(arrays.get(operation.sample))
+    return Job(make_plan(operation, signature, tuple(options.values()), count, is_coarse), arrays)
 
 
 @functools.lru_cache(256)
 def make_plan(
-    operation: Operation, signature: Signature, choices: tuple[Any, ...], group_count: int | None
+    operation: Operation,
+    signature: Signature,
+    choices: tuple[Any, ...],
+    group_count: int | None,
+    is_sample_coarse: bool = False,
 ) -> Plan:
     """`choices` are the values of all the operation's options, from `read_options`."""
     given = {name: shape for name, shape, _ in signature}
@@ -141,7 +158,10 @@ def make_plan(
             raise InvalidInput(f"{name} is missing. {operation.name} needs: {needed}.", field=name)
 
     layout = operation.family.layout(InputShapes(operation, given, group_count))
-    dtype = np.dtype(options["dtype"]) if options["dtype"] else _promote(operation, signature)
+    dtype = np.dtype(options["dtype"] or promoted_dtype(operation, signature))
+    if dtype_name(dtype) not in operation.dtypes:
+        refusal = unsupported_choice(operation, operation.options["dtype"])
+        raise InvalidInput(f"The inputs promote to {dtype}. {refusal}", field="dtype")
     names = [name for name in operation.tensors if name in given and name != operation.index]
     shapes = {name: given[name] for name in sorted(names, key=lambda n: n == operation.weight)}
     outputs = {}
@@ -151,7 +171,11 @@ def make_plan(
                 outputs[output.name] = given[output.key]
         elif options.get("include_value", True):
             outputs[output.name] = layout.shape + (layout.components if output.within else ())
-    return Plan(operation, options, dtype, shapes, layout, outputs)
+    return Plan(operation, options, dtype, shapes, layout, outputs, is_sample_coarse)
+
+
+def _has_16_bits(array: Array | None) -> bool:
+    return array is not None and (array.dtype.char == "e" or array.dtype == BFLOAT16)
 
 
 def _count_groups(operation: Operation, arrays: Mapping[str, Array], declared: int | None) -> int:
@@ -172,11 +196,8 @@ def _count_groups(operation: Operation, arrays: Mapping[str, Array], declared: i
     return max(int(index.max()) + 1, 0) if index.size else 0
 
 
-def _promote(operation: Operation, signature: Signature) -> Dtype:
+def promoted_dtype(operation: Operation, signature: Signature) -> Dtype:
+    """The dtype that the inputs ask for, which the operation may not have."""
     kinds = (kind for name, _, kind in signature if name in operation.input_names)
-    promoted = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
-    dtype = operation.family.default_dtype(promoted)
-    if dtype_name(dtype) not in operation.dtypes:
-        refusal = unsupported_choice(operation, operation.options["dtype"])
-        raise InvalidInput(f"The inputs promote to {dtype}. {refusal}", field="dtype")
-    return dtype
+    promoted = np.result_type(*(_EXAMPLES.get(kind, kind) for kind in kinds))
+    return operation.family.default_dtype(np.dtype(np.uint8) if promoted.kind == "b" else promoted)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.family import Family
 from probserve.engine.operation import Operation, gradients_of
+from probserve.engine.plan import Plan
 from probserve.engine.results import BaseResult
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
@@ -64,3 +65,19 @@ class Likelihood(Family):
         rank = max(map(len, shapes.values())) - 1
         shapes |= {name: self.padded(each[:-1], rank) + each[-1:] for name, each in shapes.items()}
         return inputs.layout(sums=inputs.stretched()[:-1])
+
+    def caution(self, plan: Plan) -> str | None:
+        layout, sample = plan.layout, plan.operation.sample
+        is_square = plan.shapes[sample] == layout.shape + layout.components
+        if not is_square or layout.group_count is not None or len(layout.shape) != 1:
+            return None
+        count = layout.shape[0]
+        return (
+            None
+            if count < 2
+            else (
+                f"{sample} and the parameters both have length {count}, so this is {count} sums, each "
+                f"over the whole sample. To pair each observation with its own parameters, pass "
+                f"{sample}[:, None]. To keep this meaning without a warning, pass {sample}[None]."
+            )
+        )

@@ -12,7 +12,7 @@ from probserve.formats import json_tensors
 from probserve.formats.json_document import ArrayText, plain, read_object
 from probserve.formats.json_writing import write_document
 from probserve.limits import Limits
-from probserve.tensors import Array, Dtype, Shape, cast, is_size
+from probserve.tensors import BFLOAT16, Array, Dtype, Shape, cast, is_size
 
 HEADER_LENGTH = "inference-header-content-length"
 # Not of the protocol, whose errors are bare text: a JSON object of type, field and index.
@@ -22,6 +22,7 @@ REF_PREFIX = "ref_"
 
 DTYPES: dict[str, Dtype] = {
     **{f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)},
+    "BF16": BFLOAT16,
     **{f"INT{bits}": np.dtype(f"<i{bits // 8}") for bits in (8, 16, 32, 64)},
     **{f"UINT{bits}": np.dtype(f"<u{bits // 8}") for bits in (8, 16, 32, 64)},
 }
@@ -156,6 +157,8 @@ def _read_input(
         raise InvalidInput(f"{field} needs either data or a binary_data_size.", field=field)
     if declared is not None:
         return _read_binary(declared, shape, dtype, field, binary)
+    if dtype == BFLOAT16:
+        raise InvalidInput(f"{field} is BF16, which must be sent as binary data.", field=field)
     if not isinstance(data, list | ArrayText):
         raise InvalidInput(f"The data of {field} must be a list.", field=field)
     array = json_tensors.read_data(data, shape, field, limits, exact_integers=dtype.kind != "f")

@@ -56,6 +56,9 @@ class Fit(Likelihood):
                     totals=("missing",),
                 )
 
+    def caution(self, plan: Plan) -> str | None:
+        return None  # a fit of one observation is never what was meant
+
     def evaluations(self, plan: Plan) -> int:
         return super().evaluations(plan) * DISTRIBUTIONS[plan.operation.subject].fit_passes
 

@@ -22,7 +22,6 @@ from probserve.engine.plan import Job
 from probserve.engine.results import Result
 from probserve.families.fit.batches import Batch, batches
 from probserve.fields import EXPOSURE, WEIGHTS
-from probserve.formulas import simplex_tolerance
 from probserve.tensors import FLOAT64, INT64, Array, dtype_name
 
 
@@ -57,7 +56,7 @@ def run_fit(job: Job, compute: Compute) -> Result:
     plan, arrays, groups = job.plan, lined_up(job), groups_of(job)
     refuse_out_of_bounds(plan.bounds, arrays)  # estimators read them before any kernel does
     distribution, layout = DISTRIBUTIONS[plan.operation.subject], plan.layout
-    evaluate = partial(_evaluate, compute, simplex_tolerance(dtype_name(plan.dtype)))
+    evaluate = partial(_evaluate, compute, plan.simplex_tolerance)
     count = math.prod(layout.shape)
     results: dict[str, Array] = {
         name: np.full((count, *shape[len(layout.shape) :]), np.nan)
