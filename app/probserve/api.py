@@ -196,6 +196,7 @@ def fit(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    include_reason: bool = False,
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,
@@ -204,6 +205,6 @@ def fit(
     """The parameters that maximise `loglik`, for each row or group. Those given are held fixed.
 
     `status` is 0 for converged, 1 on the domain's boundary, 2 where no estimate exists and 3 for
-    not converged.
+    not converged. With `include_reason`, `reason` says why.
     """
     return Request(find_operation("fit", distribution))

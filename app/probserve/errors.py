@@ -1,7 +1,7 @@
 """What can be wrong with a request. These know nothing of HTTP."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import ClassVar
 
 _LONGEST_ECHO = 48
@@ -104,15 +104,19 @@ def clipped(name: object) -> str:
     return shown if len(text) <= _LONGEST_ECHO else shown + "..."
 
 
-def nearest(name: str, known: Iterable[str], cutoff: float = 0.0) -> str | None:
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     matches = difflib.get_close_matches(clipped(name).lower(), list(known), n=1, cutoff=cutoff)
     return matches[0] if matches else None
 
 
-def unknown_name(kind: str, name: str, known: Iterable[str]) -> UnknownName:
-    return UnknownName(
-        f"There is no {kind} '{clipped(name)}'. The nearest is '{nearest(name, known)}'."
-    )
+def unknown_name(
+    kind: str, name: str, known: Collection[str], *, meant: str | None = None, listing: str = ""
+) -> UnknownName:
+    """Names what was `meant` or a likely slip, and otherwise gives a `listing` or all `known`."""
+    length = len(clipped(name))  # a longer name, such as lognormal, is another thing
+    meant = meant or nearest(name, (each for each in known if abs(len(each) - length) <= 2), 0.8)
+    advice = f"The nearest is '{meant}'" if meant else f"There are: {listing or ', '.join(known)}"
+    return UnknownName(f"There is no {kind} '{clipped(name)}'. {advice}.")
 
 
 def element_name(field: str, index: Sequence[int]) -> str:

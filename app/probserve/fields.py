@@ -89,6 +89,7 @@ class Output:
     within: str | None = None
     prefix: str = ""
     is_integer: bool = False
+    on_request: str | None = None  # the flag without which a reply leaves it out
 
     @cached_property
     def name(self) -> str:
@@ -107,7 +108,7 @@ GRAD_OUTPUT = Input(
 WEIGHTS = Input(
     "weights", Role.PER_OBSERVATION, "How often each observation counts.", (1,), NONNEGATIVE
 )
-EXPOSURE = Input("exposure", Role.PER_OBSERVATION, "Multiplies the mean.", (1.5,), POSITIVE)
+EXPOSURE = Input("exposure", Role.PER_OBSERVATION, "Multiplies the mean.", (1.5,), NONNEGATIVE)
 GROUPS = Input(
     "groups",
     Role.INDEX,

@@ -10,7 +10,7 @@ import probserve
 from probserve.cli import app
 from probserve.library import default_engine
 from probserve.tables.plot import MOST_PANELS, figure
-from tests.csv.support import answer, job_for
+from tests.csv.support import answer, columns, job_for
 
 TABLE = "site;serving\n$a_$;30,5\nb\x1b[2J;10\n$a_$;20\nb\x1b[2J;10\n$a_$;NA\n"
 
@@ -28,7 +28,52 @@ def test_fit_prints_a_table(run):
     assert header == ["site", "mu", "sigma", "se_mu", "se_sigma", "loglik", "status"]
     assert first[:3] + first[-2:] == ["$a_$", "25.25", "5.25", "0", "converged"]
     assert second[:1] + second[-3:] == [r"b\x1b[2J", "2", "no", "estimate"]
-    assert done.stderr == "Observations missing: 1\n"
+    assert done.stderr == "Observations missing: 1\nGroup 'b?[2J': the data are constant.\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "table", "said"),
+    [
+        (
+            "gamma",
+            "Title\n\nsample\n1\n\n2\n0\n0\n",
+            ["The fit: an observation has a zero", "row 7."],
+        ),
+        (
+            "gamma",
+            "sample,weights\n-1,0\n0,1\nNA,1\n-2,1\n",
+            ["outside the support, first in row 5"],
+        ),
+        (
+            "poisson --sample a,b --groups g",
+            "g,a,b\nx,1,2\ny,0,0\nz,1,1\nz,1,.5\nx,-1,1\n",
+            ["Group 'x' and 1 more: an", "row 6.", "Group 'y': all counts are zero."],
+        ),
+        ("uniform --groups g", "g,sample,low\nx,1,0\ny,5,4\ny,3,4\n", ["Group 'y'", "row 4."]),
+        ("dirichlet --sample a,b --alpha 2,2", "a,b\n.5,.5\n40,60\n", ["support, first in row 3"]),
+        ("negative_binomial", "sample\n4\n5\n", ["The fit: the counts are not overdispersed."]),
+        ("normal", "sample\n", ["The fit: no observations"]),
+    ],
+)
+def test_fit_says_why_there_is_no_estimate(run, line, table, said):
+    done = run(f"fit {line} - -o -", input=table)
+    assert done.exit_code == 0
+    assert [words for words in said if words not in done.stderr] == []
+    assert done.stdout.splitlines()[0].endswith(",status")
+
+
+def test_the_reason_is_a_column_on_request(run):
+    line = "fit normal data.csv --sample serving --groups site --include-reason"
+    assert run(line).stdout.endswith("2 no estimate  2 the data are constant\n")
+    expected = answer("fit/normal", TABLE, sample="serving", groups="site", include_reason=1)
+    assert run(f"{line} -o -").stdout == expected
+    assert columns(expected)["reason"] == ["0", "2"]
+
+
+def test_help_lists_only_flags_that_work(run):
+    shown = " ".join(run("pdf --help", env={"COLUMNS": "200"}).stdout.split())
+    assert "Of gamma." in shown
+    assert [flag for flag in ("grad-output", "include-value") if flag in shown] == []
 
 
 def test_the_commands_write_what_the_routes_do(run, tmp_path):

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import probserve
-from probserve.distributions import DISTRIBUTIONS
-from probserve.distributions.common import solving
+from probserve.backends.protocol import Cancellation
+from probserve.distributions import DISTRIBUTIONS, dirichlet
+from probserve.distributions.common import solving, special
 from probserve.engine.options import read_options
 from probserve.engine.plan import make_job
+from probserve.errors import TooSlow
 from probserve.families import find_operation
 from probserve.families.fit import batches
 from probserve.library import default_engine
@@ -171,36 +173,108 @@ def test_the_higher_of_two_maxima():
     assert result.loglik >= profile.loglik.max() > profile.loglik[0]
 
 
+@pytest.mark.parametrize(
+    ("sample", "others"),
+    [
+        (
+            [0, 0, 0, 5, 0, 0, 1, 0, 0, 0, 0, 0],
+            {
+                "exposure": [.657, 8.54, 16.4, 214.6, .172, .0303,
+                             .00338, .141, .259, 12.3, .00274, .444],
+                "weights": [1.045, 3.089, 4.354, .05, .019, 12.112,
+                            .081, .081, .004, .021, .18, 47.419],
+            },
+        ),
+        ([1000, 3], {"exposure": [1000, 1e-9], "mu": 1}),
+    ],
+)  # fmt: skip
+def test_the_higher_maximum_at_a_vast_dispersion(sample, others):
+    result = probserve.fit(GENERALIZED, sample, **others)
+    profile = probserve.fit(GENERALIZED, sample, alpha=np.geomspace(1e-3, 1e12, 999), **others)
+    assert result.status == 0
+    assert result.parameters["alpha"] > 1000
+    assert result.loglik >= profile.loglik.max()
+
+
+@pytest.mark.parametrize("name", ["poisson", GENERALIZED])
+def test_a_zero_count_at_an_exposure_of_zero_changes_nothing(name):
+    sample, exposure = [3, 40, 0, 9], [1, 2, 0.5, 3]
+    want = probserve.fit(name, sample, exposure=exposure)
+    got = probserve.fit(name, [0, *sample, 0], exposure=[0, *exposure, 0])
+    assert (got.status, got.missing) == (0, 0)
+    assert got.loglik == pytest.approx(want.loglik)
+    assert got.parameters == pytest.approx(want.parameters)
+    assert got.standard_errors == pytest.approx(want.standard_errors)
+
+
+def test_each_group_has_its_reason_only_on_request():
+    given = {"sample": [0, 0, 4, 5, 0, 30, -1], "groups": [0, 0, 2, 2, 3, 3, 4]}
+    result = probserve.fit(GENERALIZED, **given, include_reason=True)
+    assert (result.status.tolist(), result.reason.tolist()) == ([1, 2, 1, 0, 2], [6, 1, 5, 0, 3])
+    assert probserve.fit(GENERALIZED, **given).reason is None
+    assert probserve.fit("uniform", [1, 2], include_reason=True).reason == 0
+
+
+def test_a_fit_that_seldom_runs_a_kernel_still_stops_when_cancelled(monkeypatch):
+    cancellation, sizes = Cancellation(), []
+
+    def cancelling(y):
+        cancellation.cancel()
+        sizes.append(y.size)
+        return special.inverse_digamma(y)
+
+    monkeypatch.setattr(dirichlet, "inverse_digamma", cancelling)
+    job = fit_job("dirichlet", sample=np.random.default_rng(0).dirichlet(np.ones(300_000), 2))
+    with pytest.raises(TooSlow):
+        default_engine().run(job, cancellation)
+    assert sum(sizes) < 30_000
+
+
 def test_at_no_dispersion_the_mean_has_the_poisson_error():
     errors = probserve.fit(GENERALIZED, [4, 5, 6]).standard_errors
     np.testing.assert_allclose([errors["mu"], errors["alpha"]], [np.sqrt(5 / 3), NAN])
 
 
 @pytest.mark.parametrize(
-    ("name", "sample", "others"),
+    ("name", "sample", "others", "reason"),
     [
-        *[(name, [0.1] * 7, {}) for name in ("uniform", "normal", "gamma")],
-        ("dirichlet", [[0.2, 0.799999]] * 3, {}),
-        ("dirichlet", [[0, 1], [0.5, 0.5]], {}),
-        ("uniform", [1, 2], {"low": 1.5}),
-        ("gamma", [0, 1, 2], {}),
-        ("exponential", [0, 0], {}),
-        ("negative_binomial", [4, 5, 6], {}),
-        ("negative_binomial", [0, 0], {}),
-        ("negative_binomial", [0, 0], {"p": 0.5}),
-        ("negative_binomial", [1, 2], {"p": 1}),
-        (GENERALIZED, [0, 0], {"mu": 1}),
-        (GENERALIZED, [0, 1], {"mu": 0}),
-        (GENERALIZED, [0, 9], {"mu": NAN}),
-        (GENERALIZED, [0, 9], {"exposure": [1, NAN]}),
-        ("poisson", [1, 2], {"weights": [0, 0]}),
-        ("poisson", [1, 2], {"weights": [1, NAN]}),
-        ("poisson", [], {"lam": 1}),
+        ("poisson", [], {"lam": 1}, 1),
+        ("normal", [NAN, NAN], {}, 1),
+        ("poisson", [1, -2], {"weights": [0, 0]}, 1),
+        ("poisson", [1, 2], {"weights": [1, NAN]}, 1),
+        ("poisson", [0, 0], {"exposure": 0}, 1),
+        (GENERALIZED, [0, 9], {"mu": NAN}, 1),
+        (GENERALIZED, [0, 9], {"exposure": [1, NAN]}, 1),
+        *[(name, [0.1] * 7, {}, 2) for name in ("uniform", "normal", "gamma")],
+        ("normal", [0, 0, NAN, 5], {"weights": [1, 1, 1, 0]}, 2),
+        ("dirichlet", [[0.2, 0.799999]] * 3, {}, 2),
+        ("exponential", [0, 0], {}, 2),
+        ("uniform", [1, 2], {"low": 1.5}, 3),
+        ("normal", [1, np.inf], {}, 3),
+        ("gamma", [0, -1, 2], {}, 3),
+        ("dirichlet", [[0, 100], [50, 50]], {}, 3),
+        ("poisson", [1, 1.5], {}, 3),
+        ("poisson", [1, 2], {"exposure": [1, 0]}, 3),
+        (GENERALIZED, [0, 9, 2], {"exposure": [1, 1, 0]}, 3),
+        (GENERALIZED, [0, 7], {"mu": 0}, 3),
+        ("negative_binomial", [1, 2], {"p": 1}, 3),
+        ("negative_binomial", [1, 1.5], {}, 3),
+        ("gamma", [0, 1, 2], {}, 4),
+        ("gamma", [0, 1, 2], {"alpha": 0.5}, 4),
+        ("dirichlet", [[0, 1], [0.5, 0.5]], {}, 4),
+        ("negative_binomial", [4, 5, 6], {}, 5),
+        ("negative_binomial", [4, 4], {}, 5),
+        ("negative_binomial", [0, 0], {}, 6),
+        ("negative_binomial", [0, 0], {"p": 0.5}, 6),
+        (GENERALIZED, [0, 0], {"mu": 1}, 6),
+        ("exponential", [1e-320, 2e-320], {}, 7),
+        ("normal", [0, 1e300], {"sigma": 1}, 7),
+        (GENERALIZED, [0, 1e200], {}, 7),
     ],
 )
-def test_no_estimate(name, sample, others):
-    result = probserve.fit(name, sample, **others)
-    assert result.status == 2
+def test_no_estimate(name, sample, others, reason):
+    result = probserve.fit(name, sample, include_reason=True, **others)
+    assert (result.status, result.reason) == (2, reason)
     numbers = [result.loglik, *result.parameters.values(), *result.standard_errors.values()]
     assert np.isnan(np.hstack(numbers)).all()
 

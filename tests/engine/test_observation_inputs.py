@@ -16,7 +16,7 @@ ROWS = np.ones((2, 3))
         ({"weights": [1, -1, 1]}, "weights", [1]),
         ({"weights": np.inf}, "weights", []),
         ({"weights": [1, 1]}, "weights", None),
-        ({"exposure": [1, 1, 0]}, "exposure", [2]),
+        ({"exposure": [1, 0, -1]}, "exposure", [2]),
         ({"sample": ROWS, "exposure": [1, 1, 1]}, "exposure", None),
         ({"sample": ROWS, "lam": [1, 1, 1]}, "lam", None),
         ({"groups": [0, -1, 0]}, "groups", [1]),
@@ -57,5 +57,6 @@ def test_the_number_of_groups(inputs, count):
 
 
 def test_a_vast_index_is_refused_before_allocation():
-    with pytest.raises(probserve.TooLarge):
+    with pytest.raises(probserve.TooLarge, match="renumber") as raised:
         probserve.fit("poisson", [1], groups=[2**60])
+    assert raised.value.field == "groups"

@@ -7,6 +7,7 @@ from time import monotonic
 from typing import Any, Protocol
 
 from probserve.domains import Bounds
+from probserve.errors import TooSlow
 from probserve.formulas import Formula
 from probserve.tensors import FLOAT64, Array, Dtype, Shape
 
@@ -93,6 +94,15 @@ class Cancellation:
         if monotonic() >= self.deadline:
             self.cancel()
         return self.is_cancelled
+
+    def check(self) -> None:
+        """What Python's own loops call before each further piece of work."""
+        self.must_stop()
+        self.refuse_if_cancelled()
+
+    def refuse_if_cancelled(self) -> None:
+        if self.is_cancelled:
+            raise TooSlow("The request ran past its time limit. Send it in smaller batches.")
 
     @property
     def is_cancelled(self) -> bool:

@@ -48,7 +48,7 @@ def with_flags_of(family: str) -> Callable[[Command], Command]:
 
 
 def _flags(family: str) -> dict[str, Any]:
-    operations = operations_of(family)
+    operations = [each for each in operations_of(family) if not each.with_gradients]
     flags: dict[str, Any] = {}
     for operation in operations:
         for name in operation.tensors:

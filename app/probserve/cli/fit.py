@@ -9,11 +9,14 @@ from typing import Annotated
 import typer
 
 from probserve.cli import common
+from probserve.families.fit.reasons import WORDS
 from probserve.library import default_engine
+from probserve.tables.explanation import explanations
 from probserve.tables.summary import Summary
 from probserve.tensors import Array
 
 _STATUSES = ("converged", "on the boundary", "no estimate", "not converged")
+_WORDS = {"status": _STATUSES, "reason": tuple(WORDS.values())}
 _PICTURES = (".png", ".svg", ".pdf")
 _WIDEST_COLUMN = 48
 
@@ -40,8 +43,12 @@ def fit(
     with common.errors_as_messages():
         session = common.Session(file, [output, plot])
         with session.step("Reading"):
-            summary = Summary(session.inputs("fit", distribution, flags, charset), None)
+            with_reason = flags | {"include_reason": True}
+            summary = Summary(session.inputs("fit", distribution, with_reason, charset), None)
         result = default_engine().run(summary.job)
+        reasons = summary.outputs(result)["reason"]
+        if not flags["include_reason"]:
+            del result.tensors["reason"]
         if output:
             common.write(summary.write(result), output)
         else:
@@ -51,6 +58,8 @@ def fit(
         if summary.inputs.parameters:
             typer.echo(f"Held fixed: {', '.join(summary.inputs.parameters)}", err=True)
         common.report_totals(result.fields)
+        for line in explanations(summary, reasons, default_engine()):
+            typer.echo(line, err=True)
         if plot:
             from probserve.tables.plot import figure
 
@@ -64,11 +73,12 @@ def _aligned(summary: Summary, results: Mapping[str, Array]) -> Iterator[str]:
         name = summary.inputs.table.header[summary.inputs.groups]
         columns.append(_padded([name, *summary.labels], "<"))
     for name, values in results.items():
-        if name == "status":
-            columns.append([name, *(f"{code} {_STATUSES[code]}" for code in values.tolist())])
+        if words := _WORDS.get(name):
+            cells = [name, *(f"{code} {words[code]}" for code in values.tolist())]
+            columns.append(_padded(cells, "<"))
         else:
             columns.append(_padded([name, *(f"{value:.7g}" for value in values.tolist())], ">"))
-    return ("  ".join(row) + "\n" for row in zip(*columns, strict=True))
+    return ("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
 
 
 def _padded(cells: list[str], side: str) -> list[str]:

@@ -67,10 +67,11 @@ class RemoteCall(Generic[R]):
                 for name, ref in (self._own_refs | self._callers_refs).items()
             },
         }
+        defaults = self._request.operation.default_options
         parameters = {
             name: ",".join(value) if isinstance(value, list | tuple) else value
             for name, value in options.items()
-            if value not in (None, [], ())
+            if value not in ([], defaults.get(name))  # an older server may lack a newer option
         }
         try:
             parts = write_request(inputs, parameters)

@@ -22,7 +22,7 @@ def _estimate(data: Observations, _: Fixed) -> Estimate:
     mean_logs = data.exact_average(np.log(data.sample))
 
     def alpha_at(total: Array, rows: Array) -> Array:
-        return inverse_digamma(sc.digamma(total)[:, None] + mean_logs[rows])
+        return data.in_pieces(inverse_digamma, sc.digamma(total)[:, None] + mean_logs[rows])
 
     # The likelihood has no maximum unless the geometric means sum to less than 1.
     guess = (mean_logs.shape[1] - 1) / (-2 * np.log(np.exp(mean_logs).sum(1)))
@@ -35,11 +35,9 @@ def _estimate(data: Observations, _: Fixed) -> Estimate:
 
     # The information is diagonal less rank one. 1/trigamma(z) is z less a remainder, and the
     # leading terms cancel on paper.
-    def remainder(z: Array) -> Array:
-        return np.asarray(z / (1 + 1 / trigamma_gap(z)))
-
-    diagonal = alpha / (1 + trigamma_gap(alpha))
-    coupling = remainder(alpha).sum(1) - remainder(total)
+    gaps = data.in_pieces(trigamma_gap, alpha)
+    diagonal = alpha / (1 + gaps)
+    coupling = (alpha / (1 + 1 / gaps)).sum(1) - total / (1 + 1 / trigamma_gap(total))
     variances = (diagonal + diagonal**2 / coupling[:, None]) / data.size[:, None]
     return Estimate({"alpha": alpha}, {"alpha": np.sqrt(variances)}, status)
 
@@ -52,5 +50,6 @@ DIRICHLET = Distribution(
     _estimate,
     has_components=True,
     fit_passes=4,
+    fits_logarithms=True,
     foreign_names={"concentration": "alpha is the concentration"},
 )

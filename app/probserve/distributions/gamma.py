@@ -25,7 +25,8 @@ def _textbook(x: Array, alpha: Array, beta: Array) -> Terms:
 
 def _estimate(data: Observations, fixed: Fixed) -> Estimate:
     if "beta" in fixed:
-        alpha = inverse_digamma(np.log(fixed["beta"]) + data.exact_average(np.log(data.sample)))
+        mean_log = np.log(fixed["beta"]) + data.exact_average(np.log(data.sample))
+        alpha = data.in_pieces(inverse_digamma, mean_log)
         error = np.sqrt(alpha / (data.size * (trigamma_gap(alpha) + 1)))
         return Estimate({"alpha": alpha}, {"alpha": error})
 
@@ -35,6 +36,7 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
         return Estimate({"beta": beta}, {"beta": beta / np.sqrt(data.size * fixed["alpha"])})
 
     spread = data.average(_log_shortfall(data.sample, mean[:, None]))
+    data.check_time()
     # The gap lies between 1/(2 alpha) and 1/alpha.
     alpha, status = falling_root(lambda at, rows: digamma_gap(at) / spread[rows] - 1, 0.5 / spread)
     beta, gap = alpha / mean, trigamma_gap(alpha)
@@ -64,6 +66,7 @@ GAMMA = Distribution(
     _textbook,
     _estimate,
     fit_passes=8,
+    fits_logarithms=True,
     foreign_names={
         **dict.fromkeys(("scale", "theta"), "beta is 1/scale"),
         **dict.fromkeys(("a", "shape", "concentration"), "alpha is the shape"),

@@ -110,7 +110,8 @@ def _refuse_parameters_by_column(operation: Operation, arguments: Mapping[str, A
     if operation.has_components or not is_instance(frame, "pandas", "DataFrame"):
         return
     for name in operation.named(Role.PARAMETER):
-        if is_instance(series := arguments.get(name), "pandas", "Series") and len(series) > 1:
+        series: Any = arguments.get(name)
+        if is_instance(series, "pandas", "Series") and len(series) > 1:
             labels = set(series.index)
             if labels == set(frame.columns) and labels != set(frame.index):
                 raise InvalidInput(

@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from probserve.backends.protocol import Cancellation
 from probserve.engine import calls
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan
@@ -55,8 +56,8 @@ class Family(Protocol):
         """The memory that `run` takes besides the converted inputs and the outputs."""
         return 0
 
-    def run(self, job: Job, compute: calls.Compute) -> Result:
-        """By default, the job is a single call."""
+    def run(self, job: Job, compute: calls.Compute, cancellation: Cancellation) -> Result:
+        """By default, the job is a single call. `compute` heeds the cancellation by itself."""
         plan, inputs, weight = job.plan, calls.lined_up(job), None
         operation = plan.operation
         if operation.weight:

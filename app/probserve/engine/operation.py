@@ -96,6 +96,10 @@ class Operation:
     def has_components(self) -> bool:
         return self.formulas[0].has_components
 
+    def outputs_with(self, options: Mapping[str, Any]) -> list[Output]:
+        """Leaves out those that come only on request, unless these options ask for them."""
+        return [o for o in self.outputs if not o.on_request or options.get(o.on_request)]
+
     def nested(self, tensors: Mapping[str, object]) -> dict[str, Any]:
         """From outputs by name to the fields of a JSON reply or a result."""
         fields: dict[str, Any] = {}

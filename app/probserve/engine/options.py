@@ -55,7 +55,7 @@ def checked_option(operation: Operation, name: str, value: Any) -> Any:
 def unknown_field(operation: Operation, name: str, known: Collection[str]) -> InvalidInput:
     if name in operation.foreign_names:
         hint = f" Here, {operation.foreign_names[name]}."
-    elif similar := nearest(name, known, cutoff=0.6):
+    elif similar := nearest(name, known):
         hint = f" Did you mean {similar}?"
     else:
         hint = ""

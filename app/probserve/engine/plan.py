@@ -15,7 +15,7 @@ from probserve.domains import Bounds, bounds_of
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, unsupported_choice
 from probserve.engine.shapes import InputShapes, Layout
-from probserve.errors import InvalidInput
+from probserve.errors import InvalidInput, TooLarge
 from probserve.fields import GRADIENTS, Role
 from probserve.formulas import simplex_tolerance
 from probserve.tensors import BFLOAT16, INT64, Array, Dtype, Shape, cast, dtype_name
@@ -82,6 +82,17 @@ class Plan:
             if math.prod(filter(None, shape)) * item_size > room:
                 return shape
         return None
+
+    def explained(self, refusal: TooLarge) -> TooLarge:
+        """Names the groups, if it is their number and not the data that makes the results large."""
+        count, index = self.layout.group_count, self.operation.index
+        if count is None or self.layout.summed_to is None or count <= self.layout.space[0]:
+            return refusal
+        return TooLarge(
+            f"There would be {count} groups, more than there are observations. {index} holds "
+            f"positions from 0, not ids: renumber them, as pandas.factorize does. {refusal}",
+            field="num_groups" if self.options.get("num_groups") else index,
+        )
 
     @cached_property
     def make_call(self) -> Callable[..., Call]:
@@ -165,7 +176,7 @@ def make_plan(
     names = [name for name in operation.tensors if name in given and name != operation.index]
     shapes = {name: given[name] for name in sorted(names, key=lambda n: n == operation.weight)}
     outputs = {}
-    for output in operation.outputs:
+    for output in operation.outputs_with(options):
         if output.within == GRADIENTS:
             if output.key in (options.get("wrt") or given):
                 outputs[output.name] = given[output.key]

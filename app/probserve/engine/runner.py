@@ -37,16 +37,17 @@ class Engine:
     def _from_host(self, job: Job, device: str, cancellation: Cancellation) -> Result:
         # The system may grant more than it has, and end the process when the pages are touched.
         if shape := job.plan.oversized_output:
-            raise TooLarge(f"A result of shape {list(shape)} does not fit this machine's memory.")
+            cause = f"A result of shape {list(shape)} does not fit this machine's memory."
+            raise job.plan.explained(TooLarge(cause))
         compute = functools.partial(self.dispatcher.run, device, cancellation)
-        return job.plan.operation.family.run(job, compute)
+        return job.plan.operation.family.run(job, compute, cancellation)
 
     def _from_card(self, job: Job, device: str, card: int) -> Result:
         """The results are on that card too, whichever device computes them."""
         if tries_gpu := device != "cpu" and job.plan.evaluations > 0:
             in_place = functools.partial(self.dispatcher.run_in_place, device, card)
             with contextlib.suppress(NotInPlace):
-                return job.plan.operation.family.run(job, in_place)
+                return job.plan.operation.family.run(job, in_place, _NEVER)
         on_host = Job(job.plan, card_arrays.on_host(job.arrays))
         result = self._from_host(on_host, "gpu" if device == "gpu" else "cpu", _NEVER)
         result.tensors, result.fell_back = card_arrays.on_card(result.tensors, card), tries_gpu

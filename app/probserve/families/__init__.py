@@ -3,11 +3,12 @@
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.family import Family
 from probserve.engine.operation import Operation
-from probserve.errors import unknown_name
+from probserve.errors import clipped, unknown_name
 from probserve.families.density import Density
 from probserve.families.elementwise import Elementwise
 from probserve.families.fit import Fit
 from probserve.families.likelihood import Likelihood
+from probserve.families.mxnet_names import from_mxnet
 from probserve.operators import OPERATORS
 
 FAMILIES: tuple[Family, ...] = (Density(), Likelihood(), Fit(), Elementwise())
@@ -29,12 +30,24 @@ def operations_of(family: str) -> list[Operation]:
 def find_operation(family: str, subject: str, *, with_gradients: bool = False) -> Operation:
     operation = _BY_SUBJECT.get((family, str(subject), with_gradients))
     if operation is None:
-        known = operations_of(family)
-        raise unknown_name(known[0].family.subject_kind, subject, (each.subject for each in known))
+        operations = operations_of(family)
+        known, (meant, _) = (
+            dict.fromkeys(each.subject for each in operations),
+            from_mxnet(clipped(subject)),
+        )
+        kind = operations[0].family.subject_kind
+        raise unknown_name(kind, subject, known, meant=meant if meant in known else None)
     return operation
 
 
 def find_model(name: str) -> Operation:
-    if name not in OPERATIONS:
-        raise unknown_name("model", name, OPERATIONS)
-    return OPERATIONS[name]
+    if name in OPERATIONS:
+        return OPERATIONS[name]
+    wanted = from_mxnet(clipped(name))
+    meant = next((each.name for key, each in _BY_SUBJECT.items() if key[1:] == wanted), None)
+    forms = dict.fromkeys(
+        each.name.replace(f"_{each.subject}", f"_<{each.family.subject_kind}>", 1)
+        for each in OPERATIONS.values()
+    )
+    listing = f"{', '.join(forms)}, for {', '.join(_SUBJECTS)}"
+    raise unknown_name("model", name, OPERATIONS, meant=meant, listing=listing)

@@ -68,16 +68,11 @@ class Likelihood(Family):
 
     def caution(self, plan: Plan) -> str | None:
         layout, sample = plan.layout, plan.operation.sample
-        is_square = plan.shapes[sample] == layout.shape + layout.components
-        if not is_square or layout.group_count is not None or len(layout.shape) != 1:
+        is_one_axis = len(layout.shape) == 1 and layout.shape[0] > 1 and layout.group_count is None
+        if not is_one_axis or plan.shapes[sample] != layout.shape + layout.components:
             return None
-        count = layout.shape[0]
         return (
-            None
-            if count < 2
-            else (
-                f"{sample} and the parameters both have length {count}, so this is {count} sums, each "
-                f"over the whole sample. To pair each observation with its own parameters, pass "
-                f"{sample}[:, None]. To keep this meaning without a warning, pass {sample}[None]."
-            )
+            f"{sample} and the parameters both have length {layout.shape[0]}, so each parameter "
+            "set gets a sum over the whole sample. To pair each observation with its own set, "
+            f"pass {sample}[:, None]. To keep this meaning without a warning, pass {sample}[None]."
         )

@@ -69,8 +69,8 @@ async def raise_as_error(request: Request, refused: Exception) -> NoReturn:
     """Turns the router's 404 and 405 into our errors, so that they become problems too."""
     if isinstance(refused, HTTPException) and (allowed := (refused.headers or {}).get("Allow")):
         raise _WrongMethod(allowed)
-    if (path := _route_path(request.scope)).startswith("/v2"):  # not in the OpenAPI document
-        known = [route.path for route in request.app.routes if route.path.startswith("/v2")]
-    else:
-        known = request.app.openapi()["paths"]
-    raise errors.unknown_name("route", path, known)
+    path = _route_path(request.scope)
+    is_v2 = path.startswith("/v2")  # which is not in the OpenAPI document
+    forms = [each.path for each in request.app.routes if each.path.startswith("/v2") == is_v2]
+    known = forms if is_v2 else request.app.openapi()["paths"]
+    raise errors.unknown_name("route", path, known, listing=", ".join(forms))

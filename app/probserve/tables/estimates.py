@@ -27,7 +27,7 @@ def to_read(request: TableRequest, body: memoryview, limits: Limits) -> int:
     if is_by_group(operation) and inputs.keys() & operation.named(Role.PARAMETER):
         held += _COMPARED * rows
     if is_by_group(operation) and operation.index in inputs:
-        labels = min(rows, limits.max_json_reply_elements // len(operation.outputs))
+        labels = min(rows, limits.max_json_reply_elements // len(operation.outputs_with({})))
         held += _LABEL * labels + len(body)
     return _batch(len(body)) + held
 

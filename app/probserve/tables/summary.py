@@ -20,7 +20,8 @@ class Summary:
         self.inputs = inputs
         self._operation = operation = inputs.request.operation
         components = len(inputs.sources[operation.sample]) if operation.has_components else 1
-        width = sum(components if output.within else 1 for output in operation.outputs)
+        outputs = operation.outputs_with(inputs.request.options)
+        width = sum(components if output.within else 1 for output in outputs)
 
         def check_count(groups: int) -> None:
             if limits:
@@ -64,6 +65,9 @@ class Summary:
             else:
                 columns |= {f"{name}_{each}": array[:, i] for i, each in enumerate(components)}
         return columns
+
+    def group_of_each_row(self) -> Array:
+        return np.zeros(self.inputs.numbers.rows, int) if self._groups is None else self._groups
 
     def write(self, result: Result) -> Iterator[bytes]:
         columns, place = self.columns(result), self.inputs.groups
@@ -127,7 +131,6 @@ class Summary:
 
     def _summed(self, by_row: Array) -> Array:
         sums = np.zeros((len(self.labels), *by_row.shape[1:]))
-        groups = np.zeros(len(by_row), int) if self._groups is None else self._groups
         with np.errstate(all="ignore"):
-            np.add.at(sums, groups, by_row)
+            np.add.at(sums, self.group_of_each_row(), by_row)
         return sums

@@ -17,8 +17,8 @@ from probserve.tensors import Array
 
 _GENERALIZED = "generalized_negative_binomial"
 _MOST_NEWTON_STEPS = 200
-_SURVEY_POINTS = 16
-_SURVEY_END = 100
+_SURVEY_STEP = 0.8  # in ln alpha
+_MOST_SURVEY_STEPS = 64
 
 
 class MeanAndDispersion(NamedTuple):
@@ -80,15 +80,21 @@ def _highest_maximum(profile: _Profile, found: Root) -> Root:
     """Surveys the profile for another peak, and takes that if it is higher."""
     rows = np.arange(len(found.value))
     start = 0.1 / (1 + profile.data.exposed(profile.poisson_mu).max(1))
+    span = np.log(_beyond_every_peak(profile)) - np.log(start)
+    steps = np.where(np.isfinite(span), np.ceil(span / _SURVEY_STEP), -1).clip(
+        max=_MOST_SURVEY_STEPS
+    )
     guess, highest = np.full(len(rows), np.nan), np.full(len(rows), -np.inf)
-    previous, was_rising = start, np.zeros(len(rows), bool)
-    for fraction in np.linspace(0, 1, _SURVEY_POINTS):
-        alpha = start * (_SURVEY_END / start) ** fraction
-        height, (_, gradient) = profile.at(alpha, rows)
-        is_new = (found.value < previous) | (found.value > alpha)
-        is_best = was_rising & (gradient <= 0) & is_new & (height > highest)
-        guess[is_best], highest[is_best] = previous[is_best], height[is_best]
-        previous, was_rising = alpha, gradient > 0
+    previous, was_rising = start.copy(), np.zeros(len(rows), bool)
+    for step in range(int(steps.max()) + 1):
+        left = rows[steps >= step]
+        alpha = np.exp(np.log(start[left]) + span[left] * step / steps[left])
+        height, (_, gradient) = profile.at(alpha, left)
+        is_new = ~((previous[left] <= found.value[left]) & (found.value[left] <= alpha))
+        is_best = was_rising[left] & (gradient <= 0) & is_new & (height > highest[left])
+        best = left[is_best]
+        guess[best], highest[best] = previous[best], height[is_best]
+        previous[left], was_rising[left] = alpha, gradient > 0
     if np.isnan(guess).all():
         return found
     other = falling_root(profile.gradient, guess)
@@ -96,11 +102,32 @@ def _highest_maximum(profile: _Profile, found: Root) -> Root:
     return Root(*(np.where(is_higher, new, old) for new, old in zip(other, found, strict=True)))
 
 
+def _beyond_every_peak(profile: _Profile) -> Array:
+    """An alpha from which the likelihood only falls. Not finite if no count is above 0.
+
+    By ln alpha, an observation of mean m has a slope below ln(1 + alpha m) / alpha, less 1 if its
+    count is positive. A fixed mean adds at most x / (alpha m), where the best mean adds 0 in all.
+    """
+    data, x = profile.data, profile.data.sample
+    if profile.is_mu_fixed:
+        means = data.exposed(profile.poisson_mu)
+        largest, misfit = means.max(1), data.average(np.where(x > 0, x / means, 0))
+    else:
+        exposure = data.exposed(np.ones(len(x)))
+        largest, misfit = (x / exposure).max(1) * exposure.max(1), np.zeros(len(x))
+    positive = data.average(x > 0)
+    alpha = 1 / positive
+    for _ in range(3):  # the logarithm settles at once, and the factor of 2 covers what is left
+        alpha = 2 * (1 + np.logaddexp(0, np.log(alpha) + np.log(largest)) + misfit) / positive
+    return np.asarray(alpha)
+
+
 def _best_mean(data: Observations, alpha: Array, mu: Array) -> Array:
     """Newton's method on the sum of (x - m) p, which falls and is convex in mu."""
     x, dispersion = data.sample, alpha[:, None]
     steepness = data.exposed(np.ones_like(mu)) * (1 + dispersion * x)
     for _ in range(_MOST_NEWTON_STEPS):
+        data.check_time()
         means = data.exposed(mu)
         p = 1 / (1 + dispersion * means)
         step = data.average((x - means) * p) / data.average(steepness * p * p)

@@ -27,6 +27,7 @@ class Distribution:
     textbook: Callable[..., Terms]
     estimator: Estimator | None = None  # without one, there is no `fit`
     fit_passes: int = 2  # what a fit costs, in evaluations of the data
+    fits_logarithms: bool = False  # so a 0 in the data leaves no estimate
     has_components: bool = False  # the last axis of each input is one vector's components
     is_discrete: bool = False  # the samples are counts
     takes_exposure: bool = False  # its header then has a second struct, named Exposed...

@@ -11,6 +11,7 @@ import numpy as np
 from probserve.tensors import Array
 
 ROUNDING = 16 * np.finfo(np.float64).eps  # of an average, relative to its terms
+_PIECE = 1 << 14
 
 
 class Status(IntEnum):
@@ -45,6 +46,7 @@ class Observations:
     weights: Array
     exposure: Array | None
     evaluate: "Evaluate"
+    check_time: Callable[[], None]  # raises once the request is cancelled, as `evaluate` does
 
     @cached_property
     def size(self) -> Array:
@@ -93,6 +95,14 @@ class Observations:
     def exposed(self, rate: Array) -> Array:
         """Each observation's mean."""
         return rate[:, None] if self.exposure is None else rate[:, None] * self.exposure
+
+    def in_pieces(self, function: Callable[[Array], Array], table: Array) -> Array:
+        """A slow elementwise function of a table that may be vast, which can be cancelled."""
+        flat, results = table.ravel(), np.empty(table.size)
+        for start in range(0, table.size, _PIECE):
+            self.check_time()
+            results[start : start + _PIECE] = function(flat[start : start + _PIECE])
+        return results.reshape(table.shape)
 
     def likelihood(self, distribution: str, *parameters: Array) -> LogLikelihood:
         """Each row's log-likelihood and gradients. Each parameter has one entry a row."""

@@ -3,18 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.calls import Compute
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import BaseResult, Result
 from probserve.families.fit.batches import working_bytes
+from probserve.families.fit.reasons import WORDS
 from probserve.families.fit.run import run_fit
 from probserve.families.likelihood import LOGLIK, Likelihood
-from probserve.fields import Output
+from probserve.fields import Option, Output
 from probserve.tensors import Array
 
 _STATUS = "0: converged. 1: on the domain's boundary. 2: no estimate exists. 3: not converged."
+_REASON = " ".join(f"{reason.value}: {words}." for reason, words in WORDS.items())
+INCLUDE_REASON = Option(
+    "include_reason", "Whether to say why each fit has its status. Default: false.", default=False
+)
 _FIXED = "A parameter that is given is held fixed"
 
 
@@ -25,6 +31,7 @@ class FitResult(BaseResult):
     loglik: Array
     status: Array
     missing: int
+    reason: Array | None = None
 
 
 class Fit(Likelihood):
@@ -50,9 +57,11 @@ class Fit(Likelihood):
                         *errors,
                         LOGLIK,
                         Output("status", _STATUS, is_integer=True),
+                        Output("reason", _REASON, is_integer=True, on_request=INCLUDE_REASON.name),
                     ),
                     result_type=FitResult,
                     optional=tuple(names),
+                    own_options=(*likelihood.own_options, INCLUDE_REASON),
                     totals=("missing",),
                 )
 
@@ -65,5 +74,5 @@ class Fit(Likelihood):
     def extra_bytes(self, job: Job) -> int:
         return working_bytes(job.plan.layout, job.arrays.get(job.plan.operation.index))
 
-    def run(self, job: Job, compute: Compute) -> Result:
-        return run_fit(job, compute)
+    def run(self, job: Job, compute: Compute, cancellation: Cancellation) -> Result:
+        return run_fit(job, compute, cancellation)

@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from probserve.backends.protocol import Call
+from probserve.backends.protocol import Call, Cancellation
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import Distribution
 from probserve.distributions.common.observations import (
     Estimate,
-    Evaluate,
     Fixed,
     LogLikelihood,
     Observations,
@@ -21,6 +20,7 @@ from probserve.engine.calls import Compute, groups_of, lined_up
 from probserve.engine.plan import Job
 from probserve.engine.results import Result
 from probserve.families.fit.batches import Batch, batches
+from probserve.families.fit.reasons import Reason, reasons
 from probserve.fields import EXPOSURE, WEIGHTS
 from probserve.tensors import FLOAT64, INT64, Array, dtype_name
 
@@ -52,7 +52,7 @@ def _evaluate(
 
 
 @np.errstate(all="ignore")
-def run_fit(job: Job, compute: Compute) -> Result:
+def run_fit(job: Job, compute: Compute, cancellation: Cancellation) -> Result:
     plan, arrays, groups = job.plan, lined_up(job), groups_of(job)
     refuse_out_of_bounds(plan.bounds, arrays)  # estimators read them before any kernel does
     distribution, layout = DISTRIBUTIONS[plan.operation.subject], plan.layout
@@ -63,10 +63,13 @@ def run_fit(job: Job, compute: Compute) -> Result:
         for name, shape in plan.outputs.items()
     }
     results["status"] = np.full(count, Status.NO_ESTIMATE, INT64)
+    if "reason" in results:
+        results["reason"] = np.full(count, Reason.NO_OBSERVATIONS, INT64)
     missing = 0
     named = dict(zip(plan.shapes, arrays, strict=True))
     for batch in batches(layout, named, groups.index.ravel() if groups else None):
-        data, dropped = _observations(batch, distribution.sample.name, evaluate)
+        tables, dropped = _observations(batch, distribution.sample.name)
+        data = Observations(*tables, evaluate, cancellation.check)
         missing += dropped
         fixed = {
             name: batch.tables[name][:, 0].astype(np.float64)
@@ -76,12 +79,21 @@ def run_fit(job: Job, compute: Compute) -> Result:
         outputs, exists = _fit(distribution, data, fixed)
         for name in outputs.keys() & results.keys():
             results[name][batch.fits[exists]] = outputs[name][exists]
+        if "reason" in results:
+            results["reason"][batch.fits] = reasons(
+                distribution,
+                data,
+                fixed,
+                status=outputs["status"],
+                exists=exists,
+                simplex_tolerance=plan.simplex_tolerance,
+            )
     tensors = {name: results[name].reshape(shape) for name, shape in plan.outputs.items()}
     return Result(tensors, {"missing": missing, "dtype": dtype_name(plan.dtype), "device": "cpu"})
 
 
-def _observations(batch: Batch, sample_name: str, evaluate: Evaluate) -> tuple[Observations, int]:
-    """The batch's observations, and how many of them are missing."""
+def _observations(batch: Batch, sample_name: str) -> tuple[tuple[Array, Array, Array | None], int]:
+    """The batch's sample, weights and exposure, and how many observations are missing."""
     shape = batch.is_padding.shape
 
     def table(name: str) -> Array:
@@ -95,12 +107,14 @@ def _observations(batch: Batch, sample_name: str, evaluate: Evaluate) -> tuple[O
     is_missing = np.isnan(sample).reshape(*shape, -1).any(-1) & ~batch.is_padding
     given_weights = table(WEIGHTS.name) if WEIGHTS.name in batch.tables else 1.0
     weights = np.where(is_missing | batch.is_padding, 0.0, given_weights)
+    if exposure is not None:  # a count that could only have been 0 says nothing
+        weights[(exposure == 0) & (sample == 0)] *= 0
     is_counted = weights != 0
     if not is_counted.all():
         columns = np.where(is_counted, np.arange(shape[1]), is_counted.argmax(1)[:, None])
         stand_ins = np.arange(shape[0])[:, None], columns
         sample, exposure = sample[stand_ins], None if exposure is None else exposure[stand_ins]
-    return Observations(sample, weights, exposure, evaluate), int(is_missing.sum())
+    return (sample, weights, exposure), int(is_missing.sum())
 
 
 def _fit(

@@ -47,7 +47,7 @@ class Table:
         names = ", ".join(map(clipped, self.header[:_LONGEST_LIST_OF_NAMES]))
         if len(names) > _LONGEST_LIST_OF_NAMES:
             names = names[:_LONGEST_LIST_OF_NAMES] + "..."
-        similar = nearest(name, map(clipped, self._keys[:_MOST_NAMES_COMPARED]), cutoff=0.6)
+        similar = nearest(name, map(clipped, self._keys[:_MOST_NAMES_COMPARED]))
         hint = f"Did you mean '{similar}'?" if similar else f"Say which one holds {field}."
         raise InvalidInput(
             f"There is no column '{clipped(name)}' for {field}. "
@@ -58,11 +58,14 @@ class Table:
     def batches(self) -> Iterator[RowBlock]:
         return RowReader(self.dialect).batches(self._blocks())
 
+    def row_number(self, index: int) -> int:
+        """As a spreadsheet shows it, from an index that counts the rows of data from 0."""
+        numbers = chain.from_iterable(batch.row_numbers for batch in self.batches())
+        return next(islice(numbers, index, None))
+
     def bad_cell(self, index: int, column: int, field: str, complaint: str) -> InvalidInput:
         """`index` counts the rows of data from 0, as the error's own does."""
-        numbers = chain.from_iterable(batch.row_numbers for batch in self.batches())
-        row = next(islice(numbers, index, None))
-        name = clipped(self.header[column].strip())
+        row, name = self.row_number(index), clipped(self.header[column].strip())
         return InvalidInput(f"Row {row}, column '{name}' {complaint}.", field=field, index=[index])
 
     def _blocks(self) -> Iterator[str]:

@@ -99,7 +99,8 @@ def _reply(operation: Operation) -> tuple[Schema, dict[str, Schema]]:
         "device": described(STRING, "Which device answered: cpu or gpu."),
         "refs": named("Refs"),
     }
-    optional = ("refs", operation.value_name) if operation.with_gradients else ("refs",)
+    optional = ["refs", *(each.name for each in operation.outputs if each.on_request)]
+    optional += [operation.value_name] * operation.with_gradients
     return record(properties, [name for name in properties if name not in optional]), parts
 
 

@@ -10,7 +10,7 @@ from starlette.routing import Route
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job
 from probserve.engine.results import Result
-from probserve.errors import InvalidInput, TooSlow, Unreadable, clipped
+from probserve.errors import InvalidInput, Unreadable, clipped
 from probserve.families import FAMILIES, find_operation
 from probserve.formats.csv.text import Text
 from probserve.server.exchange import Head
@@ -56,7 +56,7 @@ class _CsvExchange:
 
     def decode(self, body: memoryview) -> Job:
         self._text = Text(body, _charset(self._head.headers))
-        inputs = Inputs(self._request, self._text, self._stop_if_cancelled)
+        inputs = Inputs(self._request, self._text, lambda _: self._head.cancellation.check())
         kind = Summary if is_by_group(self._request.operation) else Scores
         self._table = kind(inputs, self._head.limits)
         return self._table.job
@@ -70,10 +70,6 @@ class _CsvExchange:
             media_type=f"{MEDIA_TYPE}; charset=utf-8",
             headers={header_of(name): str(value) for name, value in result.fields.items()},
         )
-
-    def _stop_if_cancelled(self, _: float) -> None:
-        if self._head.cancellation.is_cancelled:
-            raise TooSlow("The request ran past its time limit. Send the table in parts.")
 
 
 def _query_words(query: bytes) -> dict[str, str]:

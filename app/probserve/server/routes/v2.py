@@ -65,7 +65,7 @@ def _datatypes(operation: Operation) -> tuple[dict[str, str], dict[str, str]]:
     """The usual datatype of each input and output. The protocol cannot say "any float"."""
     return (
         {name: "INT64" if name == operation.index else "FP64" for name in operation.tensors},
-        {each.name: "INT64" if each.is_integer else "FP64" for each in operation.outputs},
+        {each.name: "INT64" if each.is_integer else "FP64" for each in operation.outputs_with({})},
     )
 
 

@@ -16,7 +16,7 @@ from probserve.backends.gpu.kernels import Kernel, kernel_of
 from probserve.backends.gpu.resident import NotInPlace
 from probserve.backends.protocol import Backend, Call, Cancellation, Outputs
 from probserve.backends.scipy import ScipyBackend
-from probserve.errors import DeviceUnavailable, Error, TooSlow
+from probserve.errors import DeviceUnavailable, Error
 
 _Rule = Callable[[Call], bool]  # whether a call of one kernel should go to the GPU
 T = TypeVar("T")
@@ -50,8 +50,7 @@ class Dispatcher:
         else:
             on_gpu = self._attempt(lambda: self._gpu.backend().run(call, cancellation), device)
             outputs = on_gpu or replace(self._cpu.run(call, cancellation), fell_back=True)
-        if cancellation.is_cancelled:
-            raise TooSlow("The request ran past its time limit. Send it in smaller batches.")
+        cancellation.refuse_if_cancelled()
         return outputs
 
     def run_in_place(self, device: str, card: int, call: Call) -> Outputs:

@@ -1,0 +1,54 @@
+"""In words, why some of a table's fits have no estimate or are on the boundary."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from probserve.engine.plan import make_job
+from probserve.engine.runner import Engine
+from probserve.errors import clipped
+from probserve.families.fit.reasons import WORDS, Reason
+from probserve.fields import Role
+from probserve.tables.summary import Summary
+from probserve.tensors import Array
+
+_OF_ONE_ROW = (Reason.OUTSIDE_SUPPORT, Reason.ZERO)
+
+
+def explanations(summary: Summary, reasons: Array, engine: Engine) -> Iterator[str]:
+    """A line for each reason that occurs, with the first group that has it."""
+    for reason in map(Reason, np.unique(reasons[reasons != Reason.NONE])):
+        groups = np.flatnonzero(reasons == reason)
+        who = "The fit"
+        if summary.inputs.groups is not None:
+            who = f"Group '{clipped(summary.labels[groups[0]])}'"
+            who += f" and {len(groups) - 1} more" if len(groups) > 1 else ""
+        line = f"{who}: {WORDS[reason]}"
+        if reason in _OF_ONE_ROW:
+            row = _first_row_at_fault(summary, int(groups[0]), reason, engine)
+            line += f", first in row {summary.inputs.table.row_number(row)}"
+        yield f"{line}."
+
+
+def _first_row_at_fault(summary: Summary, group: int, reason: Reason, engine: Engine) -> int:
+    """Fits ever shorter stretches of the group's rows, so that the rules stay in one place."""
+    plan, arrays = summary.job.plan, summary.job.arrays
+    operation = plan.operation
+    width = len(arrays[operation.sample]) // summary.inputs.numbers.rows  # observations in a row
+
+    def has_fault(rows: Array) -> bool:
+        chosen = (rows[:, None] * width + np.arange(width)).ravel()
+        part = {}
+        for name, array in arrays.items():
+            if operation.tensors[name].role is Role.PARAMETER:
+                part[name] = array[group] if operation.index in arrays else array
+            elif name != operation.index:
+                part[name] = array[chosen] if array.ndim else array
+        job = make_job(operation, part, plan.options | {"include_reason": True})
+        return bool(engine.run(job).tensors["reason"] == reason)
+
+    rows = np.flatnonzero(summary.group_of_each_row() == group)
+    while len(rows) > 1:
+        earlier, later = np.array_split(rows, 2)
+        rows = earlier if has_fault(earlier) else later
+    return int(rows[0])
