@@ -20,5 +20,5 @@ services:
     security_opt:
       - no-new-privileges:true
     restart: unless-stopped
-    # Longer than PROBSERVE_TIMEOUT, so that every request in flight is answered.
-    stop_grace_period: 75s
+    # Longer than PROBSERVE_DRAIN_DELAY, PROBSERVE_TIMEOUT and PROBSERVE_STALL_TIMEOUT together.
+    stop_grace_period: 90s

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,6 +24,8 @@ def usable_cpus() -> int:
 
 @functools.cache
 def usable_memory() -> int:
+    if not hasattr(os, "sysconf"):  # Windows, which refuses an allocation that it cannot back
+        return sys.maxsize
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _control_groups("memory"):
         limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")

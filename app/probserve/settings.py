@@ -48,6 +48,7 @@ class ServerSettings(Settings, Limits):
     queue_length: Annotated[int, whole(0)] = 128
     queue_timeout: Seconds = 5.0
     drain_delay: Annotated[float, DELAY] = 1.0
+    keep_alive_timeout: Seconds = 75.0
 
     api_keys: Words = field(default=(), repr=False)
     cors_origins: Words = ()
@@ -57,6 +58,11 @@ class ServerSettings(Settings, Limits):
     @property
     def limits(self) -> Limits:
         return Limits(**{each.name: getattr(self, each.name) for each in fields(Limits)})
+
+    @property
+    def seconds_to_finish(self) -> int:
+        """How long a stopping server waits, after its drain, for the requests that it has."""
+        return int(self.timeout + self.stall_timeout) + 1
 
     @property
     def memory_budget_a_worker(self) -> int:

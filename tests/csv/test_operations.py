@@ -166,7 +166,7 @@ def test_a_result_keeps_its_name_when_a_column_has_it():
         ("pdf/exponential", {"lam": -1}, "lam", "^lam must be finite and greater than 0"),
         ("pdf/uniform", {"low": "n", "high": 5}, "high", "Row 5, column 'n' is too large"),
         ("pdf/uniform", {"low": 1, "high": "days"}, "high", "Row 2, column 'days' is high"),
-        ("fit/poisson", {"exposure": "n"}, "exposure", "Row 3, column 'n' is exposure"),
+        ("fit/poisson", {"exposure": -1}, "exposure", "^exposure must be finite and"),
         ("fit/normal", {"mu": "rate"}, "mu", "Row 3, column 'rate' is mu, which is held fixed"),
         ("pdf/exponential", {"lam": "0,5"}, "lam", "one number with a decimal point"),
         ("pdf/exponential", {}, "lam", "no column 'lam'"),

@@ -1,5 +1,6 @@
 """The Compose and Kubernetes files, as their own tools read them. Run by `make test-deploy`."""
 
+import re
 import shutil
 import subprocess
 from dataclasses import fields
@@ -15,7 +16,7 @@ from tests.support.servers import environment
 
 PROJECT = Path(__file__).parents[2]
 KUBERNETES = "1.34"
-TIMEOUT = ServerSettings.timeout
+FINISHING = ServerSettings().seconds_to_finish
 SETTINGS = {variable_of(each.name) for each in fields(ServerSettings)}
 
 
@@ -35,6 +36,8 @@ def test_compose_needs_no_gpu_and_publishes_on_loopback():
     assert "deploy" not in service
     assert [port["host_ip"] for port in service["ports"]] == ["127.0.0.1"]
     assert service["read_only"]
+    minutes, seconds = map(int, re.findall(r"\d+", service["stop_grace_period"]))
+    assert 60 * minutes + seconds > ServerSettings.drain_delay + FINISHING
     assert set(service["environment"]) <= SETTINGS
 
 
@@ -81,7 +84,7 @@ def test_the_pod_suits_the_server(objects, server):
     variables = {variable["name"]: variable.get("value") for variable in container["env"]}
     assert set(variables) <= SETTINGS
     pause = int(variables["PROBSERVE_DRAIN_DELAY"])
-    assert pod["terminationGracePeriodSeconds"] > pause + TIMEOUT
+    assert pod["terminationGracePeriodSeconds"] > pause + FINISHING
     for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
         assert server.get(container[probe]["httpGet"]["path"]).status_code == 200
 
@@ -90,3 +93,9 @@ def test_the_overlay_adds_a_gpu_and_keeps_the_other_limits():
     (container,) = rendered("gpu")["Deployment"]["spec"]["template"]["spec"]["containers"]
     assert container["image"] == "probserve:gpu"
     assert set(container["resources"]["limits"]) == {"cpu", "memory", "nvidia.com/gpu"}
+
+
+def test_the_overlay_rolls_out_on_one_card():
+    objects = rendered("gpu")
+    surge = objects["Deployment"]["spec"]["strategy"]["rollingUpdate"]["maxSurge"]
+    assert objects["HorizontalPodAutoscaler"]["spec"]["minReplicas"] + surge == 1

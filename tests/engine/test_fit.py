@@ -203,8 +203,9 @@ def test_a_zero_count_at_an_exposure_of_zero_changes_nothing(name):
     got = probserve.fit(name, [0, *sample, 0], exposure=[0, *exposure, 0])
     assert (got.status, got.missing) == (0, 0)
     assert got.loglik == pytest.approx(want.loglik)
-    assert got.parameters == pytest.approx(want.parameters)
-    assert got.standard_errors == pytest.approx(want.standard_errors)
+    for key, estimate in want.parameters.items():
+        assert got.parameters[key] == pytest.approx(estimate)
+        assert got.standard_errors[key] == pytest.approx(want.standard_errors[key])
 
 
 def test_each_group_has_its_reason_only_on_request():

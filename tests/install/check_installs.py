@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,22 @@ def test_the_cuda_extra_is_harmless_without_a_card(python, wheel):
     pip(python, "install", f"{wheel}[cuda13]")
     assert serve_and_describe(python)[0] == "native"
     subprocess.run([python.with_name("probserve"), "doctor"], env=environment(), check=True)
+
+
+def test_the_lowest_versions_that_the_bounds_allow(python, wheel):
+    needs = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
+    pip(python, "install", wheel, *(need.replace(">=", "==") for need in needs))
+    assert serve_and_describe(python)[0] == "native"
+    command = python.with_name("probserve")
+    for words in ([], ["serve"], ["fit"], ["pdf"]):
+        subprocess.run([command, *words, "--help"], check=True, stdout=subprocess.DEVNULL)
+    with running_server([command, "serve"], cwd=python.parent) as server:
+        for path in ("/", "/docs", "/openapi.json", "/metrics"):
+            server.get(path).raise_for_status()
+        assert server.get("/nowhere").status_code == 404
+        fit = f"probserve.Client('{server.base_url}').fit('gamma', [1, 2, 4])"
+        code = f"import probserve; assert {fit}.status == 0"
+        subprocess.run([python, "-c", code], check=True, cwd=python.parent)
 
 
 def test_with_no_compiler(python):

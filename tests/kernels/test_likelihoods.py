@@ -144,6 +144,14 @@ def test_exposure_multiplies_the_mean(backend, name):
         assert_close(gradient, wanted[key])
 
 
+@pytest.mark.parametrize("name", EXPOSED)
+def test_at_an_exposure_of_zero_only_a_count_of_zero_is_possible(backend, name):
+    _, parameters = drawn(name, (2,), ())
+    result = probserve.pdf_grad(name, [0, 3], **parameters, exposure=0, is_log=True)
+    assert result.density.tolist() == [0, -math.inf]
+    assert not any(gradient.any() for gradient in result.gradients.values())
+
+
 def test_the_exposed_mean_may_underflow(kernels):
     result = probserve.loglik("poisson", [1], lam=1e-200, exposure=1e-200)
     np.testing.assert_allclose(result.loglik, -400 * math.log(10), rtol=1e-14)

@@ -148,7 +148,7 @@ def test_a_parameter_that_no_kernel_reads_is_checked_too(function):
         function("poisson", np.ones((2, 0)), lam=[1, -1])
 
 
-@pytest.mark.parametrize(("name", "bad"), [("weights", -1), ("exposure", 0), ("weights", np.inf)])
+@pytest.mark.parametrize(("name", "bad"), [("weights", -1), ("exposure", -1), ("weights", np.inf)])
 def test_a_bad_element_is_found_in_any_block(name, bad):
     ones = np.ones(100_003)
     for position in (0, 50_000, 100_002):

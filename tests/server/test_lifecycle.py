@@ -86,3 +86,11 @@ def test_a_worker_that_dies_during_its_health_check_is_not_waited_for():
             eventually(lambda: server.log().rpartition("checking ")[2].startswith(f"{doomed}\n"))
             os.kill(doomed, signal.SIGKILL)
         server.workers(3)
+
+
+def test_workers_stop_when_their_supervisor_is_killed():
+    with running_server(workers=2) as server:
+        server.workers(2)
+        server.process.kill()
+        eventually(lambda: server.log().count("Finished server process") == 2)
+        assert not is_listening(server)

@@ -16,6 +16,10 @@ from tests.support.servers import array, tensor
 SUMS = [each for each in OPERATIONS.values() if each.family.name in ("loglik", "fit")]
 
 
+def options_for(operation):
+    return {"num_groups": 4} | {out.on_request: True for out in operation.outputs if out.on_request}
+
+
 def case(operation):
     """Inputs with a missing value and an empty group, and the library's result."""
     rng, name = np.random.default_rng(0), operation.subject
@@ -25,7 +29,9 @@ def case(operation):
     inputs |= {"groups": rng.integers(0, 3, 60), "weights": rng.integers(0, 4, 60) / 2}
     if "exposure" in operation.tensors:
         inputs["exposure"] = rng.uniform(0.5, 2, 60)
-    return inputs, getattr(probserve, operation.family.name)(name, **inputs, num_groups=4)
+    return inputs, getattr(probserve, operation.family.name)(
+        name, **inputs, **options_for(operation)
+    )
 
 
 def assert_same(operation, want, output_of, totals):
@@ -41,7 +47,9 @@ def assert_same(operation, want, output_of, totals):
 @pytest.mark.parametrize("operation", SUMS, ids=lambda each: each.name)
 def test_in_json(server, operation):
     inputs, want = case(operation)
-    body = json.dumps({key: tensor(value) for key, value in inputs.items()} | {"num_groups": 4})
+    body = json.dumps(
+        {key: tensor(value) for key, value in inputs.items()} | options_for(operation)
+    )
     reply = server.post(f"/v1/{operation.family.name}/{operation.subject}", content=body).json()
     assert_same(operation, want, lambda out: array(reply.get(out.within, reply)[out.key]), reply)
 
@@ -50,7 +58,9 @@ def test_in_json(server, operation):
 def test_through_tritonclient(server, operation):
     inputs, want = case(operation)
     with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
-        reply = client.infer(operation.name, triton_inputs(**inputs), parameters={"num_groups": 4})
+        reply = client.infer(
+            operation.name, triton_inputs(**inputs), parameters=options_for(operation)
+        )
     totals = reply.get_response()["parameters"]
     assert_same(operation, want, lambda out: reply.as_numpy(out.name), totals)
 
@@ -61,14 +71,21 @@ def test_through_tritonclient(server, operation):
         ({"groups": [0, 2], "num_groups": 2}, 422, "groups", [1]),
         ({"groups": [0, -1]}, 422, "groups", [1]),
         ({"groups": [0, 0.5]}, 422, "groups", [1]),
-        ({"groups": [0, 10**12]}, 413, "lam", None),
-        ({"groups": [0, 1], "num_groups": 10**20}, 413, "lam", None),
-        ({"groups": [0, 1], "num_groups": 2**22}, 413, None, None),
+        ({"groups": [0, 10**12]}, 413, "groups", None),
+        ({"groups": [0, 90_000_000]}, 413, "groups", None),
+        ({"groups": [0, 1], "num_groups": 10**20}, 413, "num_groups", None),
+        ({"groups": [0, 1], "num_groups": 2**22}, 413, "num_groups", None),
     ],
 )
 def test_groups_are_checked_and_count_against_the_limits(server, more, status, field, index):
     problem = server.post("/v1/fit/poisson", json={"sample": [1, 2], **more}).json()
     assert (problem["status"], problem.get("field"), problem.get("index")) == (status, field, index)
+    assert "lam" not in problem["detail"]
+
+
+def test_a_reason_comes_only_on_request(server):
+    assert "reason" not in server.post("/v1/fit/poisson", json={"sample": [0, 0]}).json()
+    assert "reason" not in server.get("/v2/models/fit_poisson").text
 
 
 def test_a_fits_iterations_count_as_evaluations(server):

@@ -178,3 +178,12 @@ def test_info_and_health(server):
     assert len(listed["elementwise_add"]["dtypes"]) == 7
     assert listed["elementwise_add_grad"]["dtypes"] == ["float16", "float32", "float64"]
     assert [server.get(path).status_code for path in ("/healthz", "/readyz", "/docs")] == [200] * 3
+
+
+@pytest.mark.parametrize("chunk_length", [1, 7, 1 << 20])
+def test_gzip_in_several_members(server, chunk_length):
+    text = GOOD_TEXT.encode()
+    body = b"".join(map(gzip.compress, [b" " * 600_000, text[:9], b"", text[9:]]))
+    chunks = (body[at : at + chunk_length] for at in range(0, len(body), chunk_length))
+    reply = server.post("/v1/pdf/gamma", content=chunks, headers={"content-encoding": "gzip"})
+    assert reply.json() == server.post("/v1/pdf/gamma", content=text).raise_for_status().json()

@@ -1,5 +1,6 @@
 import json
 
+import ml_dtypes
 import numpy as np
 import pytest
 import tritonclient.http as triton
@@ -11,6 +12,7 @@ from probserve.distributions import DISTRIBUTIONS
 from probserve.families import OPERATIONS
 from probserve.operators import OPERATORS
 from tests.support.distributions import everyday, input_names
+from tests.support.servers import binary_reply, binary_request
 
 
 @pytest.fixture
@@ -173,4 +175,42 @@ def test_of_several_unknown_names_the_first_is_reported(server):
 def test_an_unknown_route_gets_the_protocols_error(server):
     reply = server.post("/v2/model/pdf_gamma/infer")
     assert (reply.status_code, list(reply.json())) == (404, ["error"])
-    assert "'/v2/models/{model}/infer'" in reply.json()["error"]
+    assert "/v2/models/{model}/infer" in reply.json()["error"]
+
+
+@pytest.mark.parametrize("length", range(8))
+def test_binary_outputs_start_at_a_multiple_of_eight_bytes(server, length):
+    body, headers = binary_request({"lhs": np.ones(10**length // 100), "rhs": 1.0})
+    reply = server.post("/v2/models/elementwise_add/infer", content=body, headers=headers)
+    assert int(reply.headers["inference-header-content-length"]) % 8 == 0
+    assert (binary_reply(reply.content, reply.headers)["result"] == 2).all()
+
+
+def test_a_request_from_mlservers_codec(server):
+    marked = {"parameters": {"content_type": "np"}}
+    sent = [
+        {"name": name, "shape": [2, 1], "datatype": "FP64", "data": [1, 2], **marked}
+        for name in ("lhs", "rhs")
+    ]
+    reply = server.post("/v2/models/elementwise_add/infer", json={"inputs": sent, **marked})
+    assert reply.json()["outputs"][0]["data"] == [2, 4]
+
+
+def test_tritons_other_extensions_are_refused(client):
+    sent = inputs(lhs=np.ones(3), rhs=np.ones(3))
+    classes = triton.InferRequestedOutput("result", class_count=2)
+    with pytest.raises(InferenceServerException, match="classification"):
+        client.infer("elementwise_add", sent, outputs=[classes])
+    shared = triton.InferRequestedOutput("result")
+    shared.set_shared_memory("results", 24)
+    with pytest.raises(InferenceServerException, match="shared_memory_region"):
+        client.infer("elementwise_add", sent, outputs=[shared])
+    sent[0].set_shared_memory("operands", 24)
+    with pytest.raises(InferenceServerException, match="shared_memory_region"):
+        client.infer("elementwise_add", sent)
+
+
+def test_bfloat16_is_computed_as_float32(client):
+    lhs = np.array([1.5, -300], ml_dtypes.bfloat16)
+    reply = client.infer("elementwise_add", inputs(lhs=lhs, rhs=lhs))
+    assert_array_equal(reply.as_numpy("result"), np.float32([3, -600]), strict=True)

@@ -1,6 +1,7 @@
 """`probserve serve`"""
 
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -30,6 +31,8 @@ def serve(
         if value is not None:
             os.environ[environment.variable_of(name)] = str(value)
     try:
+        if sys.platform == "win32":
+            raise InvalidInput("The server needs Unix. On Windows, run it in Docker or WSL.")
         settings = environment.read(ServerSettings)
     except InvalidInput as error:
         typer.echo(f"probserve cannot start. {error.detail}", err=True)

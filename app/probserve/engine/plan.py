@@ -15,7 +15,7 @@ from probserve.domains import Bounds, bounds_of
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, unsupported_choice
 from probserve.engine.shapes import InputShapes, Layout
-from probserve.errors import InvalidInput, TooLarge
+from probserve.errors import InvalidInput, TooLarge, TooSlow
 from probserve.fields import GRADIENTS, Role
 from probserve.formulas import simplex_tolerance
 from probserve.tensors import BFLOAT16, INT64, Array, Dtype, Shape, cast, dtype_name
@@ -87,6 +87,8 @@ class Plan:
         """Names the groups, if it is their number and not the data that makes the results large."""
         count, index = self.layout.group_count, self.operation.index
         if count is None or self.layout.summed_to is None or count <= self.layout.space[0]:
+            return refusal
+        if refusal.field in (index, "num_groups") or isinstance(refusal, TooSlow):
             return refusal
         return TooLarge(
             f"There would be {count} groups, more than there are observations. {index} holds "

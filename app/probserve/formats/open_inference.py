@@ -29,8 +29,11 @@ DTYPES: dict[str, Dtype] = {
 DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 
 _LONGEST_ID = 4096
-# Triton's clients may send these with any request. They mean nothing here.
-_IGNORED_PARAMETERS = ("priority", "timeout")
+# Triton's and MLServer's clients may send these with any request. They mean nothing here.
+_IGNORED_PARAMETERS = ("priority", "timeout", "content_type", "headers")
+# Triton's extensions, which would change what a tensor is or where it goes.
+_REFUSED_PARAMETERS = ("classification", "shared_memory_region")
+_ALIGNMENT = 8
 
 
 @dataclass(slots=True)
@@ -97,7 +100,10 @@ def write_reply(
         else:
             entry["data"] = array
         entries.append(entry)
-    return write_document({**fields, "outputs": entries}), binary
+    header = write_document({**fields, "outputs": entries})
+    if binary:  # JavaScript can view a tensor in place only at a multiple of its element's size
+        header.append(b" " * (-sum(map(len, header)) % _ALIGNMENT))
+    return header, binary
 
 
 def _read_id(header: Mapping[str, Any]) -> str | None:
@@ -131,6 +137,9 @@ def _parameters(entry: Mapping[str, Any]) -> dict[str, Any]:
     parameters = {} if entry.get("parameters") is None else entry["parameters"]
     if not isinstance(parameters, dict):
         raise InvalidInput("parameters must be an object.", field="parameters")
+    for name in _REFUSED_PARAMETERS:
+        if parameters.get(name) not in (None, 0):
+            raise InvalidInput(f"This server does not offer {name}. Leave it out.", field=name)
     return parameters
 
 

@@ -6,6 +6,7 @@ import logging
 import re
 import secrets
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
@@ -22,6 +23,7 @@ from probserve.server.keys import NOBODY, Keys
 from probserve.server.telemetry.record import SCOPE_KEY, Record
 
 _USABLE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
+_SECONDS_FOR_UNINVITED_BODY = 0.5
 
 _logger = logging.getLogger("probserve")
 
@@ -65,7 +67,7 @@ class Gateway:
             record.route = self._paths.get(scope["endpoint"], "") if "endpoint" in scope else ""
             self._report(scope, record)
         if channel.is_held_open:
-            await channel.end(TransferTimeout(self._limits))
+            await channel.end(self._limits)
         return None
 
     async def _serve(self, scope: Scope, channel: "_Channel", record: Record) -> None:
@@ -112,9 +114,11 @@ class _Channel:
         self._is_uploading = (
             headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
         )
+        self._awaits_invitation = headers.get("expect", "").lower() == "100-continue"
         self.has_replied = self.is_held_open = False
 
     async def receive(self) -> Message:
+        self._awaits_invitation &= self.has_replied  # until then, receiving sends 100 Continue
         message = await self._receive()
         self._is_uploading = message.get("more_body", False)
         self._record.bytes_in += len(message.get("body", b""))
@@ -125,7 +129,8 @@ class _Channel:
         if message["type"] == "http.response.start":
             self.has_replied, record.status = True, message["status"]
             message["headers"] = [*message["headers"], (b"x-request-id", record.id.encode())]
-            if self._draining.has_begun:
+            # Whether an uninvited body follows is unknown, so it could swallow the next request.
+            if self._draining.has_begun or (self._awaits_invitation and self._is_uploading):
                 message["headers"].append((b"connection", b"close"))
         else:
             record.bytes_out += len(message.get("body", b""))
@@ -133,8 +138,11 @@ class _Channel:
                 message["more_body"] = self.is_held_open = True
         await self._send(message)
 
-    async def end(self, timeout: TransferTimeout) -> None:
+    async def end(self, limits: Limits) -> None:
         """Reads and discards the rest of the upload. Closing before that would lose the reply."""
+        if self._awaits_invitation:
+            limits = replace(limits, stall_timeout=_SECONDS_FOR_UNINVITED_BODY)
+        timeout = TransferTimeout(limits)
         with contextlib.suppress(TimeoutError):
             while self._is_uploading:
                 async with timeout.step():

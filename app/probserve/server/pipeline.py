@@ -12,7 +12,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from probserve.backends.protocol import Cancellation
-from probserve.engine.plan import Job
+from probserve.engine.plan import Job, Plan
 from probserve.engine.runner import Engine
 from probserve.errors import Error, Stalled, TooLarge
 from probserve.server.exchange import Exchange, Head
@@ -121,10 +121,12 @@ class _Handler:
         started = perf_counter()
         body = await upload.read()
         seconds["upload"] = perf_counter() - started - seconds.get("queue", 0)
+        job = None
         try:
             decoding = exchange.decoding_bytes(body)
             await self._reserve(len(body) + decoding)
             job = await self._perform(decoding, lambda: self._decode(exchange, body))
+            self._check_limits(job.plan)
 
             encoding = exchange.encoding_bytes(job)
             # An iterative family may read the index to estimate its memory.
@@ -140,6 +142,8 @@ class _Handler:
             if is_iterative or "gpu" in (job.plan.options["device"], self._pipeline.default_device):
                 effort += INLINE_EFFORT  # the GPU may be busy, or still compiling
             return await self._perform(effort, lambda: self._answer(exchange, job))
+        except TooLarge as refusal:
+            raise (job.plan.explained(refusal) if job else refusal) from None
         finally:
             if self._caller_leaves and self._deadline:
                 self._caller_leaves.cancel()
@@ -199,13 +203,18 @@ class _Handler:
 
     def _decode(self, exchange: Exchange, body: memoryview) -> Job:
         started = perf_counter()
-        job, limits = exchange.decode(body), self._head.limits
+        job = exchange.decode(body)
         self._record.operation = job.plan.operation.name
-        for name, shape in job.plan.outputs.items():
-            limits.check_shape(shape, name)
-        limits.check("max_evaluations", job.plan.evaluations, "The number of evaluations")
         self._record.seconds["decode"] = perf_counter() - started
         return job
+
+    def _check_limits(self, plan: Plan) -> None:
+        limits = self._head.limits
+        if plan.layout.summed_to is not None:  # first, or a result would be blamed
+            limits.check("max_elements", plan.layout.group_count or 0, "The number of groups")
+        for name, shape in plan.outputs.items():
+            limits.check_shape(shape, name)
+        limits.check("max_evaluations", plan.evaluations, "The number of evaluations")
 
     def _answer(self, exchange: Exchange, job: Job) -> Reply:
         record, seconds = self._record, self._record.seconds

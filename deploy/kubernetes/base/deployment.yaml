@@ -19,8 +19,8 @@ spec:
       # Otherwise the Service would put PROBSERVE_PORT=tcp://... in the environment.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      # Longer than PROBSERVE_DRAIN_DELAY plus PROBSERVE_TIMEOUT.
-      terminationGracePeriodSeconds: 80
+      # Longer than PROBSERVE_DRAIN_DELAY, PROBSERVE_TIMEOUT and PROBSERVE_STALL_TIMEOUT together.
+      terminationGracePeriodSeconds: 90
       securityContext:
         runAsNonRoot: true
         seccompProfile:

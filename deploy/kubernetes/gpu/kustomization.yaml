@@ -7,3 +7,4 @@ images:
     newTag: gpu
 patches:
   - path: deployment.yaml
+  - path: autoscaler.yaml

@@ -3,10 +3,13 @@
 import contextlib
 import ipaddress
 import logging
+import math
+import multiprocessing
 import os
 import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 
 import uvicorn
@@ -20,8 +23,6 @@ from probserve.server.http.uvicorn_internals import STARTUP_FAILURE, Connection,
 from probserve.server.telemetry import metrics
 from probserve.settings import ServerSettings
 
-# Longer than load balancers keep an idle connection, so that they are the ones to close it.
-_KEEP_ALIVE_SECONDS = 75
 _SHARED_MEMORY = "/dev/shm"  # writable in a container whose root is not
 
 _logger = logging.getLogger("probserve")
@@ -41,8 +42,8 @@ def run(settings: ServerSettings) -> None:
         access_log=False,
         server_header=False,
         log_config=LOGGING_CONFIG | {"loggers": LOGGING_CONFIG["loggers"] | own_logger},
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=int(settings.timeout + settings.stall_timeout) + 1,
+        timeout_keep_alive=math.ceil(settings.keep_alive_timeout),
+        timeout_graceful_shutdown=settings.seconds_to_finish,
         timeout_worker_healthcheck=30,
     )
     warn_if_open(settings)
@@ -67,13 +68,23 @@ def warn_if_open(settings: ServerSettings) -> None:
 
 def create_worker() -> FastAPI:
     try:
-        Connection.stall_timeout = environment.read(ServerSettings).stall_timeout
+        settings = environment.read(ServerSettings)
+        Connection.stall_timeout = settings.stall_timeout
+        if settings.workers > 1:
+            threading.Thread(target=_stop_with_supervisor, daemon=True).start()
         return create_app()
     except Error as error:
         _logger.error("probserve cannot start. %s", error.detail)
         # The status tells the supervisor not to try again. An orderly exit stops answering its
         # health check first, and could be killed for that before it has a status.
         os._exit(STARTUP_FAILURE)
+
+
+def _stop_with_supervisor() -> None:
+    """A worker that outlived a killed supervisor would keep the port from its successor."""
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 @contextlib.contextmanager

@@ -116,24 +116,25 @@ class _Inflater:
         self._unread = b""
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
+        """Yields after every step, so that the event loop has its turns among empty members too."""
         self._unread += chunk
-        if self._stream is None and len(self._unread) < 2:
-            return
-        stream = self._stream = self._stream or zlib.decompressobj(self._format())
-        while True:
+        while (self._stream and not self._stream.eof) or len(self._unread) >= 2:
+            if self._stream is None or self._stream.eof:
+                if self._stream and self._encoding == "deflate":  # only gzip has members
+                    raise self._incomplete()
+                self._stream = zlib.decompressobj(self._format())
+            stream = self._stream
             try:
                 piece = stream.decompress(self._unread, _INFLATE_STEP)
             except zlib.error:  # type: ignore[misc]  # its stubs have an instance
                 raise Unreadable(f"The body is not valid {self._encoding} data.") from None
-            self._unread = stream.unconsumed_tail
-            if stream.unused_data:
-                raise self._incomplete()
-            if not piece:
+            self._unread = stream.unused_data if stream.eof else stream.unconsumed_tail
+            if not (piece or stream.eof):
                 return
             yield piece
 
     def finish(self) -> None:
-        if not (self._stream and self._stream.eof):
+        if self._unread or not (self._stream and self._stream.eof):
             raise self._incomplete()
 
     def _format(self) -> int:
@@ -142,4 +143,4 @@ class _Inflater:
         return _BARE_DEFLATE if self._encoding == "deflate" and not has_header else _GZIP_OR_ZLIB
 
     def _incomplete(self) -> Unreadable:
-        return Unreadable(f"The body is not one complete {self._encoding} stream.")
+        return Unreadable(f"The {self._encoding} data is cut short, or has other bytes after it.")
