@@ -73,7 +73,8 @@ def cast(array: Array, dtype: Dtype, field: str) -> Array:
             wide = array.astype(np.promote_types(array.dtype, np.float64), copy=False)
             fits = (wide >= limits.min) & (wide < float(limits.max + 1)) & (np.floor(wide) == wide)
         else:
-            fits = (array >= limits.min) & (array <= limits.max)
+            own = np.iinfo(array.dtype)  # NumPy 2.2.0 and older can crash on a bound beyond these
+            fits = (array >= max(limits.min, own.min)) & (array <= min(limits.max, own.max))
         refuse_first(~fits, field, _does_not_fit(dtype))
     with np.errstate(all="ignore"):
         return array.astype(dtype)

@@ -10,6 +10,15 @@ import pytest
 from tests.support.servers import environment, running_server
 
 PROJECT = Path(__file__).parents[2]
+CALLS = """
+import sys, numpy, probserve
+
+client = probserve.Client(sys.argv[1], retries=0)
+assert client.fit("gamma", [1, 2, 4]).status == 0
+for length in (1, 10, 100):  # whose headers leave the data at different alignments
+    lhs = numpy.ones((4, length), "uint64")
+    assert (client.elementwise("mul", lhs, 3, dtype="int64").result == 3).all()
+"""
 
 
 def pip(python, *arguments, **variables):
@@ -63,13 +72,12 @@ def test_the_lowest_versions_that_the_bounds_allow(python, wheel):
     command = python.with_name("probserve")
     for words in ([], ["serve"], ["fit"], ["pdf"]):
         subprocess.run([command, *words, "--help"], check=True, stdout=subprocess.DEVNULL)
-    with running_server([command, "serve"], cwd=python.parent) as server:
-        for path in ("/", "/docs", "/openapi.json", "/metrics"):
+    with running_server([command, "serve"], cwd=python.parent, root_path="/stats") as server:
+        for path in ("/", "/docs", "/metrics"):
             server.get(path).raise_for_status()
+        assert server.get("/openapi.json").json()["servers"] == [{"url": "/stats"}]
         assert server.get("/nowhere").status_code == 404
-        fit = f"probserve.Client('{server.base_url}').fit('gamma', [1, 2, 4])"
-        code = f"import probserve; assert {fit}.status == 0"
-        subprocess.run([python, "-c", code], check=True, cwd=python.parent)
+        subprocess.run([python, "-c", CALLS, str(server.base_url)], check=True, cwd=python.parent)
 
 
 def test_with_no_compiler(python):
