@@ -92,15 +92,29 @@ def _fill_the_cache(server: Server) -> None:
             caller.answer(in_binary("loglik_poisson", inputs, keep="sample"))
 
 
+@contextlib.contextmanager
+def _stalled_uploads(server: Server) -> Iterator[None]:
+    """Each declares a large body, and sends a byte or 64 KiB of it."""
+    path, headers = "/v2/models/pdf_gamma/infer", {"inference-header-content-length": "2"}
+    with contextlib.ExitStack() as held:
+        for declared, sent in itertools.product([240 * MIB] + [2 * MIB] * 64, [1, 1 << 16]):
+            caller = server.begin_post(path, declared, headers, bytes(sent))
+            held.callback(caller.close)
+        yield
+
+
 def overload() -> str:
     rows = []
     for form, size in (("binary", 8000), ("gzip", 8000), ("JSON", 3400)):
-        with running_server(memory_budget=BUDGET) as server:
+        with running_server(memory_budget=BUDGET, stall_timeout=60) as server:
             idle = memory(server)
-            job = _density_job(server, size, form)
+            job, small = _density_job(server, size, form), _density_job(server, 1, "JSON", 16)
             _fill_the_cache(server)
-            with _load(server, 32, 20, job.send) as (tally, _):
-                pass
+            with _stalled_uploads(server), _load(server, 32, 20, job.send) as (tally, is_running):
+                prober = Caller(server.port)
+                while is_running():
+                    assert small.send(prober) == 200, "A small request was turned away."
+                    sleep(0.1)
             sizes = (idle, memory(server, "VmHWM"), (BUDGET + idle) * 1.25)
             rows.append([form, str(tally[200]), str(tally[503]), *(figure(n / MIB) for n in sizes)])
     return table(["64 MB of", "right answers", "503s", "idle, MiB", "peak", "allowed"], rows)

@@ -33,9 +33,12 @@ class Kernel:
         value: Array | None,
         gradients: list[Array | None],
         cancelled: bytearray,
+        seconds_allowed: float,
+        heeds_signals: bool,
     ) -> tuple[int, int] | None:
         """Fill `value` and `gradients`; count the samples outside the support, and those missing.
 
         None if an array is out of its bounds. An output that is a sum comes as float64 zeros to add
-        to. The GIL is released, and the work stops early once `cancelled[0]` is set.
+        to. The GIL is released, and the work stops early once `cancelled[0]` is set. The kernel
+        sets it too, when the time is up or a signal's handler has raised.
         """

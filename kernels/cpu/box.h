@@ -83,13 +83,23 @@ struct Bounds {
   int floor_slot;  // or -1
 };
 
+// Why a call may end early. Each thread has its own copy.
+struct Watch {
+  UInt8* cancelled;          // another thread may set it
+  double seconds_allowed;    // from the start of the call, after which `cancelled` is set
+  bool (*is_interrupted)();  // or null; asked now and then, on the calling thread
+  double started = 0, last_asked = 0;
+  unsigned tiles = 0;
+
+  bool must_stop();  // asked before each tile
+};
+
 struct Task {
   TileFunction compute;
   Dtype dtype;
   Options options;
-  bool has_counts;         // the samples should be whole numbers
-  Int64 buffer_bytes;      // at least tile_bytes
-  const UInt8* cancelled;  // another thread may set it
+  bool has_counts;     // the samples should be whole numbers
+  Int64 buffer_bytes;  // at least tile_bytes
   Bounds bounds[max_inputs + 1];
   int bounds_count;
 };
@@ -100,7 +110,7 @@ using TileFinder = TileFunction (*)(const char* name, Dtype, bool with_gradients
 // What each instruction set's code exports.
 struct InstructionSet {
   TileFinder find_density, find_operator;
-  Counts (*run_box)(const Task&, const Box&, char* scratch);
+  Counts (*run_box)(const Task&, const Box&, char* scratch, Watch&);
 };
 
 }  // namespace probserve

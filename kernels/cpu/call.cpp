@@ -116,10 +116,10 @@ Kernel::Kernel(Settings settings)
   }
 }
 
-Counts Kernel::run(const Arrays& arrays, const UInt8* cancelled) const {
+Counts Kernel::run(const Arrays& arrays, Watch watch) const {
   const TileFunction compute = compute_[arrays.weight.data != nullptr];
   require(compute, "no such kernel in this build");
-  Task task = {compute, dtype_, settings_.options, settings_.has_counts, 0, cancelled, {}, 0};
+  Task task = {compute, dtype_, settings_.options, settings_.has_counts, 0, {}, 0};
 
   const int input_count = arrays.input_count;
   require(settings_.bounds.size() <= std::size(task.bounds), "too many bounds");
@@ -140,7 +140,8 @@ Counts Kernel::run(const Arrays& arrays, const UInt8* cancelled) const {
   }
   builder.bind(weight_slot, arrays.weight);
   builder.bind(value_slot, arrays.value, is_likelihood && arrays.groups.data);
-  return probserve::run(instruction_set_, task, builder.box, has_components_, settings_.threads);
+  return probserve::run(instruction_set_, task, builder.box, has_components_, settings_.threads,
+                        watch);
 }
 
 }  // namespace probserve

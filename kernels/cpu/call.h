@@ -38,7 +38,7 @@ struct Settings {
 class Kernel {
  public:
   explicit Kernel(Settings settings);
-  Counts run(const Arrays& arrays, const UInt8* cancelled) const;
+  Counts run(const Arrays& arrays, Watch watch) const;
 
  private:
   Settings settings_;

@@ -16,8 +16,8 @@ namespace {
 template <class S, class T>
 class Loop {
  public:
-  Loop(const Task& task, const Box& box, char* scratch)
-      : task_(task), box_(box), scratch_(scratch), line_axis_(box.rank - 2) {
+  Loop(const Task& task, const Box& box, char* scratch, Watch& watch)
+      : task_(task), box_(box), scratch_(scratch), watch_(watch), line_axis_(box.rank - 2) {
     tile_.components = box.components;
     tile_.cache = buffer(slot_count + 1);
     tile_.options = task.options;
@@ -43,6 +43,7 @@ class Loop {
   const Task& task_;
   const Box& box_;
   char* const scratch_;
+  Watch& watch_;
   const int line_axis_;
   Tile tile_ = {};
   int present_[slot_count], present_count_ = 0;
@@ -54,9 +55,7 @@ class Loop {
   char* buffer(int index) const { return scratch_ + index * (task_.buffer_bytes + buffer_gap); }
   char* spare() const { return buffer(slot_count); }
 
-  bool is_stopped() const {
-    return counts_.refused_tiles || __atomic_load_n(task_.cancelled, __ATOMIC_RELAXED);
-  }
+  bool is_stopped() const { return counts_.refused_tiles || watch_.must_stop(); }
 
   void walk(int axis, char* const* origins) {
     if (axis == line_axis_) return run_plane(origins);
@@ -95,7 +94,8 @@ class Loop {
     const Int64 depth = smaller(capacity / whole_vectors(length), buffered / width);
 
     for (Int64 line = 0; line < lines; line += depth) {
-      for (Int64 lane = 0; lane < lanes && !is_stopped(); lane += length) {
+      for (Int64 lane = 0; lane < lanes; lane += length) {
+        if (is_stopped()) return;
         tile_.depth = smaller(depth, lines - line);
         tile_.length = smaller(length, lanes - lane);
         run_tile(origins, {line, lane});
@@ -231,9 +231,9 @@ class Loop {
   }
 };
 
-Counts run_box(const Task& task, const Box& box, char* scratch) {
+Counts run_box(const Task& task, const Box& box, char* scratch, Watch& watch) {
   return for_dtype(task.dtype, [&](auto stored, auto computed) {
-    return Loop<decltype(stored), decltype(computed)>(task, box, scratch).run();
+    return Loop<decltype(stored), decltype(computed)>(task, box, scratch, watch).run();
   });
 }
 

@@ -54,10 +54,16 @@ void make_kernel(Kernel* place, std::string loop, std::string name, std::string 
   new (place) Kernel(std::move(settings));
 }
 
+bool has_raised_from_a_signal() {
+  const nb::gil_scoped_acquire acquire;
+  return PyErr_CheckSignals() != 0;
+}
+
 std::optional<std::pair<Int64, Int64>> run_kernel(const Kernel& kernel, nb::list inputs,
                                                   nb::handle weight, nb::handle groups,
                                                   nb::handle value, nb::list gradients,
-                                                  nb::handle cancelled) {
+                                                  nb::handle cancelled, double seconds_allowed,
+                                                  bool heeds_signals) {
   const size_t input_count = inputs.size();
   if (input_count > max_inputs || gradients.size() != input_count) {
     throw nb::value_error("the wrong number of arrays");
@@ -72,11 +78,17 @@ std::optional<std::pair<Int64, Int64>> run_kernel(const Kernel& kernel, nb::list
     arrays.inputs[i] = buffers.input(inputs[i]);
     arrays.gradients[i] = buffers.output(gradients[i]);
   }
-  const Array flag = buffers.input(cancelled);
+  const Array flag = buffers.output(cancelled);
   if (flag.rank != 1 || flag.shape[0] != 1) throw nb::value_error("the flag is not one byte");
 
-  const nb::gil_scoped_release release;
-  const Counts counts = kernel.run(arrays, reinterpret_cast<const UInt8*>(flag.data));
+  const Watch watch = {reinterpret_cast<UInt8*>(flag.data), seconds_allowed,
+                       heeds_signals ? has_raised_from_a_signal : nullptr};
+  Counts counts;
+  {
+    const nb::gil_scoped_release release;
+    counts = kernel.run(arrays, watch);
+  }
+  if (PyErr_Occurred()) throw nb::python_error();
   if (counts.refused_tiles) return {};
   return {{counts.outside_support, counts.missing}};
 }
@@ -96,5 +108,5 @@ NB_MODULE(_native, module) {
   nb::class_<probserve::Kernel>(module, "Kernel")
       .def("__init__", probserve::make_kernel)
       .def("run", probserve::run_kernel, "inputs"_a, "weight"_a.none(), "groups"_a.none(),
-           "value"_a.none(), "gradients"_a, "cancelled"_a);
+           "value"_a.none(), "gradients"_a, "cancelled"_a, "seconds_allowed"_a, "heeds_signals"_a);
 }

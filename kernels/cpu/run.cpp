@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <chrono>
 #include <memory>
 #include <vector>
 
@@ -79,10 +80,30 @@ void move_to_block(Box& part, const Box& whole, Blocks blocks, Int64 block,
   for (Operand& operand : part.operands) operand.data += start * operand.strides[blocks.axis];
 }
 
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 }  // namespace
 
+bool Watch::must_stop() {
+  constexpr unsigned tiles_between_readings = 4;
+  constexpr double seconds_between_questions = 0.1;  // each may wait for another Python thread
+  if (__atomic_load_n(cancelled, __ATOMIC_RELAXED)) return true;
+  if (++tiles % tiles_between_readings) return false;
+  const double elapsed = seconds_now() - started;
+  bool stops = elapsed >= seconds_allowed;
+  if (!stops && is_interrupted && elapsed >= last_asked + seconds_between_questions) {
+    last_asked = elapsed;
+    stops = is_interrupted();
+  }
+  if (stops) __atomic_store_n(cancelled, 1, __ATOMIC_RELAXED);
+  return stops;
+}
+
 Counts run(const InstructionSet& instruction_set, Task task, const Box& given, bool has_components,
-           int threads) {
+           int threads, Watch watch) {
+  watch.started = seconds_now();
   const DefaultFloatingPoint environment;
   const Box box = arrange(given, has_components);
   const Blocks blocks = cut_into_blocks(box);
@@ -107,12 +128,14 @@ Counts run(const InstructionSet& instruction_set, Task task, const Box& given, b
   share_work(threads, [&](int thread) {
     if (thread > 0) std::fesetenv(FE_DFL_ENV);
     Box part = box;
+    Watch own = watch;
+    if (thread > 0) own.is_interrupted = nullptr;
     Counts counts = {};
     for (Int64 ticket; (ticket = next_ticket++) < blocks_a_region * threads;) {
       const Int64 block = ticket % threads * blocks_a_region + ticket / threads;
       if (block >= blocks.count) continue;
       move_to_block(part, box, blocks, block, sums);
-      counts += instruction_set.run_box(task, part, scratch[thread * lines_a_thread].bytes);
+      counts += instruction_set.run_box(task, part, scratch[thread * lines_a_thread].bytes, own);
       if (counts.refused_tiles) next_ticket = blocks_a_region * threads;  // stops every thread
     }
     counts_by_thread[thread] = counts;

@@ -7,6 +7,6 @@ namespace probserve {
 
 // No axis of `box` is shorter than 2. Sums are contiguous and start at zero.
 Counts run(const InstructionSet& instruction_set, Task task, const Box& box, bool has_components,
-           int threads);
+           int threads, Watch watch);
 
 }  // namespace probserve

@@ -51,7 +51,7 @@ class Runner:
     def close(self):
         self._process.communicate()
 
-    def run(self, settings, inputs, weight, groups, value, gradients, _cancelled):
+    def run(self, settings, inputs, weight, groups, value, gradients, *_watch):
         *head, bounds = settings[:7]
         # The ends go as bits, because printing a subnormal gives 0 in a thread that flushes them.
         each_bound = (

@@ -1,5 +1,6 @@
 // Runs the calls that plugin.py writes: words, and each array's bytes after its description.
 
+#include <cmath>
 #include <deque>
 #include <iostream>
 
@@ -43,7 +44,7 @@ Array next_array(std::deque<Memory>& kept) {
 
 int main() {
   std::ios::sync_with_stdio(false);
-  const UInt8 never = 0;
+  UInt8 never = 0;
   for (Settings settings; std::cin >> settings.loop >> settings.kernel >> settings.dtype;
        settings = {}) {
     settings.shape = next_list<Int64>();
@@ -65,7 +66,7 @@ int main() {
     arrays.value = next_array(outputs);
     for (size_t i = 0; i < arrays.input_count; ++i) arrays.gradients[i] = next_array(outputs);
 
-    const Counts counts = Kernel(settings).run(arrays, &never);
+    const Counts counts = Kernel(settings).run(arrays, {&never, INFINITY, nullptr});
     std::cout << counts.outside_support << ' ' << counts.missing << ' ' << counts.refused_tiles
               << '\n';
     for (const Memory& output : outputs) std::cout << output.bytes;

@@ -85,8 +85,8 @@ def likelihood_job(inputs, keep=()):
 
 def test_a_cancelled_call_stops(shim, use_gpu):
     use_gpu()
-    launches, cancellation = len(shim.cuda.runtime.launched), Cancellation()
-    cancellation.cancel()
+    launches, cancellation = len(shim.cuda.runtime.launched), Cancellation(deadline=0)
+    cancellation.check = lambda: None  # as if the deadline passed just after the dispatcher looked
     with pytest.raises(TooSlow):
         library.default_engine().run(likelihood_job(drawn("gamma", (9,), (), ())), cancellation)
     assert len(shim.cuda.runtime.launched) == launches

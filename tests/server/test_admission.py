@@ -92,3 +92,31 @@ async def test_whoever_leaves_the_queue_lets_the_next_in():
     leaver.cancel()
     await follower
     assert (pool.held, pool.waiting) == (70, 0)
+
+
+@in_a_loop
+async def test_a_share_grows_only_while_its_goal_would_fit():
+    pool = Pool(100, PATIENT)
+    ahead, behind = Share(pool), Share(pool)
+    assert behind.try_growing_to(10, goal=80)
+    assert ahead.try_growing_to(30, goal=80)
+    assert not behind.try_growing_to(11, goal=80)
+    assert ahead.try_growing_to(80)
+
+
+@in_a_loop
+async def test_small_shares_that_may_stall_leave_room_for_those_that_cannot():
+    pool = Pool(100, PATIENT, headroom=20)
+    holding(pool, 80)
+    while Share(pool).try_growing_to(1, goal=2):
+        pass
+    assert Share(pool).try_growing_to(5)
+
+
+@in_a_loop
+async def test_a_claim_that_does_not_fit_is_passed_after_a_while():
+    pool = Pool(100, Queueing(length=8, timeout=2))
+    holding(pool, 50)
+    blocked, follower = await queued(Share(pool), 90), await queued(Share(pool), 20)
+    await follower
+    assert not blocked.done()

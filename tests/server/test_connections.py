@@ -1,10 +1,14 @@
 """When the server closes a connection."""
 
+import contextlib
+import resource
+import select
 import socket
 
 import pytest
 
-from tests.support.servers import running_server
+import probserve
+from tests.support.servers import eventually, running_server
 
 BODY = b'{"lhs": 1, "rhs": 2}'
 
@@ -43,3 +47,21 @@ def test_when_it_has_been_idle_for_the_keep_alive_time():
     ):
         caller.sendall(b"GET /healthz HTTP/1.1\r\nhost: a\r\n\r\n")
         assert caller.makefile("rb").read().startswith(b"HTTP/1.1 200")
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"POST /v1/pdf/gamma HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\n{"]
+)
+def test_the_stalest_before_descriptors_run_out(sent):
+    with running_server(stall_timeout=600) as server, contextlib.ExitStack() as held:
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (256, 256))
+        working, silent = held.enter_context(contextlib.closing(server.begin_endless_work())), []
+        eventually(lambda: server.metric("reserved_bytes") > 1 << 20)
+        for _ in range(400):
+            silent.append(held.enter_context(socket.create_connection(("127.0.0.1", server.port))))
+            silent[-1].sendall(sent)
+            assert server.get("/healthz").status_code == 200
+        with probserve.Client(str(server.base_url), retries=0) as newcomer:
+            assert newcomer.fit("gamma", [1, 2, 4]).status == 0
+        closed, _, _ = select.select([working.sock, silent[0], silent[-1]], [], [], 60)
+        assert closed == [silent[0]]

@@ -46,11 +46,11 @@ def test_while_draining_it_is_not_ready_but_still_answers():
 def test_a_request_in_flight_outlasts_sigterm(workers):
     with running_server(workers=workers) as server:
         server.workers(workers)
-        caller = server.begin_post(PATH, len(BODY), start=BODY[:5])
+        caller = server.begin_post(PATH, 20_000 + len(BODY), start=b" " * 20_000)
         eventually(lambda: server.metric("reserved_bytes") > 0)
         server.process.terminate()
         eventually(lambda: not is_listening(server))
-        caller.send(BODY[5:])
+        caller.send(BODY)
         assert json.load(caller.getresponse())["result"]["data"] == [3]
         assert server.process.wait(60) == 0
         posts = [line for line in server.logged_requests() if line["method"] == "POST"]

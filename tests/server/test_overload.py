@@ -5,6 +5,8 @@ import http.client
 import json
 import select
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -42,9 +44,9 @@ def addition(mebibytes):
 
 
 def test_a_full_budget_turns_large_requests_away_and_lets_small_ones_through(cramped):
-    body, headers = addition(20)
-    holder = cramped.begin_post(ADD, len(body), headers, body[:1000])
-    eventually(lambda: cramped.metric("reserved_bytes") >= 40 * MIB)
+    body, headers = addition(24)
+    holder = cramped.begin_post(ADD, len(body), headers, body[:-1])
+    eventually(lambda: cramped.metric("reserved_bytes") == len(body) - 1)
 
     # This client reads nothing until it has sent everything, and wants the connection closed.
     late = cramped.begin_post(ADD, len(body), headers | {"connection": "close"}, body).getresponse()
@@ -52,9 +54,46 @@ def test_a_full_budget_turns_large_requests_away_and_lets_small_ones_through(cra
     assert json.loads(late.headers["probserve-problem"]) == {"type": "unavailable"}
     assert cramped.post(**TINY).json()["result"]["data"] == [3]
 
-    holder.send(body[1000:])
+    holder.send(body[-1:])
     served = holder.getresponse()
     assert (binary_reply(served.read(), served.headers)["result"] == 2).all()
+
+
+@pytest.mark.parametrize(("count", "declared"), [(1, 29 * MIB), (64, MIB // 2)])
+@pytest.mark.parametrize("sent", [1, 20_000])
+def test_stalled_uploads_hold_only_what_they_sent(cramped, count, declared, sent):
+    body, headers = binary_request({"sample": np.ones(MIB // 2), "lam": 1.0}, keep="sample")
+    cramped.post("/v2/models/loglik_poisson/infer", content=body, headers=headers)
+    kept = cramped.metric("kept_bytes")
+    stalled = [cramped.begin_post(ADD, declared, headers, bytes(sent)) for _ in range(count)]
+    eventually(lambda: cramped.metric("reserved_bytes") == (count * sent if sent > 1 else 0))
+    assert cramped.metric("kept_bytes") == kept > 0
+
+    assert cramped.post(**TINY).status_code == 200
+    body, headers = addition(20)
+    assert cramped.post(ADD, content=body, headers=headers).status_code == 200
+    for caller in stalled:
+        caller.close()
+
+
+def test_uploads_that_would_not_fit_together_take_turns():
+    body, headers = addition(20)
+
+    def slowly():
+        for start in range(0, len(body), MIB):
+            yield body[start : start + MIB]
+            time.sleep(0.01)
+
+    def status(_):
+        reply = server.begin_post(ADD, len(body), headers, slowly()).getresponse()
+        reply.read()
+        return reply.status
+
+    with (
+        running_server(memory_budget="64MiB", queue_timeout=60) as server,
+        ThreadPoolExecutor(6) as threads,
+    ):
+        assert list(threads.map(status, range(6))) == [200] * 6
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,11 @@ CHANGED = f"uvicorn {uvicorn.__version__} has changed {{}}. Adapt uvicorn_intern
 NAMES = {
     "protocols.http.httptools_impl.HttpToolsProtocol": [
         *("connection_made(transport)", "connection_lost(exc)", "data_received(data)"),
-        *("on_headers_complete()", "on_message_complete()", "shutdown()"),
+        *("on_headers_complete()", "on_message_complete()", "shutdown()", "on_response_complete()"),
         *("_unset_keepalive_if_required()", "send_400_response(msg)"),
         *("cycle", "headers", "loop", "parser", "transport", "url"),
     ],
-    "protocols.http.httptools_impl.RequestResponseCycle": ["response_complete"],
+    "protocols.http.httptools_impl.RequestResponseCycle": ["more_body", "response_complete"],
     "supervisors.multiprocess.Multiprocess": [
         *("__init__(config, sockets)", "keep_subprocess_alive()", "terminate_all()", "run()"),
         *("processes", "sockets"),

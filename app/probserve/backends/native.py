@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from threading import get_ident, main_thread
+from time import monotonic
 
 import numpy as np
 
@@ -42,7 +44,14 @@ class NativeBackend:
             gradients[position] = new_gradient()
         index = call.groups.index if call.groups else None
         counts = launch.kernel.run(
-            call.inputs, call.weight, index, value, gradients, cancellation.flag
+            call.inputs,
+            call.weight,
+            index,
+            value,
+            gradients,
+            cancellation.flag,
+            cancellation.deadline - monotonic(),
+            get_ident() == main_thread().ident,  # only there does Python handle signals
         )
         if counts is None:
             del value, gradients  # the search needs memory of its own

@@ -89,6 +89,9 @@ class Cancellation:
     def cancel(self) -> None:
         self.flag[0] = 1
 
+    def resume(self) -> None:
+        self.flag[0] = 0
+
     def must_stop(self) -> bool:
         """What a backend asks before each further piece of work."""
         if monotonic() >= self.deadline:

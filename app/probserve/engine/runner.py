@@ -11,15 +11,14 @@ from probserve.engine.results import Result
 from probserve.errors import DeviceUnavailable, TooLarge
 from probserve.settings import Settings
 
-_NEVER = Cancellation()
-
 
 class Engine:
     def __init__(self, cpu: Backend, gpu: Gpu | None = None) -> None:
         self.cpu, self.gpu = cpu, gpu or Gpu(Settings(device="cpu"))
         self.dispatcher = Dispatcher(self.cpu, self.gpu)
 
-    def run(self, job: Job, cancellation: Cancellation = _NEVER) -> Result:
+    def run(self, job: Job, cancellation: Cancellation | None = None) -> Result:
+        cancellation = cancellation or Cancellation()
         operation, device = job.plan.operation, job.plan.options["device"]
         if "gpu" not in operation.family.devices:
             if device == "gpu":
@@ -29,7 +28,7 @@ class Engine:
             self.dispatcher.require_gpu()
         try:
             if (card := card_arrays.card_of(job.arrays)) is not None:
-                return self._from_card(job, device, card)
+                return self._from_card(job, device, card, cancellation)
             return self._from_host(job, device, cancellation)
         except MemoryError:
             raise TooLarge("There is not enough free memory for this request.") from None
@@ -42,13 +41,13 @@ class Engine:
         compute = functools.partial(self.dispatcher.run, device, cancellation)
         return job.plan.operation.family.run(job, compute, cancellation)
 
-    def _from_card(self, job: Job, device: str, card: int) -> Result:
+    def _from_card(self, job: Job, device: str, card: int, cancellation: Cancellation) -> Result:
         """The results are on that card too, whichever device computes them."""
         if tries_gpu := device != "cpu" and job.plan.evaluations > 0:
             in_place = functools.partial(self.dispatcher.run_in_place, device, card)
             with contextlib.suppress(NotInPlace):
-                return job.plan.operation.family.run(job, in_place, _NEVER)
+                return job.plan.operation.family.run(job, in_place, cancellation)
         on_host = Job(job.plan, card_arrays.on_host(job.arrays))
-        result = self._from_host(on_host, "gpu" if device == "gpu" else "cpu", _NEVER)
+        result = self._from_host(on_host, "gpu" if device == "gpu" else "cpu", cancellation)
         result.tensors, result.fell_back = card_arrays.on_card(result.tensors, card), tries_gpu
         return result

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from probserve.backends.protocol import Cancellation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.runner import Engine
-from probserve.errors import Error, Stalled, TooLarge
+from probserve.errors import Error, Stalled, TooLarge, TooSlow
 from probserve.server.exchange import Exchange, Head
 from probserve.server.http.reply import Reply
 from probserve.server.http.timeout import TransferTimeout
@@ -22,7 +22,7 @@ from probserve.server.http.upload import Upload
 from probserve.server.resources.admission import Pool, Queueing, Share
 from probserve.server.resources.heap import Heap
 from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors
-from probserve.server.resources.thread_pools import INLINE_EFFORT, ThreadPools
+from probserve.server.resources.thread_pools import INLINE_EFFORT, INLINE_SECONDS, ThreadPools
 from probserve.server.telemetry.metrics import Load
 from probserve.server.telemetry.record import SCOPE_KEY, Record
 from probserve.settings import ServerSettings
@@ -30,9 +30,10 @@ from probserve.settings import ServerSettings
 T = TypeVar("T")
 
 _MOST_HEADROOM = 64 << 20
-# What a request typically comes to, for each byte of its body. Reserving that from the start
+# What a request typically comes to, for each byte of its body. Reading on only while that would fit
 # keeps uploads from filling the budget with bodies that there is no room to answer.
 _FIRST_GUESS = {"max_binary_body": 2, "max_text_body": 4}
+_UNRESERVED = 1 << 14  # less than a connection's own buffers
 _LARGE = 1 << 20
 _SENT_AT_ONCE = 1 << 16
 
@@ -86,7 +87,6 @@ class _Handler:
         request = scope["path_params"], self._record.headers, scope["query_string"]
         self._head = Head(*request, pipeline.limits, self._kept, self._cancellation)
         self._caller_leaves: asyncio.Future[Any] | None = None
-        self._deadline: asyncio.TimerHandle | None = None
 
     async def serve(self, open_exchange: Callable[[Head], Exchange], send: Send) -> None:
         with self._memory:
@@ -116,15 +116,15 @@ class _Handler:
 
     async def _make_reply(self, exchange: Exchange) -> Reply:
         seconds = self._record.seconds
-        reserve = partial(self._reserve, growth=_FIRST_GUESS[exchange.body_limit])
-        upload = Upload(self._receive, self._head, exchange.body_limit, reserve)
+        growth = _FIRST_GUESS[exchange.body_limit]
+        upload = Upload(self._receive, self._head, exchange.body_limit, partial(self._hold, growth))
         started = perf_counter()
         body = await upload.read()
         seconds["upload"] = perf_counter() - started - seconds.get("queue", 0)
         job = None
         try:
             decoding = exchange.decoding_bytes(body)
-            await self._reserve(len(body) + decoding)
+            await self._reserve(len(body) + decoding, growth * len(body))
             job = await self._perform(decoding, lambda: self._decode(exchange, body))
             self._check_limits(job.plan)
 
@@ -141,29 +141,47 @@ class _Handler:
             effort = job.plan.evaluations + working // 8 + encoding
             if is_iterative or "gpu" in (job.plan.options["device"], self._pipeline.default_device):
                 effort += INLINE_EFFORT  # the GPU may be busy, or still compiling
-            return await self._perform(effort, lambda: self._answer(exchange, job))
+            if effort <= INLINE_EFFORT:
+                try:
+                    return self._answer(exchange, job, Cancellation(monotonic() + INLINE_SECONDS))
+                except TooSlow:
+                    effort += INLINE_EFFORT
+            return await self._perform(
+                effort, lambda: self._answer(exchange, job, self._cancellation)
+            )
         except TooLarge as refusal:
             raise (job.plan.explained(refusal) if job else refusal) from None
         finally:
-            if self._caller_leaves and self._deadline:
+            if self._caller_leaves:
                 self._caller_leaves.cancel()
-                self._deadline.cancel()
                 self._cancellation.cancel()  # if this task was cancelled, a thread is still at work
 
-    async def _reserve(self, needed: int, growth: int = 1) -> None:
-        """Reserves `growth` times as much as is needed, if the budget has room for that."""
-        memory = self._pipeline.memory
-        room = memory.largest_share - self._kept.borrowed_bytes
+    async def _hold(self, growth: int, arrived: int, expected: int) -> None:
+        """Reserves for the part of a body that has arrived, since the rest may never come."""
+        goal = min(growth * expected, self._room_for(expected))
+        if arrived > _UNRESERVED:
+            await self._grow(arrived, goal)
+
+    async def _reserve(self, needed: int, likely: int = 0) -> None:
+        amount = min(max(needed, likely), self._room_for(needed))
+        await self._grow(amount, amount)
+
+    def _room_for(self, needed: int) -> int:
+        """The most that this request could ever have. Refuses it if that is too little."""
+        room = self._pipeline.memory.largest_share - self._kept.borrowed_bytes
         if needed > room:
             raise TooLarge(
                 f"The request needs at least {needed} bytes of memory, and the budget has room "
                 f"for {max(room, 0)} (PROBSERVE_MEMORY_BUDGET). Send it in smaller batches."
             )
-        amount = min(growth * needed, room)
-        if not self._memory.try_growing_to(amount):
+        return room
+
+    async def _grow(self, amount: int, goal: int) -> None:
+        memory = self._pipeline.memory
+        if not self._memory.try_growing_to(amount, goal):
             started = perf_counter()
             try:
-                await self._memory.wait_to_grow_to(amount)
+                await self._memory.wait_to_grow_to(amount, goal)
             finally:
                 self._note_wait(started)
         if amount >= _LARGE:
@@ -177,21 +195,26 @@ class _Handler:
         queued = perf_counter()
 
         def unless_abandoned() -> T:
+            nonlocal queued
             self._note_wait(queued)
             self._check_caller()
-            return work()
+            try:
+                return work()
+            finally:
+                queued = perf_counter()  # for it may be queued again
 
         try:
-            return await self._pipeline.thread_pools.run(effort, unless_abandoned)
+            return await self._pipeline.thread_pools.run(
+                effort, unless_abandoned, self._cancellation
+            )
         finally:
             self._check_caller()
 
     def _watch(self) -> None:
         """Stops the kernels at the deadline, or when nobody waits for the answer any more."""
-        stop, timeout = self._cancellation.cancel, self._head.limits.timeout
-        self._deadline = asyncio.get_running_loop().call_later(timeout, stop)
+        self._cancellation.deadline = monotonic() + self._head.limits.timeout
         self._caller_leaves = asyncio.ensure_future(self._receive())
-        self._caller_leaves.add_done_callback(lambda _: stop())
+        self._caller_leaves.add_done_callback(lambda _: self._cancellation.cancel())
 
     def _check_caller(self) -> None:
         if self._caller_leaves and self._caller_leaves.done():
@@ -216,11 +239,11 @@ class _Handler:
             limits.check_shape(shape, name)
         limits.check("max_evaluations", plan.evaluations, "The number of evaluations")
 
-    def _answer(self, exchange: Exchange, job: Job) -> Reply:
+    def _answer(self, exchange: Exchange, job: Job, cancellation: Cancellation) -> Reply:
         record, seconds = self._record, self._record.seconds
         started = perf_counter()
         self._kept.use_kept_copies(job)
-        result = self._pipeline.engine.run(job, self._cancellation)
+        result = self._pipeline.engine.run(job, cancellation)
         computed = perf_counter()
         record.device, record.fell_back = result.fields["device"], result.fell_back
         record.elements = job.plan.evaluations

@@ -125,7 +125,7 @@ class _Run:
         for box, queue in zip(boxes, itertools.cycle(queues)):
             if len(flights) == len(queues):
                 yield flights.popleft()
-            if self._cancellation.is_cancelled:
+            if self._cancellation.must_stop():
                 break
             flights.append(self._send(kernel, queue, box))
         yield from flights

@@ -28,10 +28,17 @@ def header_number(headers: Mapping[str, str], name: str) -> int | None:
 
 
 class Upload:
-    """`limit` names the one that applies. `reserve(length)` is awaited before that much is held."""
+    """`limit` names the one that applies.
+
+    `reserve(length, expected)` is awaited before `length` bytes of the `expected` are held.
+    """
 
     def __init__(
-        self, receive: Receive, head: Head, limit: str, reserve: Callable[[int], Awaitable[None]]
+        self,
+        receive: Receive,
+        head: Head,
+        limit: str,
+        reserve: Callable[[int, int], Awaitable[None]],
     ) -> None:
         self._receive = receive
         self._head = head
@@ -46,19 +53,21 @@ class Upload:
             raise Unreadable("Content-Encoding must be gzip or deflate.")
         declared = header_number(self._head.headers, "content-length")
         self._check(declared or 0)
-        await self._reserve(declared or 0)
+        await self._reserve(0, declared or 0)
         inflater = None if encoding == "identity" else _Inflater(encoding)
         chunk, received = await self._next_chunk(), 0
         if self._is_complete and declared == len(chunk) and not inflater:
             return memoryview(chunk)
 
-        body = _Buffer(getattr(self._head.limits, self._limit), 0 if inflater else declared or 0)
+        limit: int = getattr(self._head.limits, self._limit)
+        body = _Buffer(limit if inflater else declared or limit)
         while True:
             received += len(chunk)
             self._check(received)
             for piece in inflater.feed(chunk) if inflater else [chunk]:
-                self._check(body.length + len(piece), "The decompressed body's length")
-                await self._reserve(body.length + len(piece))
+                length = body.length + len(piece)
+                self._check(length, "The decompressed body's length")
+                await self._reserve(length, max(length, declared or 0))
                 body.append(piece)
                 if inflater:
                     await asyncio.sleep(0)  # one chunk may inflate to hundreds of pieces
@@ -88,9 +97,9 @@ class Upload:
 class _Buffer:
     """A growing body, in a NumPy array because that is not zeroed and uses huge pages."""
 
-    def __init__(self, limit: int, expected: int) -> None:
+    def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._room = np.empty(expected, np.uint8).data
+        self._room = np.empty(0, np.uint8).data
         self.length = 0
 
     @property

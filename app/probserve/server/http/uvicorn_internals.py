@@ -1,8 +1,10 @@
 """Every use of uvicorn's private names. tests/server/test_uvicorn.py lists them."""
 
 import asyncio
+import resource
 import socket
 import sys
+from collections import OrderedDict
 from typing import ClassVar
 
 import httptools
@@ -13,12 +15,17 @@ from uvicorn.supervisors import Multiprocess
 
 _LONGEST_HEAD = 1 << 20
 _SECONDS_FOR_FIRST_REQUEST = 1  # once the server is stopping
+_SPARE_DESCRIPTORS = 128  # for modules that load late, the metrics' files, and a burst of callers
 
 
 class Connection(HttpToolsProtocol):
-    """HTTP/1.1, with limits on the size of a request's head and on the time to send it."""
+    """HTTP/1.1, with limits on the size of a request's head and on the time to send it.
+
+    Before descriptors run out, the one whose caller has been silent for longest is closed.
+    """
 
     stall_timeout: ClassVar[float]
+    _open: ClassVar[OrderedDict["Connection", None]] = OrderedDict()  # the stalest first
 
     _cutoff: asyncio.TimerHandle | None = None
     _head_length = 0
@@ -30,12 +37,16 @@ class Connection(HttpToolsProtocol):
             milliseconds = min(int(self.stall_timeout * 1000), 2**31 - 1)
             own = transport.get_extra_info("socket")
             own.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+        self._open[self] = None
+        self._keep_descriptors_spare()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._open.pop(self, None)
         self._cut_off_after(None)
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        self._note_activity()
         self._unset_keepalive_if_required()
         self._parse(data)
         if self.cycle is None or self.cycle.response_complete:
@@ -56,12 +67,30 @@ class Connection(HttpToolsProtocol):
         if not self.parser.should_upgrade():
             super().on_message_complete()
 
+    def on_response_complete(self) -> None:
+        self._note_activity()
+        super().on_response_complete()
+
     def shutdown(self) -> None:
         """Gives a connection that has just opened a moment to send its first request."""
         if self.cycle is None:
             self._cut_off_after(_SECONDS_FOR_FIRST_REQUEST)
         else:
             super().shutdown()
+
+    def _note_activity(self) -> None:
+        if self in self._open:
+            self._open.move_to_end(self)
+
+    def _keep_descriptors_spare(self) -> None:
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= limit < len(self._open) + min(_SPARE_DESCRIPTORS, limit // 2):
+            stalest = next(each for each in self._open if each._waits_for_its_caller())
+            del self._open[stalest]
+            stalest.transport.abort()
+
+    def _waits_for_its_caller(self) -> bool:
+        return self.cycle is None or self.cycle.response_complete or self.cycle.more_body
 
     def _parse(self, data: bytes) -> None:
         try:

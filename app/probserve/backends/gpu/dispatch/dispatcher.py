@@ -42,6 +42,7 @@ class Dispatcher:
             raise DeviceUnavailable(f"No GPU is available: {cause}.", field="device") from None
 
     def run(self, device: str, cancellation: Cancellation, call: Call) -> Outputs:
+        cancellation.check()
         if 0 in call.shape:  # the kernels take no empty call, and its sums are all 0
             outputs = ScipyBackend().run(call, cancellation)
             outputs.device = "gpu" if device == "gpu" else "cpu"
