@@ -97,7 +97,7 @@ async def test_whoever_leaves_the_queue_lets_the_next_in():
 @in_a_loop
 async def test_a_share_grows_only_while_its_goal_would_fit():
     pool = Pool(100, PATIENT)
-    ahead, behind = Share(pool), Share(pool)
+    ahead, behind = holding(pool, 1), holding(pool, 1)
     assert behind.try_growing_to(10, goal=80)
     assert ahead.try_growing_to(30, goal=80)
     assert not behind.try_growing_to(11, goal=80)
@@ -120,3 +120,21 @@ async def test_a_claim_that_does_not_fit_is_passed_after_a_while():
     blocked, follower = await queued(Share(pool), 90), await queued(Share(pool), 20)
     await follower
     assert not blocked.done()
+
+
+@in_a_loop
+async def test_a_new_share_leaves_room_for_one_that_is_growing_until_that_stalls():
+    pool = Pool(100, Queueing(length=8, timeout=2))
+    assert Share(pool).try_growing_to(1, goal=80)
+    await (await queued(Share(pool), 30))
+    assert pool.held == 31
+
+
+@in_a_loop
+async def test_a_stalled_share_does_not_hide_that_others_wait_for_each_other():
+    pool = Pool(100, PATIENT)
+    _, older, younger = holding(pool, 1), holding(pool, 50), holding(pool, 40)
+    wait = await queued(older, 80)
+    with younger, pytest.raises(Unavailable):
+        await asyncio.wait_for(younger.wait_to_grow_to(80), 10)
+    await wait

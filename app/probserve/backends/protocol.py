@@ -96,21 +96,17 @@ class Cancellation:
         """What a backend asks before each further piece of work."""
         if monotonic() >= self.deadline:
             self.cancel()
-        return self.is_cancelled
+        return bool(self.flag[0])
 
     def check(self) -> None:
         """What Python's own loops call before each further piece of work."""
-        self.must_stop()
-        self.refuse_if_cancelled()
+        if self.must_stop():
+            self.refuse_if_cancelled()
 
     def refuse_if_cancelled(self) -> None:
-        if self.is_cancelled:
+        """A call that merely ended late is whole, and is not refused."""
+        if self.flag[0]:
             raise TooSlow("The request ran past its time limit. Send it in smaller batches.")
-
-    @property
-    def is_cancelled(self) -> bool:
-        """Whether the outputs may be unfinished. A call that merely ended late is whole."""
-        return bool(self.flag[0])
 
 
 class Backend(Protocol):

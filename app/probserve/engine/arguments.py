@@ -57,6 +57,10 @@ def read_arguments(
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
             signature.append((name, value.shape, value.dtype))
             continue
+        if type(value) is float:
+            tensors[name] = np.asarray(value)
+            signature.append((name, (), float))
+            continue
         is_index = name == operation.index
         if is_index or not (leaves_on_card and is_on_card(value) and value.dtype.kind in "biuf"):
             wants_integers = is_index or options["dtype"] in INTEGER_DTYPES

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from probserve.errors import Unavailable
 
 _BUSY = "The server has no room for this request now. Try again shortly."
-_PATIENCE = 0.2  # the part of its time in the queue for which a claim keeps its place
+# As parts of the queue's timeout, how long a claim keeps its place, and how long a promise holds.
+_PATIENCE = 0.2
+_PROMISE = 0.05
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Pool:
     And one that has waited a while passes those that still do not fit.
 
     A share grows only while its whole goal would fit, so the last to grow can always finish.
+    For a moment after each doubling it is also promised its goal, which new shares must leave
+    free. Otherwise a crowd would fill the pool with beginnings, and finish one at a time.
     `make_room(spare)` asks whoever borrows the unheld part to make do with `spare` of it.
     """
 
@@ -76,6 +80,7 @@ class Pool:
         self._queueing = queueing
         self._make_room = make_room
         self._claims: list[_Claim] = []
+        self._promises: dict[Share, tuple[int, asyncio.TimerHandle]] = {}  # a goal, and its end
 
     @property
     def waiting(self) -> int:
@@ -106,27 +111,47 @@ class Pool:
 
     def give_back(self, share: Share, down_to: int) -> None:
         self._set(share, down_to)
-        if self._claims:
-            self._serve_claims()
+        self._end_promise(share)
 
     def _take(self, share: Share, amount: int, goal: int, *, is_first: bool) -> bool:
-        is_small = goal <= self._headroom // 4
-        ceiling = self.largest_share
-        if is_small:  # one that is short of its goal may stall there, so it leaves some headroom
-            ceiling += self._headroom if amount == goal else self._headroom // 2
-        others = self.held - share.held
-        if (
-            (is_first or is_small or share.held)
-            and others + goal <= ceiling
-            and self._make_room(self.capacity - others - amount)
-        ):
-            self._set(share, amount)
-            return True
-        return False
+        others, needed = self.held - share.held, goal
+        if not (share.held or self._is_small(goal)):
+            if not is_first:
+                return False
+            needed += sum(max(due - to.held, 0) for to, (due, _) in self._promises.items())
+        if others + needed > self._ceiling(amount, goal):
+            return False
+        if not self._make_room(self.capacity - others - amount):
+            return False
+        if amount < goal and amount.bit_length() > share.held.bit_length():
+            self._promise(share, goal)
+        self._set(share, amount)
+        return True
+
+    def _is_small(self, goal: int) -> bool:
+        return goal <= self._headroom // 4
+
+    def _ceiling(self, amount: int, goal: int) -> int:
+        """A small share that is short of its goal may stall there, so it leaves some headroom."""
+        if not self._is_small(goal):
+            return self.largest_share
+        return self.capacity if amount == goal else self.capacity - self._headroom // 2
 
     def _set(self, share: Share, amount: int) -> None:
         self.held += amount - share.held
         share.held = amount
+
+    def _promise(self, share: Share, goal: int) -> None:
+        if share in self._promises:
+            self._promises[share][1].cancel()
+        seconds, loop = _PROMISE * self._queueing.timeout, asyncio.get_running_loop()
+        self._promises[share] = goal, loop.call_later(seconds, self._end_promise, share)
+
+    def _end_promise(self, share: Share) -> None:
+        if share in self._promises:
+            self._promises.pop(share)[1].cancel()
+        if self._claims:
+            self._serve_claims()
 
     def _serve_claims(self) -> None:
         for claim in list(self._claims):
@@ -134,8 +159,16 @@ class Pool:
             if self._take(claim.share, claim.amount, claim.goal, is_first=is_first):
                 self._answer(claim, is_granted=True)
         growing = [claim for claim in self._claims if claim.share.held]
-        if growing and sum(claim.share.held for claim in growing) == self.held:
-            self._answer(growing[-1], is_granted=False)  # each was waiting for another to finish
+        if growing and self._wait_for_each_other(growing):
+            self._answer(growing[-1], is_granted=False)
+
+    def _wait_for_each_other(self, growing: list[_Claim]) -> bool:
+        """Whether none could go on, even once every other share had been given back."""
+        stuck = sum(claim.share.held for claim in growing)
+        return stuck == self.held or all(
+            stuck - claim.share.held + claim.goal > self._ceiling(claim.amount, claim.goal)
+            for claim in growing
+        )
 
     def _answer(self, claim: _Claim, *, is_granted: bool) -> None:
         self._claims.remove(claim)
