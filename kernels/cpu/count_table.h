@@ -24,7 +24,7 @@ class CountTable {
     line.depth = 1;
     for (Int64 i = 0; i < tile.depth; ++i) {
       if (table.index(line)) {
-        table.fill(compute, line);
+        counts.missing += table.fill(compute, line).missing * table.nan_count_;
         table.look_up(line);
       } else {
         counts += compute(line);
@@ -42,47 +42,62 @@ class CountTable {
   static constexpr Int64 most_entries = longest_line / samples_an_entry;
 
   T lowest_;
-  Int64 size_;
+  Int64 size_, nan_count_;  // if any sample is NaN, so is the last entry
   Int32 positions_[longest_line];
   T samples_[most_entries], results_[group_slot - value_slot][most_entries];
 
-  // False unless the line is all counts, and near enough to one another.
+  // False unless the line is all counts or NaN, and the counts are near enough to one another.
   bool index(const Tile& line) {
     const Line samples(line.streams[first_input], 0);
-    V least = samples.load<V>(0), most = least;
+    V least = infinity(), most = 0;
     Mask<V> is_whole_so_far = least == least;
     for (Int64 lane = 0; lane < line.length; lane += V::width) {
       const V x = samples.load<V>(vector_start<V>(lane, line.length));
-      least = select(least < x, least, x);
-      most = select(most > x, most, x);
+      least = select(x < least, x, least);
+      most = select(x > most, x, most);
       is_whole_so_far = is_whole_so_far & (round_small(x) == x);
     }
-    if (!all(is_whole_so_far & (least >= 0) & (most < 0.25 * Limits<V>::whole_from))) return false;
+    if (!all((least >= 0) & (most < 0.25 * Limits<V>::whole_from))) return false;
+    nan_count_ = 0;
+    if (!all(is_whole_so_far) && !count_nans(samples, line.length)) return false;
 
-    T highest = lowest_ = least[0];
-    for (int i = 0; i < V::width; ++i) {
-      lowest_ = smaller(lowest_, least[i]);
-      highest = larger(highest, most[i]);
-    }
-    size_ = Int64(highest - lowest_) + 1;
+    T highest = 0;
+    for (int i = 0; i < V::width; ++i) highest = larger(highest, most[i]);
+    lowest_ = highest;
+    for (int i = 0; i < V::width; ++i) lowest_ = smaller(lowest_, least[i]);
+    size_ = Int64(highest - lowest_) + 1 + (nan_count_ > 0);
     if (size_ * samples_an_entry > line.length) return false;
 
+    const V lowest = lowest_, last = size_ - 1;
     for (Int64 wanted = 0; wanted < line.length; wanted += V::width) {
       const Int64 lane = vector_start<V>(wanted, line.length);
+      const V offset = samples.load<V>(lane) - lowest;
       write(reinterpret_cast<char*>(positions_ + lane),
-            __builtin_convertvector((samples.load<V>(lane) - lowest_).raw, Positions));
+            __builtin_convertvector(select(offset < last, offset, last).raw, Positions));
     }
     return true;
   }
 
-  void fill(TileFunction compute, Tile table) {
+  // False if a sample is a fraction.
+  bool count_nans(const Line& samples, Int64 length) {
+    for (Int64 wanted = 0; wanted < length; wanted += V::width) {
+      const Int64 lane = vector_start<V>(wanted, length);
+      const V x = samples.load<V>(lane);
+      if (!all(is_whole(x) | is_nan(x))) return false;
+      nan_count_ += __builtin_popcount(lane_bits(is_nan(x)) >> (wanted - lane));
+    }
+    return true;
+  }
+
+  Counts fill(TileFunction compute, Tile table) {
     table.length = larger(size_, V::width);
     for (Int64 i = 0; i < table.length; ++i) samples_[i] = lowest_ + i;
+    if (nan_count_) samples_[size_ - 1] = not_a_number();
     table.streams[first_input].data = reinterpret_cast<char*>(samples_);
     for (int slot = value_slot; slot < group_slot; ++slot) {
       table.streams[slot].data = reinterpret_cast<char*>(results_[slot - value_slot]);
     }
-    compute(table);
+    return compute(table);
   }
 
   void look_up(const Tile& line) const {

@@ -33,7 +33,8 @@ struct Dirichlet {
       return mul_add(log(total * inverse), 0.5, -stirling_error(inverse));
     });
     const V of_total = log(total * (1 / two_pi)) * (0.5 * (cursor.component_count - 1));
-    log_at_mean = of_components + of_total + stirling_error(1 / total);
+    log_at_mean =
+        retry_unless(total < Limits<V>::huge, of_components + of_total + stirling_error(1 / total));
     digamma_gap_at_total = digamma_gap(1 / total).gap;
   }
 
@@ -52,25 +53,34 @@ struct Dirichlet {
     // cancels the rounding in r_j, but far from the simplex it would only add noise.
     const Mask<V> is_near = abs(sample_total - 1) < 0.5;
     const V of_components = cursor.sum([&](int j) PS_LAMBDA {
-      const V alpha = cursor.parameter(j), r = ratio(cursor, j);
-      return add_log(alpha - 1, log(r), select(is_near, alpha * (1 - r), 0));
+      const V alpha = cursor.parameter(j);
+      const V r = cursor.sample(j) * cursor.component(*this, j).for_value;
+      return add_log(alpha - 1, log_ratio(cursor, j), select(is_near, alpha * (1 - r), 0));
     });
     return of_components + select(is_near, total * (sample_total - 1), 0) + log_at_mean;
   }
 
+  // Where the log density is truly NaN: one zero component adds infinity and another takes it away.
   template <class Cursor>
-  PS_INLINE V by_sample(const Cursor& cursor, int j) const {
-    return slope_of_log(cursor.parameter(j) - 1, cursor.sample(j));
+  PS_INLINE Mask<V> is_undefined(const Cursor& cursor) const {
+    return is_nan(cursor.sum([&](int j) PS_LAMBDA {
+      return select(cursor.sample(j) == 0, times(cursor.parameter(j) - 1, V(infinity())), 0);
+    }));
+  }
+
+  template <class Cursor>
+  PS_INLINE Slope<V> by_sample(const Cursor& cursor, int j) const {
+    return slope_of_log(cursor.parameter(j) - 1, cursor.sample(j), 0);
   }
 
   template <class Cursor>
   PS_INLINE V by_parameter(const Cursor& cursor, int j) const {
-    return log(ratio(cursor, j)) + cursor.component(*this, j).for_gradient;
+    return log_ratio(cursor, j) + cursor.component(*this, j).for_gradient;
   }
 
   template <class Cursor>
-  PS_INLINE V ratio(const Cursor& cursor, int j) const {
-    return cursor.sample(j) * cursor.component(*this, j).for_value;
+  PS_INLINE V log_ratio(const Cursor& cursor, int j) const {
+    return log_of_product(cursor.sample(j), cursor.component(*this, j).for_value);
   }
 };
 

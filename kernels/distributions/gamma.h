@@ -20,7 +20,13 @@ struct Gamma {
   PS_INLINE Gamma(V alpha, V beta)
       : alpha(alpha), beta(beta), mean(alpha / beta), inverse_mean(beta / alpha) {
     const V inverse_alpha = 1 / alpha;
-    const V saddle = 0.5 * log(inverse_mean * beta * (1 / two_pi)) - stirling_error(inverse_alpha);
+    V log_spread = log(inverse_mean * beta * (1 / two_pi));
+    if (any(is_nan(log_spread))) {  // in very large or small units, the product is out of range
+      const V in_parts = log(inverse_mean) + log(beta * (1 / two_pi));
+      log_spread = select(is_nan(log_spread), in_parts, log_spread);
+    }
+    const V saddle =
+        retry_unless(alpha < Limits<V>::huge, 0.5 * log_spread - stirling_error(inverse_alpha));
     // With alpha = 1 this is the exponential distribution, to the last digit.
     log_at_mean = any(alpha == 1) ? select(alpha == 1, log(beta) - 1, saddle) : saddle;
     by_alpha_at_mean = digamma_gap(inverse_alpha).gap + inverse_alpha;
@@ -29,9 +35,10 @@ struct Gamma {
   PS_INLINE Mask<V> in_support(V x) const { return is_nonnegative(x); }
 
   PS_INLINE Terms<V, 2> terms(V x) const {
-    const V r = x * inverse_mean, log_r = log(r);
+    const V r = x * inverse_mean, log_r = log_of_product(x, inverse_mean);
     const V log_density = add_log(alpha - 1, log_r, mul_add(alpha, 1 - r, log_at_mean));
-    return {log_density, {slope_of_log(alpha - 1, x) - beta, log_r + by_alpha_at_mean, mean - x}};
+    const Slope<V> by_x = slope_of_log(alpha - 1, x, -beta);
+    return {log_density, {by_x.scaled, log_r + by_alpha_at_mean, mean - x}, x == 0, by_x.scale};
   }
 };
 

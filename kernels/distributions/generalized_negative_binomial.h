@@ -12,12 +12,14 @@ struct GeneralizedNegativeBinomial {
   static constexpr int parameter_count = 2;
   GammaPoisson<V> mixture;
   V mu, inverse_mu, by_alpha_at_one;
+  Mask<V> has_zero_mean;
 
   PS_INLINE GeneralizedNegativeBinomial(V mu, V alpha)
       : mixture(alpha, 1 / mul_add(mu, alpha, 1), mu / mul_add(mu, alpha, 1)),
         mu(mu),
         inverse_mu(1 / mu),
-        by_alpha_at_one(mixture.by_alpha_at_zero() - mixture.m) {}
+        by_alpha_at_one(mixture.by_alpha_at_zero() - mixture.m),
+        has_zero_mean(mu == 0) {}
 
   PS_INLINE Mask<V> in_support(V x) const { return is_count(x); }
 
@@ -26,7 +28,8 @@ struct GeneralizedNegativeBinomial {
     const auto result = mixture.at(x, d);
     const V by_mu = select(x == 0, -mixture.p, d * inverse_mu);
     // At x = 1 the general form cancels as mu goes to 0.
-    return {result.log_density, {0, by_mu, select(x == 1, by_alpha_at_one, result.by_alpha)}};
+    const V by_alpha = select(x == 1, by_alpha_at_one, result.by_alpha);
+    return with_zero_mean<V, 2>({result.log_density, {0, by_mu, by_alpha}}, has_zero_mean, x);
   }
 };
 
@@ -37,11 +40,14 @@ struct ExposedGeneralizedNegativeBinomial : GeneralizedNegativeBinomial<V> {
   V exposure;
 
   PS_INLINE ExposedGeneralizedNegativeBinomial(V mu, V alpha, V exposure)
-      : GeneralizedNegativeBinomial<V>(mu * exposure, alpha), exposure(exposure) {}
+      : GeneralizedNegativeBinomial<V>(mu * exposure, alpha), exposure(exposure) {
+    this->has_zero_mean = (mu == 0) | (exposure == 0);  // and not a product that underflowed
+  }
 
   PS_INLINE Terms<V, 3> terms(V x) const {
     const Terms<V, 2> plain = GeneralizedNegativeBinomial<V>::terms(x);
-    return {plain.log_density, {0, plain.partials[1] * exposure, plain.partials[2], 0}};
+    const V by_mu = by_exposed_mean(plain.partials[1], exposure);
+    return {plain.log_density, {0, by_mu, plain.partials[2], 0}, plain.is_limit};
   }
 };
 

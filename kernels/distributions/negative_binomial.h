@@ -22,7 +22,7 @@ struct NegativeBinomial {
     const V d = mul_add(x, mixture.p, -mixture.m);
     const auto result = mixture.at(x, d);
     const V by_p = select(x == 0, by_p_at_zero, -d * inverse_variance);
-    return {result.log_density, {0, result.by_k, by_p}};
+    return with_zero_mean<V, 2>({result.log_density, {0, result.by_k, by_p}}, mixture.p == 1, x);
   }
 };
 

@@ -1,7 +1,7 @@
 // x ln(lam) - lam - ln x!, in Loader's saddle-point form
 #pragma once
 
-#include "distributions/common/terms.h"
+#include "distributions/common/counts.h"
 #include "families/density.h"
 #include "math/gamma_function.h"
 
@@ -12,8 +12,9 @@ struct Poisson {
   using Family = Density;
   static constexpr int parameter_count = 1;
   V lam, inverse_lam;
+  Mask<V> has_zero_mean;
 
-  PS_INLINE explicit Poisson(V lam) : lam(lam), inverse_lam(1 / lam) {}
+  PS_INLINE explicit Poisson(V lam) : lam(lam), inverse_lam(1 / lam), has_zero_mean(lam == 0) {}
 
   PS_INLINE Mask<V> in_support(V x) const { return is_count(x); }
 
@@ -26,7 +27,7 @@ struct Poisson {
     const V inverse_x = 1 / select(is_zero, 1, x);
     const V deviance = x * log1p((lam - x) * inverse_x, lam * inverse_x).shortfall;
     const V saddle = mul_add(log(two_pi * x), -0.5, -stirling_error(inverse_x)) - deviance;
-    return {select(is_zero, 0 - lam, saddle), {0, by_lam}};
+    return with_zero_mean<V, 1>({select(is_zero, 0 - lam, saddle), {0, by_lam}}, has_zero_mean, x);
   }
 };
 
@@ -36,11 +37,14 @@ struct ExposedPoisson : Poisson<V> {
   static constexpr int parameter_count = 2;
   V exposure;
 
-  PS_INLINE ExposedPoisson(V lam, V exposure) : Poisson<V>(lam * exposure), exposure(exposure) {}
+  PS_INLINE ExposedPoisson(V lam, V exposure) : Poisson<V>(lam * exposure), exposure(exposure) {
+    this->has_zero_mean = (lam == 0) | (exposure == 0);  // and not a product that underflowed
+  }
 
   PS_INLINE Terms<V, 2> terms(V x) const {
     const Terms<V, 1> plain = Poisson<V>::terms(x);
-    return {plain.log_density, {0, plain.partials[1] * exposure, 0}};
+    return {
+        plain.log_density, {0, by_exposed_mean(plain.partials[1], exposure), 0}, plain.is_limit};
   }
 };
 

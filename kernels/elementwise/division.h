@@ -3,6 +3,7 @@
 
 #include "families/elementwise.h"
 #include "math/exact.h"
+#include "math/exponent.h"
 
 namespace probserve::PS_ISA {
 
@@ -66,21 +67,41 @@ struct Mod {
   template <class V>
   PS_INLINE static V truncated(V a, V b) {
     if constexpr (is_float<V>) {
-      const V x = abs(a), y = abs(b), ratio = x / y;
-      // Rounding to the nearest leaves a remainder in [-y, y], which a float holds exactly.
-      const Exact<V> multiple = exact_product(round_small(ratio), y);
-      const V nearest = (x - multiple.high) - multiple.low;
-      V remainder = copysign(select(nearest < 0, nearest + y, nearest), a);
-      const Mask<V> is_exact = (ratio < 0.25 * Limits<V>::whole_from) &
-                               (y > 1 / Limits<V>::moderate) & (y < Limits<V>::moderate);
-      if (PS_LIKELY(all(is_exact))) return remainder;
-      for (int i = 0; i < V::width; ++i) {
-        if (!(lane_bits(is_exact) >> i & 1)) remainder.set(i, instructions::fmod(a[i], b[i]));
-      }
-      return remainder;
+      const V x = abs(a), y = abs(b);
+      // NaN passes each test.
+      const Mask<V> is_hard = (x / y >= 0.25 * Limits<V>::whole_from) |
+                              (y < 1 / Limits<V>::moderate) | (y > Limits<V>::moderate);
+      if (!PS_LIKELY(!any(is_hard))) return copysign(by_long_division(x, y), a);
+      const V nearest = nearest_remainder(x, y);
+      return copysign(select(nearest < 0, nearest + y, nearest), a);
     } else {
       return a - Div::value(a, b) * b;
     }
+  }
+
+  // For a moderate y and a small quotient. It lies in [-y, y], and a float holds it exactly.
+  template <class V>
+  PS_INLINE static V nearest_remainder(V x, V y) {
+    const Exact<V> multiple = exact_product(round_small(x / y), y);
+    return (x - multiple.high) - multiple.low;
+  }
+
+  // Works on the mantissas, bringing down as many bits at a time as keep the quotient small.
+  template <class V>
+  PS_INLINE static V by_long_division(V x, V y) {
+    constexpr int most_bits = Limits<V>::fraction_bits - 3;
+    const Mask<V> is_defined = is_finite(x) & (y > 0), divides = is_defined & (x >= y);
+    const Scaled<V> dividend = split_any(x), divisor = split_any(y);
+    V rest = dividend.mantissa,
+      bits_left = select(divides, dividend.exponent - divisor.exponent, 0);
+    do {
+      const V bits = select(bits_left < most_bits, bits_left, most_bits);
+      rest = nearest_remainder(rest * power_of_two(bits), divisor.mantissa);
+      bits_left = bits_left - bits;
+    } while (any(bits_left > 0));
+    rest = select(rest < 0, rest + divisor.mantissa, rest);
+    const V remainder = factors(Scaled<V>{rest, divisor.exponent}).product();
+    return select(divides, remainder, select(is_defined, x, not_a_number()));
   }
 };
 

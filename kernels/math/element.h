@@ -38,6 +38,7 @@ struct Element<float> {
   static constexpr float smallest_normal = 0x1p-126f;
   static constexpr float whole_from = 0x1p23f;  // no fraction bits are left from here up
   static constexpr float moderate = 0x1p40f;    // three such factors neither overflow nor underflow
+  static constexpr float huge = 0x1p102f;       // adding less than this never overflows
 };
 
 template <>
@@ -50,6 +51,7 @@ struct Element<double> {
   static constexpr double smallest_normal = 0x1p-1022;
   static constexpr double whole_from = 0x1p52;
   static constexpr double moderate = 0x1p320;
+  static constexpr double huge = 0x1p969;
 };
 
 PS_INLINE double infinity() { return bit_cast<double>(0x7ff0000000000000ull); }

@@ -18,14 +18,6 @@ PS_INLINE V atanh_far_tail(V w) {
   }
 }
 
-// `split` for any positive, finite x, subnormal or not.
-template <class V>
-PS_INLINE Scaled<V> split_any(V x) {
-  const Mask<V> is_subnormal = x < Limits<V>::smallest_normal;
-  const Scaled<V> parts = split(x * select(is_subnormal, Limits<V>::whole_from, 1));
-  return {parts.mantissa, parts.exponent - select(is_subnormal, Limits<V>::fraction_bits, 0)};
-}
-
 // As `log`, with the series' first two terms carried exactly.
 template <class V>
 PS_INLINE Exact<V> exact_log(Scaled<V> x) {

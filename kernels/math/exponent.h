@@ -34,6 +34,14 @@ PS_INLINE Scaled<V> split(V x) {
   return {from_bits<V>(fraction + lowest), biased - (whole_from + Limits<V>::max_exponent)};
 }
 
+// `split` for any positive, finite x, subnormal or not.
+template <class V>
+PS_INLINE Scaled<V> split_any(V x) {
+  const Mask<V> is_subnormal = x < Limits<V>::smallest_normal;
+  const Scaled<V> parts = split(x * select(is_subnormal, Limits<V>::whole_from, 1));
+  return {parts.mantissa, parts.exponent - select(is_subnormal, Limits<V>::fraction_bits, 0)};
+}
+
 // For a whole n up to `max_exponent` in size. The lowest gives 0.
 template <class V>
 PS_INLINE V power_of_two(V n) {

@@ -43,8 +43,6 @@ PS_INLINE float sqrt(float x) { return ::sqrtf(x); }
 PS_INLINE double sqrt(double x) { return ::sqrt(x); }
 PS_INLINE float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
 PS_INLINE double fma(double a, double b, double c) { return ::fma(a, b, c); }
-PS_INLINE float fmod(float a, float b) { return ::fmodf(a, b); }
-PS_INLINE double fmod(double a, double b) { return ::fmod(a, b); }
 
 #else
 
@@ -52,8 +50,6 @@ PS_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
 PS_INLINE double sqrt(double x) { return __builtin_sqrt(x); }
 PS_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 PS_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
-PS_INLINE float fmod(float a, float b) { return __builtin_fmodf(a, b); }
-PS_INLINE double fmod(double a, double b) { return __builtin_fmod(a, b); }
 
 #if defined(__AVX512F__)
 constexpr int register_bytes = 64;

@@ -193,6 +193,11 @@ PS_INLINE Mask<V> is_finite(V x) {
   return abs(x) < infinity();
 }
 
+template <class V>
+PS_INLINE Mask<V> is_positive_normal(V x) {
+  return (x >= Limits<V>::smallest_normal) & (x < infinity());
+}
+
 // True for the infinities too.
 template <class V>
 PS_INLINE Mask<V> is_whole(V x) {

@@ -1,7 +1,7 @@
 // Logarithms, good to 2 ulp.
 //
-// On Lanes they are NaN unless the argument is positive, normal and finite. That sends every edge,
-// overflow and underflow to the retry on Wide, where they have their limits.
+// On Lanes they are NaN unless the argument is positive, normal and finite. That sends overflow and
+// underflow to the retry on Wide.
 #pragma once
 
 #include "math/polynomial.h"
@@ -30,17 +30,37 @@ PS_INLINE V with_log_edges(V x, V logarithm) {
     if (any(x == 0)) return -infinity();
     return select(x > 0, select(is_finite(x), logarithm, x), not_a_number());
   } else {
-    return select((x >= Limits<V>::smallest_normal) & (x < infinity()), logarithm, not_a_number());
+    return select(is_positive_normal(x), logarithm, not_a_number());
   }
 }
 
 // ln(1 + f) = 2 atanh(s), with s = f / (2 + f).
 template <class V>
-PS_INLINE V log(V x) {
-  const Scaled<V> parts = split(x);
+PS_INLINE V log_of_parts(Scaled<V> parts) {
   const V f = parts.mantissa - 1, s = f / (f + 2), w = s * s;
   const V of_mantissa = mul_add(s, mul_add(w + w, atanh_tail(w), -f), f);
-  return with_log_edges(x, mul_add(parts.exponent, ln2, of_mantissa));
+  return mul_add(parts.exponent, ln2, of_mantissa);
+}
+
+template <class V>
+PS_INLINE V log(V x) {
+  return with_log_edges(x, log_of_parts(split(x)));
+}
+
+// ln(x factor) for a positive factor. Even on Lanes, x may be 0 and the product may underflow.
+template <class V>
+PS_INLINE V log_of_product(V x, V factor) {
+  const V product = x * factor;
+  if constexpr (V::is_wide) {
+    return log(product);
+  } else {
+    if (PS_LIKELY(all(is_positive_normal(product)))) return log_of_parts(split(product));
+    const V lift = select(product < Limits<V>::smallest_normal, Limits<V>::max_exponent, 0);
+    const V lifted = x * power_of_two(lift) * factor;
+    const Scaled<V> parts = split(lifted);
+    const V logarithm = log_of_parts(Scaled<V>{parts.mantissa, parts.exponent - lift});
+    return select(x == 0, -infinity(), with_log_edges(lifted, logarithm));
+  }
 }
 
 template <class V>

@@ -28,8 +28,8 @@ def main(flags):
     spoil(inputs["sample"], np.nan)
     assert_gpu_agrees(probserve.loglik, "normal", **inputs)
 
-    inputs = drawn("dirichlet", (5,), (), components=100)
-    inputs["sample"][2, 5] = 5e-324  # for the retry
+    inputs = drawn("dirichlet", (5,), (5,), components=100)
+    inputs["alpha"][2, 5] = 1e-310  # for the retry
     assert_gpu_agrees(probserve.pdf_grad, "dirichlet", **inputs, is_log=True, check_support=False)
 
 

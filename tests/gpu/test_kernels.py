@@ -50,7 +50,7 @@ def test_an_extreme_element_is_retried_and_the_others_keep_their_bits(name):
     inputs = drawn(name, (2, 300), (2,), (2,), components=40)
     options = {"is_log": True, "check_support": False}
     plain = probserve.pdf_grad(name, **inputs, **options, device="gpu")
-    inputs["sample"].reshape(2, -1)[0, 5] = 5e-324
+    inputs["alpha"].flat[0] = 1e-310
     retried = assert_gpu_agrees(probserve.pdf_grad, name, **inputs, **options)
     assert np.isfinite(retried.density).all()
     for key, array in tensors(retried).items():

@@ -39,19 +39,24 @@ def test_groups_that_span_chunks(pool_of, function):
     assert_gpu_agrees(function, "gamma", **drawn("gamma", groups.shape, (21,), ()), groups=groups)
 
 
+def gamma_with_an_extreme_element(position):
+    """Its ratio to the mean overflows."""
+    inputs = drawn("gamma", (10_001,), (), ()) | {"alpha": 0.5, "beta": 0.75}
+    inputs["sample"][position] = 1.7e308
+    return inputs
+
+
 @pytest.mark.parametrize("position", [1, 5001, 9999])
 def test_an_extreme_element_in_any_chunk(pool_of, position):
     pool_of(150_000)
-    inputs = drawn("gamma", (10_001,), (), ())
+    inputs = gamma_with_an_extreme_element(position)
     spoil(inputs["sample"], -1, every=4)
-    inputs["sample"][position] = 5e-324
     assert assert_gpu_agrees(probserve.pdf_grad, "gamma", **inputs).outside_support == 2501
 
 
 def test_the_chunks_before_an_extreme_element_are_not_sent_again(shim, use_gpu):
     use_gpu(gpu_memory_fraction=150_000 / 2**30)
-    inputs = drawn("gamma", (10_001,), (), ())
-    inputs["sample"][9000] = 5e-324
+    inputs = gamma_with_an_extreme_element(9000)
     assert_gpu_agrees(probserve.pdf_grad, "gamma", **inputs)
     assert "probserve_gamma_float64_grad_retry" in shim.cuda.runtime.launched
     assert shim.cuda.runtime.uploaded_bytes < 1.25 * inputs["sample"].nbytes

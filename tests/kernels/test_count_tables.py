@@ -52,3 +52,17 @@ def test_each_row_has_its_own_table(kernels, name):
     got, wanted = (probserve.pdf(name, sample, **parameters) for parameters in (rows, each))
     np.testing.assert_array_equal(got.density, wanted.density)
     assert got.outside_support == 1
+
+
+@pytest.mark.parametrize("missing", [slice(None, None, 3), slice(-2, None), slice(None)], ids=str)
+@pytest.mark.parametrize("name", DISCRETE)
+def test_missing_samples_are_looked_up_and_counted_once(kernels, name, missing):
+    sample = np.arange(203.0) % 9 + 2
+    sample[missing] = np.nan
+    assert_same_as_one_by_one(name, sample, "float32", is_log=True)
+    got, wanted = (
+        probserve.loglik(name, **example(name) | {"sample": each})
+        for each in (sample, sample[~np.isnan(sample)])
+    )
+    assert got.missing == len(sample[missing])
+    np.testing.assert_allclose(got.loglik, wanted.loglik, rtol=1e-14)

@@ -52,6 +52,22 @@ def test_nothing_overflows_or_underflows_where_the_answer_fits(kernels, name, dt
 @pytest.mark.parametrize(
     ("name", "point"),
     [
+        ("normal", (1.71e12, 1.7e12, 1e10)),
+        ("gamma", (3e20, 2, 1e-20)),
+        ("gamma", (3e-20, 2, 1e20)),
+        ("gamma", (1e-42, 1.5, 2)),
+        ("gamma", (3e-45, 2.75, 2)),
+        ("dirichlet", ((1e-42, 1), (1.25, 2))),
+        ("dirichlet", ((1e-42, 1), (0.5, 2))),
+    ],
+)
+def test_float32_in_large_and_small_units(kernels, name, point):
+    assert_accurate(name, columns([point], "float32"))
+
+
+@pytest.mark.parametrize(
+    ("name", "point"),
+    [
         ("normal", (38.7e-20, 0, 1e-20)),
         ("normal", (39e-150, 0, 1e-150)),
         ("gamma", (1e-200, 3, 1)),

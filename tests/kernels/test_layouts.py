@@ -144,7 +144,7 @@ def test_operator_lengths_around_each_vector_tile_and_block(kernels, dtype):
 @pytest.mark.parametrize("shapes", [[(), ()], [(11,), ()], [(3, 4), (3,)], [(1, 2), (3,)]], ids=str)
 def test_dirichlet_with_any_number_of_components(kernels, components, shapes):
     inputs = densities("dirichlet", shapes, 3, components)
-    if components < 2000:  # the slow path: a zero, which an alpha of 1 allows
+    if components < 2000:  # a zero, which an alpha of 1 allows
         first = inputs["sample"].reshape(-1, components)[0]
         first[:2], inputs["alpha"][..., 0] = (0, first[:2].sum()), 1
     assert_agrees_with_scipy(probserve.pdf_grad, "dirichlet", inputs, "float64", is_log=True)

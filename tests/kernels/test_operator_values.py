@@ -128,6 +128,15 @@ def test_remainders_next_to_whole_quotients(dtype):
         assert_matches_numpy("mod", dividend, b)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_remainders_of_any_two_sizes(dtype):
+    random_bytes = np.random.default_rng(0).bytes(80_000)
+    a, b = np.frombuffer(random_bytes, dtype).reshape(2, -1)
+    subnormal = np.arange(len(b), dtype=dtype) * np.finfo(dtype).smallest_subnormal
+    for divisor in (b, subnormal):
+        assert_matches_numpy("mod", a, divisor)
+
+
 def test_every_float16_survives_conversion_and_rounds_to_even():
     halves = np.arange(65536, dtype=np.uint16).view(np.float16)
     for factor in (1, 0.5, 1.5, 1.001, 2**-10):

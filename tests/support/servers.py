@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 SERVE = (sys.executable, "-m", "probserve", "serve")
 # Many minutes of work from 640 KB, for tests that must find a request still running.
-_ENDLESS = {"sample": np.arange(1.0, 40_001)[None], "k": np.full(40_000, 1e-300), "p": 0.5}
+_ENDLESS = {"sample": np.arange(1.0, 40_001)[None], "k": np.full(40_000, 1e-310), "p": 0.5}
 
 
 def free_port():

@@ -4,7 +4,7 @@
 // divides by alpha, so it passes smoothly into the Poisson distribution at alpha = 0.
 #pragma once
 
-#include "distributions/common/terms.h"
+#include "distributions/common/counts.h"
 #include "math/gamma_function.h"
 
 namespace probserve::PS_ISA {
@@ -21,8 +21,8 @@ struct GammaPoisson {
 
   PS_INLINE GammaPoisson(V alpha, V p, V m)
       : alpha(alpha),
-        p(p),
-        m(m),
+        p(retry_unless(p >= Limits<V>::smallest_normal, p)),
+        m(retry_unless((m >= Limits<V>::smallest_normal) | (m == 0), m)),
         stirling_at_k(stirling_error(alpha)),
         digamma_tail_at_k(digamma_gap(alpha).tail) {}
 

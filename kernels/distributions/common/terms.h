@@ -7,7 +7,9 @@
 //   in_support(x)      false for NaN
 //   terms(x)           the log density and its partials; the compiler drops what goes unused
 //   shows_support      optional: on Lanes, the log density is finite only inside the support
-// It need not guard against overflow, NaN or samples outside the support: evaluate.h does.
+// It need not guard against NaN or samples outside the support: evaluate.h does. On Lanes a term
+// may be NaN where the formula cannot compute it, and the element then runs again on Wide. An
+// infinite term is believed, so it must be an exact limit or a true overflow.
 #pragma once
 
 #include "math/lanes.h"
@@ -18,28 +20,47 @@ template <class V, int ParameterCount>
 struct Terms {
   V log_density;
   V partials[1 + ParameterCount];  // the sample's, then each parameter's
+  Mask<V> is_limit = {};           // where an infinite term is exact, and not an overflow
+  V sample_scale = 1;              // a factor left out of the sample's partial, lest it overflow
 };
+
+// Sends the lanes that are not safe to Wide. `value` must go into the log density.
+template <class V>
+PS_INLINE V retry_unless(Mask<V> is_safe, V value) {
+  return V::is_wide ? value : select(is_safe, value, not_a_number());
+}
 
 template <class V>
 PS_INLINE Mask<V> is_nonnegative(V x) {
   return (x >= 0) & (x < infinity());
 }
 
-template <class V>
-PS_INLINE Mask<V> is_count(V x) {
-  return is_nonnegative(x) & is_whole(x);
-}
-
-// coefficient logarithm + rest, where 0 ln(0) is 0. On Lanes ln(0) is NaN, which leaves it to Wide.
+// coefficient logarithm + rest, where 0 ln(0) is 0. On Lanes, a NaN logarithm always shows.
 template <class V>
 PS_INLINE V add_log(V coefficient, V logarithm, V rest) {
-  return V::is_wide ? times(coefficient, logarithm) + rest : mul_add(coefficient, logarithm, rest);
+  if constexpr (V::is_wide) {
+    return times(coefficient, logarithm) + rest;
+  } else {
+    const V least = select(coefficient == 0, 0, V(-infinity()));
+    return mul_add(coefficient, select(logarithm < least, least, logarithm), rest);
+  }
 }
 
-// The derivative of coefficient ln(x). Adding 0 makes x = -0 an approach from above.
+// The number scaled scale. Kept apart, it can still take a small weight after it would overflow.
 template <class V>
-PS_INLINE V slope_of_log(V coefficient, V x) {
-  return select(coefficient == 0, 0, coefficient / (x + 0));
+struct Slope {
+  V scaled, scale;
+};
+
+// The derivative of coefficient ln(x) + rate x. Adding 0 makes x = -0 an approach from above.
+template <class V>
+PS_INLINE Slope<V> slope_of_log(V coefficient, V x, Like<V> rate) {
+  const V plain = select(coefficient == 0, 0, coefficient / (x + 0));
+  const Mask<V> is_steep = (abs(plain) == infinity()) & (x != 0);
+  if (PS_LIKELY(!any(is_steep))) return {plain + rate, 1};
+  constexpr double lift = Limits<V>::moderate;
+  const V scale = select(is_steep, lift, 1);
+  return {select(is_steep, coefficient / (x * lift) + rate * (1 / lift), plain + rate), scale};
 }
 
 }  // namespace probserve::PS_ISA

@@ -1,14 +1,14 @@
 // evaluate.h for a distribution over points of the simplex.
 //
 // The caller's cursor decides whether the lanes hold different samples or one sample's components:
-//   component_count, steps       steps is how many j there are
+//   component_count
 //   sample(j), parameter(j)
 //   component(formula, j)        formula.component(parameter(j)), which it may have cached
 //   sum(f)                       f(j) summed over all components, in every lane of the sample
 //   store_gradients(j, by_sample, by_parameter)
 #pragma once
 
-#include "families/common/evaluate.h"
+#include "families/common/present.h"
 
 namespace probserve::PS_ISA {
 
@@ -26,25 +26,22 @@ class VectorEvaluator {
   template <class Cursor>
   PS_INLINE explicit VectorEvaluator(const Cursor& cursor)
       : formula(cursor),
-        lacks_parameter_(in_any(cursor, [&](int j) { return is_nan(cursor.parameter(j)); })),
-        has_moderate_parameters_(
-            !in_any(cursor, [&](int j) { return !is_moderate(cursor.parameter(j)); })) {}
+        lacks_parameter_(in_any(cursor, [&](int j) { return is_nan(cursor.parameter(j)); })) {}
 
   template <bool WithGradients, class Cursor>
   PS_INLINE VectorOutcome<V> evaluate(const Cursor& cursor, V weight, Options options) const {
     const V total = cursor.sum([&](int j) PS_LAMBDA { return cursor.sample(j); });
     const V log_density = formula.log_density(cursor, total);
     const Presenter<V> presenter(log_density, weight, options);
-    const Mask<V> sums_to_one = abs(total - 1) <= options.simplex_tolerance;
-    if constexpr (!WithGradients && !V::is_wide) {
-      // A negative component has made its logarithm NaN.
-      const Mask<V> is_ordinary = sums_to_one & is_finite(log_density) & has_moderate_parameters_;
-      if (PS_LIKELY(all(is_ordinary))) return {presenter.value()};
-    }
+    Mask<V> in_support = abs(total - 1) <= options.simplex_tolerance;
+    const bool is_ordinary = all(in_support & is_finite(log_density) & !lacks_parameter_);
+    if (!WithGradients && PS_LIKELY(is_ordinary)) return {presenter.value()};
 
-    const auto is_negative = [&](int j) PS_LAMBDA { return cursor.sample(j) < 0; };
-    const Mask<V> in_support = sums_to_one & !in_any(cursor, is_negative);
-    Mask<V> lacks_sample = is_nan(total);  // which opposite infinities make true as well
+    // A negative component has made the log density NaN, and opposite infinities the total.
+    Mask<V> needs_retry = is_nan(log_density), lacks_sample = is_nan(total);
+    if (any(needs_retry & in_support)) {
+      in_support = in_support & !in_any(cursor, [&](int j) { return cursor.sample(j) < 0; });
+    }
     if (any(lacks_sample)) {
       lacks_sample = in_any(cursor, [&](int j) { return is_nan(cursor.sample(j)); });
     }
@@ -52,24 +49,35 @@ class VectorEvaluator {
         Distribution<V>::Family::template outside_support<V>(formula, cursor, options);
     const Excluded<V> excluded(lacks_sample, lacks_parameter_, in_support, outside, weight,
                                options);
+    needs_retry = needs_retry & !excluded.lanes;
+    if (any(needs_retry)) needs_retry = needs_retry & !formula.is_undefined(cursor);
 
-    V probe = log_density;  // finite only if every result is
     if constexpr (WithGradients) {
-      probe = probe + cursor.sum([&](int j) PS_LAMBDA {
-        const V by_sample = presenter.gradient(formula.by_sample(cursor, j));
-        const V by_parameter = presenter.gradient(formula.by_parameter(cursor, j));
-        cursor.store_gradients(j, select(excluded.lanes, excluded.gradient, by_sample),
-                               select(excluded.lanes, excluded.gradient, by_parameter));
-        return by_sample + by_parameter;
+      const EdgeGradients<V> edges(presenter, excluded, !is_finite(log_density));
+      const bool has_edges = !is_ordinary || any(excluded.lanes);
+      const V doubts = cursor.sum([&](int j) PS_LAMBDA {
+        const Slope<V> of_sample = formula.by_sample(cursor, j);
+        const Slope<V> of_parameter = {formula.by_parameter(cursor, j), 1};
+        V by_sample = presenter.gradient(of_sample),
+          by_parameter = presenter.gradient(of_parameter);
+        V doubt = 0;
+        if (!PS_LIKELY(!has_edges && all(is_finite(by_sample + by_parameter)))) {
+          by_sample = edges.gradient(of_sample, cursor.sample(j) == 0);
+          by_parameter = edges.gradient(of_parameter, cursor.sample(j) == 0);
+          const Mask<V> is_unsure = edges.needs_retry(by_sample) | edges.needs_retry(by_parameter);
+          doubt = select(needs_retry | is_unsure, 1, V(0));
+        }
+        cursor.store_gradients(j, by_sample, by_parameter);
+        return doubt;
       });
+      needs_retry = doubts > 0;
     }
-    const Mask<V> is_sound = is_finite(probe) & has_moderate_parameters_;
     return {select(excluded.lanes, excluded.value, presenter.value()), excluded.outside_lanes,
-            excluded.missing_lanes, lane_bits(!(is_sound | excluded.lanes))};
+            excluded.missing_lanes, lane_bits(needs_retry)};
   }
 
  private:
-  Mask<V> lacks_parameter_, has_moderate_parameters_;
+  Mask<V> lacks_parameter_;
 
   template <class Cursor, class Test>
   PS_INLINE static Mask<V> in_any(const Cursor& cursor, Test test) {

@@ -38,8 +38,8 @@ bool any(unsigned mask, bool vote);
 
 extern "C" {
 void* memcpy(void*, const void*, decltype(sizeof 0));
-float sqrtf(float), fmaf(float, float, float), fmodf(float, float);
-double sqrt(double), fma(double, double, double), fmod(double, double);
+float sqrtf(float), fmaf(float, float, float);
+double sqrt(double), fma(double, double, double);
 }
 
 #endif

@@ -1,0 +1,28 @@
+// What the distributions over counts share.
+#pragma once
+
+#include "distributions/common/terms.h"
+
+namespace probserve::PS_ISA {
+
+template <class V>
+PS_INLINE Mask<V> is_count(V x) {
+  return is_nonnegative(x) & is_whole(x);
+}
+
+// Where the mean is exactly 0, any count above 0 is impossible.
+template <class V, int ParameterCount>
+PS_INLINE Terms<V, ParameterCount> with_zero_mean(Terms<V, ParameterCount> terms,
+                                                  Mask<V> has_zero_mean, V x) {
+  terms.is_limit = has_zero_mean & (x > 0);
+  terms.log_density = select(terms.is_limit, -infinity(), terms.log_density);
+  return terms;
+}
+
+// The partial for a parameter that an exposure multiplies into the mean.
+template <class V>
+PS_INLINE V by_exposed_mean(V by_mean, V exposure) {
+  return times(exposure, retry_unless(is_finite(by_mean), by_mean));
+}
+
+}  // namespace probserve::PS_ISA
