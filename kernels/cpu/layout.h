@@ -24,7 +24,7 @@ struct Blocks {
 
 Blocks cut_into_blocks(const Box& arranged);
 
-// The room that each of a thread's buffers needs.
-Int64 buffer_bytes(const Box& arranged);
+// The room that each of a thread's buffers needs. backends/native.py counts it in the budget.
+Int64 buffer_bytes(const Box& arranged, Int64 computed_item_size);
 
 }  // namespace probserve

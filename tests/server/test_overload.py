@@ -116,6 +116,14 @@ def test_what_could_never_fit_is_not_told_to_try_again(cramped, request_):
     assert "PROBSERVE_MEMORY_BUDGET" in reply.text
 
 
+@pytest.mark.parametrize(("components", "status"), [(2**20, 200), (2**22, 413)])
+def test_the_copies_of_a_long_vector_are_counted(cramped, components, status):
+    sample, alpha = np.full((2, components), 1 / components), np.ones(components)
+    body, headers = binary_request({"sample": np.float16(sample), "alpha": np.float16(alpha)})
+    reply = cramped.post("/v2/models/pdf_dirichlet/infer", content=body, headers=headers)
+    assert reply.status_code == status
+
+
 def test_long_work_has_a_lane_of_its_own_and_stops_when_its_callers_leave(cramped):
     callers = [cramped.begin_endless_work() for _ in range(3)]
     # Two are at work, so the first reply is the third's.

@@ -16,6 +16,8 @@ from probserve.tensors import FLOAT64, Array, Dtype, Shape, cast, dtype_name
 
 _CACHE_LINE = 64
 _ALIGNED_FROM = 8 << 20
+_CACHE_BUFFERS = 2
+_STAGING_BUFFERS = 3  # for the sample, the parameter and a spare
 
 
 class NativeBackend:
@@ -31,6 +33,13 @@ class NativeBackend:
 
     def describe(self) -> dict[str, object]:
         return {"backend": "native", "isa": self._isa, "threads": self._threads}
+
+    def scratch_bytes(self, shape: Shape, dtype: Dtype, is_grouped: bool, gradients: int) -> int:
+        # See buffer_bytes in kernels/cpu/layout.cpp. A buffer that goes unused is never touched.
+        vectors_a_tile = 8 if shape[-1] <= 1 << 14 else 1
+        elements = min(math.prod(shape), self._threads * vectors_a_tile * shape[-1])
+        staging = _STAGING_BUFFERS * (is_grouped or dtype.itemsize == 2)
+        return elements * max(dtype.itemsize, 4) * (_CACHE_BUFFERS + staging + gradients)
 
     def run(self, call: Call, cancellation: Cancellation) -> Outputs:
         launch: _Launch | None = call.prepared.get(self)

@@ -115,3 +115,9 @@ class Backend(Protocol):
     def describe(self) -> dict[str, object]:
         """The backend's entry in /v1/info."""
         ...
+
+
+class CpuBackend(Backend, Protocol):
+    def scratch_bytes(self, shape: Shape, dtype: Dtype, is_grouped: bool, gradients: int) -> int:
+        """What a call on vectors holds besides its arrays. No backend cuts a vector into pieces."""
+        ...

@@ -10,10 +10,11 @@ import numpy as np
 
 from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.domains import refuse_out_of_bounds
-from probserve.tensors import Array, cast
+from probserve.tensors import Array, Dtype, Shape, cast
 
 # Bounds the formulas' temporaries, and the time between looks at the cancellation.
 _SLICE_ELEMENTS = 1 << 18
+_BYTES_AN_ELEMENT = 128  # those temporaries, and the float64 totals
 
 Slices = tuple[slice, ...]
 
@@ -21,6 +22,9 @@ Slices = tuple[slice, ...]
 class ScipyBackend:
     def describe(self) -> dict[str, object]:
         return {"backend": "scipy", "isa": "none", "threads": 1}
+
+    def scratch_bytes(self, shape: Shape, dtype: Dtype, is_grouped: bool, gradients: int) -> int:
+        return min(math.prod(shape), max(shape[-1], _SLICE_ELEMENTS)) * _BYTES_AN_ELEMENT
 
     @np.errstate(all="ignore")
     def run(self, call: Call, cancellation: Cancellation) -> Outputs:

@@ -6,7 +6,7 @@ import re
 
 from probserve import environment
 from probserve.backends.gpu.dispatch import Gpu
-from probserve.backends.protocol import Backend
+from probserve.backends.protocol import CpuBackend
 from probserve.backends.scipy import ScipyBackend
 from probserve.engine.runner import Engine
 from probserve.errors import DeviceUnavailable
@@ -34,7 +34,7 @@ def library_engine() -> Engine:
     return Engine(cpu_backend(settings), Gpu(settings))
 
 
-def cpu_backend(settings: Settings, workers: int = 1) -> Backend:
+def cpu_backend(settings: Settings, workers: int = 1) -> CpuBackend:
     name = settings.cpu_backend
     if name not in ("auto", "native", "scipy"):
         raise DeviceUnavailable("PROBSERVE_CPU_BACKEND must be auto, native or scipy.")

@@ -4,18 +4,26 @@ import contextlib
 import functools
 
 from probserve.backends.gpu.dispatch import Dispatcher, Gpu, NotInPlace
-from probserve.backends.protocol import Backend, Cancellation
+from probserve.backends.protocol import Cancellation, CpuBackend
 from probserve.engine import card_arrays
-from probserve.engine.plan import Job
+from probserve.engine.plan import Job, Plan
 from probserve.engine.results import Result
 from probserve.errors import DeviceUnavailable, TooLarge
 from probserve.settings import Settings
 
 
 class Engine:
-    def __init__(self, cpu: Backend, gpu: Gpu | None = None) -> None:
+    def __init__(self, cpu: CpuBackend, gpu: Gpu | None = None) -> None:
         self.cpu, self.gpu = cpu, gpu or Gpu(Settings(device="cpu"))
         self.dispatcher = Dispatcher(self.cpu, self.gpu)
+
+    def scratch_bytes(self, plan: Plan) -> int:
+        """What the CPU needs besides the job's `working_bytes`. It grows only with long vectors."""
+        if not plan.operation.has_components:
+            return 0
+        gradients = sum(name.startswith("grad_") for name in plan.outputs)
+        is_grouped = plan.layout.group_count is not None
+        return self.cpu.scratch_bytes(plan.layout.space, plan.dtype, is_grouped, gradients)
 
     def run(self, job: Job, cancellation: Cancellation | None = None) -> Result:
         cancellation = cancellation or Cancellation()

@@ -135,7 +135,8 @@ class _Handler:
             reading = index.size if is_iterative and index is not None else 0
             working = await self._perform(reading, lambda: job.working_bytes)
             working += self._kept.bytes_to_keep(job)
-            needed = len(body) + decoding + working + encoding
+            scratch = self._pipeline.engine.scratch_bytes(job.plan)
+            needed = len(body) + decoding + working + scratch + encoding
             await self._reserve(needed)
             self._memory.shrink_to(needed)
             effort = job.plan.evaluations + working // 8 + encoding
