@@ -1,6 +1,7 @@
 """Which of a call's arrays have a domain, and naming the first element that is outside one."""
 
 import math
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from probserve.fields import Domain, Input
 from probserve.tensors import Array, Dtype, Shape, refuse_first
+
+_kept_extremes: dict[int, tuple[float, float]] = {}  # by the id of an array that is alive
 
 
 class Bounds(NamedTuple):
@@ -32,13 +35,15 @@ def bounds_of(
             yield Bounds(entry, domain, shapes[entry.name], positions[entry.name], floor)
 
 
-def refuse_out_of_bounds(bounds: Iterable[Bounds], arrays: Sequence[Array]) -> None:
+def refuse_out_of_bounds(
+    bounds: Iterable[Bounds], arrays: Sequence[Array], kept: Sequence[Array] = ()
+) -> None:
     """Raises for the first bad element, if there is one. The arrays are lined up, on the host."""
     for entry, domain, shape, position, floor in bounds:
         array = arrays[position]
         is_rounded = array.dtype in (np.float16, np.float32)
         note = f", once rounded to {array.dtype}" if is_rounded else ""
-        if not _are_extremes_inside(array, domain):
+        if not _are_extremes_inside(array, domain, kept):
             is_bad = np.reshape(domain.excludes(array), shape)
             refuse_first(is_bad, entry.name, f"must be {domain.text}{note}")
         if floor >= 0 and array.size and arrays[floor].size:
@@ -46,11 +51,26 @@ def refuse_out_of_bounds(bounds: Iterable[Bounds], arrays: Sequence[Array]) -> N
             refuse_first(is_bad, entry.name, f"must be greater than {entry.exceeds}{note}")
 
 
-def _are_extremes_inside(array: Array, domain: Domain) -> bool:
-    """A quick test with no temporary array. `min` returns NaN if any element is NaN."""
+def extremes(array: Array, kept: Sequence[Array]) -> tuple[float, float]:
+    """NaN if any element is. A kept array is read only once: a card could be done far sooner."""
+    whole = next((each for each in kept if _is_reshaped(array, each)), None)
+    if whole is None:
+        return float(array.min()), float(array.max())
+    if id(whole) not in _kept_extremes:
+        _kept_extremes[id(whole)] = extremes(whole, ())
+        weakref.finalize(whole, _kept_extremes.pop, id(whole), None)
+    return _kept_extremes[id(whole)]
+
+
+def _is_reshaped(view: Array, array: Array) -> bool:
+    return (view.size, view.dtype, view.ctypes.data) == (array.size, array.dtype, array.ctypes.data)
+
+
+def _are_extremes_inside(array: Array, domain: Domain, kept: Sequence[Array]) -> bool:
+    """A quick test with no temporary array."""
     if not array.size or (domain.excludes_zero and not array.all()):
         return False
-    least, most = float(array.min()), float(array.max())
+    least, most = extremes(array, kept)
     return not (math.isnan(least) or domain.excludes(least) or domain.excludes(most))
 
 

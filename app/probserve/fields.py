@@ -6,6 +6,8 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
+
 from probserve.tensors import INT64, Array, Dtype
 
 FLOAT_DTYPES = ("float16", "float32", "float64")
@@ -30,10 +32,11 @@ class Domain:
         above = values > self.high if self.includes_high else values >= self.high
         return below | above | (self.excludes_zero and values == 0)
 
-    def ends(self) -> tuple[float, float]:
-        """The least and the greatest float64 that are in it."""
-        least = self.low if self.includes_low else math.nextafter(self.low, math.inf)
-        return least, self.high if self.includes_high else math.nextafter(self.high, -math.inf)
+    def ends(self, kind: type[np.floating[Any]] = np.float64) -> tuple[float, float]:
+        """The least and the greatest numbers of that kind that are in it."""
+        low, high = kind(self.low), kind(self.high)
+        least = low if self.includes_low else np.nextafter(low, high)
+        return float(least), float(high if self.includes_high else np.nextafter(high, low))
 
 
 FINITE = Domain("finite")

@@ -1,5 +1,5 @@
-// The kernel that checks an input that is already on the card. It only counts the bad elements, as
-// `outside`; the host then says what is wrong.
+// The kernel that checks an input that is already on the card. It only counts the faults; the host
+// then says what is wrong.
 #pragma once
 
 #include "cuda/storage.h"
@@ -13,7 +13,7 @@ PS_INLINE void count_bad_elements(const Launch& launch, IsGood is_good) {
   for_each_task(launch, [&](const Task& task) {
     PS_ROLLED
     for (Int64 column = task.begin + task.member; column < task.end; column += task.team) {
-      tally.outside += !is_good(task, column);
+      tally.faults += !is_good(task, column);
     }
   });
   tally.report(launch);
@@ -24,10 +24,11 @@ PS_INLINE void count_bad_elements(const Launch& launch, IsGood is_good) {
 template <class T>
 PS_INLINE void run_check(const Launch& launch) {
   constexpr int floor_slot = first_input + 1;
+  const Computed<T> lowest = launch.lowest, highest = launch.highest;
   count_bad_elements(launch, [&](const Task& task, Int64 column) {
-    const double x = load<T>(task.address(first_input, column));
+    const Computed<T> x = load<T>(task.address(first_input, column));
     if (launch.has(floor_slot) && x <= load<T>(task.address(floor_slot, column))) return false;
-    return !(x < launch.lowest || x > launch.highest || (launch.excludes_zero && x == 0));
+    return !(x < lowest || x > highest);
   });
 }
 

@@ -1,8 +1,4 @@
 // The kernel of a distribution over numbers.
-//
-// The retry on Wide would double the registers of the whole kernel, and so halve the threads that
-// run at once. The everyday kernel goes without, and counts the elements that it is unsure of. If
-// there are any, the host runs the one that `Retries` in its place.
 #pragma once
 
 #include "cuda/elements.h"
@@ -10,33 +6,47 @@
 
 namespace probserve::PS_ISA {
 
-template <template <class> class Distribution, class T, bool WithGradients, bool Retries>
+template <template <class> class Distribution, class T, class Form>
 class DensityFormula {
   using C = Computed<T>;
   using V = Lanes<C, 1>;
 
  public:
   using Stored = T;
-  static constexpr bool with_gradients = WithGradients, retries = Retries, has_whole_packs = false;
+  static constexpr bool has_whole_packs = false, has_edges = true;
   static constexpr int input_count = 1 + Distribution<V>::parameter_count, streamed_count = 1;
-  static constexpr int output_count = WithGradients ? 1 + input_count : 1;
+  static constexpr int output_count = Form::with_gradients ? 1 + input_count : 1;
 
   template <class Source>
   PS_INLINE explicit DensityFormula(Source input)
       : evaluator_(make_evaluator<Distribution, V>([&](int i) { return input(1 + i); })) {}
 
+  PS_INLINE bool has_parameters() const { return evaluator_.has_parameters().raw; }
+
   PS_INLINE Results<C, output_count> at(const C* sample, C weight, Options options) const {
-    const auto outcome = evaluator_.template evaluate<WithGradients>(*sample, weight, options);
+    const auto outcome = evaluator_.template evaluate<Form::with_gradients, Form::wanted_gradients>(
+        *sample, weight, options);
     auto results = numbers<C>(outcome, [](V lanes) { return lanes.raw; });
     results.tally.unsure = outcome.retry_lanes;
     return results;
   }
 
+  PS_INLINE Results<C, output_count> unchecked(const C* sample, C weight, Options options,
+                                               bool& is_ordinary) const {
+    Mask<V> ordinary;
+    const auto outcome =
+        evaluator_.template unchecked<Form::with_gradients, Form::wanted_gradients>(
+            *sample, weight, options, ordinary);
+    is_ordinary = ordinary.raw;
+    return numbers<C>(outcome, [](V lanes) { return lanes.raw; });
+  }
+
   PS_COLD static Results<double, output_count> retry(Values<double, input_count> inputs,
                                                      double weight, Options options) {
     const auto wide = make_evaluator<Distribution, Wide>([&](int i) { return inputs.each[1 + i]; });
-    return numbers<double>(wide.template evaluate<WithGradients>(inputs.each[0], weight, options),
-                           [](Wide number) { return number.to_double(); });
+    return numbers<double>(
+        wide.template evaluate<Form::with_gradients>(inputs.each[0], weight, options),
+        [](Wide number) { return number.to_double(); });
   }
 
  private:
@@ -54,9 +64,9 @@ class DensityFormula {
   }
 };
 
-template <template <class> class Distribution, class T, bool WithGradients, bool Retries>
+template <template <class> class Distribution, class T, class Form>
 PS_INLINE void run_density(const Launch& launch) {
-  run_elements<DensityFormula<Distribution, T, WithGradients, Retries>>(launch);
+  run_elements<DensityFormula<Distribution, T, Form>, Form>(launch);
 }
 
 }  // namespace probserve::PS_ISA

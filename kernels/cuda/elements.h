@@ -1,16 +1,21 @@
 // The loop that the operators and the distributions over numbers share.
 //
 // A Formula adapts either to it:
-//   Stored, with_gradients
+//   Stored
 //   input_count, streamed_count      the inputs after the streamed ones are the setup's
 //   a constructor                    from `input(i)`; does the setup
+//   has_parameters()                 false if one is NaN
 //   at(streamed, weight, options)    gives Results
-//   retries, retry(...)              for the elements that `at` is unsure of
+//   unchecked(..., is_ordinary)      the same without the edges, which it must tell of
+//   has_edges                        whether a result that is not finite is an edge too
+//   retry(...)                       for the elements that `at` is unsure of
 //   has_whole_packs, on_packs(...)   where it has something faster than an element at a time
 #pragma once
 
+#include "cuda/form.h"
 #include "cuda/storage.h"
 #include "cuda/teams.h"
+#include "cuda/total.h"
 
 namespace probserve::PS_ISA {
 
@@ -26,32 +31,34 @@ struct Results {
 };
 
 // One thread's share of a task: every team'th pack of columns.
-template <class Formula>
+template <class Formula, class Form>
 class ElementRun {
  public:
   PS_INLINE ElementRun(const Task& task, Tally& tally)
       : launch_(task.launch), task_(task), tally_(tally), formula_(set_up(task.begin)) {}
 
   PS_INLINE void run() {
-    const int skew = launch_.may_pack ? shared_skew() : -1;
+    const int skew = launch_.may_pack && formula_.has_parameters() ? shared_skew() : -1;
     const int step = skew < 0 ? 1 : width, stride = step * task_.team;
     const int length = task_.end - task_.begin;
+    const UInt32 pack_starts = skew < 0 || length < width ? 0 : length - width + 1;
     PS_ROLLED
     for (int start = task_.member * step - (skew < 0 ? 0 : skew); start < length; start += stride) {
-      if constexpr (!Formula::retries) {
-        if (skew >= 0 && start >= 0 && start + width <= length) {
+      UInt32 left = (1u << step) - 1;  // a bit for each element that is yet to be done
+      if constexpr (!Form::retries) {
+        if (PS_LIKELY(UInt32(start) < pack_starts)) {
           const int ahead = start + packs_ahead * stride;
-          if (ahead < length) prefetch(task_.begin + ahead);
-          run_pack(task_.begin + start);
-          continue;
+          prefetch(ahead < length ? ahead : start);
+          left = run_pack(start);
         }
       }
       PS_ROLLED
-      for (int j = start < 0 ? 0 : start; j < start + step && j < length; ++j) {
-        run_element(task_.begin + j);
+      for (; left; left &= left - 1) {
+        const int j = start + __ffs(left) - 1;
+        if (j >= 0 && j < length) run_element(task_.begin + j);
       }
     }
-    if constexpr (Formula::with_gradients) store_totals();
+    store_totals();
   }
 
  private:
@@ -60,37 +67,43 @@ class ElementRun {
   static constexpr int width = Pack<T>::width;
   static constexpr int packs_ahead = 2;  // keeps more bytes in flight than registers could hold
   static constexpr int streamed_count = Formula::streamed_count;
-  static constexpr int output_count = Formula::with_gradients ? 1 + Formula::input_count : 1;
-  // Packs mean a setup that is the same in every column, so its inputs' gradients are all sums.
-  static constexpr int packed_output_count = Formula::with_gradients ? 1 + streamed_count : 1;
+  static constexpr int output_count = Form::with_gradients ? 1 + Formula::input_count : 1;
 
   const Launch& launch_;
   const Task& task_;
   Tally& tally_;
   Formula formula_;
-  double totals_[output_count] = {};
+  Total totals_[output_count];
 
   PS_INLINE Formula set_up(Int64 column) const {
     return Formula([&](int i) { return load<T>(task_.address(first_input + i, column)); });
   }
 
-  PS_INLINE bool is_sum(int slot) const {
-    return Formula::with_gradients && launch_.operands[slot].is_sum;
+  PS_INLINE bool is_sum(int output) const {
+    return Form::sums(output) && launch_.operands[value_slot + output].is_sum;
   }
 
+  // Where there are packs, these outputs are all present, and any other is a sum.
+  PS_INLINE static constexpr bool is_stored(int output) {
+    return Form::wants(output) && !Form::sums(output);
+  }
+
+  // With packs, only a weight or an operator's input may be stretched along the columns.
   PS_INLINE bool is_contiguous(int slot) const {
-    return !is_sum(slot) && launch_.operands[slot].column_stride != 0;
+    const bool is_sample = Formula::has_edges && slot == first_input;
+    return is_sample || slot >= value_slot || launch_.operands[slot].column_stride;
   }
 
-  PS_INLINE char* pack_address(int slot, Int64 column) const {
-    return task_.rows[slot] + column * Int64(sizeof(T));
+  // A `place` is a column, counted from the task's first.
+  PS_INLINE char* pack_address(int slot, int place) const {
+    return task_.rows[slot] + (task_.begin + place) * Int64(sizeof(T));
   }
 
   template <class Visit>
   PS_INLINE void for_each_source(Visit visit) const {
     PS_UNROLL
     for (int i = 0; i < streamed_count; ++i) visit(first_input + i);
-    if constexpr (Formula::with_gradients) visit(weight_slot);
+    if constexpr (Form::with_gradients) visit(weight_slot);
   }
 
   // How many elements past a pack's edge the task begins, or -1 if its operands disagree.
@@ -98,51 +111,91 @@ class ElementRun {
     UInt32 in_any = 0, in_all = pack_bytes - 1;
     const auto look = [&](int slot) {
       if (!is_contiguous(slot)) return;
-      const UInt32 offset = reinterpret_cast<UInt64>(pack_address(slot, task_.begin)) % pack_bytes;
+      const UInt32 offset = reinterpret_cast<UInt64>(pack_address(slot, 0)) % pack_bytes;
       in_any |= offset;
       in_all &= offset;
     };
     for_each_source(look);
     PS_UNROLL
-    for (int k = 0; k < packed_output_count; ++k) look(value_slot + k);
+    for (int k = 0; k < output_count; ++k) {
+      if (is_stored(k)) look(value_slot + k);
+    }
     return in_any == in_all ? int(in_any / sizeof(T)) : -1;
   }
 
-  PS_INLINE void prefetch(Int64 column) const {
+  PS_INLINE void prefetch(int place) const {
     for_each_source([&](int slot) {
-      if (is_contiguous(slot)) intrinsics::prefetch(pack_address(slot, column));
+      if (is_contiguous(slot)) intrinsics::prefetch(pack_address(slot, place));
     });
   }
 
-  PS_INLINE Pack<T> load_pack(int slot, Int64 column) const {
-    return is_contiguous(slot) ? Pack<T>::at(pack_address(slot, column))
+  PS_INLINE Pack<T> load_pack(int slot, int place) const {
+    return is_contiguous(slot) ? Pack<T>::at(pack_address(slot, place))
                                : Pack<T>::repeating(task_.rows[slot]);
   }
 
-  PS_INLINE void run_pack(Int64 column) {
-    Pack<T> inputs[streamed_count], weights = {}, outputs[packed_output_count];
+  // Returns a bit for each element that is at an edge. Those add nothing, and must be done again.
+  PS_INLINE UInt32 run_pack(int place) {
+    Pack<T> inputs[streamed_count], weights = {};
     PS_UNROLL
-    for (int i = 0; i < streamed_count; ++i) inputs[i] = load_pack(first_input + i, column);
-    if constexpr (Formula::with_gradients) weights = load_pack(weight_slot, column);
+    for (int i = 0; i < streamed_count; ++i) inputs[i] = load_pack(first_input + i, place);
+    if constexpr (Form::with_gradients) weights = load_pack(weight_slot, place);
 
+    UInt32 left = 0;
     if constexpr (Formula::has_whole_packs) {
-      outputs[0] = Formula::on_packs(inputs);
+      Formula::on_packs(inputs).store(pack_address(value_slot, place));
     } else {
+      C outputs[output_count][width];
+      bool is_ordinary[width], are_all = true;
       PS_UNROLL
       for (int j = 0; j < width; ++j) {
         C streamed[streamed_count];
         PS_UNROLL
         for (int i = 0; i < streamed_count; ++i) streamed[i] = widen(inputs[i].elements[j]);
-        const auto results = formula_.at(streamed, widen(weights.elements[j]), launch_.options());
+        const auto results = formula_.unchecked(streamed, widen(weights.elements[j]),
+                                                Form::options(launch_), is_ordinary[j]);
+        is_ordinary[j] &= are_modest(results);
+        are_all &= is_ordinary[j];
         PS_UNROLL
-        for (int k = 0; k < packed_output_count; ++k)
-          outputs[k].elements[j] = T(results.outputs[k]);
-        add_up(results);
+        for (int k = 0; k < output_count; ++k) outputs[k][j] = results.outputs[k];
+      }
+      if (!PS_LIKELY(are_all)) {
+        PS_UNROLL
+        for (int j = 0; j < width; ++j) {
+          if (is_ordinary[j]) continue;
+          left |= 1 << j;
+          PS_UNROLL
+          for (int k = 0; k < output_count; ++k) {
+            if (Form::sums(k)) outputs[k][j] = 0;
+          }
+        }
+      }
+      finish_pack(outputs, place);
+    }
+    return left;
+  }
+
+  PS_INLINE static bool are_modest(const Results<C, output_count>& results) {
+    bool are_all = true;
+    if constexpr (Formula::has_edges || Form::has_sums) {
+      PS_UNROLL
+      for (int k = 0; k < output_count; ++k) {
+        if (Formula::has_edges ? !k || Form::wants(k) : Form::sums(k)) {
+          are_all &= is_modest(results.outputs[k]);
+        }
       }
     }
+    return are_all;
+  }
+
+  PS_INLINE void finish_pack(const C (&outputs)[output_count][width], int place) {
     PS_UNROLL
-    for (int k = 0; k < packed_output_count; ++k) {
-      if (is_contiguous(value_slot + k)) outputs[k].store(pack_address(value_slot + k, column));
+    for (int k = 0; k < output_count; ++k) {
+      if constexpr (Form::has_sums) {
+        PS_UNROLL
+        for (int j = 0; Form::sums(k) && j < width; ++j) totals_[k].add_modest(outputs[k][j]);
+      }
+      if (is_stored(k)) Pack<T>::rounding(outputs[k]).store(pack_address(value_slot + k, place));
     }
   }
 
@@ -151,18 +204,18 @@ class ElementRun {
     PS_UNROLL
     for (int i = 0; i < streamed_count; ++i)
       streamed[i] = load<T>(task_.address(first_input + i, column));
-    if constexpr (Formula::with_gradients) weight = load<T>(task_.address(weight_slot, column));
+    if constexpr (Form::with_gradients) weight = load<T>(task_.address(weight_slot, column));
     if (launch_.setup_varies) formula_ = set_up(column);
 
-    const auto results = formula_.at(streamed, weight, launch_.options());
-    if constexpr (Formula::retries) {
+    const auto results = formula_.at(streamed, weight, Form::options(launch_));
+    if constexpr (Form::retries) {
       if (results.tally.unsure) {
         Values<double, Formula::input_count> inputs;
         PS_UNROLL
         for (int i = 0; i < Formula::input_count; ++i) {
           inputs.each[i] = load<T>(task_.address(first_input + i, column));
         }
-        return finish(Formula::retry(inputs, weight, launch_.options()), column);
+        return finish(Formula::retry(inputs, weight, Form::options(launch_)), column);
       }
     }
     finish(results, column);
@@ -170,40 +223,33 @@ class ElementRun {
 
   template <class Result>
   PS_INLINE void finish(const Results<Result, output_count>& results, Int64 column) {
-    add_up(results);
-    PS_UNROLL
-    for (int k = 0; k < output_count; ++k) {
-      const int slot = value_slot + k;
-      const Operand& operand = launch_.operands[slot];
-      if (!launch_.has(slot) || is_sum(slot)) continue;
-      store<T>(operand, task_.rows[slot] + column * operand.column_stride, results.outputs[k]);
-    }
-  }
-
-  template <class Result>
-  PS_INLINE void add_up(const Results<Result, output_count>& results) {
     tally_.add(results.tally);
     PS_UNROLL
     for (int k = 0; k < output_count; ++k) {
-      if (is_sum(value_slot + k)) totals_[k] += results.outputs[k];
+      const Int64 offset = column * launch_.operands[value_slot + k].column_stride;
+      if (is_sum(k)) {
+        if constexpr (Form::has_sums) totals_[k].add(results.outputs[k]);
+      } else {
+        store_output<T, Form>(launch_, k, task_.rows[value_slot + k] + offset, results.outputs[k]);
+      }
     }
   }
 
   PS_INLINE void store_totals() const {
     PS_UNROLL
     for (int k = 0; k < output_count; ++k) {
-      const int slot = value_slot + k;
-      if (!is_sum(slot)) continue;
-      const double total = team_sum(totals_[k], task_.team);
-      if (task_.is_leader()) store<T>(launch_.operands[slot], task_.address_of_total(slot), total);
+      if (!is_sum(k)) continue;
+      const double total = team_sum(totals_[k].value(), task_.team);
+      if (task_.is_leader())
+        store_output<T, Form>(launch_, k, task_.address_of_total(value_slot + k), total);
     }
   }
 };
 
-template <class Formula>
+template <class Formula, class Form>
 PS_INLINE void run_elements(const Launch& launch) {
   Tally tally;
-  for_each_task(launch, [&](const Task& task) { ElementRun<Formula>(task, tally).run(); });
+  for_each_task(launch, [&](const Task& task) { ElementRun<Formula, Form>(task, tally).run(); });
   tally.report(launch);
 }
 

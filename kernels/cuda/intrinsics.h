@@ -1,9 +1,51 @@
-// The instructions that CUDA C++ has no word for without the toolkit's headers.
+// All that differs between NVIDIA's kernels and AMD's. Neither side needs a toolkit's headers.
 #pragma once
 
 #include "math/portability.h"
 
 namespace probserve::PS_ISA::intrinsics {
+
+#if defined(__HIP__)
+
+#define PS_LAUNCH_PARAMETER const Launch
+
+// A shuffle stays within 32 lanes, so each half of a wavefront of 64 is a warp of its own.
+PS_INLINE UInt32 shuffle_xor(UInt32, UInt32 word, int distance) {
+  return __shfl_xor(word, distance, 32);
+}
+
+// True if it is for any thread of the warp, and perhaps for the warp beside it.
+PS_INLINE bool any_thread(bool vote) { return __any(vote); }
+
+PS_INLINE float widen_half(UInt16 half) { return bit_cast<_Float16>(half); }
+PS_INLINE UInt16 round_to_half(float wide) { return bit_cast<UInt16>(_Float16(wide)); }
+PS_INLINE UInt16 round_to_half(double wide) { return bit_cast<UInt16>(_Float16(wide)); }
+
+typedef _Float16 Halves __attribute__((vector_size(4)));
+
+PS_INLINE UInt32 add_half2(UInt32 a, UInt32 b) {
+  return bit_cast<UInt32>(bit_cast<Halves>(a) + bit_cast<Halves>(b));
+}
+
+PS_INLINE UInt32 sub_half2(UInt32 a, UInt32 b) {
+  return bit_cast<UInt32>(bit_cast<Halves>(a) - bit_cast<Halves>(b));
+}
+
+PS_INLINE UInt32 mul_half2(UInt32 a, UInt32 b) {
+  return bit_cast<UInt32>(bit_cast<Halves>(a) * bit_cast<Halves>(b));
+}
+
+PS_INLINE void prefetch(const char*) {}
+
+#else
+
+#define PS_LAUNCH_PARAMETER const __grid_constant__ Launch
+
+PS_INLINE UInt32 shuffle_xor(UInt32 mask, UInt32 word, int distance) {
+  return __shfl_xor_sync(mask, word, distance);
+}
+
+PS_INLINE bool any_thread(bool vote) { return __any_sync(0xffffffff, vote); }
 
 PS_INLINE float widen_half(UInt16 half) {
   float wide;
@@ -42,5 +84,7 @@ PS_INLINE UInt32 mul_half2(UInt32 a, UInt32 b) {
 PS_INLINE void prefetch(const char* address) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
 }
+
+#endif
 
 }  // namespace probserve::PS_ISA::intrinsics

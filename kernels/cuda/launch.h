@@ -13,7 +13,7 @@
 
 namespace probserve::PS_ISA {
 
-constexpr int warp_threads = 32;
+constexpr int warp_threads = 32;  // AMD's wavefronts of 64 work as two warps
 constexpr int block_threads = 256;
 constexpr int max_row_axes = 32;
 constexpr int slot_count = gradients_end;
@@ -32,6 +32,7 @@ struct Operand {
 struct Counts {
   UInt64 outside, missing;
   UInt64 unsure;  // elements that need the retry on Wide, from a kernel that lacks it
+  UInt64 faults;  // elements outside their domain, or that a dtype cannot hold
 };
 
 struct Launch {
@@ -44,21 +45,12 @@ struct Launch {
   Int64 component_log2;  // of how many of a team's threads share a sample; at most a warp
   Int64 setup_varies;    // along the columns
   Int64 may_pack;        // the strides and dtypes allow 16-byte accesses
-  Int64 is_log, check_support, is_likelihood, excludes_zero;
+  Int64 is_log, check_support, is_likelihood;
   double simplex_tolerance, lowest, highest;
   Int64 row_shape[max_row_axes];  // the fastest axis first
   Operand operands[slot_count];
 
   PS_INLINE bool has(int slot) const { return operands[slot].data != nullptr; }
-
-  PS_INLINE Options options() const {
-    Options options;
-    options.is_log = is_log;
-    options.check_support = check_support;
-    options.is_likelihood = is_likelihood;
-    options.simplex_tolerance = simplex_tolerance;
-    return options;
-  }
 };
 
 }  // namespace probserve::PS_ISA

@@ -30,26 +30,44 @@ constexpr bool runs_on_half2<Sub, Half> = true;
 template <>
 constexpr bool runs_on_half2<Mul, Half> = true;
 
-template <class Operator, class T, bool WithGradients>
+template <class Operator, class = void>
+constexpr bool refuses_integers = false;
+template <class Operator>
+constexpr bool refuses_integers<Operator, decltype(void(Operator::refuses(Lanes<Int32, 1>())))> =
+    true;
+
+template <class Operator, class T, class Form>
 struct OperatorFormula {
   using Stored = T;
   using C = Computed<T>;
   using V = Lanes<C, 1>;
-  static constexpr bool with_gradients = WithGradients, retries = false;
-  static constexpr bool has_whole_packs = runs_on_half2<Operator, T> && !WithGradients;
+  static constexpr bool has_whole_packs = runs_on_half2<Operator, T> && !Form::with_gradients;
+  static constexpr bool has_edges = false;
   static constexpr int input_count = 2, streamed_count = 2;
 
   template <class Source>
   PS_INLINE explicit OperatorFormula(Source) {}
 
+  PS_INLINE bool has_parameters() const { return true; }
+
   PS_INLINE auto at(const C* inputs, [[maybe_unused]] C weight, Options) const {
     const V a = inputs[0], b = inputs[1];
-    if constexpr (WithGradients) {
+    if constexpr (Form::with_gradients) {
       const Backward<V> result = weighted_backward<Operator>(a, b, V(weight));
       return Results<C, 3>{{result.value.raw, result.lhs.raw, result.rhs.raw}};
     } else {
-      return Results<C, 1>{{Operator::value(a, b).raw}};
+      Results<C, 1> results{{Operator::value(a, b).raw}};
+      if constexpr (!is_float<V> && refuses_integers<Operator>) {
+        results.tally.faults = any(Operator::refuses(b));
+      }
+      return results;
     }
+  }
+
+  PS_INLINE auto unchecked(const C* inputs, C weight, Options options, bool& is_ordinary) const {
+    const auto results = at(inputs, weight, options);
+    is_ordinary = !results.tally.faults;
+    return results;
   }
 
   PS_INLINE static Pack<T> on_packs(const Pack<T>* inputs) {
@@ -61,9 +79,9 @@ struct OperatorFormula {
   }
 };
 
-template <class Operator, class T, bool WithGradients>
+template <class Operator, class T, class Form>
 PS_INLINE void run_operator(const Launch& launch) {
-  run_elements<OperatorFormula<Operator, T, WithGradients>>(launch);
+  run_elements<OperatorFormula<Operator, T, Form>, Form>(launch);
 }
 
 }  // namespace probserve::PS_ISA

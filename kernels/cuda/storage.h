@@ -31,10 +31,11 @@ PS_INLINE Computed<T> load(const char* address) {
   return widen(*reinterpret_cast<const T*>(address));
 }
 
-// Rounds to T, unless the operand is kept in float64.
-template <class T, class Result>
-PS_INLINE void store(const Operand& operand, char* address, Result result) {
-  if (sizeof(T) < 8 && Element<Computed<T>>::is_float && operand.itemsize == 8) {
+// Rounds to T, unless the output is kept in float64. Does nothing if the launch lacks the output.
+template <class T, class Form, class Result>
+PS_INLINE void store_output(const Launch& launch, int output, char* address, Result result) {
+  if (!Form::wants(output) || !launch.has(value_slot + output)) return;
+  if (sizeof(T) < 8 && Form::sums(output) && launch.operands[value_slot + output].itemsize == 8) {
     *reinterpret_cast<double*>(address) = result;
   } else {
     *reinterpret_cast<T*>(address) = T(result);
@@ -69,6 +70,13 @@ struct Pack {
     const T element = *reinterpret_cast<const T*>(address);
     PS_UNROLL
     for (int j = 0; j < width; ++j) pack.elements[j] = element;
+    return pack;
+  }
+
+  PS_INLINE static Pack rounding(const Computed<T> (&numbers)[width]) {
+    Pack pack;
+    PS_UNROLL
+    for (int j = 0; j < width; ++j) pack.elements[j] = T(numbers[j]);
     return pack;
   }
 

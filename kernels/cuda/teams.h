@@ -1,6 +1,7 @@
 // Handing tasks to teams of threads, and adding up what a team found, always in the same order.
 #pragma once
 
+#include "cuda/intrinsics.h"
 #include "cuda/launch.h"
 
 namespace probserve::PS_ISA {
@@ -71,7 +72,7 @@ PS_INLINE T warp_sum(T term, int threads, UInt32 mask = whole_warp) {
   for (int distance = 1; distance < threads; distance *= 2) {
     Words other = bit_cast<Words>(term);
     PS_UNROLL
-    for (UInt32& word : other.words) word = __shfl_xor_sync(mask, word, distance);
+    for (UInt32& word : other.words) word = intrinsics::shuffle_xor(mask, word, distance);
     term = term + bit_cast<T>(other);
   }
   return term;
@@ -95,25 +96,27 @@ PS_INLINE double team_sum(double term, int team) {
 
 // One thread's counts. Integers add up the same in any order.
 struct Tally {
-  UInt32 outside = 0, missing = 0, unsure = 0;
+  UInt32 outside = 0, missing = 0, unsure = 0, faults = 0;
 
   PS_INLINE void add(Tally other) {
     outside += other.outside;
     missing += other.missing;
     unsure += other.unsure;
+    faults += other.faults;
   }
 
-  // Every thread of the warp must call it.
+  // Every thread of the block must call it.
   PS_INLINE void report(const Launch& launch) const {
     if (!launch.counts) return;
     report(outside, &launch.counts->outside);
     report(missing, &launch.counts->missing);
     report(unsure, &launch.counts->unsure);
+    report(faults, &launch.counts->faults);
   }
 
  private:
   PS_INLINE static void report(UInt64 count, UInt64* total) {
-    if (!__any_sync(whole_warp, count != 0)) return;
+    if (!intrinsics::any_thread(count != 0)) return;
     count = warp_sum(count, warp_threads);
     if (threadIdx.x % warp_threads == 0) atomicAdd(total, count);
   }

@@ -1,9 +1,10 @@
-// The kernel of a distribution over vectors. density.h explains `Retries`.
+// The kernel of a distribution over vectors.
 //
 // A thread cannot hold a total for each of any number of components, so this one sums nothing
 // across samples. It stores each sample's terms, and sum.h adds them up.
 #pragma once
 
+#include "cuda/form.h"
 #include "cuda/storage.h"
 #include "cuda/teams.h"
 #include "families/common/evaluate_vector.h"
@@ -24,7 +25,7 @@ struct SampleAddresses {
 
 // One of the few neighbouring threads that share a sample. They branch alike, because each
 // decision rests on a sum that all of them have.
-template <class T, class V>
+template <class T, class V, class Form>
 struct ComponentCursor {
   const Launch& launch;
   SampleAddresses at;
@@ -39,8 +40,10 @@ struct ComponentCursor {
   }
 
   PS_INLINE void store_gradients(int j, V by_sample, V by_parameter) const {
-    store_gradient(first_gradient, at.by_sample, j, by_sample);
-    store_gradient(first_gradient + 1, at.by_parameter, j, by_parameter);
+    store_output<T, Form>(launch, 1, at.by_sample + offset(first_gradient, j),
+                          number_in(by_sample));
+    store_output<T, Form>(launch, 2, at.by_parameter + offset(first_gradient + 1, j),
+                          number_in(by_parameter));
   }
 
   template <class Term>
@@ -65,29 +68,25 @@ struct ComponentCursor {
   PS_INLINE Int64 offset(int slot, int j) const {
     return j * launch.operands[slot].component_stride;
   }
-
-  PS_INLINE void store_gradient(int slot, char* first, int j, V gradient) const {
-    if (!launch.has(slot)) return;
-    store<T>(launch.operands[slot], first + offset(slot, j), number_in(gradient));
-  }
 };
 
 // Overwrites the gradients, and returns the value.
-template <template <class> class Distribution, class T, bool WithGradients>
+template <template <class> class Distribution, class T, class Form>
 PS_COLD double retry_vector(const Launch& launch, SampleAddresses at, double weight) {
-  const ComponentCursor<T, Wide> cursor{launch, at};
-  Options options = launch.options();
+  const ComponentCursor<T, Wide, Form> cursor{launch, at};
+  Options options = Form::options(launch);
   options.check_support = false;  // already decided, and a second sum could round the other way
   const VectorEvaluator<Distribution, Wide> evaluator(cursor);
-  return evaluator.template evaluate<WithGradients>(cursor, weight, options).value.to_double();
+  return evaluator.template evaluate<Form::with_gradients>(cursor, weight, options)
+      .value.to_double();
 }
 
-template <template <class> class Distribution, class T, bool WithGradients, bool Retries>
+template <template <class> class Distribution, class T, class Form>
 PS_INLINE void run_vector_task(const Task& task, Tally& tally) {
   using V = Lanes<Computed<T>, 1>;
   const Launch& launch = task.launch;
   const auto cursor_at = [&](Int64 column) {
-    return ComponentCursor<T, V>{
+    return ComponentCursor<T, V, Form>{
         launch,
         {task.address(first_input, column), task.address(first_input + 1, column),
          task.address(first_gradient, column), task.address(first_gradient + 1, column)}};
@@ -101,18 +100,19 @@ PS_INLINE void run_vector_task(const Task& task, Tally& tally) {
     const Int64 end_of_setup = launch.setup_varies ? column + 1 : task.end;
     for (; column < end_of_setup; column += stride) {
       const auto cursor = cursor_at(column);
-      const V weight = WithGradients ? load<T>(task.address(weight_slot, column)) : 0;
+      const V weight = Form::with_gradients ? load<T>(task.address(weight_slot, column)) : 0;
       const auto outcome =
-          evaluator.template evaluate<WithGradients>(cursor, weight, launch.options());
+          evaluator.template evaluate<Form::with_gradients, Form::wanted_gradients>(
+              cursor, weight, Form::options(launch));
       const auto finish = [&](auto value) {
         if (!speaks_for_sample) return;
-        tally.add({outcome.outside_lanes, outcome.missing_lanes, !Retries && outcome.retry_lanes});
-        if (!launch.has(value_slot)) return;
-        store<T>(launch.operands[value_slot], task.address(value_slot, column), value);
+        tally.add(
+            {outcome.outside_lanes, outcome.missing_lanes, !Form::retries && outcome.retry_lanes});
+        store_output<T, Form>(launch, 0, task.address(value_slot, column), value);
       };
-      if constexpr (Retries) {
+      if constexpr (Form::retries) {
         if (outcome.retry_lanes) {
-          finish(retry_vector<Distribution, T, WithGradients>(launch, cursor.at, weight.raw));
+          finish(retry_vector<Distribution, T, Form>(launch, cursor.at, weight.raw));
           continue;
         }
       }
@@ -121,12 +121,11 @@ PS_INLINE void run_vector_task(const Task& task, Tally& tally) {
   }
 }
 
-template <template <class> class Distribution, class T, bool WithGradients, bool Retries>
+template <template <class> class Distribution, class T, class Form>
 PS_INLINE void run_vector_density(const Launch& launch) {
   Tally tally;
-  for_each_task(launch, [&](const Task& task) {
-    run_vector_task<Distribution, T, WithGradients, Retries>(task, tally);
-  });
+  for_each_task(launch,
+                [&](const Task& task) { run_vector_task<Distribution, T, Form>(task, tally); });
   tally.report(launch);
 }
 

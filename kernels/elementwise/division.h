@@ -8,14 +8,19 @@
 namespace probserve::PS_ISA {
 
 struct Div {
+  template <class V>
+  PS_INLINE static Mask<V> refuses(V b) {
+    return b == 0;
+  }
+
   // Integers truncate toward 0.
   template <class V>
   PS_INLINE static V value(V a, V b) {
     if constexpr (is_float<V>) {
       return a / b;
     } else {
-      // Processors trap on the smallest integer over -1, and on 0, which the engine has refused.
-      Mask<V> traps = b == 0;
+      // Processors trap on the smallest integer over -1, and on 0.
+      Mask<V> traps = refuses(b);
       if constexpr (typename V::Scalar(-1) < 0) traps = traps | (b == -1);
       return select(traps, a * b, a / select(traps, 1, b));
     }
@@ -32,6 +37,11 @@ struct Div {
 
 // The remainder has the divisor's sign.
 struct Mod {
+  template <class V>
+  PS_INLINE static Mask<V> refuses(V b) {
+    return Div::refuses(b);
+  }
+
   template <class V>
   PS_INLINE static V value(V a, V b) {
     return from_truncated(truncated(a, b), b);

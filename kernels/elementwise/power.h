@@ -9,11 +9,16 @@ namespace probserve::PS_ISA {
 
 struct Power {
   template <class V>
+  PS_INLINE static Mask<V> refuses(V b) {
+    return b < 0;
+  }
+
+  template <class V>
   PS_INLINE static V value(V a, V b) {
     if constexpr (is_float<V>) {
       return all(b == 2) ? a * a : backward(a, b, V(0)).value;
     } else {
-      // The engine has refused negative exponents. Read without a sign, one still ends the loop.
+      // Read without a sign, even a refused exponent ends the loop.
       using Bits = typename V::Bits;
       V result = 1;
       for (Bits rest = to_bits(b); has_set_bits(rest); rest = rest >> 1, a = a * a) {

@@ -1,8 +1,9 @@
 // What an operator provides, and the rule for gradients that all of them share.
 //
-// An operator is a struct with two static functions over the lane type V:
+// An operator is a struct with static functions over the lane type V:
 //   value(a, b)         for floats and, unless it sets floats_only, for integers
 //   backward(a, b, g)   for floats: the value, and g times each partial
+//   refuses(b)          optional: the integers outside `integer_rhs` in operators.py
 #pragma once
 
 #include "math/lanes.h"

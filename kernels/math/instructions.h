@@ -3,15 +3,15 @@
 
 #include "math/element.h"
 
-#if !defined(__CUDACC__) && defined(__SSE2__)
+#if !defined(PS_GPU) && defined(__SSE2__)
 #include <immintrin.h>
-#elif !defined(__CUDACC__) && defined(__aarch64__)
+#elif !defined(PS_GPU) && defined(__aarch64__)
 #include <arm_neon.h>
 #endif
 
 namespace probserve::PS_ISA {
 
-#if defined(__CUDACC__)
+#if defined(PS_GPU)
 template <class T, int N>
 struct RegisterOf;
 #else
@@ -31,14 +31,16 @@ using Register = typename RegisterOf<T, N>::type;
 
 namespace instructions {
 
-#if defined(__CUDACC__) || defined(__FMA__) || defined(__aarch64__)
+#if defined(PS_GPU) || defined(__FMA__) || defined(__aarch64__)
 constexpr bool has_fma = true;
 #else
 constexpr bool has_fma = false;
 #endif
 
-#if defined(__CUDACC__)
+#if defined(PS_GPU)
 
+PS_INLINE float abs(float x) { return ::fabsf(x); }
+PS_INLINE double abs(double x) { return ::fabs(x); }
 PS_INLINE float sqrt(float x) { return ::sqrtf(x); }
 PS_INLINE double sqrt(double x) { return ::sqrt(x); }
 PS_INLINE float fma(float a, float b, float c) { return ::fmaf(a, b, c); }

@@ -5,7 +5,7 @@
 
 // SSE2 cannot compare 64-bit integers, so GCC would test a mask's lanes one by one, and version 12
 // crashes on combining masks. There, a mask is made plain bits that the compiler knows nothing of.
-#if !defined(__CUDACC__) && defined(__SSE2__) && !defined(__AVX2__)
+#if !defined(PS_GPU) && defined(__SSE2__) && !defined(__AVX2__)
 #define PS_OPAQUE_MASKS
 #endif
 
@@ -14,7 +14,8 @@ namespace probserve::PS_ISA {
 // The outcome of comparing two V, lane by lane.
 template <class V>
 struct Mask {
-  using Raw = decltype(typename V::Raw{} < typename V::Raw{});
+  // The plus makes a bool an int. AMD's compiler would keep a struct of one bool in memory.
+  using Raw = decltype(+(typename V::Raw{} < typename V::Raw{}));
   Raw raw;
 
   PS_INLINE static Mask of(Raw compared) {
@@ -133,7 +134,11 @@ PS_INLINE V from_bits(typename V::Bits bits) {
 
 template <class V>
 PS_INLINE V abs(V x) {
+#if defined(PS_GPU)
+  return instructions::abs(x.raw);  // which costs a card nothing
+#else
   return from_bits<V>(to_bits(x) & (to_bits(V(-0.0)) - 1));
+#endif
 }
 
 template <class V>

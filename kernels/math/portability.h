@@ -1,7 +1,11 @@
-// What differs between the host compilers and NVRTC, which has no standard headers.
+// What differs between the host compilers and the GPUs', which have no standard headers.
 #pragma once
 
-#if defined(__CUDACC__)
+#if defined(__CUDACC__) || defined(__HIP__)
+#define PS_GPU
+#endif
+
+#if defined(PS_GPU)
 #define PS_INLINE __device__ __forceinline__
 #define PS_OUTLINE inline __device__ __noinline__
 #define PS_COLD inline __device__ __noinline__

@@ -1,9 +1,13 @@
 import threading
+from dataclasses import replace
 
 import numpy as np
 from numpy.testing import assert_allclose
 
 import probserve
+from probserve.backends.gpu.kernels import all_kernels
+from probserve.engine.arguments import read_arguments
+from probserve.families import find_operation
 from probserve.tensors import is_on_card
 from tests.support.distributions import everyday, input_names
 
@@ -50,6 +54,19 @@ def gamma(device="auto", samples=2000):
     """A call that needs no kernel but the self-test's."""
     inputs = drawn("gamma", (3, samples), (3,), ())
     return probserve.pdf_grad("gamma", **inputs, is_log=True, device=device)
+
+
+def likelihood_job(inputs, keep=()):
+    job = read_arguments(find_operation("loglik", "gamma"), inputs | {"device": "gpu"}).job()
+    return replace(job, kept=[inputs[name] for name in keep])
+
+
+def sample_of_kernels(kind_of, first_turn=0):
+    """One kernel of each kind, taking the formulas in turn."""
+    kinds = {}
+    for kernel in all_kernels():
+        kinds.setdefault(kind_of(kernel), []).append(kernel)
+    return [each[turn % len(each)] for turn, each in enumerate(kinds.values(), first_turn)]
 
 
 def finish_background_work():

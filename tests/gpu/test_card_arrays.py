@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import probserve
+from probserve.operators import OPERATORS
 from probserve.tensors import cast
-from tests.docs import pages
 from tests.gpu.shim import CUDARuntimeError
 from tests.gpu.support import assert_same, drawn, spoil
 
@@ -71,9 +71,9 @@ def test_conversions_are_the_hosts(cupy, gpu, source, dtype):
         try:
             want = cast(np.array([value]), np.dtype(dtype), "lhs")
         except probserve.InvalidInput:
-            assert resident.has_faults(), value
+            assert resident.take_counts().faults, value
         else:
-            assert not resident.has_faults(), value
+            assert not resident.take_counts().faults, value
             assert_array_equal(got.get(), want, strict=True)
 
 
@@ -97,6 +97,45 @@ def test_a_bad_element_is_named(cupy, device, name, parameters, field):
     with pytest.raises(probserve.InvalidInput) as refusal:
         probserve.pdf(name, 1.0, **moved(cupy, inputs), device=device)
     assert (refusal.value.field, refusal.value.index) == (field, [1])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_the_ends_of_a_domain_are_exact(cupy, dtype):
+    def density(p):
+        inputs = {"sample": np.ones(1, dtype), "k": np.ones(1, dtype), "p": np.array(p, dtype)}
+        return probserve.pdf("negative_binomial", **moved(cupy, inputs))
+
+    limits = np.finfo(dtype)
+    assert density([limits.smallest_subnormal, 1]).device == "gpu"
+    for outside in (0, 1 + limits.eps):
+        with pytest.raises(probserve.InvalidInput, match="at most 1"):
+            density([outside])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64"])
+@pytest.mark.parametrize("name", [each.name for each in OPERATORS.values() if each.integer_rhs])
+@pytest.mark.parametrize(("length", "place"), [(3, 1), (100, 37), (101, 100)])
+def test_a_kernel_refuses_the_integers_that_the_host_does(cupy, name, dtype, length, place):
+    lhs, rhs = np.full((2, length), 3, dtype)
+    for rhs[place] in (np.iinfo(dtype).min, -1, 0, 1):
+        inputs = moved(cupy, {"lhs": lhs, "rhs": rhs})
+        if OPERATORS[name].integer_rhs.excludes(rhs[place]):
+            with pytest.raises(probserve.InvalidInput) as refusal:
+                probserve.elementwise(name, **inputs)
+            assert (refusal.value.field, refusal.value.index) == ("rhs", [place])
+        else:
+            got = probserve.elementwise(name, **inputs)
+            assert got.device == "gpu"
+            want = probserve.elementwise(name, lhs, rhs, device="cpu")
+            assert_array_equal(got.result.get(), want.result, strict=True)
+
+
+@pytest.mark.parametrize("function", [probserve.pdf_grad, probserve.loglik])
+@pytest.mark.parametrize("shape", [(301, 45), (3, 301), (45, 7, 9)])
+def test_a_transposed_sample(cupy, function, shape):
+    inputs = drawn("gamma", shape[::-1], (), ()) | {"alpha": np.linspace(1, 2, shape[0])}
+    got = function("gamma", **inputs | {"sample": cupy.asarray(inputs["sample"]).transpose()})
+    assert_same(got, function("gamma", **inputs | {"sample": inputs["sample"].T}, device="cpu"))
 
 
 def test_the_cpu_may_be_asked_for(cupy):
@@ -125,7 +164,7 @@ class TestOnTheShim:
         stream, pool = cupy.cuda.Stream(non_blocking=True), []
 
         def alloc(size):  # as in CuPy's pool, memory outlives its last reference
-            pool.append(cupy.cuda.runtime.malloc(size))
+            pool.append(cupy.cuda.runtime.allocate(size))
             return pool[-1]
 
         monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda: stream)
@@ -159,6 +198,7 @@ class TestOnTheShim:
 
 
 def test_the_manuals_example(cupy, monkeypatch):
+    pages = pytest.importorskip("tests.docs.pages")  # which needs the web packages
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     blocks = pages.blocks(pages.ROOT / "docs" / "gpu.md")
     (example,) = (block for block in blocks if block.language == "python" and block.tested_by)

@@ -15,6 +15,7 @@ from probserve.backends.gpu.dispatch import costs
 from probserve.backends.gpu.dispatch.costs import Link, Rates, gpu_wins
 from probserve.backends.gpu.dispatch.examples import example_call
 from probserve.backends.gpu.dispatch.state import Gpu
+from probserve.backends.gpu.evaluation import Slots
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.native import NativeBackend
 from probserve.engine import factory
@@ -23,7 +24,7 @@ from tests.gpu.shim.nvrtc import Module
 from tests.gpu.support import assert_same, finish_background_work, gamma
 from tests.support.backends import KERNEL_CACHE
 
-GAMMA = Kernel("density", "float64", "gamma", with_gradients=True)
+GAMMA = Kernel.of("gamma", "float64", "likelihood", "snss")
 LARGE = 50_000  # samples in each of three rows
 
 
@@ -120,32 +121,32 @@ def test_calibration_recovers_the_rates_of_devices_on_a_made_up_clock(monkeypatc
     def device(a_call, a_byte, an_evaluation):
         def run(call, _):
             sent = sum(array.nbytes for array in call.inputs) if not call.kept else 0
-            moved = sent + call.wants_value * math.prod(call.shape) * call.dtype.itemsize
+            outputs = Slots(call).output_shapes.values()
+            moved = sent + sum(map(math.prod, outputs)) * call.output_dtype.itemsize
             clock.now += a_call + moved * a_byte + math.prod(call.shape) * an_evaluation
 
         return SimpleNamespace(run=run)
 
     cpu, gpu = device(0, 0, 3e-9), device(1e-5, 2e-10, 1e-11)
-    link, rates = Link.measure(gpu), Rates.measure(cpu, gpu, GAMMA)
+    link = Link.measure(gpu)
+    rates = Rates.measure(cpu, gpu, link, GAMMA)
     assert (link.seconds_a_call, link.seconds_a_byte) == pytest.approx((1e-5, 2e-10), 0.01, 0)
     assert (rates.cpu, rates.gpu) == pytest.approx((3e-9, 1e-11), 0.01, 0)
 
 
 def test_timing_a_kernel_leaves_its_inputs_on_the_card(shim, use_gpu, monkeypatch):
-    monkeypatch.setattr(costs, "_TIMED_EVALUATIONS", 1 << 13)
-    Rates.measure(NativeBackend(1), use_gpu().backend(), GAMMA)
-    once = example_call(GAMMA, 1 << 13).inputs[0].nbytes
+    monkeypatch.setattr(costs, "_TIMED_EVALUATIONS", 1 << 14)
+    Rates.measure(NativeBackend(1), use_gpu().backend(), Link(0, 0), GAMMA)
+    once = example_call(GAMMA, 1 << 14).inputs[0].nbytes
     assert once <= shim.cuda.runtime.uploaded_bytes < 2 * once
 
 
 def test_transfers_count_unless_the_array_is_kept():
     link, rates = Link(1e-4, 1e-10), Rates(cpu=5e-10, gpu=1e-11)
-    call = replace(
-        example_call(GAMMA, 10**6), wants_value=False, wants_gradient=[False, True, True]
-    )
+    call = example_call(GAMMA, 10**6)
     assert not gpu_wins(call, link, rates)
     assert gpu_wins(replace(call, kept=call.inputs[:1]), link, rates)
-    assert not gpu_wins(replace(call, kept=call.inputs[:1], wants_value=True), link, rates)
+    assert not gpu_wins(replace(call, kept=call.inputs[:1], summed_to=None), link, rates)
 
 
 def test_the_library_leaves_the_gpu_alone_for_small_calls(monkeypatch):

@@ -37,7 +37,22 @@ def test_a_card_that_answers_wrongly_is_one(shim, monkeypatch):
 )
 def test_compiling_fails_on_any_error(shim, monkeypatch, architecture, status, ending):
     doctor = sys.modules["probserve.cli.doctor"]
-    monkeypatch.setattr(doctor, "all_kernels", lambda: [SUM, Kernel("check", "int8")])
+    monkeypatch.setattr(doctor, "all_kernels", lambda: [SUM, Kernel("check", "float32")])
     monkeypatch.setitem(headers(), "cuda/sum.h", b"#error on purpose")
     run = run_doctor("--compile", architecture)
     assert (run.exit_code, run.output.rstrip()[-len(ending) :]) == (status, ending)
+
+
+def test_a_log_with_no_register_count_does_not_pass_for_no_spills(shim, monkeypatch):
+    monkeypatch.setattr(sys.modules["probserve.cli.doctor"], "all_kernels", lambda: [SUM])
+    shim.cuda.nvrtc.ptxas_log = ""
+    run = run_doctor("--compile", "sm_90")
+    assert run.exit_code == 1
+    assert "NVRTC gave no register count for probserve_sum" in run.output
+
+
+def test_compiling_for_amd_without_rocm_says_what_to_set(monkeypatch, tmp_path):
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    run = run_doctor("--compile", "gfx942")
+    assert run.exit_code == 2
+    assert "set ROCM_PATH" in run.output

@@ -6,6 +6,7 @@ import multiprocessing
 import sys
 import threading
 
+import numpy as np
 import pytest
 
 import probserve
@@ -63,7 +64,7 @@ def broken_cupy(shim, patch):
 
 def no_card(shim, patch):
     patch.setattr(shim.cuda.runtime, "getDeviceCount", raising(CUDARuntimeError(100)))
-    return "CUDA finds no card"
+    return "CuPy finds no card"
 
 
 def no_nvrtc(shim, patch):
@@ -102,7 +103,7 @@ def test_a_failed_compile_spares_the_other_kernels(shim, use_gpu, caplog):
     gpu = use_gpu(device="gpu")
     gamma()
     shim.cuda.nvrtc.flags = ("-DRaw=broken broken",)
-    gpu.backend()._compiler._cache = None
+    gpu.backend().compiler._cache = None
 
     def call(device):
         return probserve.elementwise("sub", [1, 2], 3, dtype="float32", device=device)
@@ -115,7 +116,7 @@ def test_a_failed_compile_spares_the_other_kernels(shim, use_gpu, caplog):
 @pytest.mark.parametrize(
     ("owner", "name", "error", "cause"),
     [
-        ("runtime", "malloc", MemoryError("Out of memory allocating 9 bytes"), "out of memory"),
+        ("runtime", "allocate", MemoryError("Out of memory allocating 9 bytes"), "out of memory"),
         ("runtime", "memcpyAsync", CUDARuntimeError(1), "CUDA error 1"),
         ("module", "_run", CUDARuntimeError(701), "CUDA error 701"),
         ("module", "_run", ZeroDivisionError("a bug"), "ZeroDivisionError: a bug"),
@@ -146,6 +147,43 @@ def test_after_a_sticky_error_the_gpu_stays_off(shim, use_gpu, caplog, status):
     assert_cpu_stands_in(gamma, f"CUDA error {status}", caplog)
     assert len(shim.cuda.runtime.launched) == launches
     assert "off until" in gpu.describe()["reason"]
+
+
+@pytest.fixture
+def add_on_card(shim, monkeypatch):
+    """The library, with no card opened yet."""
+    engine = Engine(NativeBackend(1), Gpu(Settings(cache_dir=KERNEL_CACHE)))
+    monkeypatch.setattr(library, "default_engine", lambda: engine)
+
+    def add(card, device="auto"):
+        with shim.cuda.Device(card):
+            ones = shim.asarray(np.ones(3, np.float32))
+        return probserve.elementwise("add", ones, 1, device=device).device
+
+    return add
+
+
+@pytest.mark.parametrize("device", ["auto", "gpu"])
+def test_arrays_on_one_card_open_no_other(shim, add_on_card, monkeypatch, device):
+    opened, properties = [], shim.cuda.runtime.getDeviceProperties
+    monkeypatch.setattr(
+        shim.cuda.runtime, "getDeviceProperties", lambda i: opened.append(i) or properties(i)
+    )
+    assert add_on_card(1, device) == "gpu"
+    with shim.cuda.Device(1), pytest.raises(probserve.InvalidInput):
+        probserve.pdf("exponential", 1.0, lam=shim.asarray(np.zeros(2)), device=device)
+    assert opened == [1]
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize(("failing", "other"), [(0, 1), (1, 0)])
+def test_a_card_that_fails_turns_off_no_other(add_on_card, is_open, failing, other):
+    if is_open:
+        assert add_on_card(failing) == "gpu"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Module, "_run", raising(CUDARuntimeError(700)))
+        assert add_on_card(failing) == "cpu"
+    assert (add_on_card(failing), add_on_card(other)) == ("cpu", "gpu")
 
 
 def test_with_no_thread_to_prepare_a_kernel_in_the_cpu_answers(shim, use_gpu, monkeypatch):

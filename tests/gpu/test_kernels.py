@@ -82,3 +82,29 @@ def test_packs_with_any_head_and_tail_keep_subnormals(dtype, shape):
     for rhs in (lhs[::-1], lhs[..., :1], lhs[0]):
         result = probserve.elementwise("add", lhs, rhs, device="gpu").result
         assert_array_equal(result, lhs + rhs, strict=True)
+
+
+@pytest.mark.parametrize("wrt", [["sample"], ["beta"]], ids=str)
+def test_a_kernel_for_one_gradient(wrt):
+    inputs = drawn("gamma", (3, 500), (3,), ())
+    spoil(inputs["sample"][0], 0)
+    assert_gpu_agrees(probserve.pdf_grad, "gamma", **inputs, wrt=wrt)
+
+
+@pytest.mark.parametrize("length", [9, 512], ids=["singly", "in packs"])
+@pytest.mark.parametrize(
+    ("terms", "total"),
+    [
+        ([1e8, 1, -1e8], 1),
+        ([3e38, 3e38, -3e38], 3e38),
+        ([3e38, 3e38, 1], np.inf),
+        ([np.inf, 1, 1], np.inf),
+        ([np.inf, 1, -np.inf], np.nan),
+    ],
+    ids=str,
+)
+def test_a_float32_sum_neither_cancels_nor_overflows_on_the_way(length, terms, total):
+    zeros, weights = np.zeros((2, length), np.float32)
+    weights[:3] = terms
+    result = probserve.elementwise_grad("add", zeros, 0, grad_output=weights, device="gpu")
+    assert_array_equal(result.gradients["rhs"], np.float32(total))

@@ -25,29 +25,40 @@ def real():
 
 @pytest.mark.parametrize(
     "kernel",
-    [SUM, Kernel("operator", "float16", "mul"), Kernel("density", "float32", "normal")],
+    [SUM, Kernel.of("mul", "float16"), Kernel.of("normal", "float32")],
     ids=lambda kernel: kernel.name,
 )
 def test_a_kernel_compiles(real, kernel):
-    compiled = Compiler(real, "sm_90").compile(kernel)
-    assert (compiled.cubin[:4], compiled.spilled_bytes) == (b"\x7fELF", 0)
-    assert kernel.name.encode() in compiled.cubin
+    compiled = Compiler("sm_90").report(kernel)
+    assert (compiled.code[:4], compiled.spilled_bytes) == (b"\x7fELF", 0)
+    assert kernel.name.encode() in compiled.code
     # The file ends with its table of program headers, so no byte of it is lost.
     (offset,), (size, count) = (
-        np.frombuffer(compiled.cubin, "u8", 1, 32),
-        np.frombuffer(compiled.cubin, "u2", 2, 54),
+        np.frombuffer(compiled.code, "u8", 1, 32),
+        np.frombuffer(compiled.code, "u2", 2, 54),
     )
-    assert offset + size * count == len(compiled.cubin)
+    assert offset + size * count == len(compiled.code)
 
 
 def test_a_compile_error_is_quoted(real, monkeypatch):
     monkeypatch.setitem(kernels.headers(), "cuda/sum.h", b"#error on purpose")
     with pytest.raises(installation.GpuFailure, match=r"did not compile: .*on purpose"):
-        Compiler(real, "sm_90").compile(SUM)
+        Compiler("sm_90").report(SUM)
 
 
 def test_the_shim_offers_only_what_cupy_has(real, shim):
-    extras = {"on_card", "pinned", "streams", "launched", "flags", "fingerprint"}
+    extras = {
+        "on_card",
+        "pinned",
+        "streams",
+        "launched",
+        "calls",
+        "pools",
+        "allocate",
+        "has_room",
+        "flags",
+        "ptxas_log",
+    }
     for ours, theirs in [
         (shim, real),
         (shim.cuda, real.cuda),
@@ -69,12 +80,16 @@ def test_the_shim_offers_only_what_cupy_has(real, shim):
         lambda card, stream: card.current().__enter__(),
         lambda card, stream: card.load(b"", "name"),
         lambda card, stream: card.allocate(8),
+        lambda card, stream: card.allocate_apart(8),
+        lambda card, stream: card.cupy.cuda.runtime.free(256),
         lambda card, stream: card.pinned(8),
         lambda card, stream: card.new_stream(),
         lambda card, stream: card.callers_stream(),
         lambda card, stream: card.allocate_for_caller(8),
         lambda card, stream: card.array_for_caller((2,), np.dtype("f2")),
-        lambda card, stream: card._pool.set_limit(size=8),
+        lambda card, stream: card.pooling(8, 0).__enter__(),
+        lambda card, stream: card._pool.free_bytes(),
+        lambda card, stream: card._pool.free_all_blocks(),
         lambda card, stream: stream.upload(256, np.zeros(1)),
         lambda card, stream: stream.download(np.zeros(1), 256),
         lambda card, stream: stream.zero(256, 8),

@@ -1,17 +1,16 @@
 """Batches larger than the card's memory, and arrays that stay on it."""
 
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import probserve
 from probserve import library
 from probserve.backends.protocol import Cancellation
-from probserve.engine.arguments import read_arguments
 from probserve.errors import TooSlow
-from probserve.families import find_operation
-from tests.gpu.support import assert_gpu_agrees, assert_same, drawn, gamma, spoil
+from tests.gpu.support import assert_gpu_agrees, assert_same, drawn, gamma, likelihood_job, spoil
 
 
 @pytest.fixture
@@ -58,7 +57,7 @@ def test_the_chunks_before_an_extreme_element_are_not_sent_again(shim, use_gpu):
     use_gpu(gpu_memory_fraction=150_000 / 2**30)
     inputs = gamma_with_an_extreme_element(9000)
     assert_gpu_agrees(probserve.pdf_grad, "gamma", **inputs)
-    assert "probserve_gamma_float64_grad_retry" in shim.cuda.runtime.launched
+    assert "probserve_gamma_float64_retry_ssss" in shim.cuda.runtime.launched
     assert shim.cuda.runtime.uploaded_bytes < 1.25 * inputs["sample"].nbytes
 
 
@@ -81,11 +80,16 @@ def test_memory_is_bounded_and_given_back(shim, use_gpu):
     gamma("gpu", 20_000)
     assert shim.cuda.runtime.pinned.used_bytes() == pinned <= 2**20
     assert shim.cuda.runtime.on_card.used_bytes() == 0
+    assert 0 < shim.cuda.runtime.held_bytes() <= 2**19
 
 
-def likelihood_job(inputs, keep=()):
-    job = read_arguments(find_operation("loglik", "gamma"), inputs | {"device": "gpu"}).job()
-    return replace(job, kept=[inputs[name] for name in keep])
+def test_the_pool_is_emptied_after_a_call_that_made_it_large(shim, use_gpu, monkeypatch):
+    monkeypatch.setattr("probserve.backends.gpu.transfers._SPARE_BYTES", 200_000)
+    use_gpu()
+    gamma("gpu")
+    assert shim.cuda.runtime.held_bytes() > 0
+    gamma("gpu", 20_000)
+    assert shim.cuda.runtime.held_bytes() == 0
 
 
 def test_a_cancelled_call_stops(shim, use_gpu):
@@ -98,15 +102,16 @@ def test_a_cancelled_call_stops(shim, use_gpu):
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_kept_arrays_give_the_same_bits(pool_of, grouped):
+def test_kept_arrays_give_the_same_sums_and_each_time_the_same_bits(pool_of, grouped):
     pool_of(4_000_000)  # so that there are several chunks
     inputs = drawn("gamma", (20_000,), (3,), ()) | {"weights": np.linspace(0, 2, 20_000)}
     inputs |= {"groups": np.arange(20_000) % 3} if grouped else {}
     run = library.default_engine().run
     want = run(likelihood_job(inputs)).tensors
-    for _ in range(2):
-        got = run(likelihood_job(inputs, keep=inputs)).tensors
-        assert all(got[name].tobytes() == want[name].tobytes() for name in want)
+    first, again = (run(likelihood_job(inputs, keep=inputs)).tensors for _ in range(2))
+    for name in want:  # a kept sample is cut into fewer chunks, and so added in another order
+        assert_allclose(first[name], want[name], rtol=1e-14)
+        assert first[name].tobytes() == again[name].tobytes()
 
 
 def test_a_kept_array_stays_on_the_card_while_it_lives(shim, use_gpu):
@@ -118,8 +123,38 @@ def test_a_kept_array_stays_on_the_card_while_it_lives(shim, use_gpu):
     run(likelihood_job(inputs, keep=["sample", "groups"]))
     assert runtime.uploaded_bytes - before < 100
     assert runtime.on_card.used_bytes() > 2 * inputs["sample"].nbytes
+    before = runtime.held_bytes()
     inputs.clear()
     assert runtime.on_card.used_bytes() == 0
+    assert before - runtime.held_bytes() > 3 * 40_000
+
+
+def test_another_thread_gives_a_kept_array_back_on_its_card(shim, use_gpu):
+    use_gpu(worker=1, device="gpu")
+    inputs = drawn("gamma", (5000,), (), ())
+    library.default_engine().run(likelihood_job(inputs, keep=["sample"]))
+    with ThreadPoolExecutor() as other:
+        other.submit(inputs.clear).result()
+    assert shim.cuda.runtime.on_card.used_bytes() == 0
+
+
+def test_an_array_with_no_room_to_be_kept_is_sent_in_chunks(shim, use_gpu):
+    use_gpu(gpu_memory_fraction=2**-10)
+    shim.cuda.runtime.free_bytes = 100_000
+    inputs = drawn("gamma", (20_000,), (), ())
+    result = library.default_engine().run(likelihood_job(inputs, keep=["sample"]))
+    assert_allclose(result.tensors["loglik"], probserve.loglik("gamma", **inputs).loglik, 1e-13)
+
+
+@pytest.mark.parametrize(("name", "bad"), [("weights", -1.0), ("groups", 3)])
+def test_a_bad_element_of_a_kept_array_is_refused_each_time(shim, use_gpu, name, bad):
+    use_gpu()
+    inputs = drawn("gamma", (9,), (3,), ()) | {"weights": np.ones(9), "groups": np.arange(9) % 3}
+    inputs[name][4] = bad
+    for _ in range(2):
+        with pytest.raises(probserve.InvalidInput) as refusal:
+            library.default_engine().run(likelihood_job(inputs, keep=inputs))
+        assert (refusal.value.field, refusal.value.index) == (name, [4])
 
 
 def test_the_least_recently_used_leave_the_card_first(shim, use_gpu):

@@ -16,6 +16,7 @@ from probserve.backends.gpu.dispatch.examples import example_call, self_test, ve
 from probserve.backends.gpu.dispatch.state import open_card
 from probserve.backends.gpu.installation import GpuFailure, summary
 from probserve.backends.gpu.kernels import Kernel, all_kernels
+from probserve.backends.gpu.processes import in_processes
 from probserve.backends.protocol import Backend
 from probserve.engine.factory import cpu_backend
 from probserve.errors import Error
@@ -24,7 +25,8 @@ from probserve.settings import Settings
 _COMPILE = typer.Option(
     "--compile",
     metavar="ARCHITECTURE",
-    help="Only compile every GPU kernel, for sm_90 say. Needs CuPy, but no card.",
+    help="Only compile every GPU kernel, for sm_90 (needs CuPy) or gfx942 (needs ROCm), say. "
+    "Needs no card.",
 )
 
 
@@ -69,8 +71,9 @@ def _examine_cards(settings: Settings) -> Iterator[bool]:
     for index in range(count):
         try:
             gpu = open_card(settings, index)
-            card, nvrtc = gpu.card, gpu.describe()["nvrtc"]
-            typer.echo(f"GPU {index}: {card.name}, {card.architecture}, NVRTC {nvrtc}")
+            card, toolchain = gpu.card, gpu.compiler.toolchain
+            compiler = f"{toolchain.name} {toolchain.version}"
+            typer.echo(f"GPU {index}: {card.name}, {card.architecture}, {compiler}")
             _test(gpu)
             link = Link.measure(gpu)
         except Exception as error:
@@ -85,27 +88,26 @@ def _examine_cards(settings: Settings) -> Iterator[bool]:
 def _test(backend: Backend) -> None:
     self_test(backend)
     kernels = [k for k in all_kernels() if k.with_gradients and k.dtype == "float32"]
-    calls = [example_call(kernel) for kernel in kernels if not kernel.retries]
+    calls = [example_call(k) for k in kernels if k.mode == ("log" if k.is_density else "plain")]
     with ThreadPoolExecutor(machine.usable_cpus()) as pool:  # the time goes in compiling
         list(pool.map(lambda call: verify(backend, call), calls))
     typer.echo(f"  {len(calls)} formulas and their gradients agree with SciPy.")
 
 
 def _compile_all(architecture: str) -> bool:
-    compiler = Compiler(installation.import_cupy(), architecture)
+    compiler = Compiler(architecture)
 
-    def compiles(kernel: Kernel) -> bool:
+    def compiled(kernel: Kernel) -> tuple[bool, str]:
         try:
-            compiled = compiler.compile(kernel)
+            _, registers, spilled = compiler.report(kernel)
         except GpuFailure as failure:
-            typer.echo(str(failure), err=True)
-            return False
-        spilled = compiled.spilled_bytes
-        typer.echo(f"{kernel.name}: {compiled.registers} registers, {spilled} bytes spilled")
-        return True
+            return False, str(failure)
+        return True, f"{kernel.name}: {registers} registers, {spilled} bytes spilled"
 
-    with ThreadPoolExecutor(machine.usable_cpus()) as pool:
-        outcomes = list(pool.map(compiles, all_kernels()))
+    outcomes = []
+    for has_compiled, line in in_processes(compiled, all_kernels()):
+        typer.echo(line, err=not has_compiled)
+        outcomes.append(has_compiled)
     failures = "" if all(outcomes) else f", and {outcomes.count(False)} FAILED"
     typer.echo(f"{sum(outcomes)} kernels compiled{failures}")
     return all(outcomes)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from probserve.backends.protocol import Call, Groups, Outputs
+from probserve.domains import extremes
 from probserve.engine.plan import Job
 from probserve.tensors import INT64, Array, cast, is_on_card, refuse_first
 
@@ -26,7 +27,7 @@ def groups_of(job: Job) -> Groups | None:
         return None
     name, count = operation.index, layout.group_count
     index = cast(job.arrays[name], INT64, name)
-    if index.size and not 0 <= int(index.min()) <= int(index.max()) < count:
+    if index.size and not all(0 <= each < count for each in extremes(index, job.kept)):
         complaint = f"must be at least 0 and less than the number of groups, {count}"
         refuse_first((index < 0) | (index >= count), name, complaint)
     is_grouped = [each in layout.grouped for each in job.plan.shapes if each != operation.weight]

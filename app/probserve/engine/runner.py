@@ -32,10 +32,11 @@ class Engine:
             if device == "gpu":
                 raise DeviceUnavailable(f"{operation.name} runs on the CPU only.", field="device")
             device = "cpu"
+        card = card_arrays.card_of(job.arrays)
         if device == "gpu":
-            self.dispatcher.require_gpu()
+            self.dispatcher.require_gpu(card)
         try:
-            if (card := card_arrays.card_of(job.arrays)) is not None:
+            if card is not None:
                 return self._from_card(job, device, card, cancellation)
             return self._from_host(job, device, cancellation)
         except MemoryError:
@@ -56,6 +57,8 @@ class Engine:
             with contextlib.suppress(NotInPlace):
                 return job.plan.operation.family.run(job, in_place, cancellation)
         on_host = Job(job.plan, card_arrays.on_host(job.arrays))
-        result = self._from_host(on_host, "gpu" if device == "gpu" else "cpu", cancellation)
+        # A job that asked for the GPU comes here if it is empty, or to have a bad element named.
+        is_empty_on_gpu = device == "gpu" and not tries_gpu
+        result = self._from_host(on_host, "gpu" if is_empty_on_gpu else "cpu", cancellation)
         result.tensors, result.fell_back = card_arrays.on_card(result.tensors, card), tries_gpu
         return result

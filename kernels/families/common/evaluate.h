@@ -36,27 +36,17 @@ class Evaluator {
   PS_INLINE explicit Evaluator(Parameters... parameters)
       : formula_(parameters...), has_parameters_(((parameters == parameters) & ...)) {}
 
-  template <bool WithGradients>
+  // Bit i of `Wanted` is input i. The other inputs' gradients are not computed.
+  template <bool WithGradients, UInt32 Wanted = ~0u>
   PS_INLINE Outcome<V, parameter_count> evaluate(V x, V weight, Options options) const {
     if constexpr (!WithGradients) options.is_likelihood = false;  // lets the compiler drop it
     const Terms<V, parameter_count> terms = formula_.terms(x);
     const Presenter<V> presenter(terms.log_density, weight, options);
-    Outcome<V, parameter_count> outcome;
-    outcome.value = presenter.value();
-    if constexpr (has_density<Distribution<V>>) {
-      if (!options.is_log) outcome.value = formula_.density;
-    }
-
-    const auto partial = [&](int i) PS_LAMBDA {
-      return Slope<V>{terms.partials[i], i == 0 ? terms.sample_scale : V(1)};
-    };
+    Outcome<V, parameter_count> outcome = present<WithGradients, Wanted>(terms, presenter);
     V probe = terms.log_density;  // finite only if every result is
-    if constexpr (WithGradients) {
-      PS_UNROLL
-      for (int i = 0; i <= parameter_count; ++i) {
-        outcome.gradients[i] = presenter.gradient(partial(i));
-        probe = probe + outcome.gradients[i];
-      }
+    PS_UNROLL
+    for (int i = 0; WithGradients && i <= parameter_count; ++i) {
+      if (Wanted >> i & 1) probe = probe + outcome.gradients[i];
     }
     const Mask<V> in_support = formula_.in_support(x);
     // A NaN sample is in no support, and a zero weight makes zeros of finite results.
@@ -79,7 +69,8 @@ class Evaluator {
       const EdgeGradients<V> edges(presenter, excluded, is_limit);
       PS_UNROLL
       for (int i = 0; i <= parameter_count; ++i) {
-        outcome.gradients[i] = edges.gradient(partial(i), is_limit);
+        if (!(Wanted >> i & 1)) continue;
+        outcome.gradients[i] = edges.gradient(partial(terms, i), is_limit);
         needs_retry = needs_retry | edges.needs_retry(outcome.gradients[i]);
       }
       if (options.is_likelihood) {  // a small weight may bring an overflow back into range
@@ -88,6 +79,19 @@ class Evaluator {
     }
     outcome.retry_lanes = lane_bits(needs_retry & !excluded.lanes);
     return outcome;
+  }
+
+  PS_INLINE Mask<V> has_parameters() const { return has_parameters_; }
+
+  // `evaluate` without its edges. It is right where there are parameters, `is_ordinary` holds, and
+  // the results are finite.
+  template <bool WithGradients, UInt32 Wanted>
+  PS_INLINE Outcome<V, parameter_count> unchecked(V x, V weight, Options options,
+                                                  Mask<V>& is_ordinary) const {
+    const Terms<V, parameter_count> terms = formula_.terms(x);
+    is_ordinary = options.is_log ? !Mask<V>{} : is_finite(terms.log_density);
+    if (!shows_support<Distribution<V>>) is_ordinary = is_ordinary & formula_.in_support(x);
+    return present<WithGradients, Wanted>(terms, {terms.log_density, weight, options});
   }
 
   // A quicker way to several log densities, with no gradient for the sample: `each(ordinary)` calls
@@ -116,6 +120,25 @@ class Evaluator {
  private:
   Distribution<V> formula_;
   Mask<V> has_parameters_;  // none is NaN
+
+  PS_INLINE static Slope<V> partial(const Terms<V, parameter_count>& terms, int i) {
+    return {terms.partials[i], i == 0 ? terms.sample_scale : V(1)};
+  }
+
+  template <bool WithGradients, UInt32 Wanted>
+  PS_INLINE Outcome<V, parameter_count> present(const Terms<V, parameter_count>& terms,
+                                                const Presenter<V>& presenter) const {
+    Outcome<V, parameter_count> outcome;
+    outcome.value = presenter.value();
+    if constexpr (has_density<Distribution<V>>) {
+      if (!presenter.is_log) outcome.value = formula_.density;
+    }
+    PS_UNROLL
+    for (int i = 0; WithGradients && i <= parameter_count; ++i) {
+      outcome.gradients[i] = Wanted >> i & 1 ? presenter.gradient(partial(terms, i)) : 0;
+    }
+    return outcome;
+  }
 };
 
 // Calls `parameter(i)` for each of the distribution's parameters.

@@ -28,7 +28,8 @@ class VectorEvaluator {
       : formula(cursor),
         lacks_parameter_(in_any(cursor, [&](int j) { return is_nan(cursor.parameter(j)); })) {}
 
-  template <bool WithGradients, class Cursor>
+  // Bit 0 of `Wanted` is the sample's gradient, and bit 1 the parameter's.
+  template <bool WithGradients, UInt32 Wanted = ~0u, class Cursor>
   PS_INLINE VectorOutcome<V> evaluate(const Cursor& cursor, V weight, Options options) const {
     const V total = cursor.sum([&](int j) PS_LAMBDA { return cursor.sample(j); });
     const V log_density = formula.log_density(cursor, total);
@@ -56,8 +57,8 @@ class VectorEvaluator {
       const EdgeGradients<V> edges(presenter, excluded, !is_finite(log_density));
       const bool has_edges = !is_ordinary || any(excluded.lanes);
       const V doubts = cursor.sum([&](int j) PS_LAMBDA {
-        const Slope<V> of_sample = formula.by_sample(cursor, j);
-        const Slope<V> of_parameter = {formula.by_parameter(cursor, j), 1};
+        const Slope<V> of_sample = Wanted & 1 ? formula.by_sample(cursor, j) : Slope<V>{0, 1};
+        const Slope<V> of_parameter = {Wanted & 2 ? formula.by_parameter(cursor, j) : V(0), 1};
         V by_sample = presenter.gradient(of_sample),
           by_parameter = presenter.gradient(of_parameter);
         V doubt = 0;

@@ -6,6 +6,7 @@ stray access faults, and a barrier that not every thread reaches is an error.
 """
 
 from tests.gpu.shim.cupy import Cupy
+from tests.gpu.shim.nvrtc import AMD
 from tests.gpu.shim.runtime import CUDARuntimeError
 
-__all__ = ["CUDARuntimeError", "Cupy"]
+__all__ = ["AMD", "CUDARuntimeError", "Cupy"]

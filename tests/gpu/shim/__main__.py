@@ -1,9 +1,12 @@
-"""The `probserve` command, on a machine with two of the shim's cards."""
+"""`python -m tests.gpu.shim MODULE ...` runs a module on a machine with two of the shim's cards."""
 
+import runpy
 import sys
 
-from probserve.cli import app
-from tests.gpu.shim import Cupy
+import scipy.special
 
-sys.modules["cupy"] = Cupy(cards=2)
-app()
+from tests.gpu.shim.arithmetic import CupyWithArithmetic
+
+sys.modules |= {"cupy": CupyWithArithmetic(cards=2), "cupyx.scipy.special": scipy.special}
+del sys.argv[0]
+runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

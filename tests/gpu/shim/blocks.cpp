@@ -29,6 +29,7 @@ namespace {
 using probserve::PS_ISA::block_threads;
 using probserve::PS_ISA::Launch;
 using probserve::PS_ISA::warp_threads;
+constexpr unsigned wavefront_threads = 64;
 using Kernel = void (*)(Launch);
 
 struct Barrier {
@@ -43,6 +44,9 @@ struct Grid {
   // By the log of a mask's width: a barrier at its first thread, and two words for each thread.
   Barrier of_masks[6][block_threads] = {};
   unsigned words[6][2][block_threads] = {};
+  // The same for AMD, by the log of a shuffle's distance; and last, for a whole wavefront's vote.
+  Barrier of_wavefronts[7][block_threads] = {};
+  unsigned wavefront_words[7][2][block_threads] = {};
 }* grid;
 
 struct Thread {
@@ -70,6 +74,16 @@ const unsigned* exchange(unsigned mask, unsigned word) {
   unsigned* words = grid->words[level][barrier.openings % 2] + self.index - lane;
   words[lane] = word;
   arrive(barrier, width);
+  return words;
+}
+
+// Meets `threads` threads at the barrier of the first. Returns every word of the block.
+const unsigned* exchange_in_wavefront(unsigned level, unsigned first, unsigned threads,
+                                      unsigned word) {
+  Barrier& barrier = grid->of_wavefronts[level][first];
+  unsigned* words = grid->wavefront_words[level][barrier.openings % 2];
+  words[self.index] = word;
+  arrive(barrier, threads);
   return words;
 }
 
@@ -172,6 +186,21 @@ unsigned shuffle_xor(unsigned mask, unsigned word, int distance) {
 bool any(unsigned mask, bool vote) {
   const unsigned* votes = exchange(mask, vote);
   for (int lane = 0; lane < warp_threads; ++lane) vote |= (mask >> lane & 1) && votes[lane];
+  return vote;
+}
+
+// It has no mask: a thread and its partner must both be there, and the others need not.
+unsigned wavefront_shuffle_xor(unsigned word, int distance, int width) {
+  if (distance >= width || distance & (distance - 1)) std::abort();
+  const unsigned* words =
+      exchange_in_wavefront(__builtin_ctz(distance), self.index & ~distance, 2, word);
+  return words[self.index ^ distance];
+}
+
+bool wavefront_any(bool vote) {
+  const unsigned first = self.index / wavefront_threads * wavefront_threads;
+  const unsigned* votes = exchange_in_wavefront(6, first, wavefront_threads, vote);
+  for (unsigned lane = 0; lane < wavefront_threads; ++lane) vote |= votes[first + lane];
   return vote;
 }
 

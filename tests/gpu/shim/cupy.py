@@ -28,15 +28,15 @@ class ndarray:
         return len(self._view)
 
     def __getitem__(self, slices):
-        return ndarray(self._view[slices], self._memory, self.device)
+        return type(self)(self._view[slices], self._memory, self.device)
 
     def transpose(self):
-        return ndarray(self._view.transpose(), self._memory, self.device)
+        return type(self)(self._view.transpose(), self._memory, self.device)
 
     def reshape(self, shape):
         view = self._view.reshape(shape)
         assert not view.size or np.shares_memory(view, self._view)
-        return ndarray(view, self._memory, self.device)
+        return type(self)(view, self._memory, self.device)
 
     def get(self):
         self.device._runtime.downloaded_bytes += self.nbytes
@@ -46,10 +46,9 @@ class ndarray:
 class Cupy:
     ndarray = ndarray
 
-    def __init__(self, cards=1, memory=1 << 30, flags=()):
-        runtime, nvrtc = Runtime(cards, memory), Nvrtc(flags)
+    def __init__(self, cards=1, memory=1 << 30, flags=(), amd_architecture=None):
+        runtime, nvrtc = Runtime(cards, memory, amd_architecture), Nvrtc(flags)
         default_stream = Stream(runtime)
-        self.__version__ = nvrtc.fingerprint.hexdigest()
         self.cuda = SimpleNamespace(
             runtime=runtime,
             nvrtc=nvrtc,
@@ -59,15 +58,15 @@ class Cupy:
             PinnedMemory=runtime.pinned.allocate,
             PinnedMemoryPointer=_pinned_buffer,
             Stream=partial(Stream, runtime),
-            alloc=runtime.malloc,
+            alloc=runtime.allocate,
             get_current_stream=lambda: default_stream,
         )
 
     def empty(self, shape, dtype):
         runtime = self.cuda.runtime
-        memory = runtime.malloc(math.prod(shape) * np.dtype(dtype).itemsize)
+        memory = runtime.allocate(math.prod(shape) * np.dtype(dtype).itemsize)
         view = np.frombuffer(memory.bytes, dtype).reshape(shape)
-        return ndarray(view, memory, self.cuda.Device(runtime.getDevice()))
+        return self.ndarray(view, memory, self.cuda.Device(runtime.getDevice()))
 
     def asarray(self, a):
         array = self.empty(a.shape, a.dtype)

@@ -9,6 +9,7 @@ import os
 import subprocess
 import tempfile
 import threading
+import zlib
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,10 +20,11 @@ HERE = Path(__file__).parent
 SOURCES = {
     name: (HERE / name).read_bytes() for name in ("builtins.h", "blocks.cpp", "cuda/intrinsics.h")
 }
+AMD = "-D__HIP__"  # the real cuda/intrinsics.h, on wavefronts of 64
 FLAGS = ["-std=c++17", "-O1", "-fPIC", "-shared", "-ffp-contract=off", "-pthread"]
 # A misaligned access is a fault on a card.
 KERNEL_FLAGS = [
-    *("-D__CUDACC__", "-include", "builtins.h", "-fno-strict-aliasing"),
+    *("-include", "builtins.h", "-fno-strict-aliasing"),
     *("-fsanitize=alignment,shift-exponent", "-fsanitize-undefined-trap-on-error"),
 ]
 _ONE_GRID_AT_A_TIME = threading.Lock()
@@ -35,7 +37,7 @@ class NVRTCError(RuntimeError):
 def build(files, main, flags):
     """A shared library's bytes, or None; and the compiler's messages."""
     with tempfile.TemporaryDirectory() as folder:
-        for name, text in (files | SOURCES).items():
+        for name, text in (SOURCES | files if AMD in flags else files | SOURCES).items():
             (Path(folder) / name).parent.mkdir(parents=True, exist_ok=True)
             (Path(folder) / name).write_bytes(text)
         command = [
@@ -68,7 +70,7 @@ def load(library, mode=ctypes.DEFAULT_MODE):
 
 @functools.cache
 def grid_runner(flags):
-    library, log = build(headers(), "blocks.cpp", flags)
+    library, log = build(headers(), "blocks.cpp", [each for each in flags if each != AMD])
     assert library, log
     run_grid = load(library, ctypes.RTLD_GLOBAL).run_grid
     run_grid.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_uint]
@@ -78,13 +80,14 @@ def grid_runner(flags):
 
 class Nvrtc:
     NVRTCError = NVRTCError
+    ptxas_log = "0 bytes spill stores\nUsed 0 registers"
 
     def __init__(self, flags):
         self.flags = flags
-        self.fingerprint = hashlib.sha256(repr((SOURCES, FLAGS, KERNEL_FLAGS, flags)).encode())
+        self._fingerprint = zlib.crc32(repr((SOURCES, FLAGS, KERNEL_FLAGS, flags)).encode())
 
     def getVersion(self):
-        return 13, 0
+        return 13, 0, self._fingerprint  # which keeps each shim's kernels apart in the cache
 
     def getSupportedArchs(self):
         return 75, 90
@@ -94,9 +97,11 @@ class Nvrtc:
         return SimpleNamespace(files=files | {name: src.encode()}, name=name)
 
     def compileProgram(self, prog, options):
-        prog.library, prog.log = build(prog.files, prog.name, [*KERNEL_FLAGS, *self.flags])
+        vendor = [] if AMD in self.flags else ["-D__CUDACC__"]
+        prog.library, prog.log = build(prog.files, prog.name, [*KERNEL_FLAGS, *self.flags, *vendor])
         if prog.library is None:
             raise NVRTCError("NVRTC_ERROR_COMPILATION (6)")
+        prog.log += self.ptxas_log
 
     def getCUBIN(self, prog):
         assert prog.library[-1] == 0
@@ -128,6 +133,7 @@ class Module:
             assert 0 < blocks < 2**31
             assert self._device == self._runtime.getDevice()
             self._runtime.launched.append(name)
+            self._runtime.calls["launches"] += 1
             stream.enqueue(functools.partial(self._run, address, argument.tobytes(), blocks))
 
         return function

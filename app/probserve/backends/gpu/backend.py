@@ -14,8 +14,8 @@ from probserve.domains import refuse_out_of_bounds
 class CudaBackend:
     def __init__(self, card: Card, cache: Path | None) -> None:
         self.card = card
-        self._compiler = Compiler(card.cupy, card.architecture, cache)
-        self._functions = Functions(card, self._compiler)
+        self.compiler = Compiler(card.architecture, cache)
+        self._functions = Functions(card, self.compiler)
         self._transfers = Transfers(card, self._functions)
 
     def describe(self) -> dict[str, object]:
@@ -24,7 +24,7 @@ class CudaBackend:
             "name": card.name,
             "index": card.index,
             "architecture": card.architecture,
-            "nvrtc": self._compiler.version,
+            "nvrtc": self.compiler.toolchain.version,
             "pool_bytes": card.pool_bytes,
         }
 
@@ -33,7 +33,7 @@ class CudaBackend:
         self._functions.prepare(kernel)
 
     def run(self, call: Call, cancellation: Cancellation) -> Outputs:
-        refuse_out_of_bounds(call.bounds, call.arrays)
+        refuse_out_of_bounds(call.bounds, call.arrays, call.kept)
         return self._transfers.run(call, cancellation)
 
     def run_in_place(self, call: Call) -> Outputs:

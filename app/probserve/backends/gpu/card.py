@@ -1,19 +1,23 @@
 """One card, through CuPy: its memory, streams and modules. Nothing here knows an operation."""
 
 import contextlib
+import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from probserve.backends.gpu.vendors import architecture_of
 from probserve.tensors import Array, Dtype, Shape
 
-# After one of these, every CUDA call in the process fails.
+# After one of these, every call on the card fails. HIP has only some, with the same meanings.
 _STICKY_STATUSES = {
     *(214, 226),  # the hardware's: an uncorrectable memory error, and a contained one
     *(700, 702, 710, *range(714, 720), 721),  # a kernel's: a fault, a timeout or an assertion
     *(709, 810),  # the context was destroyed, or the MPS server ended it
     999,  # "unknown"
 }
+_OUT_OF_MEMORY = 2
 
 
 def is_sticky(error: BaseException) -> bool:
@@ -47,6 +51,11 @@ class Stream:
         self._runtime.memcpyAsync(target, source, size, direction, self._stream.ptr)
 
 
+class _Block:
+    def __init__(self, ptr: int) -> None:
+        self.ptr = ptr
+
+
 class Card:
     """One GPU. Call its methods inside `with card.current()`."""
 
@@ -57,12 +66,11 @@ class Card:
         self._is_guest = is_guest
         properties = cupy.cuda.runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
-        self.architecture = f"sm_{properties['major']}{properties['minor']}"
+        self.architecture = architecture_of(properties)
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.pool_bytes = max(1, int(properties["totalGlobalMem"] * memory_fraction))
         with self.current():
             self._pool = cupy.cuda.MemoryPool()
-            self._pool.set_limit(size=self.pool_bytes)
 
     def current(self) -> contextlib.AbstractContextManager[object]:
         device: contextlib.AbstractContextManager[object] = self.cupy.cuda.Device(self.index)
@@ -71,14 +79,42 @@ class Card:
         self.cupy.cuda.runtime.setDevice(self.index)  # going back would start a context on card 0
         return contextlib.nullcontext()
 
-    def load(self, cubin: bytes, name: str) -> Any:
+    def load(self, code: bytes, name: str) -> Any:
         module = self.cupy.cuda.Module()
-        module.load(cubin)
+        module.load(code)
         return module.get_function(name)  # which keeps the module loaded
 
     def allocate(self, size: int) -> Any:
         """Memory from the bounded pool, at `.ptr`. Once collected, any stream may reuse it."""
         return self._pool.malloc(size)
+
+    @contextlib.contextmanager
+    def pooling(self, most_bytes: int, spare_bytes: int) -> Iterator[None]:
+        """Bounds the pool for some work. Then empties it, if it holds more than the spare bytes."""
+        self._pool.set_limit(size=most_bytes)
+        try:
+            yield
+        finally:
+            if self._pool.free_bytes() > spare_bytes:
+                self._pool.free_all_blocks()
+
+    def allocate_apart(self, size: int) -> Any:
+        """Memory at `.ptr` that goes back to the driver once collected. A pool would hold it."""
+        runtime = self.cupy.cuda.runtime
+        try:
+            block = _Block(runtime.malloc(size))
+        except runtime.CUDARuntimeError as error:
+            if error.status == _OUT_OF_MEMORY:
+                raise MemoryError(f"Out of memory allocating {size:,} bytes") from error
+            raise
+        weakref.finalize(block, self._free, block.ptr).atexit = False
+        return block
+
+    def _free(self, address: int) -> None:
+        runtime = self.cupy.cuda.runtime
+        # Any thread may collect a block, and the card may have failed since.
+        with contextlib.suppress(runtime.CUDARuntimeError), self.current():
+            runtime.free(address)
 
     def pinned(self, size: int) -> Array:
         """Pinned host memory. It bypasses CuPy's pinned pool, which has no bound."""

@@ -3,17 +3,11 @@
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from probserve.tensors import Array
 
-
-class _Sized(Protocol):
-    @property
-    def nbytes(self) -> int: ...
-
-
-Item = TypeVar("Item", bound=_Sized)
+Item = TypeVar("Item")
 
 
 def holder_of(view: Array, kept: Sequence[Array]) -> Array | None:
@@ -30,21 +24,22 @@ class CardCache:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._entries: OrderedDict[Hashable, tuple[Any, object]] = OrderedDict()
+        self._entries: OrderedDict[Hashable, tuple[Any, int, object]] = OrderedDict()
 
     @property
     def nbytes(self) -> int:
-        return sum(item.nbytes for item, _ in list(self._entries.values()))
+        return sum(nbytes for _, nbytes, _ in list(self._entries.values()))
 
-    def get(self, holder: Array, purpose: Hashable, make: Callable[[], Item]) -> Item:
+    def get(self, holder: Array, purpose: Hashable, nbytes: int, make: Callable[[], Item]) -> Item:
+        """`make` gives an item of `nbytes`. It is called once there is room."""
         key = (id(holder), purpose)
         entry = self._entries.pop(key, None)
         if entry is None:
-            entry = make(), weakref.ref(holder, lambda _: self._entries.pop(key, None))
             for oldest in list(self._entries):
-                if self.nbytes + entry[0].nbytes <= self.capacity:
+                if self.nbytes + nbytes <= self.capacity:
                     break
                 self._entries.pop(oldest, None)
+            entry = make(), nbytes, weakref.ref(holder, lambda _: self._entries.pop(key, None))
         self._entries[key] = entry
         item: Item = entry[0]
         return item

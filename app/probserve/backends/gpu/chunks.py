@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import EllipsisType
+from typing import NamedTuple
 
+from probserve.backends.gpu.card_cache import holder_of
 from probserve.backends.gpu.evaluation import Slots
 from probserve.backends.protocol import Call
-from probserve.tensors import FLOAT64, Shape
+from probserve.tensors import FLOAT64, Array, Shape
 
 Box = tuple[slice, ...]
 
@@ -15,14 +17,24 @@ _EVALUATIONS_A_BYTE_OF_PARTIAL_SUMS = 2
 _GROUPING_BYTES = 16  # an observation's index, and its place in the order
 
 
+class Budget(NamedTuple):
+    """The most bytes for one chunk."""
+
+    moved: int  # to the card and back
+    held: int  # on the card: those, and its terms and partial sums
+
+
 class Chunks:
-    def __init__(self, call: Call, slots: Slots, budget: int) -> None:
-        self._call, self._slots = call, slots
+    def __init__(self, call: Call, slots: Slots, budget: Budget, kept: Sequence[Array]) -> None:
+        """Arrays in `kept` are on the card already, and so are no reason to cut."""
+        self._call, self._slots, self._budget = call, slots, budget
         self._shapes = {slot: a.shape for slot, a in slots.sources.items()} | slots.output_shapes
+        self._unmoved = {s for s, a in slots.sources.items() if holder_of(a, kept) is not None}
+        self._moves_groups = call.groups and holder_of(call.groups.index, kept) is None
         self.shape = call.shape
-        while (size := self._bytes(self.shape)) > budget:
-            smaller = min(self._halvings(), key=self._bytes, default=self.shape)
-            if self._bytes(smaller) > size * 7 / 8:  # what is left cannot be cut
+        while (load := self._load(self.shape)) > 1:
+            smaller = min(self._halvings(), key=self._load, default=self.shape)
+            if self._load(smaller) > load * 7 / 8:  # what is left cannot be cut
                 break
             self.shape = smaller
 
@@ -49,13 +61,14 @@ class Chunks:
         for axis in range(len(self.shape) - self._call.formula.has_components):
             yield (*self.shape[:axis], -(-self.shape[axis] // 2), *self.shape[axis + 1 :])
 
-    def _bytes(self, shape: Shape) -> int:
-        total = math.prod(shape) // _EVALUATIONS_A_BYTE_OF_PARTIAL_SUMS
-        total += FLOAT64.itemsize * sum(map(math.prod, self._slots.terms_shapes(shape).values()))
-        if self._call.groups:
-            total += _GROUPING_BYTES * shape[0]
-        for slot, whole in self._shapes.items():
+    def _load(self, shape: Shape) -> float:
+        """The share of the budget that a chunk of this shape takes."""
+        moved = _GROUPING_BYTES * shape[0] if self._moves_groups else 0
+        for slot in self._shapes.keys() - self._unmoved:
+            whole = self._shapes[slot]
             sizes = [n if self._spans(slot, a) else shape[a] for a, n in enumerate(whole)]
             may_be_sum = slot in self._slots.output_shapes and whole != self._call.shape
-            total += math.prod(sizes) * (FLOAT64 if may_be_sum else self._call.dtype).itemsize
-        return total
+            moved += math.prod(sizes) * (FLOAT64 if may_be_sum else self._call.dtype).itemsize
+        held = moved + math.prod(shape) // _EVALUATIONS_A_BYTE_OF_PARTIAL_SUMS
+        held += FLOAT64.itemsize * sum(map(math.prod, self._slots.terms_shapes(shape).values()))
+        return max(moved / self._budget.moved, held / self._budget.held)

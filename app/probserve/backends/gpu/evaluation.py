@@ -1,6 +1,6 @@
 """Queueing a call's kernels, once its arrays are on the card."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,11 @@ from probserve.backends.gpu.compiler import Functions
 from probserve.backends.gpu.kernels import SUM, Kernel, kernel_of
 from probserve.backends.gpu.launch import FIRST_GRADIENT, VALUE, WEIGHT, Switches
 from probserve.backends.gpu.queue import CardArray, Queue
+from probserve.backends.gpu.schedule import in_sum_slots
 from probserve.backends.protocol import Call, Outputs
 from probserve.tensors import FLOAT64, Array, Shape
+
+_Arrays = dict[int, CardArray]  # by slot
 
 
 class Sorting(NamedTuple):
@@ -21,16 +24,12 @@ class Sorting(NamedTuple):
     longest: int
 
     @classmethod
-    def upload(cls, queue: Queue, index: Array, count: int) -> "Sorting":
+    def upload(cls, upload: Callable[[Array], CardArray], index: Array, count: int) -> "Sorting":
         index = index.reshape(-1)
         sizes = np.bincount(index, minlength=count)
         keys = index.astype(np.uint16) if count <= 1 << 16 else index  # which get a radix sort
         order, bounds = np.argsort(keys, kind="stable"), np.concatenate([[0], np.cumsum(sizes)])
-        return cls(queue.upload(order), queue.upload(bounds), int(sizes.max()))
-
-    @property
-    def nbytes(self) -> int:
-        return self.order.nbytes + self.bounds.nbytes
+        return cls(upload(order), upload(bounds), int(sizes.max()))
 
 
 class Slots:
@@ -73,7 +72,8 @@ class CardCall(NamedTuple):
     """A call, or one chunk of it, on the card."""
 
     shape: Shape
-    arrays: dict[int, CardArray]  # sources and outputs, by slot
+    arrays: _Arrays  # sources and outputs
+    counts: CardArray | None  # where the kernel adds its `Counts`
     groups: CardArray | None = None
     sorting: Sorting | None = None
 
@@ -89,12 +89,9 @@ def until_sure(
     raise AssertionError("the last variant is never unsure")
 
 
-def enqueue(
-    queue: Queue, kernel: Kernel, call: Call, slots: Slots, on_card: CardCall
-) -> CardArray | None:
-    """Queues the kernel and its sums. For a density, returns where its `Counts` will be."""
+def enqueue(queue: Queue, kernel: Kernel, call: Call, slots: Slots, on_card: CardCall) -> None:
+    """Queues the kernel and its sums."""
     terms = {slot: queue.empty(s, FLOAT64) for slot, s in slots.terms_shapes(on_card.shape).items()}
-    counts = queue.new_counts() if kernel.is_density else None
     switches = Switches(
         call.is_log,
         call.check_support,
@@ -107,30 +104,29 @@ def enqueue(
         on_card.shape,
         on_card.arrays | terms,
         switches,
-        counts=counts,
+        counts=on_card.counts,
         index=on_card.groups,
         gathered=gathered,
     )
-    for slot, each in terms.items():
-        if on_card.sorting and slot in slots.by_group:
-            _sum_by_group(queue, each, on_card.arrays[slot], on_card.sorting)
-        else:
-            queue.run(SUM, each.shape, {0: each, VALUE: on_card.arrays[slot]})
-    return counts
+    by_group = slots.by_group & terms.keys()
+    for arrays in _sums(terms, on_card.arrays, terms.keys() - by_group):
+        queue.run(SUM, arrays[0].shape, arrays)
+    if on_card.sorting:
+        for arrays in _sums(terms, on_card.arrays, by_group):
+            _sum_by_group(queue, arrays, on_card.sorting)
 
 
-def _sum_by_group(queue: Queue, terms: CardArray, totals: CardArray, sorting: Sorting) -> None:
+def _sums(terms: _Arrays, totals: _Arrays, chosen: set[int]) -> Iterator[_Arrays]:
+    pairs = ((terms[slot], totals[slot]) for slot in sorted(chosen))
+    return in_sum_slots(((each.shape, total.shape), each, total) for each, total in pairs)
+
+
+def _sum_by_group(queue: Queue, arrays: _Arrays, sorting: Sorting) -> None:
     """Runs the sum kernel over the axes [place in the group, group, component]."""
-    observations, *components = terms.shape
-    groups, flat = totals.shape[0], [1] * len(components)
-    arrays = {
-        0: terms._replace(
-            shape=(observations, 1, *components), strides=(terms.strides[0], *terms.strides)
-        ),
-        1: sorting.bounds._replace(
-            shape=(1, groups, *flat), strides=(0, *sorting.bounds.strides, *flat)
-        ),
-        VALUE: totals._replace(shape=(1, *totals.shape), strides=(0, *totals.strides)),
-    }
-    shape = (sorting.longest, groups, *components)
-    queue.run(SUM, shape, arrays, index=sorting.order, gathered=[0])
+    groups, components = arrays[VALUE].shape[0], arrays[0].shape[1:]
+    terms = [slot for slot in arrays if slot < WEIGHT]
+    arrays = {slot: each.with_axes(1 if slot in terms else 0) for slot, each in arrays.items()}
+    arrays[WEIGHT] = sorting.bounds.with_axes(0).with_axes(2, len(components))
+    queue.run(
+        SUM, (sorting.longest, groups, *components), arrays, index=sorting.order, gathered=terms
+    )

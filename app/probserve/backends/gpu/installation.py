@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-_INSTALL = "Install probserve's cuda13 extra, or cuda12 for a driver older than 580"
+INSTALL = "Install probserve's cuda13 extra, cuda12 for a driver older than 580, or rocm for AMD"
+_AMD_DRIVER = Path("/dev/kfd")
 
 
 class GpuFailure(Exception):
@@ -20,12 +21,15 @@ def check_installed() -> None:
     if "cupy" in sys.modules:
         return
     if importlib.util.find_spec("cupy") is None:
-        raise GpuFailure(f"CuPy is not installed. {_INSTALL}")
+        raise GpuFailure(f"CuPy is not installed. {INSTALL}")
+    if _AMD_DRIVER.exists():
+        return
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
         raise GpuFailure(
-            "NVIDIA's driver was not found (libcuda.so.1). Install it, or give the container a GPU"
+            f"A GPU driver was not found (NVIDIA's libcuda.so.1, or AMD's {_AMD_DRIVER}). "
+            "Install one, or give the container a GPU"
         ) from None
 
 
@@ -37,28 +41,19 @@ def import_cupy() -> Any:
         return importlib.import_module("cupy")
     except ImportError as error:
         reason = summary(error.__cause__ or error)
-        raise GpuFailure(f"CuPy cannot be imported ({reason}). {_INSTALL}") from error
-
-
-def load_nvrtc(cupy: Any) -> tuple[int, int]:
-    """Loads NVRTC, and returns its version."""
-    try:
-        major, minor = cupy.cuda.nvrtc.getVersion()
-    except Exception as error:  # its class differs between CuPy's releases
-        raise GpuFailure(f"NVRTC cannot be loaded ({summary(error)}). {_INSTALL}") from error
-    return major, minor
+        raise GpuFailure(f"CuPy cannot be imported ({reason}). {INSTALL}") from error
 
 
 def count_cards(cupy: Any) -> int:
     try:
         count: int = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
-        advice = "Check nvidia-smi and CUDA_VISIBLE_DEVICES"
-        if "InsufficientDriver" in str(error):
+        advice = "Check nvidia-smi or rocm-smi, and CUDA_VISIBLE_DEVICES"
+        if "cudaErrorInsufficientDriver" in str(error):
             advice = "Update the driver, or install probserve's cuda12 extra in place of cuda13"
-        raise GpuFailure(f"CUDA finds no card ({summary(error)}). {advice}") from error
+        raise GpuFailure(f"CuPy finds no card ({summary(error)}). {advice}") from error
     if not count:
-        raise GpuFailure("CUDA finds no card")
+        raise GpuFailure("CuPy finds no card")
     return count
 
 

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 from probserve.backends.gpu.launch import LAUNCH
 from probserve.backends.protocol import Call
 from probserve.distributions import DISTRIBUTIONS
-from probserve.fields import FLOAT_DTYPES
-from probserve.formulas import Loop
+from probserve.fields import FLOAT_DTYPES, Role
+from probserve.formulas import Formula, Loop
 from probserve.operators import OPERATORS
 from probserve.tensors import dtype_name
 
@@ -33,10 +33,13 @@ using namespace probserve::PS_ISA;
 static_assert(sizeof(Launch) == {launch_bytes}, "launch.py must mirror launch.h");
 
 extern "C" __global__ void __launch_bounds__(block_threads, {resident_blocks})
-    {name}(const __grid_constant__ Launch launch) {{
+    {name}(PS_LAUNCH_PARAMETER launch) {{
   {function}(launch);
 }}
 """
+
+UNWANTED, EACH, SUMMED = "nes"  # the uses of an output: none, one for each element, or a sum
+Mode = Literal["plain", "log", "likelihood", "retry"]
 
 
 class Kernel(NamedTuple):
@@ -45,22 +48,38 @@ class Kernel(NamedTuple):
     loop: Loop | Literal["sum", "convert", "check"]  # run_<loop> in kernels/cuda/<loop>.h
     dtype: str = ""
     formula: str = ""
-    with_gradients: bool = False
-    retries: bool = False  # has the slow path for extreme values; see density.h
+    mode: Mode = "plain"  # see kernels/cuda/form.h
+    outputs: str = EACH  # the use of the value, and then of each gradient if any is wanted
+
+    @classmethod
+    def of(cls, formula: str, dtype: str, mode: Mode = "plain", outputs: str = EACH) -> "Kernel":
+        return cls(FORMULAS[formula].loop, dtype, formula, mode, outputs)
 
     @property
     def name(self) -> str:
-        flags = ("grad" * self.with_gradients, "retry" * self.retries)
-        return "_".join(filter(None, ("probserve", self.formula or self.loop, self.dtype, *flags)))
+        form = (self.mode * self.is_density, self.outputs * self.with_gradients)
+        return "_".join(filter(None, ("probserve", self.formula or self.loop, self.dtype, *form)))
 
     @property
     def is_density(self) -> bool:
         return self.loop in ("density", "vector_density")
 
     @property
+    def with_gradients(self) -> bool:
+        return len(self.outputs) > 1
+
+    @property
+    def retries(self) -> bool:
+        return self.mode == "retry"
+
+    @property
     def variants(self) -> tuple["Kernel", ...]:
         """This kernel, then the one to run in its place if it meets an extreme element."""
-        return (self, self._replace(retries=True)) if self.is_density else (self,)
+        if not self.is_density:
+            return (self,)
+        # The retry is rare and slow to compile, so one kernel serves every mode and use.
+        outputs = SUMMED * len(self.outputs) if self.with_gradients else EACH
+        return self, self._replace(mode="retry", outputs=outputs)
 
     @property
     def source(self) -> str:
@@ -68,8 +87,8 @@ class Kernel(NamedTuple):
         if self.formula:
             struct = FORMULAS[self.formula].struct
             includes.append(_declarations()[struct])
-            flags = [self.with_gradients, self.retries][: 1 + self.is_density]
-            arguments = [struct, *arguments, *(str(flag).lower() for flag in flags)]
+            form = f"Form<Mode::{self.mode}, {self._mask(EACH + SUMMED)}, {self._mask(SUMMED)}>"
+            arguments = [struct, *arguments, form]
         return _SOURCE.format(
             includes="".join(f'#include "{header}"\n' for header in includes),
             launch_bytes=LAUNCH.itemsize,
@@ -79,24 +98,46 @@ class Kernel(NamedTuple):
             function=f"run_{self.loop}" + (f"<{', '.join(arguments)}>" if arguments else ""),
         )
 
+    def _mask(self, uses: str) -> int:
+        return sum(1 << output for output, use in enumerate(self.outputs) if use in uses)
+
 
 SUM = Kernel("sum")
 
 
 def kernel_of(call: Call) -> Kernel:
-    return Kernel(
-        call.formula.loop, dtype_name(call.dtype), call.formula.name, call.weight is not None
-    )
+    formula, is_likelihood = call.formula, call.summed_to is not None
+    outputs = UNWANTED if not call.wants_value else SUMMED if is_likelihood else EACH
+    if call.weight is not None:
+        for position, is_wanted in enumerate(call.wants_gradient):
+            outputs += UNWANTED if not is_wanted else SUMMED if call.is_summed(position) else EACH
+    is_log = call.is_log and formula.loop != "operator"
+    mode: Mode = "likelihood" if is_likelihood else "log" if is_log else "plain"
+    return Kernel(formula.loop, dtype_name(call.dtype), formula.name, mode, outputs)
 
 
 def all_kernels() -> Iterator[Kernel]:
+    """Each formula in each dtype and mode, for the usual layout and with every gradient."""
     yield SUM
-    for dtype in _TYPES:
-        yield from (Kernel("convert", dtype), Kernel("check", dtype))
+    yield from (Kernel("convert", dtype) for dtype in _TYPES)
+    yield from (Kernel("check", dtype) for dtype in FLOAT_DTYPES)
     for formula in FORMULAS.values():
         for dtype in formula.dtypes:
-            for with_gradients in (False, True) if dtype in FLOAT_DTYPES else (False,):
-                yield from Kernel(formula.loop, dtype, formula.name, with_gradients).variants
+            forms = [Kernel.of(formula.name, dtype, *form) for form in _forms(formula, dtype)]
+            yield from dict.fromkeys(each for form in forms for each in form.variants)
+
+
+def _forms(formula: Formula, dtype: str) -> Iterator[tuple[Mode, str]]:
+    of_others = "".join(
+        UNWANTED if entry.role is Role.PER_OBSERVATION else SUMMED for entry in formula.inputs[1:]
+    )
+    modes: list[Mode] = ["plain"] if formula.loop == "operator" else ["plain", "log"]
+    for mode in modes:
+        yield mode, EACH
+        if dtype in FLOAT_DTYPES:
+            yield mode, EACH + EACH + of_others
+    if formula.loop != "operator":
+        yield "likelihood", SUMMED + UNWANTED + of_others
 
 
 @functools.cache

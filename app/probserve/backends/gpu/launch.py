@@ -22,7 +22,6 @@ class Switches(NamedTuple):
     is_log: bool = False
     check_support: bool = False
     is_likelihood: bool = False
-    excludes_zero: bool = False
     simplex_tolerance: float = 0
     lowest: float = -np.inf
     highest: float = np.inf
@@ -42,7 +41,7 @@ LAUNCH = np.dtype(
     [
         *_integers("counts index rows row_axes columns part_length parts team_log2"),
         *_integers("components component_log2 setup_varies may_pack"),
-        *_integers("is_log check_support is_likelihood excludes_zero"),
+        *_integers("is_log check_support is_likelihood"),
         *((name, "f8") for name in ("simplex_tolerance", "lowest", "highest")),
         ("row_shape", "i8", _MAX_ROW_AXES),
         ("operands", _OPERAND, SLOT_COUNT),
@@ -54,6 +53,7 @@ class Counts(NamedTuple):
     outside: int = 0
     missing: int = 0
     unsure: int = 0
+    faults: int = 0
 
 
 def _address_words() -> np.ndarray:

@@ -30,6 +30,13 @@ class CardArray(NamedTuple):
         """A view of a CuPy array."""
         return cls(array.data.ptr, array.shape, array.strides, array.dtype, array)
 
+    def with_axes(self, at: int, count: int = 1) -> "CardArray":
+        """A view with new axes of size 1."""
+        return self._replace(
+            shape=(*self.shape[:at], *[1] * count, *self.shape[at:]),
+            strides=(*self.strides[:at], *[0] * count, *self.strides[at:]),
+        )
+
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
@@ -56,23 +63,22 @@ class Queue:
         self._held: list[object] = []
 
     def empty(self, shape: Shape, dtype: Dtype) -> CardArray:
-        memory = self._allocate(math.prod(shape) * dtype.itemsize)
-        self._held.append(memory)
-        return CardArray(memory.ptr, shape, contiguous_strides(shape, dtype), dtype, memory)
+        return self._array_in(self._allocate(math.prod(shape) * dtype.itemsize), shape, dtype)
 
     def new_counts(self) -> CardArray:
         counts = self.empty((len(Counts._fields),), INT64)
         self._stream.zero(counts.address, counts.nbytes)
         return counts
 
-    def upload(self, array: Array) -> CardArray:
+    def upload(self, array: Array, allocate: Callable[[int], Any] | None = None) -> CardArray:
         source = self._stage(array.shape, array.dtype)
         if source is None:
             source = np.ascontiguousarray(array)
         else:
             np.copyto(source, array)
         self._held.append(source)
-        target = self.empty(array.shape, array.dtype)
+        memory = (allocate or self._allocate)(array.nbytes)
+        target = self._array_in(memory, array.shape, array.dtype)
         self._stream.upload(target.address, source)
         return target
 
@@ -122,10 +128,15 @@ class Queue:
 
     def wait(self) -> None:
         try:
-            self.flush()
+            if self._held:
+                self.flush()
         finally:
             self._held.clear()
             self._staged_bytes = 0
+
+    def _array_in(self, memory: Any, shape: Shape, dtype: Dtype) -> CardArray:
+        self._held.append(memory)
+        return CardArray(memory.ptr, shape, contiguous_strides(shape, dtype), dtype, memory)
 
     def _stage(self, shape: Shape, dtype: Dtype) -> Array | None:
         start = -(-self._staged_bytes // _STAGING_ALIGNMENT) * _STAGING_ALIGNMENT

@@ -30,7 +30,7 @@ class Resident:
             card.callers_stream(), card.allocate_for_caller, functions, card.multiprocessors
         )
         self._checks: list[tuple[dict[int, CardArray], Switches]] = []
-        self._faults: CardArray | None = None
+        self._counts: CardArray | None = None  # which every kernel adds to, so one wait reads all
 
     def run(self, call: Call) -> Outputs:
         """Converts, checks and computes. Waits for the kernel only if there are counts to read."""
@@ -47,25 +47,26 @@ class Resident:
         self._count_faults(Kernel("convert", dtype_name(dtype)), arrays, Switches())
         return converted
 
+    def take_counts(self) -> Counts:
+        """What the kernels have counted since this was last called."""
+        if self._counts is None:
+            return Counts()
+        numbers, self._counts = self._queue.download(self._counts), None
+        self._queue.flush()
+        return Counts(*numbers.tolist())
+
     def _add_check(self, bounds: Bounds, arrays: list[Any]) -> None:
         checked = [
             arrays[position] for position in (bounds.position, bounds.floor) if position >= 0
         ]
         if not any(map(is_on_card, checked)):
             refuse_out_of_bounds([bounds], arrays)
-            return
-        lowest, highest = bounds.domain.ends()
-        switches = Switches(
-            excludes_zero=bounds.domain.excludes_zero, lowest=lowest, highest=highest
-        )
-        self._checks.append((dict(enumerate(map(self._place, checked))), switches))
-
-    def has_faults(self) -> bool:
-        """Whether a conversion or a check so far has met a bad element."""
-        while self._checks:
-            arrays, switches = self._checks.pop()
-            self._count_faults(Kernel("check", dtype_name(arrays[0].dtype)), arrays, switches)
-        return bool(self._read(self._faults).outside)
+        elif checked[0].dtype.kind != "f":  # an operator's own kernel counts what it refuses
+            self._start_counting()
+        else:
+            lowest, highest = bounds.domain.ends(np.result_type(checked[0].dtype, np.float32).type)
+            placed = dict(enumerate(map(self._place, checked)))
+            self._checks.append((placed, Switches(lowest=lowest, highest=highest)))
 
     def _attempt(self, kernel: Kernel, call: Call) -> Outputs | None:
         slots = Slots(call)
@@ -74,35 +75,37 @@ class Resident:
             for slot, shape in slots.output_shapes.items()
         }
         arrays = {slot: self._place(array) for slot, array in (slots.sources | results).items()}
-        if any(isinstance(source, np.ndarray) for source in slots.sources.values()):
-            self._queue.flush()  # or a pinned array could be read after its owner has changed it
-        on_card = CardCall(call.shape, arrays)
+        if kernel.is_density:
+            self._start_counting()
+        on_card = CardCall(call.shape, arrays, self._counts)
         if call.groups:
-            on_card = on_card._replace(groups=self._queue.upload(call.groups.index))
+            on_card = on_card._replace(groups=self._place(call.groups.index))
             if slots.needs_sorting:
-                sorting = Sorting.upload(self._queue, call.groups.index, call.groups.count)
+                sorting = Sorting.upload(self._queue.upload, call.groups.index, call.groups.count)
                 on_card = on_card._replace(sorting=sorting)
+        enqueue(self._queue, kernel, call, slots, on_card)
         # No input can harm a kernel, so the checks are queued behind it, while it runs.
-        pending = enqueue(self._queue, kernel, call, slots, on_card)
-        if self.has_faults():
+        while self._checks:
+            checked, switches = self._checks.pop()
+            self._count_faults(Kernel("check", dtype_name(call.dtype)), checked, switches)
+        counts = self.take_counts()
+        if counts.faults:
             raise NotInPlace
-        counts = self._read(pending)
         return None if counts.unsure else slots.outputs(results, counts.outside, counts.missing)
 
     def _place(self, array: Any) -> CardArray:
-        return self._queue.upload(array) if isinstance(array, np.ndarray) else CardArray.of(array)
+        if isinstance(array, np.ndarray):
+            # The array itself may be pinned, and would then be read after its owner changed it.
+            return self._queue.upload(array.copy())
+        return CardArray.of(array)
 
     def _count_faults(
         self, kernel: Kernel, arrays: dict[int, CardArray], switches: Switches
     ) -> None:
         shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
         if all(shape):
-            self._faults = self._faults or self._queue.new_counts()
-            self._queue.run(kernel, shape, arrays, switches, counts=self._faults)
+            self._queue.run(kernel, shape, arrays, switches, counts=self._start_counting())
 
-    def _read(self, counts: CardArray | None) -> Counts:
-        if counts is None:
-            return Counts()
-        numbers = self._queue.download(counts)
-        self._queue.flush()
-        return Counts(*numbers.tolist())
+    def _start_counting(self) -> CardArray:
+        self._counts = self._counts or self._queue.new_counts()
+        return self._counts

@@ -6,25 +6,27 @@ each, and whatever a launch leaves unsummed goes on to the sum kernel as partial
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from probserve.backends.gpu.kernels import SUM, Kernel
+from probserve.backends.gpu.kernels import EACH, SUM, SUMMED, Kernel
 from probserve.backends.gpu.launch import (
     BLOCK_THREADS,
-    FIRST_GRADIENT,
     LAUNCH,
+    MAX_INPUTS,
     PACK_BYTES,
     SLOT_COUNT,
     VALUE,
     WEIGHT,
     Switches,
 )
-from probserve.backends.gpu.teams import Cut, cut_rows
+from probserve.backends.gpu.teams import Across, Cut, cut_rows
 from probserve.tensors import FLOAT64, Array, Dtype, Shape
+
+T = TypeVar("T")
 
 # Enough that the last to finish leave the card idle only briefly.
 _BLOCKS_A_MULTIPROCESSOR = 128
@@ -78,6 +80,7 @@ class Schedule:
             pack_width=PACK_BYTES // operands[0].dtype.itemsize if may_pack else 1,
             components=space.components,
             is_ragged=space.kernel == SUM and space.is_gathered,
+            across=space.across(column, operands),
             multiprocessors=self.multiprocessors,
         )
         partial_shape = (*space.shape[:column], cut.parts, *space.shape[column + 1 :])
@@ -95,8 +98,9 @@ class Schedule:
         blocks = min(-(-threads // BLOCK_THREADS), self.multiprocessors * _BLOCKS_A_MULTIPROCESSOR)
         buffers = (operands[s].buffer if s in operands else None for s in range(SLOT_COUNT))
         self.steps.append(Step(space.kernel, blocks, launch, tuple(buffers)))
-        for slot, total in unfinished.items():
-            self.cover(SUM, partial_shape, {0: operands[slot], VALUE: total})
+        pairs = [(tuple(space.summed_axes(t)), operands[slot], t) for slot, t in unfinished.items()]
+        for together in in_sum_slots(pairs):
+            self.cover(SUM, partial_shape, together)
 
     def _scratch(self, shape: Shape) -> Operand:
         self.scratch_bytes.append(math.prod(shape) * FLOAT64.itemsize)
@@ -115,6 +119,18 @@ def schedule(
     planned = Schedule(switches, multiprocessors)
     planned.cover(kernel, shape, {each.buffer: each for each in operands})
     return planned
+
+
+def in_sum_slots(pairs: Iterable[tuple[Hashable, T, T]]) -> Iterator[dict[int, T]]:
+    """Takes a layout, terms and their total for each sum. Those of one layout share a launch."""
+    launches: dict[Hashable, dict[int, T]] = {}
+    for layout, terms, total in pairs:
+        slots = launches.setdefault(layout, {})
+        position = len(slots) // 2
+        slots |= {position: terms, VALUE + position: total}
+        if position + 1 == MAX_INPUTS:
+            yield launches.pop(layout)
+    yield from launches.values()
 
 
 def contiguous_strides(shape: Shape, dtype: Dtype) -> Shape:
@@ -158,20 +174,42 @@ class _Space:
             axes, key=lambda a: (axes.count(a), a == last and self.shape[a] >= 16, self.shape[a])
         )
 
+    def across(self, column: int, operands: Operands) -> Across | None:
+        """Looks for an operand whose neighbours in memory are in different rows."""
+        fastest = [
+            min((abs(stride), axis) for axis, stride in enumerate(each.strides) if stride)[1]
+            for each in operands.values()
+            if each.strides[column]
+        ]
+        axis = next((axis for axis in fastest if axis != column), None)
+        return None if axis is None else Across(axis, self.shape[axis], column in fastest)
+
     def may_pack(self, column: int, operands: Operands, sums: list[int]) -> bool:
-        if self.kernel.loop not in ("density", "operator") or self._setup_varies(column):
+        kernel, dtype = self.kernel, operands[0].dtype
+        if kernel.loop not in ("density", "operator") or self._setup_varies(column):
             return False
-        dtype = operands[0].dtype
-        return self.shape[column] * dtype.itemsize >= 4 * PACK_BYTES and all(
-            each.dtype == dtype
-            and each.strides[column] in (0, dtype.itemsize)
-            and not (self.kernel.is_density and slot > FIRST_GRADIENT)
-            for slot, each in operands.items()
-            if slot not in sums
+        is_as_compiled = kernel.retries or all(
+            slot in operands
+            if use == EACH
+            else use != SUMMED or slot in sums or slot not in operands
+            for slot, use in enumerate(kernel.outputs, VALUE)
+        )
+        may_stretch = (WEIGHT, *range(kernel.is_density, WEIGHT))
+        return (
+            is_as_compiled
+            and self.shape[column] * dtype.itemsize >= 4 * PACK_BYTES
+            and all(
+                each.dtype == dtype
+                and each.strides[column] in (dtype.itemsize, *[0] * (slot in may_stretch))
+                for slot, each in operands.items()
+                if slot not in sums
+            )
         )
 
     def launch(self, column: int, cut: Cut, operands: Operands, sums: list[int]) -> Array:
+        across = self.across(column, operands)
         row_axes = [axis for axis in reversed(range(len(self.shape))) if axis != column]
+        row_axes.sort(key=lambda axis: not across or axis != across.axis)
         launch = np.zeros(1, LAUNCH)
         fields = launch[0]
         fields["rows"] = math.prod(self.shape[axis] for axis in row_axes)

@@ -22,6 +22,14 @@ class Cut(NamedTuple):
     sharers: int  # how many of the team's threads share one vector sample
 
 
+class Across(NamedTuple):
+    """An axis other than the columns', along which an operand lies in memory."""
+
+    axis: int
+    size: int
+    is_mixed: bool  # another operand lies along the columns
+
+
 def cut_rows(
     shape: Shape,
     column: int,
@@ -29,6 +37,7 @@ def cut_rows(
     pack_width: int,
     components: int,
     is_ragged: bool,
+    across: Across | None,
     multiprocessors: int,
 ) -> Cut:
     """The cut depends only on the card and the shapes, so a sum is always added in one order."""
@@ -41,9 +50,10 @@ def cut_rows(
     team = max(
         _power_of_two_from(packs / run), min(_power_of_two_from(packs / 4), _COALESCING_TEAM)
     )
-    if column < len(shape) - 1 and not is_ragged:
-        # Neighbours in memory are in different rows, so a warp should hold many teams.
-        team = min(team, max(1, WARP_THREADS // _power_of_two_from(shape[-1])))
+    if across and not is_ragged:
+        # Neighbouring teams take neighbouring rows, so a block works on a tile.
+        narrowest = _COALESCING_TEAM if across.is_mixed else 1
+        team = min(team, max(narrowest, WARP_THREADS // _power_of_two_from(across.size)))
     team = min(team, BLOCK_THREADS // sharers)
 
     part_length = team * run * pack_width

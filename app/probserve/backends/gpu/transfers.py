@@ -5,14 +5,14 @@ import functools
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from probserve.backends.gpu.card import Card
-from probserve.backends.gpu.card_cache import CardCache, Item, holder_of
-from probserve.backends.gpu.chunks import Box, Chunks
+from probserve.backends.gpu.card_cache import CardCache, holder_of
+from probserve.backends.gpu.chunks import Box, Budget, Chunks
 from probserve.backends.gpu.compiler import Functions
 from probserve.backends.gpu.evaluation import CardCall, Slots, Sorting, enqueue, until_sure
 from probserve.backends.gpu.installation import GpuFailure, summary
@@ -24,6 +24,7 @@ from probserve.tensors import FLOAT64, Array
 
 _STREAMS = 2
 _CHUNK_BYTES = 32 << 20
+_SPARE_BYTES = 128 << 20  # that stay in the pool between calls
 _CHUNKS_IN_THE_POOL = 8  # the streams' chunks, and as much again to spare, beside what is kept
 _SHRINKINGS = (1, 4, 32)  # of the chunks, each time that memory runs out
 
@@ -34,7 +35,8 @@ class Transfers:
     def __init__(self, card: Card, functions: Functions) -> None:
         self._card = card
         self._functions = functions
-        self._chunk_bytes = min(_CHUNK_BYTES, card.pool_bytes // _CHUNKS_IN_THE_POOL)
+        held = card.pool_bytes // _CHUNKS_IN_THE_POOL
+        self._budget = Budget(min(_CHUNK_BYTES, held), held)
         self._queues: list[Queue] = []
         self._lock = threading.Lock()
         self._kept = CardCache(card.pool_bytes // 2)
@@ -42,7 +44,8 @@ class Transfers:
     def run(self, call: Call, cancellation: Cancellation) -> Outputs:
         for shrinking in _SHRINKINGS:
             kept = call.kept if shrinking == 1 else ()
-            run = _Run(call, cancellation, self._chunk_bytes // shrinking, kept, self._kept)
+            budget = Budget(*(max(1, each // shrinking) for each in self._budget))
+            run = _Run(call, cancellation, budget, kept, self._kept, self._card)
             try:
                 return until_sure(self._functions, call, functools.partial(self._resume, run))
             except MemoryError as error:
@@ -54,11 +57,14 @@ class Transfers:
     def _resume(self, run: "_Run", kernel: Kernel) -> Outputs | None:
         with self._lock, self._card.current():
             self._queues = self._queues or [self._new_queue() for _ in range(_STREAMS)]
-            return run.resume(kernel, self._queues)
+            beside_kept = self._card.pool_bytes - self._kept.capacity
+            room = beside_kept if run.kept else self._card.pool_bytes - self._kept.nbytes
+            with self._card.pooling(room, min(_SPARE_BYTES, beside_kept)):
+                return run.resume(kernel, self._queues)
 
     def _new_queue(self) -> Queue:
         card = self._card
-        staging = card.pinned(self._chunk_bytes)
+        staging = card.pinned(self._budget.moved)
         return Queue(
             card.new_stream(), card.allocate, self._functions, card.multiprocessors, staging
         )
@@ -80,15 +86,17 @@ class _Run:
         self,
         call: Call,
         cancellation: Cancellation,
-        budget: int,
+        budget: Budget,
         kept: Sequence[Array],
         on_card: CardCache,
+        card: Card,
     ) -> None:
         self._call, self._cancellation, self._on_card = call, cancellation, on_card
+        self._card = card
         # If they do not all fit, each chunk would push out what the next one needs.
-        self._kept = kept if 2 * sum(array.nbytes for array in kept) <= on_card.capacity else ()
+        self.kept = kept if 2 * sum(array.nbytes for array in kept) <= on_card.capacity else ()
         self._slots = Slots(call)
-        self._chunks = Chunks(call, self._slots, budget)
+        self._chunks = Chunks(call, self._slots, budget, self.kept)
         self._shared = set(filter(self._chunks.is_shared, self._slots.output_shapes))
         self._results = {
             slot: np.zeros(shape, np.longdouble)
@@ -144,7 +152,8 @@ class _Run:
             arrays[slot] = queue.empty(result[part(slot, box)].shape, dtype)
 
         shape = tuple(cut.stop - cut.start for cut in box)
-        counts = enqueue(queue, kernel, call, slots, CardCall(shape, arrays, index, sorting))
+        counts = queue.new_counts() if kernel.is_density else None
+        enqueue(queue, kernel, call, slots, CardCall(shape, arrays, counts, index, sorting))
         outputs = {slot: queue.download(arrays[slot]) for slot in self._results}
         return _Flight(queue, box, outputs, queue.download(counts) if counts else None)
 
@@ -166,26 +175,24 @@ class _Run:
         return True
 
     def _place(self, queue: Queue, array: Array) -> CardArray:
-        holder = holder_of(array, self._kept)
+        holder = holder_of(array, self.kept)
         if holder is None:
             return queue.upload(array)
-        whole = self._keep(queue, holder, "copy", functools.partial(queue.upload, holder))
+        copy = functools.partial(self._upload_to_keep, queue, holder)
+        whole = self._on_card.get(holder, "copy", holder.nbytes, copy)
         address = whole.address + array.ctypes.data - holder.ctypes.data
         return CardArray(address, array.shape, array.strides, array.dtype, whole.owner)
 
     def _sorting(self, queue: Queue, groups: Array, count: int) -> Sorting:
-        sort = functools.partial(Sorting.upload, queue, groups, count)
-        holder = holder_of(groups, self._kept)
+        holder = holder_of(groups, self.kept)
         if holder is None:
-            return sort()
-        return self._keep(queue, holder, (groups.ctypes.data, groups.size, count), sort)
+            return Sorting.upload(queue.upload, groups, count)
+        upload = functools.partial(self._upload_to_keep, queue)
+        sort = functools.partial(Sorting.upload, upload, groups, count)
+        nbytes = groups.nbytes + (count + 1) * groups.itemsize
+        return self._on_card.get(holder, (groups.ctypes.data, groups.size, count), nbytes, sort)
 
-    def _keep(
-        self, queue: Queue, holder: Array, purpose: Hashable, upload: Callable[[], Item]
-    ) -> Item:
-        def for_every_stream() -> Item:
-            item = upload()
-            queue.flush()
-            return item
-
-        return self._on_card.get(holder, purpose, for_every_stream)
+    def _upload_to_keep(self, queue: Queue, array: Array) -> CardArray:
+        copy = queue.upload(array, self._card.allocate_apart)
+        queue.flush()  # so that every stream may read it
+        return copy

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import orjson
 
 from probserve.tensors import Array
 
@@ -102,6 +101,8 @@ class NumberColumn:
 
 def _read_plain(cells: Sequence[str], text: str, mark: str) -> Array | None:
     """The quick way, for cells that `float` takes as they stand."""
+    import orjson  # not at the top, because `probserve doctor` must run without it
+
     if "_" in text or _OTHER_MARK[mark] in text:
         return None
     if mark == COMMA:

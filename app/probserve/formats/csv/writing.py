@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
-import orjson
 
 from probserve.formats.csv.numbers import COMMA, POINT, respelled
 from probserve.tensors import Array
@@ -23,6 +22,8 @@ _PLAIN_LETTERS = b"0123456789+-eENA"
 
 def number_cells(numbers: Array) -> list[str]:
     """The shortest text that reads back as the same double."""
+    import orjson  # not at the top, because `probserve doctor` must run without it
+
     if not numbers.size:
         return []
     wide = np.ascontiguousarray(numbers, np.float64 if numbers.dtype.kind == "f" else None)

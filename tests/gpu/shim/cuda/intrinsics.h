@@ -5,6 +5,14 @@
 
 namespace probserve::PS_ISA::intrinsics {
 
+#define PS_LAUNCH_PARAMETER const Launch
+
+inline UInt32 shuffle_xor(UInt32 mask, UInt32 word, int distance) {
+  return shim::shuffle_xor(mask, word, distance);
+}
+
+inline bool any_thread(bool vote) { return shim::any(0xffffffff, vote); }
+
 inline float widen_half(UInt16 half) {
   const int exponent = half >> 10 & 31, fraction = half & 1023;
   const float special = fraction ? __builtin_nanf("") : __builtin_inff();

@@ -25,9 +25,12 @@ class Link:
 
     @classmethod
     def measure(cls, gpu: Backend) -> "Link":
-        kernel = Kernel("operator", "float32", "add")
+        kernel = Kernel.of("add", "float32")
         call = example_call(kernel, _TIMED_EVALUATIONS)
         return cls(_seconds(gpu, example_call(kernel, 1)), _seconds(gpu, call) / _bytes_moved(call))
+
+    def seconds(self, call: Call) -> float:
+        return self.seconds_a_call + _bytes_moved(call) * self.seconds_a_byte
 
 
 @dataclass(frozen=True)
@@ -38,16 +41,19 @@ class Rates:
     gpu: float
 
     @classmethod
-    def measure(cls, cpu: Backend, gpu: Backend, kernel: Kernel) -> "Rates":
+    def measure(cls, cpu: Backend, gpu: Backend, link: Link, kernel: Kernel) -> "Rates":
         call = example_call(kernel, _TIMED_EVALUATIONS)
-        busy, idle = (_seconds(gpu, _unmoved(each)) for each in (call, example_call(kernel, 1)))
+        kept = replace(
+            call, kept=call.inputs
+        )  # or the noise in their transfer would drown the rest
+        computing = max(0, _seconds(gpu, kept) - link.seconds(kept))
         evaluations = math.prod(call.shape)
-        return cls(_seconds(cpu, call) / evaluations, max(0, busy - idle) / evaluations)
+        return cls(_seconds(cpu, call) / evaluations, computing / evaluations)
 
 
 def gpu_wins(call: Call, link: Link, rates: Rates) -> bool:
     evaluations = math.prod(call.shape)
-    seconds = link.seconds_a_call + _bytes_moved(call) * link.seconds_a_byte
+    seconds = link.seconds(call)
     if call.groups and holder_of(call.groups.index, call.kept) is None:
         seconds += call.groups.index.size * _SECONDS_TO_SORT_AN_OBSERVATION
     return _MARGIN * (seconds + evaluations * rates.gpu) < evaluations * rates.cpu
@@ -60,12 +66,6 @@ def _bytes_moved(call: Call) -> int:
     return (
         sum(sent) + sum(map(math.prod, slots.output_shapes.values())) * call.output_dtype.itemsize
     )
-
-
-def _unmoved(call: Call) -> Call:
-    """The same work, with its inputs staying on the card and no outputs."""
-    nothing = [False] * len(call.inputs)
-    return replace(call, kept=call.inputs, wants_value=False, wants_gradient=nothing, prepared={})
 
 
 def _seconds(backend: Backend, call: Call) -> float:

@@ -35,9 +35,9 @@ class Dispatcher:
         threshold = gpu.settings.gpu_threshold
         self._fewest_evaluations = _FEWEST_EVALUATIONS if threshold is None else threshold
 
-    def require_gpu(self) -> None:
+    def require_gpu(self, card: int | None = None) -> None:
         try:
-            self._gpu.backend()
+            self._gpu.of_card(card).backend()
         except GpuFailure as cause:
             raise DeviceUnavailable(f"No GPU is available: {cause}.", field="device") from None
 
@@ -55,18 +55,19 @@ class Dispatcher:
         return outputs
 
     def run_in_place(self, device: str, card: int, call: Call) -> Outputs:
-        if outputs := self._attempt(lambda: self._gpu.backend(card).run_in_place(call), device):
+        gpu = self._gpu.of_card(card)
+        if outputs := self._attempt(lambda: gpu.backend().run_in_place(call), device, gpu):
             return outputs
         raise NotInPlace
 
-    def _attempt(self, work: Callable[[], T], device: str) -> T | None:
+    def _attempt(self, work: Callable[[], T], device: str, gpu: Gpu | None = None) -> T | None:
         """Runs `work`. If the GPU fails, returns None for `auto` and raises for `gpu`."""
         try:
             return work()
         except (Error, NotInPlace):
             raise
         except Exception as error:  # whatever it is, it must not cost the request
-            cause = self._gpu.note(error)
+            cause = (gpu or self._gpu).note(error)
         if device == "gpu":
             raise DeviceUnavailable(f"The GPU failed: {cause}.", field="device")
         return None
@@ -104,5 +105,6 @@ class Dispatcher:
     def _rule(self, backend: CudaBackend, kernel: Kernel) -> _Rule:
         if (threshold := self._gpu.settings.gpu_threshold) is not None:
             return lambda call: math.prod(call.shape) >= threshold
-        link, rates = self._gpu.link(), Rates.measure(self._cpu, backend, kernel)
+        link = self._gpu.link()
+        rates = Rates.measure(self._cpu, backend, link, kernel)
         return lambda call: gpu_wins(call, link, rates)

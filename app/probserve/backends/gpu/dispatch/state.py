@@ -1,4 +1,4 @@
-"""This process's GPU: starting it in the background, and remembering what went wrong."""
+"""One card of this process: starting it in the background, and remembering what went wrong."""
 
 import logging
 import os
@@ -19,11 +19,13 @@ _MOST_CAUSES_LOGGED = 100
 
 
 class Gpu:
-    def __init__(self, settings: Settings, worker: int | None = None) -> None:
+    def __init__(
+        self, settings: Settings, worker: int | None = None, index: int | None = None
+    ) -> None:
         """`worker` is this process's number in a server, whose workers take the cards in turn."""
-        self.settings, self._worker = settings, worker
+        self.settings, self._worker, self._index = settings, worker, index
         self._backend: CudaBackend | None = None
-        self._others: dict[int, CudaBackend] = {}
+        self._others: dict[int, Gpu] = {}
         self._link: Link | None = None
         self.off_because: str | None = None  # once it is off, it stays off
         self._last_failure: str | None = None
@@ -31,6 +33,14 @@ class Gpu:
         self._lock = threading.Lock()
         self._has_settled = threading.Event()
         self._started_in: int | None = None
+
+    def of_card(self, index: int | None) -> "Gpu":
+        """For a caller's arrays. Each card is opened, tested and turned off by itself."""
+        if index is None or index == (self._worker or 0):
+            return self
+        if index not in self._others:
+            self._others.setdefault(index, Gpu(self.settings, index=index))
+        return self._others[index]
 
     def start(self) -> None:
         """Opens and tests the card in the background. Only the first call does anything."""
@@ -48,18 +58,13 @@ class Gpu:
         self.start()
         return None if self.off_because else self._backend
 
-    def backend(self, index: int | None = None) -> CudaBackend:
-        """The backend of card `index`, or by default of this process's. Waits for the start."""
+    def backend(self) -> CudaBackend:
+        """Waits for the start."""
         self.start()
         self._has_settled.wait()
         if self.off_because or self._backend is None:
             raise GpuFailure(self.off_because)
-        if index is None or index == self._backend.card.index:
-            return self._backend
-        with self._lock:
-            if index not in self._others:
-                self._others[index] = open_card(self.settings, index, self._worker)
-            return self._others[index]
+        return self._backend
 
     def link(self) -> Link:
         """The cost of reaching the card, which the first call measures. Waits for the start."""
@@ -103,7 +108,7 @@ class Gpu:
 
     def _open(self) -> None:
         try:
-            backend = open_card(self.settings, None, self._worker)
+            backend = open_card(self.settings, self._index, self._worker)
             self_test(backend)
             self._backend = backend
             _logger.info("Using the GPU %s (card %d).", backend.card.name, backend.card.index)
