@@ -44,16 +44,17 @@ class ElementRun {
     const UInt32 pack_starts = skew < 0 || length < width ? 0 : length - width + 1;
     PS_ROLLED
     for (int start = task_.member * step - (skew < 0 ? 0 : skew); start < length; start += stride) {
-      UInt32 left = (1u << step) - 1;  // a bit for each element that is yet to be done
+      UInt32 left = ~0u;  // a bit for each element that is yet to be done
       if constexpr (!Form::retries) {
         if (PS_LIKELY(UInt32(start) < pack_starts)) {
           const int ahead = start + packs_ahead * stride;
           prefetch(ahead < length ? ahead : start);
           left = run_pack(start);
+          if (PS_LIKELY(!left)) continue;
         }
       }
       PS_ROLLED
-      for (; left; left &= left - 1) {
+      for (left &= (1u << step) - 1; left; left &= left - 1) {
         const int j = start + __ffs(left) - 1;
         if (j >= 0 && j < length) run_element(task_.begin + j);
       }
@@ -91,12 +92,12 @@ class ElementRun {
   // With packs, only a weight or an operator's input may be stretched along the columns.
   PS_INLINE bool is_contiguous(int slot) const {
     const bool is_sample = Formula::has_edges && slot == first_input;
-    return is_sample || slot >= value_slot || launch_.operands[slot].column_stride;
+    return is_sample || slot >= value_slot || int(launch_.operands[slot].column_stride);
   }
 
   // A `place` is a column, counted from the task's first.
   PS_INLINE char* pack_address(int slot, int place) const {
-    return task_.rows[slot] + (task_.begin + place) * Int64(sizeof(T));
+    return task_.rows[slot] + task_.begin * Int64(sizeof(T)) + place * UInt32(sizeof(T));
   }
 
   template <class Visit>
