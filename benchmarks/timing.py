@@ -15,10 +15,12 @@ SECONDS_A_TURN = 0.04
 LEAST_SECONDS = 4  # a shared machine has slow spells, which each contender must outlast
 
 
-def best_times(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+def best_times(
+    contenders: Mapping[str, Callable[[], object]], least_seconds: float = LEAST_SECONDS
+) -> dict[str, float]:
     """Milliseconds for each one's fastest call. They take turns, so all meet the same noise."""
     best = dict.fromkeys(contenders, math.inf)
-    rounds, earliest_end = 0, perf_counter() + LEAST_SECONDS
+    rounds, earliest_end = 0, perf_counter() + least_seconds
     while rounds < ROUNDS or perf_counter() < earliest_end:
         rounds += 1
         for name, call in contenders.items():

@@ -1,4 +1,5 @@
 import sys
+import zlib
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -22,6 +23,7 @@ def pytest_addoption(parser):
         action="append",
         help="run only the tests of the kernels, on this backend; see tests/support/backends.py",
     )
+    parser.addoption("--shard", metavar="I/N", help="run only the Ith of N parts of the tests")
 
 
 def pytest_generate_tests(metafunc):
@@ -33,8 +35,24 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("backend"):
-        items[:] = [item for item in items if {"kernels", "backend"} & set(item.fixturenames)]
+    if chosen := config.getoption("backend"):
+        items[:] = [item for item in items if _backend_of(item) in chosen]
+    if shard := config.getoption("shard"):
+        # Shuffled, or every shard would be compiling the same kernel at the same moment.
+        items.sort(key=lambda item: zlib.crc32(item.nodeid.encode()))
+        number, count = map(int, shard.split("/"))
+        config.is_idle_shard = 0 < len(items) < number
+        items[:] = items[number - 1 :: count]
+
+
+def pytest_sessionfinish(session):
+    if getattr(session.config, "is_idle_shard", False):
+        session.exitstatus = pytest.ExitCode.OK
+
+
+def _backend_of(item):
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    return given.get("kernels") or given.get("backend") or given.get("cupy")
 
 
 def _serve_library_from(name, monkeypatch):

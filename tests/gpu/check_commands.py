@@ -14,7 +14,7 @@ from tests.support.backends import KERNEL_CACHE, started_gpu
 from tests.support.servers import environment, running_server
 
 ROOT = Path(__file__).parents[2]
-ON_THE_SHIM = (sys.executable, "-m", "tests.gpu.shim")
+ON_THE_SHIM = (sys.executable, "-m", "tests.gpu.shim", "probserve")
 
 
 def test_a_server_on_the_gpu():
@@ -44,3 +44,21 @@ def test_the_doctor_tests_every_card():
     assert run.returncode == 0, run.stdout + run.stderr
     assert "GPU 1: Host shim 1, sm_90" in run.stdout
     assert run.stdout.count("agree with SciPy") == 3
+
+
+def test_the_card_check_needs_no_web_package(tmp_path):
+    """Its first stage and the benchmark, with each of them made to fail on import."""
+    absent = "fastapi httpx isal orjson prometheus_client pydantic simdjson starlette uvicorn"
+    for name in absent.split():
+        (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError")
+    settings = environment() | {"PYTHONPATH": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+
+    def output_of(*command):
+        run = subprocess.run(command, cwd=ROOT, env=settings, capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout + run.stderr
+        return run.stdout
+
+    assert "agree with SciPy" in output_of(sys.executable, "-m", "probserve", "doctor")
+    checked = output_of("tools/gpu-check", sys.executable, "--shim", "smoke", "benchmark")
+    assert "| gamma likelihood of 8,192, kept | float64 |" in checked
+    assert "| dirichlet | float32 |" in checked
