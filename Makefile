@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXTRA ?= cuda13
+AMD_ARCHITECTURE ?= gfx942
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet
 PYTEST := $(BIN)/python -m pytest -q
@@ -15,8 +16,8 @@ export PROBSERVE_REQUIRE_NATIVE := 1
 export PATH := $(BIN):$(PATH)
 
 # docs/architecture.md says what each target checks, and what it needs.
-.PHONY: build serve test lint format bench fuzz pins gpu-check clean
-.PHONY: $(addprefix test-,arm clients deploy images install nvrtc old-cpu page sanitizers shim torch)
+.PHONY: build serve test lint format bench fuzz pins gpu-check compile-amd clean
+.PHONY: $(addprefix test-,arm clients deploy hiprtc images install nvrtc old-cpu page sanitizers shim torch)
 .PRECIOUS: $(VENV)/.group-%
 
 build: $(VENV)/.built
@@ -40,7 +41,7 @@ format: $(VENV)/.group-lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CPP_FILES)
 
-bench: build $(VENV)/.group-bench
+bench: build $(addprefix $(VENV)/.group-,bench $(EXTRA) sass)
 	$(BIN)/python -m benchmarks --write $(ARGS)
 
 pins: $(VENV)/.group-pins
@@ -70,15 +71,21 @@ test-arm: $(TESTABLE)
 
 # The GPU kernels
 
-test-nvrtc: $(TESTABLE) $(VENV)/.group-$(EXTRA)
+test-nvrtc: $(TESTABLE) $(VENV)/.group-$(EXTRA) $(VENV)/.group-sass
 	$(PYTEST) tests/gpu/test_real_cupy.py tests/gpu/check_nvrtc.py $(ARGS)
+
+test-hiprtc: $(TESTABLE)
+	$(PYTEST) tests/gpu/check_hiprtc.py $(ARGS)
+
+compile-amd: build
+	$(BIN)/probserve doctor --compile $(AMD_ARCHITECTURE)
 
 test-shim: $(TESTABLE)
 	$(PYTEST) -n auto tests/kernels --backend shim $(ARGS)
-	$(PYTEST) -n auto tests/gpu/check_races.py tests/gpu/check_commands.py $(ARGS)
+	$(PYTEST) -n auto $(addprefix tests/gpu/check_,packs.py wavefronts.py races.py commands.py) $(ARGS)
 
 gpu-check: $(TESTABLE) $(VENV)/.group-$(EXTRA) $(VENV)/.group-bench
-	tools/gpu-check $(BIN)/python
+	tools/gpu-check $(BIN)/python $(ARGS)
 
 # The service and its clients
 

@@ -3,12 +3,13 @@
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
 
-from probserve import machine
-from probserve.backends.gpu import installation
+from benchmarks.instructions import costs
 from probserve.backends.gpu.compiler import Compiler
-from probserve.backends.gpu.kernels import all_kernels
+from probserve.backends.gpu.kernels import EACH, SUM, SUMMED, all_kernels
+from probserve.backends.gpu.processes import in_processes
+from tests.gpu.support import sample_of_kernels
 
 
 def test_every_kernel_compiles_and_no_everyday_one_spills():
@@ -21,16 +22,30 @@ def test_every_kernel_compiles_and_no_everyday_one_spills():
     assert [k.name for k in kernels if not k.retries and spilled[k.name] != "0"] == []
 
 
-def sample():
-    """One kernel for each loop, dtype and variant, taking the formulas in turn."""
-    kinds = {}
-    for kernel in all_kernels():
-        kinds.setdefault(kernel._replace(formula=""), []).append(kernel)
-    return [kernels[turn % len(kernels)] for turn, kernels in enumerate(kinds.values())]
-
-
 def test_a_sample_compiles_for_the_oldest_architecture():
-    kernels, compiler = sample(), Compiler(installation.import_cupy(), "sm_75")
-    with ThreadPoolExecutor(machine.usable_cpus()) as pool:
-        compiled = dict(zip(kernels, pool.map(compiler.compile, kernels), strict=True))
-    assert [k.name for k in kernels if not k.retries and compiled[k].spilled_bytes] == []
+    kernels = sample_of_kernels(lambda k: (k.loop, k.dtype, k.retries, k.with_gradients))
+    reports = zip(kernels, in_processes(Compiler("sm_75").report, kernels), strict=True)
+    assert [k.name for k, report in reports if not k.retries and report.spilled_bytes] == []
+
+
+def test_a_second_compile_still_reports_its_registers():
+    compiler = Compiler("sm_90")
+    assert compiler.report(SUM).registers == compiler.report(SUM).registers > 0
+
+
+def test_the_light_gradients_keep_up_with_an_h100s_memory():
+    allowances = {"float32": 89, "float64": 178}  # for one element in and one out
+    kernels = [
+        each
+        for each in all_kernels()
+        if each.formula in ("uniform", "normal", "exponential") and each.dtype in allowances
+        if each.with_gradients and not each.retries
+    ]
+    for kernel, cost in costs(kernels).items():
+        assert cost.instructions <= allowances[kernel.dtype], kernel.name
+        opcodes = Counter(re.sub(r"^@\S+ +", "", each).split()[0] for each in cost.loop)
+        # The path that was counted does all of the work.
+        assert opcodes["STG.E.128"] == kernel.outputs.count(EACH), kernel.name
+        if kernel.dtype == "float32":
+            assert opcodes["FADD"] >= 6 * cost.elements * kernel.outputs.count(SUMMED), kernel.name
+            assert not any("F64" in each or each in ("DADD", "DFMA") for each in opcodes)
