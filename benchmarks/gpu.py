@@ -106,6 +106,8 @@ class Benchmark:
         """Log densities, with one parameter set a row. Ratios are the peer's time over ours."""
         cases = [(name, dtype) for name in DISTRIBUTIONS for dtype in AGREEMENT]
         _compile(Kernel.of(*case, "log") for case in cases)
+        if not _has_torch():
+            print("PyTorch is not measured: that needs a CUDA build of it, and JAX.")
         peers = ["cupyx.scipy", *["PyTorch", "torch.compile"] * _has_torch()]
         yield ["distribution", "dtype", "ms", "of a copy", *peers]
         yield from (self._density(*case, with_torch=_has_torch()) for case in cases)

@@ -32,6 +32,7 @@ class Domain:
         above = values > self.high if self.includes_high else values >= self.high
         return below | above | (self.excludes_zero and values == 0)
 
+    @np.errstate(under="ignore")
     def ends(self, kind: type[np.floating[Any]] = np.float64) -> tuple[float, float]:
         """The least and the greatest numbers of that kind that are in it."""
         low, high = kind(self.low), kind(self.high)

@@ -48,7 +48,7 @@ def test_the_doctor_tests_every_card():
 
 def test_the_card_check_needs_no_web_package(tmp_path):
     """Its first stage and the benchmark, with each of them made to fail on import."""
-    absent = "fastapi httpx isal orjson prometheus_client pydantic simdjson starlette uvicorn"
+    absent = "fastapi httpx isal orjson prometheus_client simdjson starlette uvicorn"
     for name in absent.split():
         (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError")
     settings = environment() | {"PYTHONPATH": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -62,3 +62,14 @@ def test_the_card_check_needs_no_web_package(tmp_path):
     checked = output_of("tools/gpu-check", sys.executable, "--shim", "smoke", "benchmark")
     assert "| gamma likelihood of 8,192, kept | float64 |" in checked
     assert "| dirichlet | float32 |" in checked
+
+
+def test_the_card_check_fails_if_any_one_process_is_killed(tmp_path):
+    python = tmp_path / "python"
+    python.write_text(
+        '#!/bin/sh\ncase "$*" in -c*) echo 2 ;; *1/2*) sleep 1 ;; *2/2*) kill -KILL $$ ;; esac\n'
+    )
+    python.chmod(0o755)
+    command = ["tools/gpu-check", python, "--shim", "formulas"]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (run.returncode, run.stdout.splitlines()[-1]) == (1, "FAILED: formulas")

@@ -106,7 +106,9 @@ def test_the_ends_of_a_domain_are_exact(cupy, dtype):
         return probserve.pdf("negative_binomial", **moved(cupy, inputs))
 
     limits = np.finfo(dtype)
-    assert density([limits.smallest_subnormal, 1]).device == "gpu"
+    ends = np.array([limits.smallest_subnormal, 1], dtype)
+    with np.errstate(all="raise"):
+        assert density(ends).device == "gpu"
     for outside in (0, 1 + limits.eps):
         with pytest.raises(probserve.InvalidInput, match="at most 1"):
             density([outside])

@@ -123,7 +123,8 @@ def test_calibration_recovers_the_rates_of_devices_on_a_made_up_clock(monkeypatc
             sent = sum(array.nbytes for array in call.inputs) if not call.kept else 0
             outputs = Slots(call).output_shapes.values()
             moved = sent + sum(map(math.prod, outputs)) * call.output_dtype.itemsize
-            clock.now += a_call + moved * a_byte + math.prod(call.shape) * an_evaluation
+            a_sum = 20 * a_call if call.summed_to else 0
+            clock.now += a_call + a_sum + moved * a_byte + math.prod(call.shape) * an_evaluation
 
         return SimpleNamespace(run=run)
 
@@ -132,12 +133,13 @@ def test_calibration_recovers_the_rates_of_devices_on_a_made_up_clock(monkeypatc
     rates = Rates.measure(cpu, gpu, link, GAMMA)
     assert (link.seconds_a_call, link.seconds_a_byte) == pytest.approx((1e-5, 2e-10), 0.01, 0)
     assert (rates.cpu, rates.gpu) == pytest.approx((3e-9, 1e-11), 0.01, 0)
+    assert rates.gpu_seconds_a_call == pytest.approx(2e-4, 0.01)
 
 
 def test_timing_a_kernel_leaves_its_inputs_on_the_card(shim, use_gpu, monkeypatch):
-    monkeypatch.setattr(costs, "_TIMED_EVALUATIONS", 1 << 14)
+    monkeypatch.setattr(costs, "_TIMED_EVALUATIONS", 1 << 15)
     Rates.measure(NativeBackend(1), use_gpu().backend(), Link(0, 0), GAMMA)
-    once = example_call(GAMMA, 1 << 14).inputs[0].nbytes
+    once = example_call(GAMMA, 1 << 15).inputs[0].nbytes
     assert once <= shim.cuda.runtime.uploaded_bytes < 2 * once
 
 

@@ -165,14 +165,13 @@ def add_on_card(shim, monkeypatch):
 
 @pytest.mark.parametrize("device", ["auto", "gpu"])
 def test_arrays_on_one_card_open_no_other(shim, add_on_card, monkeypatch, device):
-    opened, properties = [], shim.cuda.runtime.getDeviceProperties
-    monkeypatch.setattr(
-        shim.cuda.runtime, "getDeviceProperties", lambda i: opened.append(i) or properties(i)
-    )
+    entered, enter = set(), shim.cuda.runtime.setDevice  # which starts a context there
+    monkeypatch.setattr(shim.cuda.runtime, "setDevice", lambda i: entered.add(i) or enter(i))
+    shim.cuda.runtime.setDevice(1)
     assert add_on_card(1, device) == "gpu"
-    with shim.cuda.Device(1), pytest.raises(probserve.InvalidInput):
+    with pytest.raises(probserve.InvalidInput):
         probserve.pdf("exponential", 1.0, lam=shim.asarray(np.zeros(2)), device=device)
-    assert opened == [1]
+    assert entered == {1}
 
 
 @pytest.mark.parametrize("is_open", [False, True])

@@ -39,21 +39,24 @@ class Rates:
 
     cpu: float
     gpu: float
+    gpu_seconds_a_call: float = 0  # beyond the link's: its further launches and copies
 
     @classmethod
     def measure(cls, cpu: Backend, gpu: Backend, link: Link, kernel: Kernel) -> "Rates":
-        call = example_call(kernel, _TIMED_EVALUATIONS)
-        kept = replace(
-            call, kept=call.inputs
-        )  # or the noise in their transfer would drown the rest
-        computing = max(0, _seconds(gpu, kept) - link.seconds(kept))
-        evaluations = math.prod(call.shape)
-        return cls(_seconds(cpu, call) / evaluations, computing / evaluations)
+        def beyond_link(call: Call) -> float:
+            kept = replace(call, kept=call.inputs)  # or their transfer's noise would drown the rest
+            return _seconds(gpu, kept) - link.seconds(kept)
+
+        small, large = example_call(kernel), example_call(kernel, _TIMED_EVALUATIONS)
+        idle, busy = beyond_link(small), beyond_link(large)
+        evaluations = math.prod(large.shape)
+        rate = max(0, busy - idle) / (evaluations - math.prod(small.shape))
+        return cls(_seconds(cpu, large) / evaluations, rate, max(0, idle))
 
 
 def gpu_wins(call: Call, link: Link, rates: Rates) -> bool:
     evaluations = math.prod(call.shape)
-    seconds = link.seconds(call)
+    seconds = link.seconds(call) + rates.gpu_seconds_a_call
     if call.groups and holder_of(call.groups.index, call.kept) is None:
         seconds += call.groups.index.size * _SECONDS_TO_SORT_AN_OBSERVATION
     return _MARGIN * (seconds + evaluations * rates.gpu) < evaluations * rates.cpu

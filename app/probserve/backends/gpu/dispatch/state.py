@@ -131,10 +131,12 @@ class Gpu:
 
 
 def open_card(settings: Settings, index: int | None, worker: int | None = None) -> CudaBackend:
+    """Moves this thread to the card, so it is not for a thread of the library's caller."""
     cupy = installation.import_cupy()
     count = installation.count_cards(cupy)
     if index is None:
         index = (worker or 0) % count
+    cupy.cuda.runtime.setDevice(index)  # or leaving the card would start a context on card 0
     card = Card(cupy, index, settings.gpu_memory_fraction, is_guest=worker is None)
     return CudaBackend(card, settings.kernel_cache)
 
