@@ -17,7 +17,7 @@ from cupyx.scipy.special import gammaln, xlog1py, xlogy
 
 import probserve
 from benchmarks import workloads
-from benchmarks.timing import best_times, figure, ratio, table
+from benchmarks.timing import best_times, figure, ratio, table, table_row
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.processes import in_processes
 from probserve.distributions import DISTRIBUTIONS
@@ -230,7 +230,7 @@ def main() -> None:
         rows = measure()
         print(f"\n{measure.__doc__}\n\n{table(next(rows), [])}", flush=True)
         for row in rows:
-            print(f"| {' | '.join(row)} |", flush=True)
+            print(table_row(row), flush=True)
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ def kernel_of(call: Call) -> Kernel:
             outputs += UNWANTED if not is_wanted else SUMMED if call.is_summed(position) else EACH
     is_log = call.is_log and formula.loop != "operator"
     mode: Mode = "likelihood" if is_likelihood else "log" if is_log else "plain"
-    return Kernel(formula.loop, dtype_name(call.dtype), formula.name, mode, outputs)
+    return Kernel.of(formula.name, dtype_name(call.dtype), mode, outputs)
 
 
 def all_kernels() -> Iterator[Kernel]:
