@@ -70,7 +70,7 @@ def _gradient_contenders(name: str, inputs: Inputs) -> Contenders:
     }
 
 
-def _checked_times(contenders: Contenders, dtype: str = "float64") -> dict[str, float]:
+def checked_times(contenders: Contenders, dtype: str = "float64") -> dict[str, float]:
     def flat(answer: object) -> np.ndarray:
         parts = answer if isinstance(answer, list) else [answer]
         return np.concatenate([np.asarray(part).ravel() for part in parts])
@@ -90,7 +90,7 @@ def values() -> str:
     rows, plotted = [], {}
     for dtype in AGREEMENT:
         for name in DISTRIBUTIONS:
-            times = _checked_times(_value_contenders(name, workloads.draw(name, dtype)), dtype)
+            times = checked_times(_value_contenders(name, workloads.draw(name, dtype)), dtype)
             ratios = (times["SciPy"] / times["probserve"], _against_the_best(times))
             rows.append([name, dtype, *map(figure, times.values()), *map(ratio, ratios)])
             plotted.setdefault(dtype, {})[name] = times
@@ -101,7 +101,7 @@ def values() -> str:
 def gradients() -> str:
     rows = []
     for name in WITH_SPECIAL_FUNCTIONS:
-        times = _checked_times(_gradient_contenders(name, workloads.draw(name, "float64")))
+        times = checked_times(_gradient_contenders(name, workloads.draw(name, "float64")))
         rows.append([name, *map(figure, times.values()), ratio(_against_the_best(times))])
     return table(["with gradients", *times, "against the best"], rows)
 
@@ -112,7 +112,7 @@ def _layout_cell(name: str, layout: Mapping[str, float]) -> str:
     contenders = _value_contenders(name, workloads.draw(name, "float64", **layout))
     if name == "dirichlet":  # SciPy takes one parameter set a call, and would need minutes
         del contenders["SciPy"]
-    times = _checked_times(contenders)
+    times = checked_times(contenders)
     ours, *others = times.values()
     return f"{figure(ours)} / {figure(min(others))} = **{ratio(_against_the_best(times))}**"
 
@@ -134,7 +134,7 @@ def small_calls() -> str:
         return repeated[1]()
 
     contenders = {"probserve": repeated[1], "probserve, new shapes": first_call, **dict(others)}
-    times = _checked_times(contenders)
+    times = checked_times(contenders)
     return table(["16 samples", *times], [["us", *(figure(t * 1e3) for t in times.values())]])
 
 
@@ -149,7 +149,7 @@ def instruction_sets() -> str:
     for name in DISTRIBUTIONS:
         inputs = workloads.draw(name, "float64")
         calls = {isa: partial(density, engine, name, inputs) for isa, engine in engines.items()}
-        rows.append([name, *map(figure, _checked_times(calls).values())])
+        rows.append([name, *map(figure, checked_times(calls).values())])
     return table(["log density", *engines], rows)
 
 

@@ -19,11 +19,11 @@ function(list_kernels folder)
     string(REGEX MATCHALL "\nstruct [A-Za-z0-9]+" declarations "${source}")
     foreach(declaration IN LISTS declarations)
       string(REPLACE "\nstruct " "" kernel "${declaration}")
-      string(APPEND entries " visit(${kernel})")
+      string(APPEND entries " visit(${kernel}, with)")
     endforeach()
   endforeach()
   file(CONFIGURE OUTPUT "generated/${folder}.h"
-       CONTENT "${includes}#define PS_FOR_EACH_KERNEL(visit)${entries}\n")
+       CONTENT "${includes}#define PS_FOR_EACH_KERNEL(visit, with)${entries}\n")
 endfunction()
 
 list_kernels(distributions)
@@ -54,7 +54,8 @@ add_library(kernels STATIC "${root}/cpu/call.cpp" "${root}/cpu/dispatch.cpp"
 target_link_libraries(kernels PUBLIC kernel_options Threads::Threads)
 
 function(add_instruction_set name)
-  add_library(${name} OBJECT "${root}/cpu/densities.cpp" "${root}/cpu/operators.cpp"
+  add_library(${name} OBJECT "${root}/cpu/densities.cpp" "${root}/cpu/tails.cpp"
+                             "${root}/cpu/draws.cpp" "${root}/cpu/operators.cpp"
                              "${root}/cpu/loop.cpp")
   target_compile_definitions(${name} PRIVATE PS_ISA=${name})
   target_compile_options(${name} PRIVATE ${ARGN})

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import mpmath as mp
 
-mp.mp.dps = 80
+mp.mp.dps = 160
 NODES = 200
 
 
@@ -26,12 +26,26 @@ def digamma_tail(t: mp.mpf) -> mp.mpf:
     return (-mp.log(t) - mp.digamma(1 / t) - t / 2) / t**2
 
 
+def normal_tail_factor(z: mp.mpf) -> mp.mpf:
+    return mp.ncdf(-z) * mp.exp(z * z / 2)
+
+
+def normal_deviate_over_w(s: mp.mpf) -> mp.mpf:
+    """The z with exp(-w) in the two tails together, over w = (s + 3/4)**2 - ln 2."""
+    w = (s + 0.75) ** 2 - mp.log(2)
+    return mp.sqrt(2) * mp.erfinv(-mp.expm1(-w)) / w
+
+
 def fit(
     function: Callable, low: mp.mpf, high: mp.mpf, above: int, below: int
 ) -> tuple[list[mp.mpf], list[mp.mpf], mp.mpf]:
     """Least relative squares at Chebyshev nodes, reweighted until the denominator settles."""
     cosines = (mp.cospi((i + mp.mpf(0.5)) / NODES) for i in range(NODES))
-    points = [(t, function(t)) for t in (low + (high - low) * (1 + c) / 2 for c in cosines)]
+    nodes = (
+        low + (4 * (1 + c) / (1 - c) if mp.isinf(high) else (high - low) * (1 + c) / 2)
+        for c in cosines
+    )
+    points = [(t, function(t)) for t in nodes]
     denominator = [mp.mpf(1)]
     for _ in range(6 if below else 1):
         rows, sides = [], []
@@ -60,11 +74,15 @@ FITS = {
     "exp_tail": (exp_tail, -EXP_END, EXP_END, (5, 0), (10, 0)),
     "stirling_error": (stirling_error_times_z, 0, 1, (3, 3), (8, 8)),
     "digamma_tail": (digamma_tail, 0, 1, (3, 4), (8, 8)),
+    "normal_tail_factor": (normal_tail_factor, 0, mp.inf, None, (10, 11)),
+    "normal_deviate": (normal_deviate_over_w, 0.08, 6, None, (9, 9)),
 }
 
 if __name__ == "__main__":
     for name, (function, low, high, *degrees) in FITS.items():
         for precision, digits, degree in zip(("float", "double"), (9, 17), degrees, strict=True):
+            if degree is None:
+                continue
             numerator, denominator, error = fit(function, low, high, *degree)
             print(f"{name}, {precision}: relative error {mp.nstr(error, 2)}")
             for coefficients in (numerator, denominator):

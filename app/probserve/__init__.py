@@ -16,7 +16,20 @@ from probserve.errors import (
     Unavailable,
     UnknownRef,
 )
-from probserve.library import elementwise, elementwise_grad, fit, loglik, pdf, pdf_grad
+from probserve.library import (
+    cdf,
+    cdf_grad,
+    draw,
+    elementwise,
+    elementwise_grad,
+    fit,
+    loglik,
+    pdf,
+    pdf_grad,
+    quantile,
+    sf,
+    sf_grad,
+)
 
 __all__ = [
     "AsyncClient",
@@ -28,12 +41,18 @@ __all__ = [
     "Unauthorized",
     "Unavailable",
     "UnknownRef",
+    "cdf",
+    "cdf_grad",
+    "draw",
     "elementwise",
     "elementwise_grad",
     "fit",
     "loglik",
     "pdf",
     "pdf_grad",
+    "quantile",
+    "sf",
+    "sf_grad",
 ]
 
 if TYPE_CHECKING:

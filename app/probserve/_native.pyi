@@ -23,11 +23,17 @@ class Kernel:
         simplex_tolerance: float,
         isa: str,
         threads: int,
+        is_upper: bool,
+        is_inclusive: bool,
+        position_strides: Sequence[int],  # these four are those of Positions, for draws
+        seed: int,
+        first: int,
+        draw_bits: int,
         /,
     ) -> None: ...
     def run(
         self,
-        inputs: list[Array],
+        inputs: Sequence[Array | None],  # a list, with None for a draw's positions
         weight: Array | None,
         groups: Array | None,
         value: Array | None,

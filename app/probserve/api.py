@@ -14,9 +14,11 @@ from probserve.engine.operation import Operation
 from probserve.engine.results import BaseResult
 from probserve.families import OPERATIONS, find_operation
 from probserve.families.density import PdfGradResult, PdfResult
+from probserve.families.draw import DrawResult
 from probserve.families.elementwise import ElementwiseGradResult, ElementwiseResult
 from probserve.families.fit import FitResult
 from probserve.families.likelihood import LoglikResult
+from probserve.families.tails import QuantileResult, TailGradResult, TailResult
 from probserve.tensors import Array
 
 P = ParamSpec("P")
@@ -32,6 +34,7 @@ _PARAMETERS = {
     "operator": 'Its name, such as "add".',
     "sample": "Where to evaluate, or the observations. NaN means missing.",
     "parameters": "The distribution's parameters by name, such as `alpha` and `beta`.",
+    "is_log": "Whether the density or the probability is a logarithm.",
     "include_value": "Whether to return the value beside the gradients.",
     "dtype": "What the inputs are rounded to. Default: NumPy's promotion of them.",
     "keep": "For a client: the inputs that the server should keep, and name in `refs`.",
@@ -208,3 +211,122 @@ def fit(
     not converged. With `include_reason`, `reason` says why.
     """
     return Request(find_operation("fit", distribution))
+
+
+@with_parameter_help
+def cdf(
+    distribution: str,
+    sample: Tensor,
+    *,
+    is_log: bool = False,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[TailResult]:
+    """P(X <= `sample`), or its logarithm. Shapes line up as in `pdf`."""
+    return Request(find_operation("cdf", distribution))
+
+
+@with_parameter_help
+def cdf_grad(
+    distribution: str,
+    sample: Tensor,
+    *,
+    is_log: bool = False,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    grad_output: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+    include_value: bool = True,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[TailGradResult]:
+    """As `cdf`, with gradients as `pdf_grad` has them."""
+    return Request(find_operation("cdf", distribution, with_gradients=True))
+
+
+@with_parameter_help
+def sf(
+    distribution: str,
+    sample: Tensor,
+    *,
+    is_log: bool = False,
+    inclusive: bool = False,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[TailResult]:
+    """P(X > `sample`), or its logarithm. It keeps its digits where 1 - `cdf` would be 0."""
+    return Request(find_operation("sf", distribution))
+
+
+@with_parameter_help
+def sf_grad(
+    distribution: str,
+    sample: Tensor,
+    *,
+    is_log: bool = False,
+    inclusive: bool = False,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    grad_output: Tensor | None = None,
+    wrt: Sequence[str] | None = None,
+    include_value: bool = True,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[TailGradResult]:
+    """As `sf`, with gradients as `pdf_grad` has them."""
+    return Request(find_operation("sf", distribution, with_gradients=True))
+
+
+@with_parameter_help
+def quantile(
+    distribution: str,
+    probability: Tensor,
+    *,
+    is_log: bool = False,
+    upper: bool = False,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[QuantileResult]:
+    """The least value whose `cdf` has risen to `probability`; with `upper`, whose `sf` has fallen."""
+    return Request(find_operation("quantile", distribution))
+
+
+@with_parameter_help
+def draw(
+    distribution: str,
+    size: int = 1,
+    *,
+    seed: int | None = None,
+    first: int = 0,
+    exposure: Tensor | None = None,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[DrawResult]:
+    """Random samples, in the parameters' shape and then an axis of `size`.
+
+    The same `seed` gives the same draws, and `first` goes on with them where another call stopped.
+    """
+    return Request(find_operation("draw", distribution))

@@ -22,14 +22,19 @@ class Bounds(NamedTuple):
     position: int
     floor: int  # the position of an array that it must exceed, or -1
 
+    def moved_along(self) -> "Bounds":
+        """For a call that has one more array in front."""
+        return self._replace(position=self.position + 1, floor=self.floor + (self.floor >= 0))
+
 
 def bounds_of(
-    entries: Iterable[Input], shapes: Mapping[str, Shape], dtype: Dtype
+    entries: Iterable[Input], shapes: Mapping[str, Shape], dtype: Dtype, is_log: bool
 ) -> Iterator[Bounds]:
     """The bounds of those entries that are in `shapes`, whose order gives the positions."""
     positions = {name: position for position, name in enumerate(shapes)}
     for entry in entries:
         domain = entry.domain if dtype.kind == "f" else entry.integer_domain
+        domain = (is_log and entry.log_domain) or domain
         if domain and entry.name in shapes:
             floor = positions.get(entry.exceeds or "", -1)
             yield Bounds(entry, domain, shapes[entry.name], positions[entry.name], floor)

@@ -17,7 +17,7 @@ DEVICES = ("auto", "cpu", "gpu")
 
 @dataclass(frozen=True)
 class Domain:
-    """An interval, perhaps without 0. Infinity is never in it."""
+    """An interval, perhaps without 0. Only a logarithm's includes an infinity."""
 
     text: str
     low: float = -math.inf
@@ -65,6 +65,7 @@ class Input:
     integer_domain: Domain | None = None  # in place of `domain`, for an integer dtype
     exceeds: str | None = None  # another input that each element must be greater than
     example_rows: int | None = None  # if the example is a matrix
+    log_domain: Domain | None = None  # in place of `domain`, with is_log
 
     def dtype_in(self, operation_dtype: Dtype) -> Dtype:
         return INT64 if self.role is Role.INDEX else operation_dtype
@@ -82,6 +83,7 @@ class Option:
     kind: Literal["flag", "count", "choice", "list"] = "flag"
     choices: tuple[str, ...] = ()  # of a choice or a list
     default: Any = None
+    below: int | None = None  # a bound on a count
 
 
 @dataclass(frozen=True)

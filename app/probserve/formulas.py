@@ -5,26 +5,37 @@ from typing import Any, Literal
 
 from probserve.fields import FLOAT_DTYPES, Input
 
-Loop = Literal["density", "vector_density", "operator"]
+Loop = Literal["density", "vector_density", "tail", "quantile", "draw", "vector_draw", "operator"]
 
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    name: str  # the struct's, in snake case
+    name: str  # in snake case
     loop: Loop  # the loop that each backend runs it in
-    inputs: tuple[Input, ...]
-    textbook: Any  # the same on NumPy and SciPy, in the form that backends/scipy.py has for `loop`
+    inputs: tuple[Input, ...]  # for a draw, without the positions that come first in its call
+    textbook: Any  # the same on NumPy and SciPy, in the form that backends/scipy/ has for `loop`
     dtypes: tuple[str, ...] = FLOAT_DTYPES
-    has_counts: bool = False  # the samples are mostly whole numbers
+    has_counts: bool = False  # the samples, or the quantiles, are mostly whole numbers
+    cost: int = 1  # of one element, in densities
+    struct_of: str = ""  # another formula's name, if the two share a struct
 
     @property
     def struct(self) -> str:
-        return self.name.title().replace("_", "")
+        return (self.struct_of or self.name).title().replace("_", "")
 
     @property
     def has_components(self) -> bool:
         """Whether the last axis of each input holds one vector's components."""
-        return self.loop == "vector_density"
+        return self.loop in ("vector_density", "vector_draw")
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether it computes in float64, whatever the dtype."""
+        return self.loop in ("tail", "quantile", "draw", "vector_draw")
+
+    @property
+    def draws(self) -> bool:
+        return self.loop in ("draw", "vector_draw")
 
 
 def simplex_tolerance(dtype: str) -> float:

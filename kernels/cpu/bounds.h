@@ -11,6 +11,7 @@ namespace probserve::PS_ISA {
 template <class T>
 T rounded_inward(double end, int inward) {
   constexpr T least = std::numeric_limits<T>::lowest(), most = std::numeric_limits<T>::max();
+  if (Element<T>::is_float && !any(is_finite(Lanes<double, 1>(end)))) return T(end);
   if (end <= double(least) || end >= double(most)) return end > 0 ? most : least;
   const T near = T(end);
   if (inward > 0 ? double(near) >= end : double(near) <= end) return near;

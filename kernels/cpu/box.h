@@ -21,7 +21,10 @@ struct Operand {
   Int64 group_count;        // if not 0, each element's group chooses one of this many entries,
   Int64 group_stride;       // which are this many bytes apart
   bool is_sum;              // float64 totals to add to, in place of elements to overwrite
+  bool is_position;         // has no memory: each element is its own distance from `origin()`
   Int64 lost_offset;        // from a total to its rounding error, in bytes; 0 if none is kept
+
+  PS_INLINE static char* origin() { return reinterpret_cast<char*>(4096); }
 };
 
 // Where the components of a vector sample lie in a tile, which always holds all of them.
@@ -91,14 +94,16 @@ struct Watch {
   double started = 0, last_asked = 0;
   unsigned tiles = 0;
 
-  bool must_stop();  // asked before each tile
+  bool must_stop(bool is_heavy);  // asked before each tile
 };
 
 struct Task {
   TileFunction compute;
+  TileFunction tail_of_quantile;  // if `compute` finds quantiles
   Dtype dtype;
+  bool is_heavy;  // it computes in float64 whatever the dtype, and an element may take long
   Options options;
-  bool has_counts;     // the samples should be whole numbers
+  bool has_counts;     // the samples, or the quantiles, should be whole numbers
   Int64 buffer_bytes;  // at least tile_bytes
   Bounds bounds[max_inputs + 1];
   int bounds_count;
@@ -109,7 +114,7 @@ using TileFinder = TileFunction (*)(const char* name, Dtype, bool with_gradients
 
 // What each instruction set's code exports.
 struct InstructionSet {
-  TileFinder find_density, find_operator;
+  TileFinder find_density, find_tail, find_quantile, find_draw, find_operator;
   Counts (*run_box)(const Task&, const Box&, char* scratch, Watch&);
 };
 

@@ -36,13 +36,18 @@ NamedDtype find_dtype(const std::string& name) {
 struct NamedLoop {
   const char* name;
   TileFinder InstructionSet::* find;
-  bool has_components;
+  bool has_components, is_heavy;
 };
 
 NamedLoop find_loop(const std::string& name) {
-  static constexpr NamedLoop known[] = {{"density", &InstructionSet::find_density, false},
-                                        {"vector_density", &InstructionSet::find_density, true},
-                                        {"operator", &InstructionSet::find_operator, false}};
+  static constexpr NamedLoop known[] = {
+      {"density", &InstructionSet::find_density, false, false},
+      {"vector_density", &InstructionSet::find_density, true, false},
+      {"tail", &InstructionSet::find_tail, false, true},
+      {"quantile", &InstructionSet::find_quantile, false, true},
+      {"draw", &InstructionSet::find_draw, false, true},
+      {"vector_draw", &InstructionSet::find_draw, true, true},
+      {"operator", &InstructionSet::find_operator, false, false}};
   for (const NamedLoop& entry : known) {
     if (name == entry.name) return entry;
   }
@@ -95,6 +100,16 @@ class BoxBuilder {
             "an array has the wrong dtype");
   }
 
+  void bind_positions(const std::vector<Int64>& strides) {
+    require(strides.size() == shape_.size(), "the positions' rank is not the shape's");
+    Operand& operand = box.operands[first_input];
+    operand.data = Operand::origin();
+    operand.is_position = true;
+    for (size_t axis = 0, kept = 0; axis < shape_.size(); ++axis) {
+      if (shape_[axis] > 1) operand.strides[kept++] = strides[axis];
+    }
+  }
+
  private:
   const std::vector<Int64>& shape_;
   int item_size_;
@@ -109,7 +124,12 @@ Kernel::Kernel(Settings settings)
       instruction_set_(find_instruction_set(settings_.isa)),
       dtype_(find_dtype(settings_.dtype).dtype),
       item_size_(find_dtype(settings_.dtype).size),
-      has_components_(find_loop(settings_.loop).has_components) {
+      has_components_(find_loop(settings_.loop).has_components),
+      is_heavy_(find_loop(settings_.loop).is_heavy) {
+  settings_.options.stored_bytes = item_size_;
+  if (settings_.loop == "quantile") {
+    tail_of_quantile_ = instruction_set_.find_tail(settings_.kernel.c_str(), dtype_, false);
+  }
   const auto find = instruction_set_.*find_loop(settings_.loop).find;
   for (const bool with_gradients : {false, true}) {
     compute_[with_gradients] = find(settings_.kernel.c_str(), dtype_, with_gradients);
@@ -119,7 +139,9 @@ Kernel::Kernel(Settings settings)
 Counts Kernel::run(const Arrays& arrays, Watch watch) const {
   const TileFunction compute = compute_[arrays.weight.data != nullptr];
   require(compute, "no such kernel in this build");
-  Task task = {compute, dtype_, settings_.options, settings_.has_counts, 0, {}, 0};
+  Task task = {
+      compute, tail_of_quantile_, dtype_, is_heavy_, settings_.options, settings_.has_counts, 0, {},
+      0};
 
   const int input_count = arrays.input_count;
   require(settings_.bounds.size() <= std::size(task.bounds), "too many bounds");
@@ -138,6 +160,7 @@ Counts Kernel::run(const Arrays& arrays, Watch watch) const {
     builder.bind(first_input + i, arrays.inputs[i], is_grouped);
     builder.bind(first_gradient + i, arrays.gradients[i], is_grouped);
   }
+  if (!settings_.position_strides.empty()) builder.bind_positions(settings_.position_strides);
   builder.bind(weight_slot, arrays.weight);
   builder.bind(value_slot, arrays.value, is_likelihood && arrays.groups.data);
   return probserve::run(instruction_set_, task, builder.box, has_components_, settings_.threads,

@@ -32,6 +32,7 @@ struct Settings {
   std::vector<Bounds> bounds;    // the weight's slot is given as the number of inputs
   Options options;
   int threads;
+  std::vector<Int64> position_strides;  // for draws, whose first input is then absent
 };
 
 // Throws std::invalid_argument for a call that the engine should not have made.
@@ -45,8 +46,9 @@ class Kernel {
   const InstructionSet& instruction_set_;
   Dtype dtype_;
   int item_size_;
-  bool has_components_;
+  bool has_components_, is_heavy_;
   TileFunction compute_[2];  // without and with gradients
+  TileFunction tail_of_quantile_ = nullptr;
 };
 
 }  // namespace probserve

@@ -6,38 +6,44 @@
 
 namespace probserve::PS_ISA {
 
+inline bool suits_a_table(const Tile& tile) {
+  constexpr Int64 shortest_line = 64;
+  bool varies_by_lane = false;
+  for (int slot = first_input + 1; slot <= weight_slot; ++slot) {
+    varies_by_lane |= tile.streams[slot].lane_mask != 0;
+  }
+  return !varies_by_lane && tile.streams[first_input].lane_mask && tile.length >= shortest_line;
+}
+
+// Narrows `tile` to each of its lines in turn.
+template <class Visit>
+PS_INLINE void for_each_line(Tile& tile, Visit visit) {
+  const Int64 depth = tile.depth;
+  tile.depth = 1;
+  for (Int64 i = 0; i < depth; ++i) {
+    visit();
+    for (Stream& stream : tile.streams) stream.data += stream.line_stride;
+  }
+}
+
 template <class T>
 class CountTable {
  public:
-  static bool suits(const Tile& tile) {
-    bool varies_by_lane = false;
-    for (int slot = first_input + 1; slot <= weight_slot; ++slot) {
-      varies_by_lane |= tile.streams[slot].lane_mask != 0;
-    }
-    return !varies_by_lane && tile.streams[first_input].lane_mask && tile.length >= shortest_line;
-  }
-
-  static Counts run(TileFunction compute, const Tile& tile) {
+  static Counts run(TileFunction compute, Tile line) {
     CountTable table;
     Counts counts = {};
-    Tile line = tile;
-    line.depth = 1;
-    for (Int64 i = 0; i < tile.depth; ++i) {
-      if (table.index(line)) {
-        counts.missing += table.fill(compute, line).missing * table.nan_count_;
-        table.look_up(line);
-      } else {
-        counts += compute(line);
-      }
-      for (Stream& stream : line.streams) stream.data += stream.line_stride;
-    }
+    for_each_line(line, [&] {
+      if (!table.index(line)) return counts += compute(line);
+      counts.missing += table.fill(compute, line).missing * table.nan_count_;
+      table.look_up(line);
+    });
     return counts;
   }
 
  private:
   using V = Vector<T>;
   using Positions = Register<Int32, V::width>;
-  static constexpr Int64 shortest_line = 64, longest_line = tile_bytes / sizeof(T);
+  static constexpr Int64 longest_line = tile_bytes / sizeof(T);
   static constexpr Int64 samples_an_entry = 2;  // with fewer, the table saves too little
   static constexpr Int64 most_entries = longest_line / samples_an_entry;
 

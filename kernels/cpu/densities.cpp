@@ -1,30 +1,30 @@
-// Instantiates every distribution. Compiled once for each instruction set.
+// Instantiates every distribution's density. Compiled once for each instruction set.
 
-#include "cpu/density_tile.h"
+#include "cpu/element_tile.h"
 #include "cpu/exports.h"
-#include "cpu/vector_density_tile.h"
+#include "cpu/vector_tile.h"
 #include "generated/distributions.h"
 
 namespace probserve::PS_ISA {
 namespace {
 
 template <template <class> class Distribution, class T>
-TileFunction tile_function(bool with_gradients) {
-  if constexpr (!Element<T>::is_float) {
+TileFunction density_tile(bool with_gradients) {
+  if constexpr (!Element<T>::is_float || !is_of<Density, Distribution>) {
     return nullptr;
   } else if constexpr (has_components<Distribution<Wide>>) {
     return with_gradients ? vector_density_tile<Distribution, T, true>
                           : vector_density_tile<Distribution, T, false>;
   } else {
-    return with_gradients ? density_tile<Distribution, T, true>
-                          : density_tile<Distribution, T, false>;
+    using Rules = Evaluator<Distribution, Vector<T>>;
+    return with_gradients ? element_tile<Rules, true> : element_tile<Rules, false>;
   }
 }
 
 }  // namespace
 
 TileFunction find_density(const char* name, Dtype dtype, bool with_gradients) {
-  PS_FOR_EACH_KERNEL(PS_FIND)
+  PS_FOR_EACH_KERNEL(PS_FIND, density_tile)
   return nullptr;
 }
 

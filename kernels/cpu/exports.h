@@ -2,10 +2,14 @@
 #pragma once
 
 #include "cpu/box.h"
+#include "math/wide.h"
 
 namespace probserve::PS_ISA {
 
 TileFunction find_density(const char* name, Dtype dtype, bool with_gradients);
+TileFunction find_tail(const char* name, Dtype dtype, bool with_gradients);
+TileFunction find_quantile(const char* name, Dtype dtype, bool with_gradients);
+TileFunction find_draw(const char* name, Dtype dtype, bool with_gradients);
 TileFunction find_operator(const char* name, Dtype dtype, bool with_gradients);
 
 // Calls `visit` with a value of the type that `dtype` is stored in, and one of that computed in.
@@ -30,8 +34,11 @@ auto for_dtype(Dtype dtype, Visit visit) {
   __builtin_unreachable();
 }
 
+template <class Family, template <class> class Distribution>
+constexpr bool is_of = is_same<typename Distribution<Double>::Family, Family>;
+
 // One step of those searches. Each has a `tile_function` for its own kind of kernel.
-#define PS_FIND(Kernel)                                                 \
+#define PS_FIND(Kernel, tile_function)                                  \
   if (__builtin_strcmp(name, #Kernel) == 0) {                           \
     return for_dtype(dtype, [&](auto, auto computed) {                  \
       return tile_function<Kernel, decltype(computed)>(with_gradients); \

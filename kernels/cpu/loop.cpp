@@ -6,6 +6,7 @@
 #include "cpu/exports.h"
 #include "cpu/groups.h"
 #include "cpu/past_cache.h"
+#include "cpu/quantile_table.h"
 #include "cpu/stages.h"
 #include "cpu/transpose.h"
 
@@ -55,7 +56,7 @@ class Loop {
   char* buffer(int index) const { return scratch_ + index * (task_.buffer_bytes + buffer_gap); }
   char* spare() const { return buffer(slot_count); }
 
-  bool is_stopped() const { return counts_.refused_tiles || watch_.must_stop(); }
+  bool is_stopped() const { return counts_.refused_tiles || watch_.must_stop(task_.is_heavy); }
 
   void walk(int axis, char* const* origins) {
     if (axis == line_axis_) return run_plane(origins);
@@ -68,8 +69,13 @@ class Loop {
     }
   }
 
+  // Whether its elements are in memory, in the type computed in, and need no looking up.
+  bool is_plain(int slot) const {
+    return sizeof(S) == sizeof(T) && !is_grouped(slot) && !box_.operands[slot].is_position;
+  }
+
   bool lies_as_wanted(int slot, Int64 lane_stride) const {
-    return sizeof(S) == sizeof(T) && lane_stride == sizeof(T) && !is_grouped(slot);
+    return is_plain(slot) && lane_stride == sizeof(T);
   }
 
   // Whether some operand's whole tile passes through its buffer, and not just a vector a line.
@@ -86,7 +92,8 @@ class Loop {
   void run_plane(char* const* origins) {
     const Int64 lines = box_.shape[line_axis_], lanes = box_.shape[line_axis_ + 1];
     const Int64 buffered = task_.buffer_bytes / sizeof(T);
-    const Int64 capacity = fills_a_buffer() ? buffered : unbuffered_tile_bytes / sizeof(T);
+    const Int64 capacity =
+        task_.is_heavy || fills_a_buffer() ? buffered : unbuffered_tile_bytes / sizeof(T);
     // Lines are kept together where they are components, or are closer in memory than lanes.
     const Int64 kept_lines = box_.lines_are_short ? lines : 1;
     const Int64 longest = task_.has_counts ? buffered : capacity;  // as a table has room for
@@ -134,8 +141,9 @@ class Loop {
 
   Counts compute() const {
     if constexpr (Element<T>::is_float) {
-      if (task_.has_counts && CountTable<T>::suits(tile_)) {
-        return CountTable<T>::run(task_.compute, tile_);
+      if (task_.has_counts && suits_a_table(tile_)) {
+        return task_.tail_of_quantile ? QuantileTable::run(task_, tile_)
+                                      : CountTable<T>::run(task_.compute, tile_);
       }
     }
     return task_.compute(tile_);
@@ -180,8 +188,8 @@ class Loop {
   // Whether the tile's lanes are short rows that lie as they are wanted, but turned.
   bool is_turned(int slot) const {
     const Window& window = windows_[slot];
-    return sizeof(S) == sizeof(T) && window.line_stride == sizeof(T) && window.lane_stride &&
-           tile_.depth >= 2 && tile_.length >= width && !is_grouped(slot);
+    return is_plain(slot) && window.line_stride == sizeof(T) && window.lane_stride &&
+           tile_.depth >= 2 && tile_.length >= width;
   }
 
   template <bool IntoLines>
@@ -196,6 +204,11 @@ class Loop {
     const Int64 count = distinct_lanes(slot);
     for (Int64 line = 0; line < distinct_lines(slot); ++line) {
       Window from = windows_[slot];
+      if (box_.operands[slot].is_position) {
+        count_up(staged_line(slot, line), from.at({line, 0}) - Operand::origin(), from.lane_stride,
+                 count);
+        continue;
+      }
       if (is_grouped(slot)) {
         grouped_line(slot, line).template gather<S>(spare(), count);
         from = {spare(), 0, sizeof(S)};
@@ -233,13 +246,19 @@ class Loop {
 
 Counts run_box(const Task& task, const Box& box, char* scratch, Watch& watch) {
   return for_dtype(task.dtype, [&](auto stored, auto computed) {
-    return Loop<decltype(stored), decltype(computed)>(task, box, scratch, watch).run();
+    using S = decltype(stored);
+    using T = decltype(computed);
+    if constexpr (Element<T>::is_float) {
+      if (task.is_heavy) return Loop<S, double>(task, box, scratch, watch).run();
+    }
+    return Loop<S, T>(task, box, scratch, watch).run();
   });
 }
 
 }  // namespace
 
 extern const InstructionSet instruction_set;
-const InstructionSet instruction_set = {find_density, find_operator, run_box};
+const InstructionSet instruction_set = {find_density, find_tail,     find_quantile,
+                                        find_draw,    find_operator, run_box};
 
 }  // namespace probserve::PS_ISA

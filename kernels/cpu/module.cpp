@@ -45,9 +45,13 @@ void make_kernel(Kernel* place, std::string loop, std::string name, std::string 
                  std::vector<Int64> shape, bool has_counts, std::vector<bool> is_grouped,
                  const std::vector<std::tuple<int, double, double, bool, int>>& bounds, bool is_log,
                  bool check_support, bool is_likelihood, double simplex_tolerance, std::string isa,
-                 int threads) {
-  const Options options = {is_log, check_support, is_likelihood, simplex_tolerance};
-  Settings settings = {loop, name, dtype, isa, shape, has_counts, is_grouped, {}, options, threads};
+                 int threads, bool is_upper, bool is_inclusive, std::vector<Int64> position_strides,
+                 UInt64 seed, UInt64 first, int draw_bits) {
+  Options options = {is_log,   check_support, is_likelihood, simplex_tolerance,
+                     is_upper, is_inclusive};
+  options.stream = {seed, first, draw_bits};
+  Settings settings = {loop,       name, dtype,   isa,     shape,           has_counts,
+                       is_grouped, {},   options, threads, position_strides};
   for (const auto& [slot, lowest, highest, excludes_zero, floor_slot] : bounds) {
     settings.bounds.push_back({slot, lowest, highest, excludes_zero, floor_slot});
   }

@@ -56,7 +56,7 @@ TileFunction tile_function(bool with_gradients) {
 }  // namespace
 
 TileFunction find_operator(const char* name, Dtype dtype, bool with_gradients) {
-  PS_FOR_EACH_KERNEL(PS_FIND)
+  PS_FOR_EACH_KERNEL(PS_FIND, tile_function)
   return nullptr;
 }
 

@@ -1,5 +1,5 @@
 // Quicker loops for the everyday lines of a distribution over numbers. They give the same bits as
-// the general one in density_tile.h, and leave it the rest of the line at the first edge.
+// the general one in element_tile.h, and leave it the rest of the line at the first edge.
 #pragma once
 
 #include "cpu/stream.h"
@@ -7,17 +7,17 @@
 
 namespace probserve::PS_ISA {
 
-template <template <class> class Distribution, class V>
-PS_INLINE Evaluator<Distribution, V> evaluator_at(const Tile& tile, Position at) {
-  return make_evaluator<Distribution, V>(
+template <class Rules, class V = typename Rules::Numbers>
+PS_INLINE Rules evaluator_at(const Tile& tile, Position at) {
+  return make_evaluator<Rules>(
       [&](int i) PS_LAMBDA { return load<V>(tile.streams[first_input + 1 + i], at); });
 }
 
 // A contiguous line of log densities, and perhaps the parameters' gradients, under one setup and
 // one weight. Returns how many lanes it did before it met anything unusual.
-template <template <class> class Distribution, class V, bool WithGradients>
+template <class Rules, bool WithGradients, class V = typename Rules::Numbers>
 PS_OUTLINE Int64 run_ordinary(const Tile& tile, Int64 line) {
-  constexpr int count = Distribution<V>::parameter_count, vectors = 4;
+  constexpr int count = Rules::parameter_count, vectors = 4;
   constexpr Int64 batch = vectors * V::width;
   const auto line_of = [&](int slot) PS_LAMBDA { return Line(tile.streams[slot], line); };
   const Line samples = line_of(first_input), values = line_of(value_slot);
@@ -31,7 +31,7 @@ PS_OUTLINE Int64 run_ordinary(const Tile& tile, Int64 line) {
   PS_UNROLL
   for (int i = 0; i < count; ++i) gradients[i] = line_of(first_gradient + 1 + i);
 
-  const auto evaluator = evaluator_at<Distribution, V>(tile, {line, 0});
+  const auto evaluator = evaluator_at<Rules>(tile, {line, 0});
   for (Int64 done = 0; done < length; done += batch) {
     const Int64 start = smaller(done, length - batch);
     const auto each = [&](auto ordinary) PS_LAMBDA {
@@ -57,9 +57,9 @@ PS_OUTLINE Int64 run_ordinary(const Tile& tile, Int64 line) {
 }
 
 // The same for log densities with a setup for each lane, which `depth` lines share.
-template <template <class> class Distribution, class V>
+template <class Rules, class V = typename Rules::Numbers>
 PS_OUTLINE Int64 run_ordinary_setups(const Tile& tile, Int64 first_line, Int64 depth) {
-  constexpr int count = Distribution<V>::parameter_count;
+  constexpr int count = Rules::parameter_count;
   // Copies that the stores below cannot alias.
   const Stream samples = tile.streams[first_input], values = tile.streams[value_slot];
   Line parameters[count];
@@ -74,7 +74,7 @@ PS_OUTLINE Int64 run_ordinary_setups(const Tile& tile, Int64 first_line, Int64 d
         store(values, {line, lane}, ordinary(load<V>(samples, {line, lane}), V(0)).log_density);
       }
     };
-    const auto evaluator = make_evaluator<Distribution, V>(
+    const auto evaluator = make_evaluator<Rules>(
         [&](int i) PS_LAMBDA { return parameters[i].template load<V>(lane); });
     if (!evaluator.template try_ordinary<false>(each)) break;
   }

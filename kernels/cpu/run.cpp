@@ -86,11 +86,11 @@ double seconds_now() {
 
 }  // namespace
 
-bool Watch::must_stop() {
+bool Watch::must_stop(bool is_heavy) {
   constexpr unsigned tiles_between_readings = 4;
   constexpr double seconds_between_questions = 0.1;  // each may wait for another Python thread
   if (__atomic_load_n(cancelled, __ATOMIC_RELAXED)) return true;
-  if (++tiles % tiles_between_readings) return false;
+  if (!is_heavy && ++tiles % tiles_between_readings) return false;
   const double elapsed = seconds_now() - started;
   bool stops = elapsed >= seconds_allowed;
   if (!stops && is_interrupted && elapsed >= last_asked + seconds_between_questions) {
@@ -117,7 +117,7 @@ Counts run(const InstructionSet& instruction_set, Task task, const Box& given, b
   struct alignas(widest_register) Line {
     char bytes[widest_register];
   };
-  task.buffer_bytes = buffer_bytes(box, task.dtype == Dtype::float64 ? 8 : 4);
+  task.buffer_bytes = buffer_bytes(box, task.is_heavy || task.dtype == Dtype::float64 ? 8 : 4);
   const Int64 lines_a_thread = scratch_buffers * (task.buffer_bytes + buffer_gap) / sizeof(Line);
   const std::unique_ptr<Line[]> scratch(new Line[threads * lines_a_thread]);
 

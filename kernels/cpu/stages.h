@@ -4,7 +4,7 @@
 
 #include "cpu/half.h"
 #include "math/exact.h"
-#include "math/wide.h"
+#include "math/stored.h"
 
 namespace probserve::PS_ISA {
 
@@ -25,21 +25,60 @@ PS_INLINE void copy_strided(char* to, Int64 to_stride, const char* from, Int64 f
   for (Int64 i = 0; i < count; ++i) write(to + i * to_stride, read<T>(from + i * from_stride));
 }
 
+using Doubles = Vector<double>;
+
+template <class T>
+PS_INLINE Doubles read_doubles(const char* address) {
+  return Doubles::of(
+      __builtin_convertvector(read<Register<T, Doubles::width>>(address), Doubles::Raw));
+}
+
+// A vector of T, from as many of the narrower S.
+template <class S, class T>
+PS_INLINE Vector<T> read_widened(const char* address) {
+  if constexpr (sizeof(S) == 4) {
+    return read_doubles<S>(address);
+  } else {
+    Halves halves = {};
+    __builtin_memcpy(&halves, address, Vector<T>::width * sizeof(S));
+    const Floats floats = widen(halves);
+    if constexpr (sizeof(T) == 4) {
+      return floats;
+    } else {
+      return read_doubles<float>(reinterpret_cast<const char*>(&floats));
+    }
+  }
+}
+
+template <class S, class V>
+PS_INLINE void write_narrowed(char* address, V x) {
+  if constexpr (sizeof(S) == 2 && !is_single<V>) x = as_stored(x, 2);  // or it would round twice
+  const auto singles = __builtin_convertvector(x.raw, Register<float, V::width>);
+  if constexpr (sizeof(S) == 4) {
+    write(address, singles);
+  } else {
+    Floats floats = 0;
+    write(reinterpret_cast<char*>(&floats), singles);
+    const Halves halves = narrow(floats);
+    __builtin_memcpy(address, &halves, V::width * sizeof(S));
+  }
+}
+
 // Moves lines between an operand that stores S and a buffer of the compute type T.
 // `spare` has room for a line. Buffers have room for whole vectors.
 template <class S, class T>
 struct Stages {
   using V = Vector<T>;
-  static constexpr bool is_half = sizeof(S) != sizeof(T);
+  static constexpr bool is_narrower = sizeof(S) != sizeof(T);
 
   static void gather(char* line, const char* from, Int64 stride, Int64 count, char* spare) {
-    if constexpr (is_half) {
+    if constexpr (is_narrower) {
       if (stride != sizeof(S) || count % V::width != 0) {
         copy_strided<S>(spare, sizeof(S), from, stride, count);
         from = spare;
       }
       for (Int64 i = 0; i < count; i += V::width) {
-        write(line + i * sizeof(T), widen(read<Halves>(from + i * sizeof(S))).raw);
+        write(line + i * sizeof(T), read_widened<S, T>(from + i * sizeof(S)).raw);
       }
     } else {
       copy_strided<T>(line, sizeof(T), from, stride, count);
@@ -52,11 +91,12 @@ struct Stages {
   }
 
   static void scatter(char* to, Int64 stride, const char* line, Int64 count, char* spare) {
-    if constexpr (is_half) {
+    if constexpr (is_narrower) {
       const bool is_direct = stride == sizeof(S) && count % V::width == 0;
-      char* const halves = is_direct ? to : spare;
+      char* const narrowed = is_direct ? to : spare;
       for (Int64 i = 0; i < count; i += V::width) {
-        write(halves + i * sizeof(S), narrow(V::of(read<typename V::Raw>(line + i * sizeof(T)))));
+        write_narrowed<S>(narrowed + i * sizeof(S),
+                          V::of(read<typename V::Raw>(line + i * sizeof(T))));
       }
       if (is_direct) return;
       line = spare;
@@ -65,12 +105,14 @@ struct Stages {
   }
 };
 
-using Doubles = Vector<double>;
-
-template <class T>
-PS_INLINE Doubles read_doubles(const char* address) {
-  return Doubles::of(
-      __builtin_convertvector(read<Register<T, Doubles::width>>(address), Doubles::Raw));
+// Fills whole vectors of a line with first, first + step, and so on.
+inline void count_up(char* line, Int64 first, Int64 step, Int64 count) {
+  Doubles numbers = 0;
+  for (int lane = 0; lane < Doubles::width; ++lane) numbers.set(lane, first + lane * step);
+  for (Int64 i = 0; i < count; i += Doubles::width) {
+    write(line + i * sizeof(double), numbers.raw);
+    numbers = numbers + double(step * Doubles::width);
+  }
 }
 
 template <class T>

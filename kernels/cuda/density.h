@@ -1,72 +1,13 @@
 // The kernel of a distribution over numbers.
 #pragma once
 
-#include "cuda/elements.h"
-#include "families/common/evaluate.h"
+#include "cuda/evaluated.h"
 
 namespace probserve::PS_ISA {
 
 template <template <class> class Distribution, class T, class Form>
-class DensityFormula {
-  using C = Computed<T>;
-  using V = Lanes<C, 1>;
-
- public:
-  using Stored = T;
-  static constexpr bool has_whole_packs = false, has_edges = true;
-  static constexpr int input_count = 1 + Distribution<V>::parameter_count, streamed_count = 1;
-  static constexpr int output_count = Form::with_gradients ? 1 + input_count : 1;
-
-  template <class Source>
-  PS_INLINE explicit DensityFormula(Source input)
-      : evaluator_(make_evaluator<Distribution, V>([&](int i) { return input(1 + i); })) {}
-
-  PS_INLINE bool has_parameters() const { return evaluator_.has_parameters().raw; }
-
-  PS_INLINE Results<C, output_count> at(const C* sample, C weight, Options options) const {
-    const auto outcome = evaluator_.template evaluate<Form::with_gradients, Form::wanted_gradients>(
-        *sample, weight, options);
-    auto results = numbers<C>(outcome, [](V lanes) { return lanes.raw; });
-    results.tally.unsure = outcome.retry_lanes;
-    return results;
-  }
-
-  PS_INLINE Results<C, output_count> unchecked(const C* sample, C weight, Options options,
-                                               bool& is_ordinary) const {
-    Mask<V> ordinary;
-    const auto outcome =
-        evaluator_.template unchecked<Form::with_gradients, Form::wanted_gradients>(
-            *sample, weight, options, ordinary);
-    is_ordinary = ordinary.raw;
-    return numbers<C>(outcome, [](V lanes) { return lanes.raw; });
-  }
-
-  PS_COLD static Results<double, output_count> retry(Values<double, input_count> inputs,
-                                                     double weight, Options options) {
-    const auto wide = make_evaluator<Distribution, Wide>([&](int i) { return inputs.each[1 + i]; });
-    return numbers<double>(
-        wide.template evaluate<Form::with_gradients>(inputs.each[0], weight, options),
-        [](Wide number) { return number.to_double(); });
-  }
-
- private:
-  Evaluator<Distribution, V> evaluator_;
-
-  template <class Number, class Outcome, class Convert>
-  PS_INLINE static Results<Number, output_count> numbers(const Outcome& outcome, Convert convert) {
-    Results<Number, output_count> results;
-    results.outputs[0] = convert(outcome.value);
-    PS_UNROLL
-    for (int k = 1; k < output_count; ++k) results.outputs[k] = convert(outcome.gradients[k - 1]);
-    results.tally.outside = outcome.outside_lanes;
-    results.tally.missing = outcome.missing_lanes;
-    return results;
-  }
-};
-
-template <template <class> class Distribution, class T, class Form>
 PS_INLINE void run_density(const Launch& launch) {
-  run_elements<DensityFormula<Distribution, T, Form>, Form>(launch);
+  run_evaluator<Evaluator<Distribution, Lanes<Computed<T>, 1>>, T, Form>(launch);
 }
 
 }  // namespace probserve::PS_ISA

@@ -1,7 +1,8 @@
 // The loop that the operators and the distributions over numbers share.
 //
 // A Formula adapts either to it:
-//   Stored
+//   Stored, C                        the types in memory, and computed in
+//   has_positions                    the first input is a draw's position, and has no memory
 //   input_count, streamed_count      the inputs after the streamed ones are the setup's
 //   a constructor                    from `input(i)`; does the setup
 //   has_parameters()                 false if one is NaN
@@ -38,7 +39,10 @@ class ElementRun {
       : launch_(task.launch), task_(task), tally_(tally), formula_(set_up(task.begin)) {}
 
   PS_INLINE void run() {
-    const int skew = launch_.may_pack && formula_.has_parameters() ? shared_skew() : -1;
+    int skew = -1;
+    if constexpr (!Form::retries) {
+      if (launch_.may_pack && formula_.has_parameters()) skew = shared_skew();
+    }
     const int step = skew < 0 ? 1 : width, stride = step * task_.team;
     const int length = task_.end - task_.begin;
     const UInt32 pack_starts = skew < 0 || length < width ? 0 : length - width + 1;
@@ -64,7 +68,7 @@ class ElementRun {
 
  private:
   using T = typename Formula::Stored;
-  using C = Computed<T>;
+  using C = typename Formula::C;
   static constexpr int width = Pack<T>::width;
   static constexpr int packs_ahead = 2;  // keeps more bytes in flight than registers could hold
   static constexpr int streamed_count = Formula::streamed_count;
@@ -203,13 +207,15 @@ class ElementRun {
   PS_INLINE void run_element(Int64 column) {
     C streamed[streamed_count], weight = 0;
     PS_UNROLL
-    for (int i = 0; i < streamed_count; ++i)
-      streamed[i] = load<T>(task_.address(first_input + i, column));
+    for (int i = 0; i < streamed_count; ++i) {
+      const char* const address = task_.address(first_input + i, column);
+      streamed[i] = Formula::has_positions ? C(position_at(address)) : C(load<T>(address));
+    }
     if constexpr (Form::with_gradients) weight = load<T>(task_.address(weight_slot, column));
     if (launch_.setup_varies) formula_ = set_up(column);
 
     const auto results = formula_.at(streamed, weight, Form::options(launch_));
-    if constexpr (Form::retries) {
+    if constexpr (Form::retries && !Formula::has_positions) {
       if (results.tally.unsure) {
         Values<double, Formula::input_count> inputs;
         PS_UNROLL

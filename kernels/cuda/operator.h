@@ -42,7 +42,7 @@ struct OperatorFormula {
   using C = Computed<T>;
   using V = Lanes<C, 1>;
   static constexpr bool has_whole_packs = runs_on_half2<Operator, T> && !Form::with_gradients;
-  static constexpr bool has_edges = false;
+  static constexpr bool has_edges = false, has_positions = false;
   static constexpr int input_count = 2, streamed_count = 2;
 
   template <class Source>

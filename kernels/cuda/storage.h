@@ -31,6 +31,9 @@ PS_INLINE Computed<T> load(const char* address) {
   return widen(*reinterpret_cast<const T*>(address));
 }
 
+// A draw's position has no memory. It is the address itself.
+PS_INLINE double position_at(const char* address) { return reinterpret_cast<UInt64>(address); }
+
 // Rounds to T, unless the output is kept in float64. Does nothing if the launch lacks the output.
 template <class T, class Form, class Result>
 PS_INLINE void store_output(const Launch& launch, int output, char* address, Result result) {

@@ -63,9 +63,9 @@ PS_INLINE void for_each_task(const Launch& launch, Work work) {
   }
 }
 
-// The sum over an aligned run of a warp's threads, a power of two of them. Each gets the same bits.
-template <class T>
-PS_INLINE T warp_sum(T term, int threads, UInt32 mask = whole_warp) {
+// Combines an aligned run of a warp's threads, a power of two of them. Each gets the same bits.
+template <class T, class Combine>
+PS_INLINE T warp_combine(T term, int threads, UInt32 mask, Combine combine) {
   struct Words {
     UInt32 words[sizeof(T) / 4];
   };
@@ -73,9 +73,14 @@ PS_INLINE T warp_sum(T term, int threads, UInt32 mask = whole_warp) {
     Words other = bit_cast<Words>(term);
     PS_UNROLL
     for (UInt32& word : other.words) word = intrinsics::shuffle_xor(mask, word, distance);
-    term = term + bit_cast<T>(other);
+    term = combine(term, bit_cast<T>(other));
   }
   return term;
+}
+
+template <class T>
+PS_INLINE T warp_sum(T term, int threads) {
+  return warp_combine(term, threads, whole_warp, [](T a, T b) { return a + b; });
 }
 
 // The team's leader gets the sum. Every thread of the block must call it.

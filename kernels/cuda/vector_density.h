@@ -48,23 +48,34 @@ struct ComponentCursor {
 
   template <class Term>
   PS_INLINE V sum(Term term) const {
-    const int threads = 1 << launch.component_log2, lane = threadIdx.x % warp_threads;
+    const bool is_alone = launch.component_log2 == 0;  // so the components are few
     CompensatedSum<V> sum;
-    PS_ROLLED
-    for (Int64 j = lane & (threads - 1); j < component_count; j += threads) {
+    for_each([&](int j) {
       const V next = term(j);
-      if (threads == 1) {  // so the components are few
+      if (is_alone) {
         sum.sum = sum.sum + next;
       } else {
         sum.add(next);
       }
-    }
-    if (threads == 1) return sum.sum;
-    const UInt32 sharers = whole_warp >> (warp_threads - threads) << (lane & -threads);
-    return warp_sum(sum.total(), threads, sharers);
+    });
+    return is_alone ? sum.sum : share(sum.total(), [](V a, V b) { return a + b; });
   }
 
- private:
+  // Visits this thread's components.
+  template <class Visit>
+  PS_INLINE void for_each(Visit visit) const {
+    const int threads = 1 << launch.component_log2;
+    PS_ROLLED
+    for (Int64 j = threadIdx.x & (threads - 1); j < component_count; j += threads) visit(j);
+  }
+
+  template <class Combine>
+  PS_INLINE V share(V own, Combine combine) const {
+    const int threads = 1 << launch.component_log2, lane = threadIdx.x % warp_threads;
+    const UInt32 sharers = whole_warp >> (warp_threads - threads) << (lane & -threads);
+    return warp_combine(own, threads, sharers, combine);
+  }
+
   PS_INLINE Int64 offset(int slot, int j) const {
     return j * launch.operands[slot].component_stride;
   }

@@ -4,6 +4,7 @@
 // A distribution over vectors sees them through a cursor, as evaluate_vector.h describes.
 #pragma once
 
+#include "distributions/common/samplers.h"
 #include "distributions/common/terms.h"
 #include "families/density.h"
 #include "math/stirling.h"
@@ -81,6 +82,42 @@ struct Dirichlet {
   template <class Cursor>
   PS_INLINE V log_ratio(const Cursor& cursor, int j) const {
     return log_of_product(cursor.sample(j), cursor.component(*this, j).for_value);
+  }
+};
+
+// Gamma draws over their sum. Each is measured against the one that its boost shrinks least, so
+// that tiny shapes cannot all underflow.
+template <class V>
+struct DirichletDraws {
+  using Family = Draws;
+  static constexpr bool has_components = true;
+  static constexpr double unit = 0x1p100;  // of `shrinkage`, which then cannot overflow
+
+  struct Component {
+    V core, shrinkage;
+  };
+
+  RandomStream stream;
+
+  // The cursor's samples are positions, and each component counts as a parameter set.
+  template <class Cursor>
+  PS_INLINE Component component(const Cursor& cursor, int j) const {
+    const V alpha = cursor.parameter(j), known = select(alpha == alpha, alpha, 1);
+    const auto parts = GammaSampler<V>(known).parts(Random<V>(cursor.sample(j), stream));
+    return {select(alpha == alpha, parts.core * 0x1p-64, alpha), parts.depth / (known * unit)};
+  }
+
+  template <class Cursor>
+  PS_INLINE void draw(const Cursor& cursor) const {
+    const V least =
+        cursor.least([&](int j) PS_LAMBDA { return cursor.component(*this, j).shrinkage; });
+    const auto share = [&](int j) PS_LAMBDA {
+      const Component drawn = cursor.component(*this, j);
+      if (all(drawn.shrinkage == least)) return drawn.core;
+      return factored_exp((least - drawn.shrinkage) * unit).product(drawn.core);
+    };
+    const V total = cursor.sum(share);
+    cursor.store_values([&](int j) PS_LAMBDA { return share(j) / total; });
   }
 };
 

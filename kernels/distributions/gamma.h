@@ -4,6 +4,9 @@
 // (alpha - 1) ln(r) - alpha (r - 1) + the log density at the mean.
 #pragma once
 
+#include "distributions/common/gamma_guess.h"
+#include "distributions/common/incomplete_beta.h"
+#include "distributions/common/samplers.h"
 #include "distributions/common/terms.h"
 #include "families/density.h"
 #include "math/stirling.h"
@@ -40,6 +43,89 @@ struct Gamma {
     const Slope<V> by_x = slope_of_log(alpha - 1, x, -beta);
     return {log_density, {by_x.scaled, log_r + by_alpha_at_mean, mean - x}, x == 0, by_x.scale};
   }
+};
+
+template <class V>
+struct GammaTails {
+  using Family = Tails;
+  static constexpr int parameter_count = 2;
+  static constexpr bool is_discrete = false;
+  V alpha, beta, inverse_alpha, stirling, peak, by_alpha_at_mean;
+  GammaGuess<V> start;
+
+  PS_INLINE GammaTails(V alpha, V beta)
+      : alpha(alpha),
+        beta(beta),
+        inverse_alpha(1 / alpha),
+        stirling(stirling_error(inverse_alpha)),
+        peak(sqrt(alpha * (1 / two_pi))),
+        by_alpha_at_mean(digamma_gap(inverse_alpha).gap + inverse_alpha),
+        start(alpha) {}
+
+  PS_INLINE V lowest() const { return 0; }
+  PS_INLINE V highest() const { return infinity(); }
+
+  template <bool WithGradients>
+  PS_INLINE TailTerms<V, 2> tail(V x) const {
+    const ShapedTail<V> at = at_rate_one<WithGradients>(beta * x);
+    return {at.tail, {at.by_scale / x, at.by_shape, at.by_scale / beta}};
+  }
+
+  // Halley's method on the tail's logarithm against ln y, in which both tails are concave.
+  PS_INLINE V quantile(Tail<V> level) const {
+    constexpr int most_steps = 32;  // 6 is the most that has been seen
+    const V target = level.own_log();
+    const auto first = start.at(level, target);
+    const Mask<V> is_exact = first.log_of_least < -40;
+    Mask<V> is_open = (first.guess == first.guess) & !is_exact;
+    V y = first.guess;
+    for (int step = 0; step < most_steps && any(is_open); ++step) {
+      const ShapedTail<V> at = at_rate_one<false>(select(is_open, y, not_a_number()));
+      const V slope = at.tail.chain(level.is_upper, true).product(at.by_scale);
+      const V newton = (target - at.tail.log(level.is_upper)) / slope;
+      const V bend = newton * (alpha - y - slope);
+      const V move = clamp(newton / select(abs(bend) < 1, mul_add(bend, 0.5, 1), 1), 1);
+      y = select(is_open, mul_add(y, near_expm1(move), y), y);
+      const V size = abs(move);  // about (1 + alpha) times its cube is left
+      is_open = is_open & (size * size * size * (1 + alpha) > 0x1p-52) & (size > 0x1p-50);
+    }
+    if (!any(is_exact)) return y / beta;
+    const Factors<V> tiny = factored_exp(first.log_of_least);
+    const V safe_beta = retry_unless(beta > 1 / Limits<V>::moderate, beta);
+    return select(is_exact, tiny.first / safe_beta * tiny.second, y / beta);
+  }
+
+  // The tail is y times the density, in the saddle-point form above, over `ratio_to_tail`.
+  template <bool WithShape>
+  PS_INLINE ShapedTail<V> at_rate_one(V y) const {
+    y = retry_unless(y >= Limits<V>::smallest_normal, y);
+    const V d = alpha - y;
+    const Mask<V> is_series = (alpha < series_below) & (y < series_below), is_lower = d > 0;
+    using N = typename MaybeDual<V, WithShape>::type;
+    const BetaPoint<N> point = {with_slope<WithShape>(alpha, 1), 0, 1, 0, y,
+                                with_slope<WithShape>(d, 1)};
+    const Log1p<V> from_mean = log1p(-d * inverse_alpha, y * inverse_alpha);
+    const N ratio = ratio_to_tail(point, is_lower, (y == y) & !is_series);
+    const V size = value_of(ratio);
+    const ShapedTail<V> result = {
+        {-mul_add(alpha, from_mean.shortfall, stirling), peak / size, !is_lower},
+        select(is_lower, size, -size),
+        from_mean.log + by_alpha_at_mean - slope_of(ratio) / size};
+    if (!any(is_series)) return result;
+    return select_tail(is_series, small_shape_series<WithShape>(alpha, y, V(0)), result);
+  }
+};
+
+template <class V>
+struct GammaDraws {
+  using Family = Draws;
+  static constexpr int parameter_count = 2;
+  GammaSampler<V> sampler;
+  V beta;
+
+  PS_INLINE GammaDraws(V alpha, V beta) : sampler(alpha), beta(beta) {}
+
+  PS_INLINE V draw(const Random<V>& random) const { return sampler.draw(random, beta); }
 };
 
 }  // namespace probserve::PS_ISA

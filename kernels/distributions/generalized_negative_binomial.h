@@ -2,6 +2,7 @@
 #pragma once
 
 #include "distributions/common/gamma_poisson.h"
+#include "distributions/negative_binomial.h"
 #include "families/density.h"
 
 namespace probserve::PS_ISA {
@@ -49,6 +50,56 @@ struct ExposedGeneralizedNegativeBinomial : GeneralizedNegativeBinomial<V> {
     const V by_mu = by_exposed_mean(plain.partials[1], exposure);
     return {plain.log_density, {0, by_mu, plain.partials[2], 0}, plain.is_limit};
   }
+};
+
+template <class V>
+struct GeneralizedNegativeBinomialTails : CountTails<V> {
+  static constexpr int parameter_count = 2;
+  V mu;
+
+  PS_INLINE GeneralizedNegativeBinomialTails(V mu, V alpha)
+      : CountTails<V>(alpha, 1 / mul_add(mu, alpha, 1), mu * alpha / mul_add(mu, alpha, 1),
+                      mu / mul_add(mu, alpha, 1), mu == 0),
+        mu(mu) {}
+
+  template <bool WithGradients>
+  PS_INLINE TailTerms<V, 2> tail(V x) const {
+    const ShapedTail<V> at =
+        this->template at<WithGradients ? CountShape::alpha_at_fixed_mean : CountShape::none>(x);
+    return {at.tail, {0, this->by_mean(x, at.by_scale / mu, 1), at.by_shape}};
+  }
+};
+
+template <class V>
+struct ExposedGeneralizedNegativeBinomialTails : GeneralizedNegativeBinomialTails<V> {
+  using Plain = GeneralizedNegativeBinomialTails<V>;
+  static constexpr int parameter_count = 3;
+  V exposure;
+
+  PS_INLINE ExposedGeneralizedNegativeBinomialTails(V mu, V alpha, V exposure)
+      : Plain(exposed_mean(mu, exposure), alpha), exposure(exposure) {}
+
+  template <bool WithGradients>
+  PS_INLINE TailTerms<V, 3> tail(V x) const {
+    return with_exposure(Plain::template tail<WithGradients>(x), exposure);
+  }
+};
+
+// From k = 2^128, a gamma draw is its mean to the last digit.
+template <class V>
+struct GeneralizedNegativeBinomialDraws : NegativeBinomialDraws<V> {
+  PS_INLINE GeneralizedNegativeBinomialDraws(V mu, V alpha)
+      : NegativeBinomialDraws<V>(1 / at_least(alpha, 0x1p-128), 1) {
+    this->rate = at_least(this->sampler.shape / abs(mu), 0x1p-1074);
+  }
+};
+
+template <class V>
+struct ExposedGeneralizedNegativeBinomialDraws : GeneralizedNegativeBinomialDraws<V> {
+  static constexpr int parameter_count = 3;
+
+  PS_INLINE ExposedGeneralizedNegativeBinomialDraws(V mu, V alpha, V exposure)
+      : GeneralizedNegativeBinomialDraws<V>(mu * exposure, alpha) {}
 };
 
 }  // namespace probserve::PS_ISA

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "distributions/common/gamma_poisson.h"
+#include "distributions/poisson.h"
 #include "families/density.h"
 
 namespace probserve::PS_ISA {
@@ -23,6 +24,38 @@ struct NegativeBinomial {
     const auto result = mixture.at(x, d);
     const V by_p = select(x == 0, by_p_at_zero, -d * inverse_variance);
     return with_zero_mean<V, 2>({result.log_density, {0, result.by_k, by_p}}, mixture.p == 1, x);
+  }
+};
+
+template <class V>
+struct NegativeBinomialTails : CountTails<V> {
+  static constexpr int parameter_count = 2;
+  V k;
+
+  PS_INLINE NegativeBinomialTails(V k, V p)
+      : CountTails<V>(1 / k, p, 1 - p, k * (1 - p), p == 1), k(k) {}
+
+  template <bool WithGradients>
+  PS_INLINE TailTerms<V, 2> tail(V x) const {
+    const ShapedTail<V> at =
+        this->template at<WithGradients ? CountShape::log_k_at_fixed_p : CountShape::none>(x);
+    const V by_p = this->by_mean(x, -at.by_scale / (this->mixture.p * this->q), -k);
+    return {at.tail, {0, at.by_shape / k, by_p}};
+  }
+};
+
+// A Poisson draw whose mean is a gamma draw.
+template <class V>
+struct NegativeBinomialDraws {
+  using Family = Draws;
+  static constexpr int parameter_count = 2;
+  GammaSampler<V> sampler;
+  V rate;
+
+  PS_INLINE NegativeBinomialDraws(V k, V p) : sampler(k), rate(p / (1 - p)) {}
+
+  PS_INLINE V draw(const Random<V>& random) const {
+    return PoissonDraws<V>(sampler.draw(random, rate)).draw(random);
   }
 };
 

@@ -1,7 +1,9 @@
 // x ln(lam) - lam - ln x!, in Loader's saddle-point form
 #pragma once
 
+#include "distributions/common/count_tails.h"
 #include "distributions/common/counts.h"
+#include "distributions/common/samplers.h"
 #include "families/density.h"
 #include "math/gamma_function.h"
 
@@ -46,6 +48,61 @@ struct ExposedPoisson : Poisson<V> {
     return {
         plain.log_density, {0, by_exposed_mean(plain.partials[1], exposure), 0}, plain.is_limit};
   }
+};
+
+template <class V>
+struct PoissonTails : CountTails<V> {
+  static constexpr int parameter_count = 1;
+
+  PS_INLINE explicit PoissonTails(V lam) : CountTails<V>(0, 1, 0, lam, lam == 0) {}
+
+  template <bool WithGradients>
+  PS_INLINE TailTerms<V, 1> tail(V x) const {
+    const ShapedTail<V> at = this->probe(x);
+    return {at.tail, {0, this->by_mean(x, at.by_scale / this->mixture.m, 1)}};
+  }
+};
+
+template <class V>
+struct ExposedPoissonTails : PoissonTails<V> {
+  static constexpr int parameter_count = 2;
+  V exposure;
+
+  PS_INLINE ExposedPoissonTails(V lam, V exposure)
+      : PoissonTails<V>(exposed_mean(lam, exposure)), exposure(exposure) {}
+
+  template <bool WithGradients>
+  PS_INLINE TailTerms<V, 2> tail(V x) const {
+    return with_exposure(PoissonTails<V>::template tail<WithGradients>(x), exposure);
+  }
+};
+
+template <class V>
+struct PoissonDraws {
+  using Family = Draws;
+  static constexpr int parameter_count = 1;
+  V lam, chance_of_zero;
+
+  PS_INLINE explicit PoissonDraws(V lam)
+      : lam(at_most(lam, largest_stored(8))), chance_of_zero(factored_exp(-lam).product()) {}
+
+  PS_INLINE V draw(const Random<V>& random) const {
+    const Mask<V> is_small = lam < 32;
+    V count = 0;
+    if (any(is_small)) {
+      const V uniform = random.at(poisson_turns).first.uniform();
+      count = poisson_by_search(lam, chance_of_zero, uniform, is_small);
+    }
+    if (all(is_small)) return count;
+    return select(is_small, count, poisson_by_rejection<Poisson<V>>(lam, random, !is_small));
+  }
+};
+
+template <class V>
+struct ExposedPoissonDraws : PoissonDraws<V> {
+  static constexpr int parameter_count = 2;
+
+  PS_INLINE ExposedPoissonDraws(V lam, V exposure) : PoissonDraws<V>(lam * exposure) {}
 };
 
 }  // namespace probserve::PS_ISA

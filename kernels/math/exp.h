@@ -20,6 +20,25 @@ PS_INLINE V exp_tail(V r) {
   }
 }
 
+// The same for |t| <= 5.5. Each step doubles the argument, and adds only positive terms.
+template <class N>
+PS_INLINE N exp_curvature(N t) {
+  t = t * 0.0625;
+  N curvature = exp_tail(t);
+  PS_UNROLL
+  for (int step = 0; step < 4; ++step, t = t + t) {
+    const N ratio = mul_add(t, curvature, 1);
+    curvature = mul_add(ratio, ratio, curvature + curvature) * 0.25;
+  }
+  return curvature;
+}
+
+// e^t - 1 for |t| <= 1
+template <class V>
+PS_INLINE V near_expm1(V t) {
+  return mul_add(t * t, exp_curvature(t), t);
+}
+
 // Past this size, no factor that the kernels apply brings e^x back into range.
 template <class V>
 constexpr double exp_bound = is_single<V> ? 350 : 6000;

@@ -1,4 +1,5 @@
-// ln |Gamma| and digamma on the whole real line, for counts that are negative or infinite.
+// ln |Gamma| and digamma on the whole real line, for counts that are negative or infinite; and a
+// difference of ln Gamma that keeps its digits.
 #pragma once
 
 #include "math/stirling.h"
@@ -29,6 +30,30 @@ PS_COLD Wide digamma(Wide z) {
   const Wide y = select(is_reflected, 1 - z, z);
   const Wide at_y = log(y) - digamma_gap(1 / y).gap - 1 / y;
   return any(is_reflected) ? at_y - pi * abs(sin_pi(z + 0.5)) / sin_pi(z) : at_y;
+}
+
+// ln Gamma(b + k) - ln Gamma(b) - k ln b, with t = 1/b <= 1 and k <= 2. Its error shrinks with k.
+// It raises b by 9 (DLMF 5.5.1), and takes a divided difference of Stirling's series (5.11.1).
+template <class V>
+PS_OUTLINE V log_gamma_rise(V k, V t) {
+  V excess = 0;  // of the product of 1 + k/(b + j) over 1
+  for (int j = 0; j < 9; ++j) {
+    const V share = k * t / mul_add(t, j, 1);
+    excess = mul_add(share, excess, share + excess);
+  }
+  const V raised = mul_add(t, 9, 1), from = t / raised, u = k * from, to = from / (1 + u);
+  const double series[] = {1.0 / 156,  -691.0 / 360360, 1.0 / 1188, -1.0 / 1680,
+                           1.0 / 1260, -1.0 / 360,      1.0 / 12};
+  V at_from = 0, divided = 0;  // in the squares of `from` and `to`
+  PS_UNROLL
+  for (const double coefficient : series) {
+    divided = mul_add(divided, to * to, at_from);
+    at_from = mul_add(at_from, from * from, coefficient);
+  }
+  const V of_series = -u * to * mul_add(divided, to * (from + to), at_from);
+  const Log1p<V> of_u = log1p(u, 1 + u);
+  const V steps = k * log1p(9 * t, raised).log - log1p(excess, 1 + excess).log;
+  return steps + (mul_add(k - 0.5, of_u.log, -k * u * of_u.curvature) + of_series);
 }
 
 }  // namespace probserve::PS_ISA

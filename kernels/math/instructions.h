@@ -63,6 +63,7 @@ constexpr int register_bytes = 16;
 
 using Floats = Register<float, register_bytes / 4>;
 using Doubles = Register<double, register_bytes / 8>;
+using Words = Register<UInt64, register_bytes / 8>;
 using FloatMask = decltype(Floats{} < Floats{});
 using DoubleMask = decltype(Doubles{} < Doubles{});
 
@@ -74,6 +75,9 @@ PS_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b
 PS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
 PS_INLINE UInt32 lane_bits(FloatMask m) { return _mm512_movepi32_mask(__m512i(m)); }
 PS_INLINE UInt32 lane_bits(DoubleMask m) { return _mm512_movepi64_mask(__m512i(m)); }
+PS_INLINE Words multiply_words(Words a, Words b) {
+  return Words(_mm512_maskz_mul_epu32(0xff, __m512i(a), __m512i(b)));
+}
 
 #elif defined(__AVX2__)
 
@@ -83,6 +87,9 @@ PS_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b
 PS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
 PS_INLINE UInt32 lane_bits(FloatMask m) { return _mm256_movemask_ps(__m256(m)); }
 PS_INLINE UInt32 lane_bits(DoubleMask m) { return _mm256_movemask_pd(__m256d(m)); }
+PS_INLINE Words multiply_words(Words a, Words b) {
+  return Words(_mm256_mul_epu32(__m256i(a), __m256i(b)));
+}
 
 #elif defined(__SSE2__)
 
@@ -90,6 +97,9 @@ PS_INLINE Floats sqrt(Floats x) { return _mm_sqrt_ps(x); }
 PS_INLINE Doubles sqrt(Doubles x) { return _mm_sqrt_pd(x); }
 PS_INLINE UInt32 lane_bits(FloatMask m) { return _mm_movemask_ps(__m128(m)); }
 PS_INLINE UInt32 lane_bits(DoubleMask m) { return _mm_movemask_pd(__m128d(m)); }
+PS_INLINE Words multiply_words(Words a, Words b) {
+  return Words(_mm_mul_epu32(__m128i(a), __m128i(b)));
+}
 
 #elif defined(__aarch64__)
 
@@ -99,6 +109,9 @@ PS_INLINE Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); 
 PS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
 PS_INLINE UInt32 lane_bits(FloatMask m) { return vaddvq_s32(int32x4_t(m & FloatMask{1, 2, 4, 8})); }
 PS_INLINE UInt32 lane_bits(DoubleMask m) { return vaddvq_s64(int64x2_t(m & DoubleMask{1, 2})); }
+PS_INLINE Words multiply_words(Words a, Words b) {
+  return Words(vmull_u32(vmovn_u64(uint64x2_t(a)), vmovn_u64(uint64x2_t(b))));
+}
 
 #else
 #error "The kernels are written for x86-64 and AArch64."
@@ -107,6 +120,9 @@ PS_INLINE UInt32 lane_bits(DoubleMask m) { return vaddvq_s64(int64x2_t(m & Doubl
 #endif
 
 PS_INLINE UInt32 lane_bits(bool m) { return m; }
+
+// The whole product of the low 32 bits of each.
+PS_INLINE UInt64 multiply_words(UInt64 a, UInt64 b) { return UInt64(UInt32(a)) * UInt32(b); }
 
 }  // namespace instructions
 }  // namespace probserve::PS_ISA

@@ -85,6 +85,7 @@ struct Lanes {
 
   PS_INLINE friend Lanes operator&(Lanes a, Lanes b) { return of(Raw(a.raw & b.raw)); }
   PS_INLINE friend Lanes operator|(Lanes a, Lanes b) { return of(Raw(a.raw | b.raw)); }
+  PS_INLINE friend Lanes operator^(Lanes a, Lanes b) { return of(Raw(a.raw ^ b.raw)); }
   PS_INLINE friend Lanes operator<<(Lanes a, int shift) { return of(Raw(a.raw << shift)); }
   PS_INLINE friend Lanes operator>>(Lanes a, int shift) { return of(Raw(a.raw >> shift)); }
 
@@ -167,11 +168,20 @@ PS_INLINE V times(V coefficient, V factor) {
   return select(coefficient == 0, 0, coefficient * factor);
 }
 
-// Keeps NaN.
+// Each keeps a NaN in x.
+template <class V>
+PS_INLINE V at_least(V x, Like<V> bound) {
+  return select(x < bound, bound, x);
+}
+
+template <class V>
+PS_INLINE V at_most(V x, Like<V> bound) {
+  return select(x > bound, bound, x);
+}
+
 template <class V>
 PS_INLINE V clamp(V x, Like<V> bound) {
-  x = select(x > bound, bound, x);
-  return select(x < -bound, -bound, x);
+  return at_least(at_most(x, bound), -bound);
 }
 
 // The nearest whole number to a small x: one below a quarter of `whole_from` in size.

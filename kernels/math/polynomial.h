@@ -18,7 +18,7 @@ PS_INLINE V paired_horner(V x, [[maybe_unused]] V square, double c0, double c1, 
   }
 }
 
-// For |x| <= 1, where a double's range is enough.
+// For a small x, where a double's range is enough.
 template <class V, class... Coefficients>
 PS_INLINE V polynomial(V x, Coefficients... coefficients) {
   if constexpr (V::is_wide) {

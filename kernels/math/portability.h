@@ -47,6 +47,11 @@ struct Identity {
   using type = T;
 };
 
+template <class A, class B>
+constexpr bool is_same = false;
+template <class A>
+constexpr bool is_same<A, A> = true;
+
 // Keeps an argument out of template deduction, so that a plain number converts to it.
 template <class T>
 using Like = typename Identity<T>::type;

@@ -68,6 +68,15 @@ class Wide {
 
   PS_INLINE friend Wide abs(Wide x) { return x.mantissa_ < 0 ? -x : x; }
   PS_INLINE friend Mask<Wide> is_whole(Wide x) { return {is_whole(Double(x.to_double())).raw}; }
+  PS_INLINE friend Wide floor(Wide x) {
+    return any(is_whole(x)) ? x : floor(Double(x.to_double())).raw;
+  }
+
+  PS_OUTLINE friend Wide sqrt(Wide x) {
+    x = x.normalised();
+    const int odd = x.exponent_ & 1;
+    return scaled(instructions::sqrt(x.mantissa_ * (1 + odd)), (x.exponent_ - odd) / 2);
+  }
 
   // Anything but a positive, finite x gives a nonzero exponent, as it does on the other lanes.
   PS_OUTLINE friend Scaled<Wide> split(Wide x) {

@@ -56,6 +56,10 @@ int main() {
     }
     settings.options = {next<bool>(), next<bool>(), next<bool>(), next<double>()};
     std::cin >> settings.isa >> settings.threads;
+    settings.options.is_upper = next<bool>();
+    settings.options.is_inclusive = next<bool>();
+    settings.position_strides = next_list<Int64>();
+    settings.options.stream = {next<UInt64>(), next<UInt64>(), next<int>()};
 
     std::deque<Memory> inputs, outputs;
     Arrays arrays;

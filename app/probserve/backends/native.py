@@ -34,11 +34,11 @@ class NativeBackend:
     def describe(self) -> dict[str, object]:
         return {"backend": "native", "isa": self._isa, "threads": self._threads}
 
-    def scratch_bytes(self, shape: Shape, dtype: Dtype, is_grouped: bool, gradients: int) -> int:
+    def scratch_bytes(self, shape: Shape, dtype: Dtype, is_staged: bool, gradients: int) -> int:
         # See buffer_bytes in kernels/cpu/layout.cpp. A buffer that goes unused is never touched.
         vectors_a_tile = 8 if shape[-1] <= 1 << 14 else 1
         elements = min(math.prod(shape), self._threads * vectors_a_tile * shape[-1])
-        staging = _STAGING_BUFFERS * (is_grouped or dtype.itemsize == 2)
+        staging = _STAGING_BUFFERS * (is_staged or dtype.itemsize == 2)
         return elements * max(dtype.itemsize, 4) * (_CACHE_BUFFERS + staging + gradients)
 
     def run(self, call: Call, cancellation: Cancellation) -> Outputs:
@@ -53,7 +53,7 @@ class NativeBackend:
             gradients[position] = new_gradient()
         index = call.groups.index if call.groups else None
         counts = launch.kernel.run(
-            call.inputs,
+            [None, *call.inputs[1:]] if call.positions else call.inputs,
             call.weight,
             index,
             value,
@@ -85,6 +85,7 @@ class _Launch:
             for position, array in enumerate(call.inputs)
             if call.wants_gradient[position]
         ]
+        at = call.positions
         self.kernel = _native.Kernel(
             call.formula.loop,
             call.formula.struct,
@@ -99,6 +100,9 @@ class _Launch:
             call.simplex_tolerance,
             isa,
             threads,
+            call.is_upper,
+            call.is_inclusive,
+            *((at.strides, at.seed, at.first, at.draw_bits) if at else ((), 0, 0, 0)),
         )
 
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Protocol
 
+from probserve.backends.positions import Positions
 from probserve.domains import Bounds
 from probserve.errors import TooSlow
 from probserve.formulas import Formula
@@ -43,6 +44,21 @@ class Call:
     weight: Array | None  # None when no gradient is wanted
     groups: Groups | None = None
     kept: Sequence[Array] = ()  # long-lived and immutable; the arrays above may be views of them
+    is_upper: bool = False  # the tail is P(X > x)
+    is_inclusive: bool = False  # or P(X >= x)
+    positions: Positions | None = None  # of draws; they are the first input too
+
+    def at(self, positions: Positions) -> "Call":
+        """A call for draws, from one on only their parameters."""
+        stand_in: Any = positions  # it has as much of an array's interface as the backends use
+        return replace(
+            self,
+            positions=positions,
+            inputs=[stand_in, *self.inputs],
+            wants_gradient=[False, *self.wants_gradient],
+            bounds=[each.moved_along() for each in self.bounds],
+            prepared={},  # which holds the seed
+        )
 
     @property
     def arrays(self) -> list[Array]:
@@ -52,7 +68,8 @@ class Call:
     def value_shape(self) -> Shape:
         if self.summed_to is not None:
             return self.summed_to
-        return (*self.shape[:-1], 1) if self.formula.has_components else self.shape
+        is_reduced = self.formula.has_components and not self.formula.draws
+        return (*self.shape[:-1], 1) if is_reduced else self.shape
 
     @property
     def output_dtype(self) -> Dtype:
@@ -118,6 +135,6 @@ class Backend(Protocol):
 
 
 class CpuBackend(Backend, Protocol):
-    def scratch_bytes(self, shape: Shape, dtype: Dtype, is_grouped: bool, gradients: int) -> int:
+    def scratch_bytes(self, shape: Shape, dtype: Dtype, is_staged: bool, gradients: int) -> int:
         """What a call on vectors holds besides its arrays. No backend cuts a vector into pieces."""
         ...

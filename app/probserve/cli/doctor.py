@@ -87,8 +87,10 @@ def _examine_cards(settings: Settings) -> Iterator[bool]:
 
 def _test(backend: Backend) -> None:
     self_test(backend)
-    kernels = [k for k in all_kernels() if k.with_gradients and k.dtype == "float32"]
-    calls = [example_call(k) for k in kernels if k.mode == ("log" if k.is_density else "plain")]
+    # Each formula's last kernel is the one with gradients, if it has any.
+    kernels = [k for k in all_kernels() if k.dtype == "float32" and k.formula]
+    chosen = {k.formula: k for k in kernels if k.mode == "log" or not k.is_density}
+    calls = list(map(example_call, chosen.values()))
     with ThreadPoolExecutor(machine.usable_cpus()) as pool:  # the time goes in compiling
         list(pool.map(lambda call: verify(backend, call), calls))
     typer.echo(f"  {len(calls)} formulas and their gradients agree with SciPy.")

@@ -115,6 +115,12 @@ class Client(_Base[httpx.Client]):
     elementwise_grad = _blocking(api.elementwise_grad)
     loglik = _blocking(api.loglik)
     fit = _blocking(api.fit)
+    cdf = _blocking(api.cdf)
+    cdf_grad = _blocking(api.cdf_grad)
+    sf = _blocking(api.sf)
+    sf_grad = _blocking(api.sf_grad)
+    quantile = _blocking(api.quantile)
+    draw = _blocking(api.draw)
 
     def close(self) -> None:
         self._connections().close()
@@ -156,6 +162,12 @@ class AsyncClient(_Base[httpx.AsyncClient]):
     elementwise_grad = _awaitable(api.elementwise_grad)
     loglik = _awaitable(api.loglik)
     fit = _awaitable(api.fit)
+    cdf = _awaitable(api.cdf)
+    cdf_grad = _awaitable(api.cdf_grad)
+    sf = _awaitable(api.sf)
+    sf_grad = _awaitable(api.sf_grad)
+    quantile = _awaitable(api.quantile)
+    draw = _awaitable(api.draw)
 
     async def aclose(self) -> None:
         await self._connections().aclose()

@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from probserve.distributions.common.distribution import Distribution, Terms, parameter, sample
+from probserve.distributions.common.distribution import (
+    Costs,
+    Distribution,
+    Terms,
+    parameter,
+    sample,
+)
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
 from probserve.distributions.common.solving import falling_root
 from probserve.distributions.common.special import inverse_digamma, over, sc, trigamma_gap
@@ -48,6 +54,7 @@ DIRICHLET = Distribution(
     (parameter("alpha", "The concentrations, along the last axis.", POSITIVE, 2, 3, 4),),
     _textbook,
     _estimate,
+    costs=Costs(draw=4),
     has_components=True,
     fit_passes=4,
     fits_logarithms=True,

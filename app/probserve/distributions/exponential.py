@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from probserve.distributions.common.distribution import Distribution, Terms, parameter, sample
+from probserve.distributions.common.distribution import (
+    Distribution,
+    Terms,
+    TextbookTails,
+    parameter,
+    sample,
+)
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
 from probserve.fields import POSITIVE
 from probserve.tensors import Array
@@ -10,6 +16,16 @@ from probserve.tensors import Array
 
 def _textbook(x: Array, lam: Array) -> Terms:
     return Terms(x >= 0, np.log(lam) - lam * x, (-lam, 1 / lam - x))
+
+
+_TAILS = TextbookTails(
+    ends=lambda _: (0, np.inf),
+    both=lambda x, lam: (-np.expm1(-lam * x), np.exp(-lam * x)),
+    by_density=lambda x, lam: (1, x / lam),
+    inverse=lambda tail, log_tail, is_upper, lam: (
+        -np.where(is_upper, log_tail, np.log1p(-tail)) / lam
+    ),
+)
 
 
 def _estimate(data: Observations, _: Fixed) -> Estimate:
@@ -23,5 +39,6 @@ EXPONENTIAL = Distribution(
     (parameter("lam", "The rate, which is 1/scale.", POSITIVE, 1.5),),
     _textbook,
     _estimate,
+    _TAILS,
     foreign_names={"scale": "lam is 1/scale", "rate": "lam is the rate"},
 )

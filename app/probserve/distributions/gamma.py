@@ -3,7 +3,14 @@
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from probserve.distributions.common.distribution import Distribution, Terms, parameter, sample
+from probserve.distributions.common.distribution import (
+    Costs,
+    Distribution,
+    Terms,
+    TextbookTails,
+    parameter,
+    sample,
+)
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
 from probserve.distributions.common.solving import falling_root
 from probserve.distributions.common.special import (
@@ -21,6 +28,25 @@ def _textbook(x: Array, alpha: Array, beta: Array) -> Terms:
     value = alpha * np.log(beta) + sc.xlogy(alpha - 1, x) - beta * x - sc.gammaln(alpha)
     by_alpha = np.log(beta) + np.log(x) - sc.digamma(alpha)
     return Terms(x >= 0, value, (over(alpha - 1, x) - beta, by_alpha, alpha / beta - x))
+
+
+def _inverse(tail: Array, log_tail: Array, is_upper: Array, alpha: Array, beta: Array) -> Array:
+    """Where the tail has underflowed, this solves for its leading term."""
+    far_up = -log_tail + alpha
+    for _ in range(20):
+        far_up = (alpha - 1) * np.log(far_up) - sc.gammaln(alpha) - log_tail
+    far = np.where(is_upper, far_up, np.exp((log_tail + sc.gammaln(alpha + 1)) / alpha))
+    near = np.where(is_upper, sc.gammainccinv(alpha, tail), sc.gammaincinv(alpha, tail))
+    return np.asarray(np.where((tail == 0) & (far >= 0), far, near) / beta)
+
+
+_TAILS = TextbookTails(
+    ends=lambda *_: (0, np.inf),
+    both=lambda x, alpha, beta: (sc.gammainc(alpha, beta * x), sc.gammaincc(alpha, beta * x)),
+    by_density=lambda x, _, beta: (1, np.nan, x / beta),
+    sharpness=lambda _, alpha, __: alpha,
+    inverse=_inverse,
+)
 
 
 def _estimate(data: Observations, fixed: Fixed) -> Estimate:
@@ -65,6 +91,8 @@ GAMMA = Distribution(
     ),
     _textbook,
     _estimate,
+    _TAILS,
+    Costs(tail=8, quantile=32, draw=4),
     fit_passes=8,
     fits_logarithms=True,
     foreign_names={

@@ -3,7 +3,14 @@
 import numpy as np
 
 from probserve.distributions.common.dispersion import mean_and_dispersion
-from probserve.distributions.common.distribution import COUNTS, Distribution, Terms, parameter
+from probserve.distributions.common.distribution import (
+    COUNT_COSTS,
+    COUNTS,
+    Distribution,
+    Terms,
+    TextbookTails,
+    parameter,
+)
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
 from probserve.distributions.common.special import is_count, log_choose, over, sc
 from probserve.distributions.poisson import POISSON
@@ -24,6 +31,28 @@ def _textbook(x: Array, mu: Array, alpha: Array) -> Terms:
     )
 
 
+def _both(x: Array, mu: Array, alpha: Array) -> tuple[Array, Array]:
+    """By whichever of p and 1 - p has its digits."""
+    odds, k, b = mu * alpha, 1 / alpha, x + 1
+    cases = [alpha * (b + mu) < 1e-17, odds < 1]
+    by_q, by_p = (b, k, odds / (1 + odds)), (k, b, 1 / (1 + odds))
+    return (
+        np.select(cases, [sc.gammaincc(b, mu), sc.betaincc(*by_q)], sc.betainc(*by_p)),
+        np.select(cases, [sc.gammainc(b, mu), sc.betainc(*by_q)], sc.betaincc(*by_p)),
+    )
+
+
+def _by_density(x: Array, mu: Array, alpha: Array) -> tuple[float, Array, Array]:
+    is_nearly_poisson = (alpha * (1 + x + mu) < 1e-6) | (mu == 0)
+    by_alpha = np.where(is_nearly_poisson, mu * (mu - x) / 2, np.nan)
+    return 0, -(1 + alpha * x) / (1 + alpha * mu), by_alpha
+
+
+_TAILS = TextbookTails(
+    ends=lambda mu, _: (0, np.where(mu == 0, 0, np.inf)), both=_both, by_density=_by_density
+)
+
+
 def _estimate(data: Observations, fixed: Fixed) -> Estimate:
     mu, alpha, status, log_mu_variance, alpha_variance, _ = mean_and_dispersion(data, fixed)
     errors = {"mu": mu * np.sqrt(log_mu_variance), "alpha": np.sqrt(alpha_variance)}
@@ -39,6 +68,8 @@ GENERALIZED_NEGATIVE_BINOMIAL = Distribution(
     ),
     _textbook,
     _estimate,
+    _TAILS,
+    COUNT_COSTS,
     is_discrete=True,
     takes_exposure=True,
     fit_passes=32,

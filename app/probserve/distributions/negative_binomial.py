@@ -3,7 +3,14 @@
 import numpy as np
 
 from probserve.distributions.common.dispersion import mean_and_dispersion
-from probserve.distributions.common.distribution import COUNTS, Distribution, Terms, parameter
+from probserve.distributions.common.distribution import (
+    COUNT_COSTS,
+    COUNTS,
+    Distribution,
+    Terms,
+    TextbookTails,
+    parameter,
+)
 from probserve.distributions.common.observations import Estimate, Fixed, Observations, Status
 from probserve.distributions.common.solving import falling_root, slope
 from probserve.distributions.common.special import is_count, log_choose, over, sc
@@ -15,6 +22,14 @@ def _textbook(x: Array, k: Array, p: Array) -> Terms:
     value = log_choose(x, k) + k * np.log(p) + sc.xlog1py(x, -p)
     by_k = sc.digamma(x + k) - sc.digamma(k) + np.log(p)
     return Terms(is_count(x), value, (0, by_k, k / p - over(x, 1 - p)))
+
+
+_TAILS = TextbookTails(
+    ends=lambda _, p: (0, np.where(p == 1, 0, np.inf)),
+    both=lambda x, k, p: (sc.betainc(k, x + 1, p), sc.betaincc(k, x + 1, p)),
+    by_density=lambda x, k, p: (0, np.where(p == 1, 0, np.nan), (x + k) / p),
+    sharpness=lambda x, k, _: np.minimum(x, k),
+)
 
 
 def _estimate(data: Observations, fixed: Fixed) -> Estimate:
@@ -51,6 +66,8 @@ NEGATIVE_BINOMIAL = Distribution(
     ),
     _textbook,
     _estimate,
+    _TAILS,
+    COUNT_COSTS,
     is_discrete=True,
     fit_passes=32,
     foreign_names={

@@ -2,8 +2,15 @@
 
 import numpy as np
 
-from probserve.distributions.common.distribution import Distribution, Terms, parameter, sample
+from probserve.distributions.common.distribution import (
+    Distribution,
+    Terms,
+    TextbookTails,
+    parameter,
+    sample,
+)
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.distributions.common.special import sc
 from probserve.fields import FINITE, POSITIVE
 from probserve.tensors import Array
 
@@ -12,6 +19,16 @@ def _textbook(x: Array, mu: Array, sigma: Array) -> Terms:
     z = (x - mu) / sigma
     value = -z * z / 2 - np.log(sigma) - np.log(2 * np.pi) / 2
     return Terms(True, value, (-z / sigma, z / sigma, (z * z - 1) / sigma))
+
+
+_TAILS = TextbookTails(
+    ends=lambda *_: (-np.inf, np.inf),
+    both=lambda x, mu, sigma: (sc.ndtr((x - mu) / sigma), sc.ndtr((mu - x) / sigma)),
+    by_density=lambda x, mu, sigma: (1, -1, (mu - x) / sigma),
+    inverse=lambda _, log_tail, is_upper, mu, sigma: (
+        mu + np.where(is_upper, -sigma, sigma) * sc.ndtri_exp(log_tail)
+    ),
+)
 
 
 def _estimate(data: Observations, fixed: Fixed) -> Estimate:
@@ -34,6 +51,7 @@ NORMAL = Distribution(
     ),
     _textbook,
     _estimate,
+    _TAILS,
     fit_passes=4,
     foreign_names={
         **dict.fromkeys(("loc", "mean"), "mu is the mean"),

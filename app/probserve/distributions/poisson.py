@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from probserve.distributions.common.distribution import COUNTS, Distribution, Terms, parameter
+from probserve.distributions.common.distribution import (
+    COUNT_COSTS,
+    COUNTS,
+    Distribution,
+    Terms,
+    TextbookTails,
+    parameter,
+)
 from probserve.distributions.common.observations import Estimate, Fixed, Observations, Status
 from probserve.distributions.common.special import is_count, over, sc
 from probserve.fields import NONNEGATIVE
@@ -11,6 +18,13 @@ from probserve.tensors import Array
 
 def _textbook(x: Array, lam: Array) -> Terms:
     return Terms(is_count(x), sc.xlogy(x, lam) - lam - sc.gammaln(x + 1), (0, over(x, lam) - 1))
+
+
+_TAILS = TextbookTails(
+    ends=lambda lam: (0, np.where(lam == 0, 0, np.inf)),
+    both=lambda x, lam: (sc.gammaincc(x + 1, lam), sc.gammainc(x + 1, lam)),
+    by_density=lambda *_: (0, -1),
+)
 
 
 def _estimate(data: Observations, _: Fixed) -> Estimate:
@@ -25,6 +39,8 @@ POISSON = Distribution(
     (parameter("lam", "The mean.", NONNEGATIVE, 3),),
     _textbook,
     _estimate,
+    _TAILS,
+    COUNT_COSTS,
     is_discrete=True,
     takes_exposure=True,
     foreign_names=dict.fromkeys(("mu", "rate", "mean"), "lam is the mean"),

@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from probserve.distributions.common.distribution import Distribution, Terms, parameter, sample
+from probserve.distributions.common.distribution import (
+    Distribution,
+    Terms,
+    TextbookTails,
+    parameter,
+    sample,
+)
 from probserve.distributions.common.observations import Estimate, Fixed, Observations, Status
 from probserve.fields import FINITE
 from probserve.tensors import Array
@@ -11,6 +17,20 @@ from probserve.tensors import Array
 def _textbook(x: Array, low: Array, high: Array) -> Terms:
     width = high - low
     return Terms((low <= x) & (x <= high), -np.log(width), (0, 1 / width, -1 / width))
+
+
+def _both(x: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    return (x - low) / (high - low), (high - x) / (high - low)
+
+
+_TAILS = TextbookTails(
+    ends=lambda low, high: (low, high),
+    both=_both,
+    by_density=lambda x, low, high: (1, (x - high) / (high - low), (low - x) / (high - low)),
+    inverse=lambda tail, _, is_upper, low, high: np.where(
+        is_upper, high - tail * high + tail * low, low + tail * high - tail * low
+    ),
+)
 
 
 def _estimate(data: Observations, _: Fixed) -> Estimate:
@@ -26,5 +46,6 @@ UNIFORM = Distribution(
     ),
     _textbook,
     _estimate,
+    _TAILS,
     foreign_names={"loc": "low is loc", "scale": "high is loc + scale"},
 )

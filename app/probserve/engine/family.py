@@ -9,6 +9,7 @@ import numpy as np
 from probserve.backends.protocol import Cancellation
 from probserve.engine import calls
 from probserve.engine.operation import Operation
+from probserve.engine.options import Options
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import Result
 from probserve.engine.shapes import InputShapes, Layout
@@ -46,7 +47,11 @@ class Family(Protocol):
 
     def evaluations(self, plan: Plan) -> int:
         """The cost that limits and queues count."""
-        return math.prod(plan.layout.space)
+        return math.prod(plan.layout.space) * plan.operation.formulas[0].cost
+
+    def switches(self, options: Options) -> dict[str, bool]:
+        """Those of a call's fields that only this family sets."""
+        return {}
 
     def caution(self, plan: Plan) -> str | None:
         """A warning for a Python caller whose valid request is probably not what was meant."""

@@ -42,6 +42,8 @@ def checked_option(operation: Operation, name: str, value: Any) -> Any:
         if not is_size(value):
             complaint = "must be a whole number, and not negative"
             raise InvalidInput(f"{option.name} {complaint}.", field=option.name)
+        if option.below and value >= option.below:
+            raise InvalidInput(f"{option.name} must be below {option.below}.", field=option.name)
         return int(value)
     items = value if option.kind == "list" else [value]
     if not isinstance(items, (list, tuple)):

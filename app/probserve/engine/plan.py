@@ -61,7 +61,8 @@ class Plan:
 
     @cached_property
     def bounds(self) -> tuple[Bounds, ...]:
-        return tuple(bounds_of(self.operation.tensors.values(), self.shapes, self.dtype))
+        entries, is_log = self.operation.tensors.values(), self.options.get("is_log", False)
+        return tuple(bounds_of(entries, self.shapes, self.dtype, is_log))
 
     @cached_property
     def output_bytes(self) -> int:
@@ -114,6 +115,7 @@ class Plan:
             self.layout.summed_to,
             self.bounds,
             {},
+            **operation.family.switches(self.options),
         )
 
 
@@ -170,7 +172,7 @@ def make_plan(
             needed = ", ".join(operation.required)
             raise InvalidInput(f"{name} is missing. {operation.name} needs: {needed}.", field=name)
 
-    layout = operation.family.layout(InputShapes(operation, given, group_count))
+    layout = operation.family.layout(InputShapes(operation, given, group_count, options))
     dtype = np.dtype(options["dtype"] or promoted_dtype(operation, signature))
     if dtype_name(dtype) not in operation.dtypes:
         refusal = unsupported_choice(operation, operation.options["dtype"])

@@ -10,6 +10,7 @@ from probserve.engine.plan import Job, Plan
 from probserve.engine.results import Result
 from probserve.errors import DeviceUnavailable, TooLarge
 from probserve.settings import Settings
+from probserve.tensors import FLOAT64
 
 
 class Engine:
@@ -22,8 +23,10 @@ class Engine:
         if not plan.operation.has_components:
             return 0
         gradients = sum(name.startswith("grad_") for name in plan.outputs)
-        is_grouped = plan.layout.group_count is not None
-        return self.cpu.scratch_bytes(plan.layout.space, plan.dtype, is_grouped, gradients)
+        is_heavy = plan.operation.formulas[0].is_heavy
+        is_staged = is_heavy or plan.layout.group_count is not None
+        dtype = FLOAT64 if is_heavy else plan.dtype
+        return self.cpu.scratch_bytes(plan.layout.space, dtype, is_staged, gradients)
 
     def run(self, job: Job, cancellation: Cancellation | None = None) -> Result:
         cancellation = cancellation or Cancellation()

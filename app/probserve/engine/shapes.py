@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from probserve.engine.operation import Operation
+from probserve.engine.options import Options
 from probserve.errors import InvalidInput
 from probserve.fields import Role
 from probserve.tensors import Shape
@@ -24,8 +25,13 @@ class InputShapes:
     """The inputs' shapes without their components, checked against their roles."""
 
     def __init__(
-        self, operation: Operation, given: Mapping[str, Shape], group_count: int | None
+        self,
+        operation: Operation,
+        given: Mapping[str, Shape],
+        group_count: int | None,
+        options: Options,
     ) -> None:
+        self.options = options
         self.operation, self.given, self.group_count = operation, given, group_count
         inputs = {name: given[name] for name in operation.input_names if name in given}
         self._components = _components(inputs) if operation.has_components else ()

@@ -3,15 +3,26 @@
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.family import Family
 from probserve.engine.operation import Operation
-from probserve.errors import clipped, unknown_name
+from probserve.errors import UnknownName, clipped, unknown_name
 from probserve.families.density import Density
+from probserve.families.draw import Draw
 from probserve.families.elementwise import Elementwise
 from probserve.families.fit import Fit
 from probserve.families.likelihood import Likelihood
 from probserve.families.mxnet_names import from_mxnet
+from probserve.families.tails import Cdf, Quantile, Sf
 from probserve.operators import OPERATORS
 
-FAMILIES: tuple[Family, ...] = (Density(), Likelihood(), Fit(), Elementwise())
+FAMILIES: tuple[Family, ...] = (
+    Density(),
+    Likelihood(),
+    Fit(),
+    Cdf(),
+    Sf(),
+    Quantile(),
+    Draw(),
+    Elementwise(),
+)
 
 _BY_SUBJECT = {
     (family.name, each.subject, each.with_gradients): each
@@ -35,6 +46,8 @@ def find_operation(family: str, subject: str, *, with_gradients: bool = False) -
             dict.fromkeys(each.subject for each in operations),
             from_mxnet(clipped(subject)),
         )
+        if str(subject) in DISTRIBUTIONS and operations[0].subject in DISTRIBUTIONS:
+            raise UnknownName(f"{subject} has no {family}. These have: {', '.join(known)}.")
         kind = operations[0].family.subject_kind
         raise unknown_name(kind, subject, known, meant=meant if meant in known else None)
     return operation

@@ -19,6 +19,13 @@ PS_INLINE Terms<V, ParameterCount> with_zero_mean(Terms<V, ParameterCount> terms
   return terms;
 }
 
+// Only Wide can hold a product that is out of range.
+template <class V>
+PS_INLINE V exposed_mean(V mean, V exposure) {
+  const V product = mean * exposure;
+  return retry_unless(is_positive_normal(product) | (mean == 0) | (exposure == 0), product);
+}
+
 // The partial for a parameter that an exposure multiplies into the mean.
 template <class V>
 PS_INLINE V by_exposed_mean(V by_mean, V exposure) {

@@ -15,8 +15,9 @@ struct GammaPoisson {
 
   struct Result {
     V log_density;
-    V by_k;      // with p fixed
-    V by_alpha;  // with mu fixed
+    V by_k;          // with p fixed
+    V by_alpha;      // with mu fixed
+    V exponent = 0;  // for x > 0, the log density plus ln(2 pi x (1 + alpha x)) / 2
   };
 
   PS_INLINE GammaPoisson(V alpha, V p, V m)
@@ -38,7 +39,8 @@ struct GammaPoisson {
     const Log1p<V> of_k = log1p(alpha * d, p * growth);
     const Log1p<V> of_x = log1p(-d * inverse_x, m * (growth * inverse_x));
     const V stirling = stirling_error(inverse_k_plus_x) - stirling_at_k - stirling_error(inverse_x);
-    const V saddle = mul_add(log(two_pi * x * growth), -0.5, mul_add(-x, of_x.shortfall, stirling));
+    const V of_count = mul_add(-x, of_x.shortfall, stirling);
+    const V saddle = mul_add(log(two_pi * x * growth), -0.5, of_count);
     const V bent = d * of_k.curvature;
 
     // k^2 (digamma(k + x) - digamma(k) - ln(1 + x/k))
@@ -46,7 +48,8 @@ struct GammaPoisson {
     const V gap = select(is_zero, 0, mul_add(x * r, 0.5, tails));
 
     return {mul_add(-alpha * d, bent, select(is_zero, d, saddle)),
-            mul_add(alpha, alpha * gap, of_k.log), mul_add(d, bent, -gap)};
+            mul_add(alpha, alpha * gap, of_k.log), mul_add(d, bent, -gap),
+            mul_add(-alpha * d, bent, of_count)};
   }
 
   // m^2 h(-alpha m), with h the curvature of log1p: the slope in alpha at x = 0.

@@ -1,5 +1,5 @@
-// From a formula to a result: the rules for NaN and overflow, which every device shares. The
-// formula's `Family` gives the value outside the support.
+// From a density's formula to a result: the rules for NaN and overflow, which every device shares.
+// The other families' evaluators have the same `Numbers`, `Retry`, constructor and `evaluate`.
 //
 // An element runs on Lanes first. If that leaves a NaN which no rule explains, the caller runs it
 // again on Wide.
@@ -30,6 +30,8 @@ constexpr bool shows_support<Formula, decltype(void(Formula::shows_support))> = 
 template <template <class> class Distribution, class V>
 class Evaluator {
  public:
+  using Numbers = V;
+  using Retry = Evaluator<Distribution, Wide>;
   static constexpr int parameter_count = Distribution<V>::parameter_count;
 
   template <class... Parameters>
@@ -141,13 +143,23 @@ class Evaluator {
   }
 };
 
+template <class Rules>
+constexpr bool is_of_density = false;
+template <template <class> class Distribution, class V>
+constexpr bool is_of_density<Evaluator<Distribution, V>> = true;
+
+// Only a draw has no retry, and its first input is a position, not a sample.
+template <class Rules>
+constexpr bool is_of_draws = is_same<typename Rules::Retry, void>;
+
 // Calls `parameter(i)` for each of the distribution's parameters.
-template <template <class> class Distribution, class V, class Source, class... Loaded>
-PS_INLINE Evaluator<Distribution, V> make_evaluator(Source parameter, Loaded... loaded) {
-  if constexpr (sizeof...(loaded) == Distribution<V>::parameter_count) {
-    return Evaluator<Distribution, V>(loaded...);
+template <class Rules, class Source, class... Loaded>
+PS_INLINE Rules make_evaluator(Source parameter, Loaded... loaded) {
+  if constexpr (sizeof...(loaded) == Rules::parameter_count) {
+    return Rules(loaded...);
   } else {
-    return make_evaluator<Distribution, V>(parameter, loaded..., V(parameter(sizeof...(loaded))));
+    return make_evaluator<Rules>(parameter, loaded...,
+                                 typename Rules::Numbers(parameter(sizeof...(loaded))));
   }
 }
 

@@ -29,7 +29,9 @@ class Chunks:
         """Arrays in `kept` are on the card already, and so are no reason to cut."""
         self._call, self._slots, self._budget = call, slots, budget
         self._shapes = {slot: a.shape for slot, a in slots.sources.items()} | slots.output_shapes
-        self._unmoved = {s for s, a in slots.sources.items() if holder_of(a, kept) is not None}
+        self._unmoved = {
+            s for s, a in slots.sources.items() if not a.nbytes or holder_of(a, kept) is not None
+        }
         self._moves_groups = call.groups and holder_of(call.groups.index, kept) is None
         self.shape = call.shape
         while (load := self._load(self.shape)) > 1:

@@ -57,7 +57,7 @@ class Slots:
         """For each sum that the kernel cannot make itself, the shape of the terms it stores."""
         call, found = self._call, {}
         for slot, output in self.output_shapes.items():
-            is_flat = call.formula.has_components and slot == VALUE
+            is_flat = call.formula.loop == "vector_density" and slot == VALUE
             whole = (*call.shape[:-1], 1) if is_flat else call.shape
             if slot in self.by_group or (call.formula.has_components and output != whole):
                 found[slot] = (*shape[:-1], 1) if is_flat else shape
@@ -97,7 +97,11 @@ def enqueue(queue: Queue, kernel: Kernel, call: Call, slots: Slots, on_card: Car
         call.check_support,
         is_likelihood=call.summed_to is not None,
         simplex_tolerance=call.simplex_tolerance,
+        is_upper=call.is_upper,
+        is_inclusive=call.is_inclusive,
     )
+    if at := call.positions:
+        switches = switches._replace(seed=at.seed, first=at.first, draw_bits=at.draw_bits)
     gathered = slots.by_group & slots.sources.keys()
     queue.run(
         kernel,

@@ -15,7 +15,11 @@ from probserve.formulas import Formula, Loop
 from probserve.operators import OPERATORS
 from probserve.tensors import dtype_name
 
-FORMULAS = {formula.name: formula for each in DISTRIBUTIONS.values() for formula in each.formulas}
+FORMULAS = {
+    formula.name: formula
+    for each in DISTRIBUTIONS.values()
+    for formula in each.formulas + each.tail_formulas + each.quantile_formulas + each.draw_formulas
+}
 FORMULAS |= {each.name: each.formula for each in OPERATORS.values()}
 
 _TYPES = {
@@ -53,7 +57,8 @@ class Kernel(NamedTuple):
 
     @classmethod
     def of(cls, formula: str, dtype: str, mode: Mode = "plain", outputs: str = EACH) -> "Kernel":
-        return cls(FORMULAS[formula].loop, dtype, formula, mode, outputs)
+        kernel = cls(FORMULAS[formula].loop, dtype, formula, mode, outputs)
+        return kernel._retrying() if FORMULAS[formula].is_heavy else kernel
 
     @property
     def name(self) -> str:
@@ -63,6 +68,11 @@ class Kernel(NamedTuple):
     @property
     def is_density(self) -> bool:
         return self.loop in ("density", "vector_density")
+
+    @property
+    def has_setup(self) -> bool:
+        """Whether it is a distribution's, and so works on its parameters before its samples."""
+        return bool(self.formula) and self.loop != "operator"
 
     @property
     def with_gradients(self) -> bool:
@@ -75,11 +85,12 @@ class Kernel(NamedTuple):
     @property
     def variants(self) -> tuple["Kernel", ...]:
         """This kernel, then the one to run in its place if it meets an extreme element."""
-        if not self.is_density:
-            return (self,)
-        # The retry is rare and slow to compile, so one kernel serves every mode and use.
+        return (self, self._retrying()) if self.is_density else (self,)
+
+    def _retrying(self) -> "Kernel":
+        """It is slow to compile, so one kernel serves every mode and use."""
         outputs = SUMMED * len(self.outputs) if self.with_gradients else EACH
-        return self, self._replace(mode="retry", outputs=outputs)
+        return self._replace(mode="retry", outputs=outputs)
 
     @property
     def source(self) -> str:
@@ -131,12 +142,13 @@ def _forms(formula: Formula, dtype: str) -> Iterator[tuple[Mode, str]]:
     of_others = "".join(
         UNWANTED if entry.role is Role.PER_OBSERVATION else SUMMED for entry in formula.inputs[1:]
     )
-    modes: list[Mode] = ["plain"] if formula.loop == "operator" else ["plain", "log"]
+    is_density = formula.loop in ("density", "vector_density")
+    modes: list[Mode] = ["plain", "log"] if is_density else ["plain"]
     for mode in modes:
         yield mode, EACH
-        if dtype in FLOAT_DTYPES:
+        if dtype in FLOAT_DTYPES and formula.loop != "quantile" and not formula.draws:
             yield mode, EACH + EACH + of_others
-    if formula.loop != "operator":
+    if is_density:
         yield "likelihood", SUMMED + UNWANTED + of_others
 
 

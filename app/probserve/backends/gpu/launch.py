@@ -25,6 +25,11 @@ class Switches(NamedTuple):
     simplex_tolerance: float = 0
     lowest: float = -np.inf
     highest: float = np.inf
+    is_upper: bool = False
+    is_inclusive: bool = False
+    seed: int = 0
+    first: int = 0
+    draw_bits: int = 0
 
 
 def _integers(names: str) -> list[tuple[str, str]]:
@@ -41,7 +46,7 @@ LAUNCH = np.dtype(
     [
         *_integers("counts index rows row_axes columns part_length parts team_log2"),
         *_integers("components component_log2 setup_varies may_pack"),
-        *_integers("is_log check_support is_likelihood"),
+        *_integers("is_log check_support is_likelihood is_upper is_inclusive seed first draw_bits"),
         *((name, "f8") for name in ("simplex_tolerance", "lowest", "highest")),
         ("row_shape", "i8", _MAX_ROW_AXES),
         ("operands", _OPERAND, SLOT_COUNT),

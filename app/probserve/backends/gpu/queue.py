@@ -11,6 +11,7 @@ from probserve.backends.gpu.compiler import Functions
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.launch import BLOCK_THREADS, SLOT_COUNT, Counts, Switches, addressed
 from probserve.backends.gpu.schedule import Operand, contiguous_strides, schedule
+from probserve.backends.positions import Positions
 from probserve.tensors import INT64, Array, Dtype, Shape
 
 _NO_STAGING = np.empty(0, np.uint8)
@@ -29,6 +30,11 @@ class CardArray(NamedTuple):
     def of(cls, array: Any) -> "CardArray":
         """A view of a CuPy array."""
         return cls(array.data.ptr, array.shape, array.strides, array.dtype, array)
+
+    @classmethod
+    def at(cls, positions: Positions) -> "CardArray":
+        """A kernel takes these addresses as numbers, and never reads from them."""
+        return cls(positions.start, positions.shape, positions.strides, positions.dtype, None)
 
     def with_axes(self, at: int, count: int = 1) -> "CardArray":
         """A view with new axes of size 1."""

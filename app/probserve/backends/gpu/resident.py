@@ -11,6 +11,7 @@ from probserve.backends.gpu.evaluation import CardCall, Slots, Sorting, enqueue,
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.launch import VALUE, Counts, Switches
 from probserve.backends.gpu.queue import CardArray, Queue
+from probserve.backends.positions import Positions
 from probserve.backends.protocol import Call, Outputs
 from probserve.domains import Bounds, refuse_out_of_bounds
 from probserve.tensors import Dtype, dtype_name, is_on_card
@@ -34,7 +35,10 @@ class Resident:
 
     def run(self, call: Call) -> Outputs:
         """Converts, checks and computes. Waits for the kernel only if there are counts to read."""
-        inputs = [a if a.dtype == call.dtype else self.convert(a, call.dtype) for a in call.arrays]
+        inputs = [
+            a if a.dtype == call.dtype or a is call.positions else self.convert(a, call.dtype)
+            for a in call.arrays
+        ]
         weight = None if call.weight is None else inputs.pop()
         call = replace(call, inputs=inputs, weight=weight)
         for bounds in call.bounds:
@@ -97,7 +101,7 @@ class Resident:
         if isinstance(array, np.ndarray):
             # The array itself may be pinned, and would then be read after its owner changed it.
             return self._queue.upload(array.copy())
-        return CardArray.of(array)
+        return CardArray.at(array) if isinstance(array, Positions) else CardArray.of(array)
 
     def _count_faults(
         self, kernel: Kernel, arrays: dict[int, CardArray], switches: Switches

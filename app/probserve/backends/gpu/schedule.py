@@ -144,7 +144,7 @@ class _Space:
         self.kernel = kernel
         self.is_gathered = any(each.is_gathered for each in operands.values())
         self.components, self._component_strides = 0, {}
-        if kernel.loop == "vector_density":
+        if kernel.loop in ("vector_density", "vector_draw"):
             shape, self.components = shape[:-1], shape[-1]
             self._component_strides = {slot: each.strides[-1] for slot, each in operands.items()}
 
@@ -232,7 +232,7 @@ class _Space:
 
     def _setup_varies(self, column: int) -> bool:
         parameters = (each for slot, each in self.operands.items() if 0 < slot < WEIGHT)
-        return self.kernel.is_density and any(each.strides[column] for each in parameters)
+        return self.kernel.has_setup and any(each.strides[column] for each in parameters)
 
 
 def _merged(axes: list[tuple[int, list[int]]]) -> list[tuple[int, list[int]]]:

@@ -19,6 +19,7 @@ from probserve.backends.gpu.installation import GpuFailure, summary
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.launch import Counts
 from probserve.backends.gpu.queue import CardArray, Queue
+from probserve.backends.positions import Positions
 from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.tensors import FLOAT64, Array
 
@@ -174,7 +175,9 @@ class _Run:
         self._missing += counts.missing
         return True
 
-    def _place(self, queue: Queue, array: Array) -> CardArray:
+    def _place(self, queue: Queue, array: Array | Positions) -> CardArray:
+        if isinstance(array, Positions):
+            return CardArray.at(array)
         holder = holder_of(array, self.kept)
         if holder is None:
             return queue.upload(array)

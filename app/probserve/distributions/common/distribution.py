@@ -1,8 +1,9 @@
 """What a distribution's module provides."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from probserve.distributions.common.observations import Estimator
@@ -19,6 +20,26 @@ class Terms(NamedTuple):
     partials: tuple[Any, ...]  # the sample's, then each parameter's
 
 
+class TextbookTails(NamedTuple):
+    """A distribution's tails on SciPy. Each function takes the parameters after what is shown."""
+
+    ends: Callable[..., tuple[Any, Any]]  # of the support
+    both: Callable[..., tuple[Any, Any]]  # (x): the cdf and the sf
+    # (x): each partial of the cdf, over the density. NaN asks for differences in that parameter,
+    by_density: Callable[..., tuple[Any, ...]]
+    sharpness: Callable[..., Any] = lambda *_: 1  # (x): whose step shrinks as this one's root grows
+    # (the smaller tail, its logarithm, whether it is the upper). Counts are searched for instead.
+    inverse: Callable[..., Any] | None = None
+
+
+class Costs(NamedTuple):
+    """What one element of each takes on short rows, in densities, to a power of two."""
+
+    tail: int = 2
+    quantile: int = 2
+    draw: int = 2
+
+
 @dataclass(frozen=True)
 class Distribution:
     name: str  # also that of its header in kernels/distributions
@@ -26,11 +47,13 @@ class Distribution:
     parameters: tuple[Input, ...]
     textbook: Callable[..., Terms]
     estimator: Estimator | None = None  # without one, there is no `fit`
+    tails: TextbookTails | None = None  # without them, there is no `cdf`, `sf` or `quantile`
+    costs: Costs = field(default_factory=Costs)
     fit_passes: int = 2  # what a fit costs, in evaluations of the data
     fits_logarithms: bool = False  # so a 0 in the data leaves no estimate
     has_components: bool = False  # the last axis of each input is one vector's components
     is_discrete: bool = False  # the samples are counts
-    takes_exposure: bool = False  # its header then has a second struct, named Exposed...
+    takes_exposure: bool = False  # its header then has a second of each struct, named Exposed...
     # What to tell a caller who uses another library's name for a parameter.
     foreign_names: Mapping[str, str] = field(default_factory=dict)
 
@@ -43,11 +66,38 @@ class Distribution:
         """The log density, and then the one with an exposure, if it takes one."""
         loop: Loop = "vector_density" if self.has_components else "density"
         inputs = (self.sample, *self.parameters)
-        formula = partial(Formula, loop=loop, has_counts=self.is_discrete)
-        plain = formula(self.name, inputs=inputs, textbook=self.textbook)
-        exposed = formula(
-            f"exposed_{self.name}", inputs=(*inputs, EXPOSURE), textbook=self._exposed
+        plain = Formula(self.name, loop, inputs, self.textbook, has_counts=self.is_discrete)
+        return self._and_exposed(plain, self._exposed)
+
+    @cached_property
+    def tail_formulas(self) -> tuple[Formula, ...]:
+        name, cost = f"{self.name}_tails", self.costs.tail
+        plain = replace(self.formulas[0], name=name, loop="tail", textbook=self, cost=cost)
+        return self._and_exposed(plain, self) if self.tails else ()
+
+    @cached_property
+    def quantile_formulas(self) -> tuple[Formula, ...]:
+        return tuple(
+            replace(
+                each,
+                name=each.name.replace("_tails", "_quantiles"),
+                loop="quantile",
+                inputs=(LEVEL, *each.inputs[1:]),
+                cost=self.costs.quantile,
+                struct_of=each.name,
+            )
+            for each in self.tail_formulas
         )
+
+    @cached_property
+    def draw_formulas(self) -> tuple[Formula, ...]:
+        loop: Loop = "vector_draw" if self.has_components else "draw"
+        plain = Formula(f"{self.name}_draws", loop, self.parameters, self, cost=self.costs.draw)
+        return self._and_exposed(plain, self)
+
+    def _and_exposed(self, plain: Formula, textbook: object) -> tuple[Formula, ...]:
+        inputs = (*plain.inputs, EXPOSURE)
+        exposed = replace(plain, name=f"exposed_{plain.name}", inputs=inputs, textbook=textbook)
         return (plain, exposed) if self.takes_exposure else (plain,)
 
     def _exposed(self, x: Array, mean: Array, *rest: Array) -> Terms:
@@ -68,3 +118,14 @@ def parameter(
 
 
 COUNTS = sample("the counts 0, 1, 2 and so on", 0, 2, 5)
+COUNT_COSTS = Costs(tail=8, quantile=32, draw=4)
+LEVEL = Input(
+    "probability",
+    Role.SAMPLE,
+    "The tail's probability, or with is_log its logarithm.",
+    (0.05, 0.5, 0.99),
+    Domain("from 0 to 1", 0, 1, includes_low=True, includes_high=True),
+    log_domain=Domain(
+        "at most 0, with is_log", -math.inf, 0, includes_low=True, includes_high=True
+    ),
+)

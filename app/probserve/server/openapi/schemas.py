@@ -32,6 +32,7 @@ _SCALARS = {each["type"]: each for each in (STRING, INTEGER, NUMBER, BOOLEAN)}
 _TOTALS = {
     "outside_support": "How many samples lay outside the support.",
     "missing": "How many observations were NaN, and so were dropped.",
+    "seed": "The seed that gives these draws again.",
 }
 
 
@@ -42,6 +43,7 @@ def title(*words: str) -> str:
 def meaning(entry: Input) -> str:
     rules = (
         entry.domain and entry.domain.text,
+        entry.log_domain and entry.log_domain.text,
         entry.exceeds and f"greater than {entry.exceeds}",
         entry.integer_domain and entry.integer_domain.text,
     )
@@ -54,7 +56,7 @@ def option_schema(option: Option) -> Schema:
         case "flag":
             return BOOLEAN
         case "count":
-            return SIZE
+            return SIZE | ({"maximum": option.below - 1} if option.below else {})
         case "choice":
             is_shared = option.choices in _ENUMS
             return named(_ENUMS[option.choices]) if is_shared else one_of(option.choices)

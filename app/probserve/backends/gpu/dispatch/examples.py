@@ -4,6 +4,7 @@ import numpy as np
 
 from probserve.backends.gpu.installation import GpuFailure
 from probserve.backends.gpu.kernels import EACH, FORMULAS, UNWANTED, Kernel
+from probserve.backends.positions import Positions
 from probserve.backends.protocol import Backend, Call, Cancellation
 from probserve.backends.scipy import ScipyBackend
 from probserve.fields import Input, Role
@@ -12,6 +13,8 @@ from probserve.tensors import Array, Dtype, Shape
 
 _SAMPLES = 4099  # odd, and enough for every stage of a sum
 _ROUNDINGS_ALLOWED = {"float16": 2, "float32": 256, "float64": 256}
+_DIFFERENCING_ERROR = 1e-9  # of the scipy backend's derivatives in a shape
+_SAMPLING_ERROR = 0.15  # five standard errors between two rows' moments
 
 
 def example_call(kernel: Kernel, evaluations: int = 3 * _SAMPLES) -> Call:
@@ -22,9 +25,11 @@ def example_call(kernel: Kernel, evaluations: int = 3 * _SAMPLES) -> Call:
     of_value, *of_inputs = list(kernel.outputs.ljust(1 + len(formula.inputs), UNWANTED))
     inputs = [
         _example(entry, _shape_for(entry, position, use, shape), dtype)
-        for position, (entry, use) in enumerate(zip(formula.inputs, of_inputs, strict=True))
+        for position, (entry, use) in enumerate(
+            zip(formula.inputs, of_inputs, strict=True), formula.draws
+        )
     ]
-    return Call(
+    call = Call(
         formula=formula,
         dtype=dtype,
         shape=shape,
@@ -33,12 +38,13 @@ def example_call(kernel: Kernel, evaluations: int = 3 * _SAMPLES) -> Call:
         wants_value=of_value != UNWANTED,
         wants_gradient=[use != UNWANTED for use in of_inputs],
         simplex_tolerance=simplex_tolerance(kernel.dtype),
-        is_log=kernel.mode != "plain",
+        is_log=kernel.mode != "plain" and kernel.loop != "quantile",
         check_support=True,
         summed_to=(shape[0], *[1] * len(shape[1:])) if kernel.mode == "likelihood" else None,
         bounds=(),
         prepared={},
     )
+    return call.at(Positions.over(shape, 1, seed=1, first=0)) if formula.draws else call
 
 
 def self_test(backend: Backend) -> None:
@@ -54,15 +60,21 @@ def verify(backend: Backend, call: Call) -> None:
     """Raises unless the backend agrees with the scipy backend."""
     got, want = (each.run(call, Cancellation()) for each in (backend, ScipyBackend()))
     pairs = zip([got.value, *got.gradients], [want.value, *want.gradients], strict=True)
-    agree = all(_agree(*pair, call.dtype) for pair in pairs)
+    agree = all(_agree(*pair, call) for pair in pairs)
     if got.outside_support != want.outside_support or not agree:
         raise GpuFailure(f"{call.formula.name} in {call.dtype} failed its self-test against SciPy")
 
 
-def _agree(got: Array | None, want: Array | None, dtype: Dtype) -> bool:
+def _agree(got: Array | None, want: Array | None, call: Call) -> bool:
+    dtype = call.dtype
     if got is None or want is None or dtype.kind != "f":
         return np.array_equal(got, want)  # type: ignore[arg-type]
     tolerance = _ROUNDINGS_ALLOWED[dtype.name] * float(np.finfo(dtype).eps)
+    if call.formula.draws:  # the two sample in different ways
+        got, want = (np.stack([a.mean(1, float), a.std(1, float)]) for a in (got, want))
+        tolerance = _SAMPLING_ERROR
+    elif call.formula.loop == "tail" and call.weight is not None:
+        tolerance = max(tolerance, _DIFFERENCING_ERROR)
     scale = float(np.abs(want[np.isfinite(want)]).max(initial=0))
     return np.allclose(got.astype(float), want.astype(float), 0, tolerance * scale)
 

@@ -43,6 +43,19 @@ struct VectorCursor {
   }
 
   template <class Term>
+  PS_INLINE void store_values(Term term) const {
+    for (int j = 0; j < steps; ++j) store(tile.streams[value_slot], position(j), term(j));
+  }
+
+  template <class Term>
+  PS_INLINE V least(Term term) const {
+    V least = infinity();
+    for (int j = 0; j < steps; ++j) least = at_most(least, term(j));
+    for (int lane = 0; AlongLanes && lane < V::width; ++lane) least = at_most(least, least[lane]);
+    return least;
+  }
+
+  template <class Term>
   PS_INLINE V sum(Term term) const {
     if constexpr (AlongLanes) {
       V lane_numbers = 0;
@@ -152,6 +165,26 @@ Counts vector_density_tile(const Tile& tile) {
   return tile.components == Components::along_lanes
              ? run_vector_samples<Distribution, T, WithGradients, true>(tile)
              : run_vector_samples<Distribution, T, WithGradients, false>(tile);
+}
+
+template <class Formula, bool AlongLanes>
+void draw_vectors(const Tile& tile) {
+  using V = Vector<double>;
+  const Formula formula = {tile.options.stream};
+  const Int64 samples = AlongLanes ? tile.depth : tile.length;
+  for (Int64 sample = 0; sample < samples; sample += AlongLanes ? 1 : V::width) {
+    const VectorCursor<Formula, V, AlongLanes> cursor{
+        tile, AlongLanes ? Position{sample, 0} : Position{0, vector_start<V>(sample, samples)}};
+    for (int j = 0; j < cursor.steps; ++j) cursor.cache[j] = formula.component(cursor, j);
+    formula.draw(cursor);
+  }
+}
+
+template <class Formula>
+Counts vector_draw_tile(const Tile& tile) {
+  tile.components == Components::along_lanes ? draw_vectors<Formula, true>(tile)
+                                             : draw_vectors<Formula, false>(tile);
+  return {};
 }
 
 }  // namespace probserve::PS_ISA

@@ -1,4 +1,4 @@
-"""The textbook formulas on NumPy and SciPy: the fallback, and an independent check."""
+"""Running a call in slices, and the rules for densities and operators."""
 
 import math
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from probserve.backends.protocol import Call, Cancellation, Outputs
+from probserve.backends.scipy import draws, tails
 from probserve.domains import refuse_out_of_bounds
 from probserve.tensors import Array, Dtype, Shape, cast
 
@@ -23,7 +24,7 @@ class ScipyBackend:
     def describe(self) -> dict[str, object]:
         return {"backend": "scipy", "isa": "none", "threads": 1}
 
-    def scratch_bytes(self, shape: Shape, dtype: Dtype, is_grouped: bool, gradients: int) -> int:
+    def scratch_bytes(self, shape: Shape, dtype: Dtype, is_staged: bool, gradients: int) -> int:
         return min(math.prod(shape), max(shape[-1], _SLICE_ELEMENTS)) * _BYTES_AN_ELEMENT
 
     @np.errstate(all="ignore")
@@ -81,7 +82,8 @@ def _slices(call: Call) -> Iterator[Slices]:
         yield whole
         return
     axis = int(np.argmax(samples))
-    step = max(1, call.shape[axis] * _SLICE_ELEMENTS // math.prod(call.shape))
+    effort = math.prod(call.shape) * call.formula.cost
+    step = max(1, call.shape[axis] * _SLICE_ELEMENTS // effort)
     for start in range(0, call.shape[axis], step):
         yield (*whole[:axis], slice(start, start + step), *whole[axis + 1 :])
 
@@ -133,4 +135,12 @@ def _operators(call: Call) -> Outputs:
 
 
 # Each takes inputs of equal shape, and neither sums nor rounds.
-_LOOPS = {"density": _densities, "vector_density": _densities, "operator": _operators}
+_LOOPS = {
+    "density": _densities,
+    "vector_density": _densities,
+    "tail": tails.probabilities,
+    "quantile": tails.quantiles,
+    "draw": draws.numbers,
+    "vector_draw": draws.vectors,
+    "operator": _operators,
+}

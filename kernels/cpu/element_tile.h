@@ -1,4 +1,4 @@
-// A tile of a distribution over numbers.
+// A tile of a distribution over numbers. `Rules` is the evaluator of one of its families.
 #pragma once
 
 #include "cpu/ordinary_lines.h"
@@ -7,10 +7,10 @@
 
 namespace probserve::PS_ISA {
 
-template <template <class> class Distribution>
+template <class Rules>
 class WideRetry {
  public:
-  static constexpr int count = Distribution<Wide>::parameter_count;
+  static constexpr int count = Rules::parameter_count;
 
   // Runs `lanes` of the vector at `start` again, and overwrites their results.
   template <class T>
@@ -33,14 +33,14 @@ class WideRetry {
   // The setup is the costly part, and neighbours mostly share it.
   union Slot {
     Slot() {}
-    Evaluator<Distribution, Wide> evaluator;
+    Rules evaluator;
   } slot_;
   double parameters_[count] = {not_a_number()};
 
   PS_COLD Outcome<Wide, count> evaluate(const double* inputs, double weight, Options options) {
     if (__builtin_memcmp(parameters_, inputs + 1, sizeof parameters_) != 0) {
       __builtin_memcpy(parameters_, inputs + 1, sizeof parameters_);
-      slot_.evaluator = make_evaluator<Distribution, Wide>([&](int i) { return parameters_[i]; });
+      slot_.evaluator = make_evaluator<Rules>([&](int i) { return parameters_[i]; });
     }
     return slot_.evaluator.template evaluate<true>(inputs[0], weight, options);
   }
@@ -57,10 +57,11 @@ struct Unsound {
 };
 
 // Runs a stretch of one line, all under one setup.
-template <template <class> class Distribution, class V, bool WithGradients>
-PS_INLINE void run_stretch(const Evaluator<Distribution, V>& evaluator, const Tile& tile,
-                           Position from, Int64 end, Counts& counts, Unsound& unsound) {
-  constexpr int count = Distribution<V>::parameter_count;
+template <class Rules, bool WithGradients>
+PS_INLINE void run_stretch(const Rules& evaluator, const Tile& tile, Position from, Int64 end,
+                           Counts& counts, Unsound& unsound) {
+  using V = typename Rules::Numbers;
+  constexpr int count = Rules::parameter_count;
   // Copies that the stores below cannot alias.
   const Int64 length = tile.length;
   const Options options = tile.options;
@@ -87,11 +88,11 @@ PS_INLINE void run_stretch(const Evaluator<Distribution, V>& evaluator, const Ti
   }
 }
 
-template <template <class> class Distribution, class T, bool WithGradients>
-Counts density_tile(const Tile& tile) {
-  using V = Vector<T>;
+template <class Rules, bool WithGradients>
+Counts element_tile(const Tile& tile) {
+  using V = typename Rules::Numbers;
   bool vary_by_lane = false, vary_by_line = false;
-  for (int i = 1; i <= Distribution<V>::parameter_count; ++i) {
+  for (int i = 1; i <= Rules::parameter_count; ++i) {
     vary_by_lane |= tile.streams[first_input + i].lane_mask != 0;
     vary_by_line |= tile.streams[first_input + i].line_stride != 0;
   }
@@ -102,26 +103,31 @@ Counts density_tile(const Tile& tile) {
   const Int64 lines_a_setup = vary_by_lane && !vary_by_line ? tile.depth : 1;
   const Int64 lanes_a_setup = vary_by_lane ? V::width : tile.length;
   for (Int64 first_line = 0; first_line < tile.depth; first_line += lines_a_setup) {
-    Int64 lane = vary_by_lane ? 0 : run_ordinary<Distribution, V, WithGradients>(tile, first_line);
-    if constexpr (!WithGradients) {
-      if (vary_by_lane)
-        lane = run_ordinary_setups<Distribution, V>(tile, first_line, lines_a_setup);
+    Int64 lane = 0;
+    if constexpr (is_of_density<Rules>) {
+      if (!vary_by_lane) {
+        lane = run_ordinary<Rules, WithGradients>(tile, first_line);
+      } else if constexpr (!WithGradients) {
+        lane = run_ordinary_setups<Rules>(tile, first_line, lines_a_setup);
+      }
     }
     for (; lane < tile.length; lane += lanes_a_setup) {
       const Position at = {first_line, vector_start<V>(lane, tile.length)};
-      const auto evaluator = evaluator_at<Distribution, V>(tile, at);
+      const auto evaluator = evaluator_at<Rules>(tile, at);
       const Int64 end = smaller(lane + lanes_a_setup, tile.length);
       for (Int64 line = first_line; line < first_line + lines_a_setup; ++line) {
-        run_stretch<Distribution, V, WithGradients>(evaluator, tile, {line, lane}, end, counts,
-                                                    unsound);
+        run_stretch<Rules, WithGradients>(evaluator, tile, {line, lane}, end, counts, unsound);
       }
     }
   }
 
-  WideRetry<Distribution> retry;
-  for (int i = 0; i < unsound.count; ++i) {
-    const auto& vector = unsound.vectors[i];
-    retry.template run<T>(tile, {vector.line, vector.lane}, vector.lanes, WithGradients);
+  if constexpr (!is_of_draws<Rules>) {
+    WideRetry<typename Rules::Retry> retry;
+    for (int i = 0; i < unsound.count; ++i) {
+      const auto& vector = unsound.vectors[i];
+      retry.template run<typename V::Scalar>(tile, {vector.line, vector.lane}, vector.lanes,
+                                             WithGradients);
+    }
   }
   return counts;
 }

@@ -1,0 +1,74 @@
+"""`draw`: random samples, each a function of the seed and of its own position."""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from probserve.backends.positions import Positions
+from probserve.backends.protocol import Cancellation
+from probserve.distributions import DISTRIBUTIONS
+from probserve.engine import calls
+from probserve.engine.family import Family
+from probserve.engine.operation import Operation
+from probserve.engine.plan import Job
+from probserve.engine.results import BaseResult, Result
+from probserve.engine.shapes import InputShapes, Layout
+from probserve.errors import InvalidInput
+from probserve.fields import EXPOSURE, Option, Output, Role
+from probserve.tensors import NUMPY_MAX_RANK, Array, dtype_name
+
+_SEEDS = 1 << 53  # as many as a JSON number holds exactly in every language
+_OPTIONS = (
+    Option("size", "How many draws for each parameter set. Default: 1.", "count", default=1),
+    Option("seed", "Default: a fresh one, which the reply gives.", "count", below=_SEEDS),
+    Option("first", "How many draws of each set to skip. Default: 0.", "count", (), 0, _SEEDS),
+)
+_EXPOSURE = replace(EXPOSURE, role=Role.PARAMETER)
+
+
+@dataclass(frozen=True, eq=False)
+class DrawResult(BaseResult):
+    sample: Array
+    seed: int
+
+
+class Draw(Family):
+    name = "draw"
+    description = "Random samples, which a seed repeats. They are not for cryptography."
+
+    def operations(self) -> Iterator[Operation]:
+        for each in DISTRIBUTIONS.values():
+            axis = "an axis of size, before the components" if each.has_components else "size"
+            yield Operation(
+                family=self,
+                subject=each.name,
+                summary=f"Random draws from {each.title}",
+                formulas=each.draw_formulas,
+                inputs=each.parameters,
+                outputs=(Output("sample", f"Its shape is the parameters', and then {axis}."),),
+                result_type=DrawResult,
+                extra_inputs=(_EXPOSURE,) * each.takes_exposure,
+                own_options=_OPTIONS,
+                totals=("seed",),
+                foreign_names=each.foreign_names,
+            )
+
+    def layout(self, inputs: InputShapes) -> Layout:
+        inputs.shapes |= {n: inputs.given[n] for n in inputs.given if n not in inputs.shapes}
+        rank = len(inputs.stretched())
+        if rank + inputs.operation.has_components >= NUMPY_MAX_RANK:
+            raise InvalidInput("The parameters have too many axes to add one of draws.")
+        inputs.shapes["size"] = (1,) * rank + (inputs.options["size"],)
+        layout = inputs.layout()
+        return replace(layout, shape=layout.space)
+
+    def run(self, job: Job, compute: calls.Compute, cancellation: Cancellation) -> Result:
+        plan, seed = job.plan, job.plan.options["seed"]
+        seed = secrets.randbelow(_SEEDS) if seed is None else seed
+        space = plan.layout.space
+        axis = len(space) - 1 - plan.operation.has_components
+        positions = Positions.over(space, axis, seed, plan.options["first"])
+        outputs = compute(plan.make_call(calls.lined_up(job), None, None, job.kept).at(positions))
+        tensors = {} if outputs.value is None else {plan.operation.value_name: outputs.value}
+        fields = {"seed": seed, "dtype": dtype_name(plan.dtype), "device": outputs.device}
+        return Result(tensors, fields, outputs.fell_back)

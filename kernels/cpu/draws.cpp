@@ -1,0 +1,30 @@
+// Instantiates every distribution's draws. Compiled once for each instruction set.
+
+#include "cpu/element_tile.h"
+#include "cpu/exports.h"
+#include "cpu/vector_tile.h"
+#include "generated/distributions.h"
+
+namespace probserve::PS_ISA {
+namespace {
+
+template <template <class> class Distribution, class T>
+TileFunction draw_tile(bool with_gradients) {
+  using V = Vector<double>;
+  if constexpr (!Element<T>::is_float || !is_of<Draws, Distribution>) {
+    return nullptr;
+  } else if constexpr (has_components<Distribution<V>>) {
+    return with_gradients ? nullptr : vector_draw_tile<Distribution<V>>;
+  } else {
+    return with_gradients ? nullptr : element_tile<DrawEvaluator<Distribution, V>, false>;
+  }
+}
+
+}  // namespace
+
+TileFunction find_draw(const char* name, Dtype dtype, bool with_gradients) {
+  PS_FOR_EACH_KERNEL(PS_FIND, draw_tile)
+  return nullptr;
+}
+
+}  // namespace probserve::PS_ISA

@@ -1,0 +1,44 @@
+// Instantiates every distribution's tails and quantiles. Compiled once for each instruction set.
+
+#include "cpu/element_tile.h"
+#include "cpu/exports.h"
+#include "families/quantile.h"
+#include "generated/distributions.h"
+
+namespace probserve::PS_ISA {
+namespace {
+
+using V = Vector<double>;
+
+template <template <class> class Distribution, class T>
+TileFunction tail_tile(bool with_gradients) {
+  if constexpr (!Element<T>::is_float || !is_of<Tails, Distribution>) {
+    return nullptr;
+  } else {
+    using Rules = TailEvaluator<Distribution, V>;
+    return with_gradients ? element_tile<Rules, true> : element_tile<Rules, false>;
+  }
+}
+
+template <template <class> class Distribution, class T>
+TileFunction quantile_tile(bool with_gradients) {
+  if constexpr (!Element<T>::is_float || !is_of<Tails, Distribution>) {
+    return nullptr;
+  } else {
+    return with_gradients ? nullptr : element_tile<QuantileEvaluator<Distribution, V>, false>;
+  }
+}
+
+}  // namespace
+
+TileFunction find_tail(const char* name, Dtype dtype, bool with_gradients) {
+  PS_FOR_EACH_KERNEL(PS_FIND, tail_tile)
+  return nullptr;
+}
+
+TileFunction find_quantile(const char* name, Dtype dtype, bool with_gradients) {
+  PS_FOR_EACH_KERNEL(PS_FIND, quantile_tile)
+  return nullptr;
+}
+
+}  // namespace probserve::PS_ISA
