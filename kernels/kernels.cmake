@@ -37,6 +37,9 @@ target_compile_options(kernel_options INTERFACE -O2 -ffp-contract=off -fno-math-
                                                 -fno-tree-vectorize -Wall -Wextra)
 # Unrolls the loops over a few vectors, where the formula is short enough for that to pay.
 target_compile_options(kernel_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>)
+# Keeps structs of several vectors in registers.
+target_compile_options(kernel_options INTERFACE
+                       $<$<CXX_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=1024>)
 if(PROBSERVE_WERROR)
   target_compile_options(kernel_options INTERFACE -Werror)
 endif()

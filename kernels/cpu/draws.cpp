@@ -10,13 +10,12 @@ namespace {
 
 template <template <class> class Distribution, class T>
 TileFunction draw_tile(bool with_gradients) {
-  using V = Vector<double>;
   if constexpr (!Element<T>::is_float || !is_of<Draws, Distribution>) {
     return nullptr;
-  } else if constexpr (has_components<Distribution<V>>) {
-    return with_gradients ? nullptr : vector_draw_tile<Distribution<V>>;
+  } else if constexpr (has_components<Distribution<HeavyVector>>) {
+    return with_gradients ? nullptr : vector_draw_tile<Distribution<HeavyVector>>;
   } else {
-    return with_gradients ? nullptr : element_tile<DrawEvaluator<Distribution, V>, false>;
+    return with_gradients ? nullptr : element_tile<DrawEvaluator<Distribution, HeavyVector>, false>;
   }
 }
 

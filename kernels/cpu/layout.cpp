@@ -102,7 +102,7 @@ Int64 buffer_bytes(const Box& box, Int64 item_size) {
   // A tile holds whole samples, and several if it can, so that they share one setup.
   const Int64 components = box.shape[box.rank - 1];
   const Int64 samples = components <= smallest_block ? 8 : 1;
-  const Int64 line = divide_up(components * item_size, widest_register) * widest_register;
+  const Int64 line = divide_up(components * item_size, 2 * widest_register) * 2 * widest_register;
   return std::max(tile_bytes, samples * line);
 }
 

@@ -40,8 +40,8 @@ class Loop {
   }
 
  private:
-  static constexpr Int64 width = Vector<T>::width;
   const Task& task_;
+  const Int64 width_ = task_.is_heavy ? HeavyVector::width : Vector<T>::width;  // the kernel's
   const Box& box_;
   char* const scratch_;
   Watch& watch_;
@@ -51,7 +51,7 @@ class Loop {
   Window windows_[slot_count];
   Counts counts_ = {};
 
-  static Int64 whole_vectors(Int64 lanes) { return (lanes + width - 1) / width * width; }
+  Int64 whole_vectors(Int64 lanes) const { return (lanes + width_ - 1) / width_ * width_; }
 
   char* buffer(int index) const { return scratch_ + index * (task_.buffer_bytes + buffer_gap); }
   char* spare() const { return buffer(slot_count); }
@@ -97,8 +97,8 @@ class Loop {
     // Lines are kept together where they are components, or are closer in memory than lanes.
     const Int64 kept_lines = box_.lines_are_short ? lines : 1;
     const Int64 longest = task_.has_counts ? buffered : capacity;  // as a table has room for
-    const Int64 length = smaller(lanes, longest / kept_lines / width * width);
-    const Int64 depth = smaller(capacity / whole_vectors(length), buffered / width);
+    const Int64 length = smaller(lanes, longest / kept_lines / width_ * width_);
+    const Int64 depth = smaller(capacity / whole_vectors(length), buffered / width_);
 
     for (Int64 line = 0; line < lines; line += depth) {
       for (Int64 lane = 0; lane < lanes; lane += length) {
@@ -168,12 +168,12 @@ class Loop {
     const Window& window = windows_[slot];
     const Int64 line_bytes = whole_vectors(tile_.length) * sizeof(T);
     if (box_.operands[slot].is_sum) return {buffer(slot), line_bytes, -1};
-    if (lies_as_wanted(slot, window.lane_stride) && tile_.length >= width) {
+    if (lies_as_wanted(slot, window.lane_stride) && tile_.length >= width_) {
       // With rows that end inside a cache line, the two kinds of store would meet in one.
       const bool outgrows_cache = box_.outgrows_cache && window.line_stride % cache_line_bytes == 0;
       return {window.data, window.line_stride, -1, outgrows_cache};
     }
-    const Int64 pitch = varies_by_lane(slot) ? line_bytes : width * sizeof(T);
+    const Int64 pitch = varies_by_lane(slot) ? line_bytes : width_ * sizeof(T);
     return {buffer(slot), varies_by_line(slot) ? pitch : 0, varies_by_lane(slot) ? -1 : 0};
   }
 
@@ -189,7 +189,7 @@ class Loop {
   bool is_turned(int slot) const {
     const Window& window = windows_[slot];
     return is_plain(slot) && window.line_stride == sizeof(T) && window.lane_stride &&
-           tile_.depth >= 2 && tile_.length >= width;
+           tile_.depth >= 2 && tile_.length >= width_;
   }
 
   template <bool IntoLines>
@@ -206,7 +206,7 @@ class Loop {
       Window from = windows_[slot];
       if (box_.operands[slot].is_position) {
         count_up(staged_line(slot, line), from.at({line, 0}) - Operand::origin(), from.lane_stride,
-                 count);
+                 whole_vectors(count));
         continue;
       }
       if (is_grouped(slot)) {
@@ -215,6 +215,7 @@ class Loop {
       }
       Stages<S, T>::gather(staged_line(slot, line), from.at({line, 0}), from.lane_stride, count,
                            spare());
+      if (varies_by_lane(slot) && count < width_) pad<T>(staged_line(slot, line), count, width_);
     }
   }
 

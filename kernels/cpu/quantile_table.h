@@ -17,7 +17,7 @@ class QuantileTable {
   }
 
  private:
-  using V = Vector<double>;
+  using V = HeavyVector;
   static constexpr Int64 most_entries = tile_bytes / sizeof(double);
 
   Int64 size_;

@@ -25,6 +25,12 @@ PS_INLINE void copy_strided(char* to, Int64 to_stride, const char* from, Int64 f
   for (Int64 i = 0; i < count; ++i) write(to + i * to_stride, read<T>(from + i * from_stride));
 }
 
+// Repeats a short line's first element until the line fills a vector.
+template <class T>
+void pad(char* line, Int64 count, Int64 width) {
+  copy_strided<T>(line + count * sizeof(T), sizeof(T), line, 0, width - count);
+}
+
 using Doubles = Vector<double>;
 
 template <class T>
@@ -83,11 +89,7 @@ struct Stages {
     } else {
       copy_strided<T>(line, sizeof(T), from, stride, count);
     }
-    if (count == 1) {
-      write(line, V(read<T>(line)).raw);
-    } else if (count < V::width) {
-      copy_strided<T>(line + count * sizeof(T), sizeof(T), line, 0, V::width - count);
-    }
+    if (count == 1) write(line, V(read<T>(line)).raw);
   }
 
   static void scatter(char* to, Int64 stride, const char* line, Int64 count, char* spare) {

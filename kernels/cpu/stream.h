@@ -10,6 +10,9 @@ namespace probserve::PS_ISA {
 template <class T>
 using Vector = Lanes<T, instructions::register_bytes / sizeof(T)>;
 
+// What tails, quantiles and draws compute on.
+using HeavyVector = Lanes<double, paired_width>;
+
 template <class T>
 PS_INLINE T read(const char* address) {
   T value;
@@ -54,12 +57,22 @@ struct Line {
 
   template <class V>
   PS_INLINE V load(Int64 lane) const {
-    return V::of(read<typename V::Raw>(address<V>(lane)));
+    if constexpr (is_paired<V>) {  // in halves, since a stream may have only one register
+      using Half = Vector<typename V::Scalar>;
+      return V::of({load<Half>(lane).raw, load<Half>(lane + Half::width).raw});
+    } else {
+      return V::of(read<typename V::Raw>(address<V>(lane)));
+    }
   }
 
   template <class V>
   PS_INLINE void store(Int64 lane, V value) const {
-    write(address<V>(lane), value.raw);
+    if constexpr (is_paired<V>) {
+      write(address<V>(lane), value.raw.low);
+      write(address<V>(lane + V::width / 2), value.raw.high);
+    } else {
+      write(address<V>(lane), value.raw);
+    }
   }
 
   template <class V>

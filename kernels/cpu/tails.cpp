@@ -8,14 +8,12 @@
 namespace probserve::PS_ISA {
 namespace {
 
-using V = Vector<double>;
-
 template <template <class> class Distribution, class T>
 TileFunction tail_tile(bool with_gradients) {
   if constexpr (!Element<T>::is_float || !is_of<Tails, Distribution>) {
     return nullptr;
   } else {
-    using Rules = TailEvaluator<Distribution, V>;
+    using Rules = TailEvaluator<Distribution, HeavyVector>;
     return with_gradients ? element_tile<Rules, true> : element_tile<Rules, false>;
   }
 }
@@ -25,7 +23,8 @@ TileFunction quantile_tile(bool with_gradients) {
   if constexpr (!Element<T>::is_float || !is_of<Tails, Distribution>) {
     return nullptr;
   } else {
-    return with_gradients ? nullptr : element_tile<QuantileEvaluator<Distribution, V>, false>;
+    return with_gradients ? nullptr
+                          : element_tile<QuantileEvaluator<Distribution, HeavyVector>, false>;
   }
 }
 

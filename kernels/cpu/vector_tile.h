@@ -168,8 +168,8 @@ Counts vector_density_tile(const Tile& tile) {
 }
 
 template <class Formula, bool AlongLanes>
-void draw_vectors(const Tile& tile) {
-  using V = Vector<double>;
+Counts draw_vectors(const Tile& tile) {
+  using V = HeavyVector;
   const Formula formula = {tile.options.stream};
   const Int64 samples = AlongLanes ? tile.depth : tile.length;
   for (Int64 sample = 0; sample < samples; sample += AlongLanes ? 1 : V::width) {
@@ -178,13 +178,13 @@ void draw_vectors(const Tile& tile) {
     for (int j = 0; j < cursor.steps; ++j) cursor.cache[j] = formula.component(cursor, j);
     formula.draw(cursor);
   }
+  return {};
 }
 
 template <class Formula>
 Counts vector_draw_tile(const Tile& tile) {
-  tile.components == Components::along_lanes ? draw_vectors<Formula, true>(tile)
-                                             : draw_vectors<Formula, false>(tile);
-  return {};
+  return tile.components == Components::along_lanes ? draw_vectors<Formula, true>(tile)
+                                                    : draw_vectors<Formula, false>(tile);
 }
 
 }  // namespace probserve::PS_ISA

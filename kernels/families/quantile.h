@@ -27,8 +27,8 @@ PS_INLINE V count_between(V below, V above) {
 
 // The least count that `reaches`: Newton's steps on the smaller tail's logarithm, inside a bracket.
 template <class Formula, class V>
-PS_INLINE V search_counts(const Formula& formula, Tail<V> level, V given, Mask<V> is_open,
-                          const Options& options) {
+PS_OUTLINE V search_counts(const Formula& formula, Tail<V> level, V given, Mask<V> is_open,
+                           const Options& options) {
   constexpr int patient_steps = 3, newton_steps = 12, most_steps = 100;
   const V target = level.own_log(), guess = clamp(formula.quantile(level), largest_stored(8));
   V x = select(guess > 0, floor(guess), 0), below = -1, above = infinity();
@@ -85,7 +85,8 @@ class QuantileEvaluator {
 
     V x;
     if constexpr (Distribution<V>::is_discrete) {
-      x = search_counts(formula_, level, given, is_plain, options);
+      x = search_counts<typename Distribution<V>::Searched>(formula_, level, given, is_plain,
+                                                            options);
     } else {
       x = formula_.quantile(level);
     }

@@ -37,6 +37,11 @@ struct Dual {
   }
 };
 
+template <class N>
+constexpr bool is_dual = false;
+template <class V>
+constexpr bool is_dual<Dual<V>> = true;
+
 // The numbers of a computation that may or may not want a derivative.
 template <class V, bool WithSlope>
 struct MaybeDual : Identity<V> {};

@@ -73,4 +73,8 @@ PS_INLINE Factors<V> factored_exp(V x) {
   }
 }
 
+// Not inlined, as in log.h.
+PS_OUTLINE Factors<Wide> factored_exp(Wide x) { return factored_exp<Wide>(x); }
+PS_OUTLINE Wide exp_curvature(Wide t) { return exp_curvature<Wide>(t); }
+
 }  // namespace probserve::PS_ISA

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "math/instructions.h"
+#if !defined(PS_GPU)
+#include "math/paired.h"
+#endif
 
 // SSE2 cannot compare 64-bit integers, so GCC would test a mask's lanes one by one, and version 12
 // crashes on combining masks. There, a mask is made plain bits that the compiler knows nothing of.
@@ -10,6 +13,12 @@
 #endif
 
 namespace probserve::PS_ISA {
+
+// Whether V is two registers, as in paired.h.
+template <class V, class = void>
+constexpr bool is_paired = false;
+template <class V>
+constexpr bool is_paired<V, decltype(void(typename V::Raw{}.low))> = true;
 
 // The outcome of comparing two V, lane by lane.
 template <class V>
@@ -20,7 +29,11 @@ struct Mask {
 
   PS_INLINE static Mask of(Raw compared) {
 #if defined(PS_OPAQUE_MASKS)
-    if constexpr (V::width > 1) asm("" : "+x"(compared));
+    if constexpr (is_paired<V>) {
+      asm("" : "+x"(compared.low), "+x"(compared.high));
+    } else if constexpr (V::width > 1) {
+      asm("" : "+x"(compared));
+    }
 #endif
     return {compared};
   }
@@ -72,6 +85,8 @@ struct Lanes {
   PS_INLINE void set(int lane, T value) {
     if constexpr (N == 1) {
       raw = value;
+    } else if constexpr (is_paired<Lanes>) {
+      (lane < N / 2 ? raw.low : raw.high)[lane % (N / 2)] = value;
     } else {
       raw[lane] = value;
     }
@@ -113,6 +128,13 @@ template <class V>
 PS_INLINE V select(Mask<V> mask, Like<V> yes, Like<V> no) {
   if constexpr (V::width == 1) {
     return mask.raw ? yes : no;
+  } else if constexpr (is_paired<V>) {
+    using Half = Lanes<typename V::Scalar, V::width / 2>;
+    const auto of = [](auto chooses, auto a, auto b) PS_LAMBDA {
+      return select(Mask<Half>{typename Mask<Half>::Raw(chooses)}, Half::of(a), Half::of(b)).raw;
+    };
+    return V::of(
+        {of(mask.raw.low, yes.raw.low, no.raw.low), of(mask.raw.high, yes.raw.high, no.raw.high)});
   } else {
 #if defined(PS_OPAQUE_MASKS)
     using Raw = typename Mask<V>::Raw;

@@ -85,4 +85,8 @@ PS_INLINE Log1p<V> log1p(V u, V one_plus_u) {
           select(is_near_zero, q * mul_add(-q, tail, 1), far_shortfall * inverse * inverse)};
 }
 
+// Inlined on Wide, these would be most of the kernels' code and of their time to compile.
+PS_OUTLINE Wide log(Wide x) { return log<Wide>(x); }
+PS_OUTLINE Log1p<Wide> log1p(Wide u, Wide one_plus_u) { return log1p<Wide>(u, one_plus_u); }
+
 }  // namespace probserve::PS_ISA

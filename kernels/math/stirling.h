@@ -69,4 +69,8 @@ PS_INLINE DigammaGap<V> digamma_gap(V t) {
   return {gap, select(is_small, z * mul_add(z, gap, 0.5), tail)};
 }
 
+// Not inlined, as in log.h.
+PS_OUTLINE Wide stirling_error(Wide t) { return stirling_error<Wide>(t); }
+PS_OUTLINE DigammaGap<Wide> digamma_gap(Wide t) { return digamma_gap<Wide>(t); }
+
 }  // namespace probserve::PS_ISA

@@ -4,6 +4,10 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
+
+from probserve.backends.scipy.draws import philox
+
 FOLDER = Path(__file__).parent
 
 
@@ -17,8 +21,19 @@ def lines_from(name, scratch, *arguments):
     return printed.splitlines()
 
 
-def test_a_family_gives_the_value_outside_the_support(tmp_path):
-    assert lines_from("family_edges", tmp_path) == ["0 0 0", "0 1 0", "nan nan nan"]
+def test_philox_gives_the_published_answers(tmp_path):
+    """They are from the file kat_vectors of D. E. Shaw Research's Random123: counter, key, block."""
+    answers = {
+        "0 0 0 0 0 0": "6627e8d5 e169c58d bc57ac4c 9b00dbd8",
+        " ".join(["ffffffff"] * 6): "408f276d 41c83b0e a20bc7c6 6d5451fd",
+        "243f6a88 85a308d3 13198a2e 03707344 a4093822 299f31d0": "d16cfe09 94fdcceb 5001e420 24126ea1",
+    }
+    printed = lines_from("philox_answers", tmp_path, *" ".join(answers).split())
+    assert printed == " ".join(answers.values()).split()
+    for given, block in answers.items():
+        *counter, low, high = (int(word, 16) for word in given.split())
+        words = philox([np.uint64([word]) for word in counter], low | high << 32)
+        assert [f"{word[0]:08x}" for word in words] == block.split()
 
 
 def test_whatever_is_not_retried_agrees_with_the_retry(tmp_path):

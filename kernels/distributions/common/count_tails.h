@@ -13,6 +13,7 @@ enum class CountShape { none, log_k_at_fixed_p, alpha_at_fixed_mean };
 template <class V>
 struct CountTails {
   using Family = Tails;
+  using Searched = CountTails;  // so that one copy of the search serves every count
   static constexpr bool is_discrete = true;
   GammaPoisson<V> mixture;
   V q;

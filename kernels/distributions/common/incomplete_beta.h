@@ -72,8 +72,8 @@ PS_OUTLINE ShapedTail<V> small_shape_series(V k, V y, V t) {
 }
 
 // `ratio_to_tail` by the continued fraction of DiDonato and Morris (ACM TOMS 18, 1992, BFRAC). Both
-// tails' coefficients are made of the same linear functions of the step n. It is summed forwards as
-// in Steed's method (DLMF 3.10), two steps to a division.
+// tails' coefficients are made of the same linear functions of the step n. It is summed as the
+// differences of its even convergents, from their denominators' recurrence (DLMF 1.12.5 to 1.12.9).
 template <class N, class V>
 PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> is_open) {
   constexpr int most_pairs = 50;  // 28 is the most that has been seen
@@ -96,20 +96,22 @@ PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> 
     return Step{above, mul_add(own * lead, inverse, mul_add(own_step, shared, n))};
   };
 
-  N sum = own * lead * inverse, carried = 0, remainder = select(is_open, one, N(0));
+  N sum = own * lead * inverse, product = 1, odd = 0, even = 1;
+  Mask<V> is_value_open = is_open;
   for (int pair = 0; pair < most_pairs; ++pair) {
     const Step first = next(), second = next();
-    const N odd = mul_add(first.above, carried, first.below);
-    const N even = 1 / mul_add(second.below, odd, second.above);
-    remainder = remainder * first.above * even;
-    const N term = remainder * second.below;
-    sum = sum + term;
+    const N before = even;
+    odd = mul_add(first.below, even, first.above * odd);
+    even = mul_add(second.below, odd, second.above * even);
+    product = product * first.above;
+    const N term = product * second.below / (even * before);
+    product = product * second.above;
+    sum = sum + with_slope<is_dual<N>>(select(is_value_open, value_of(term), 0),
+                                       select(is_open, slope_of(term), 0));
+    is_value_open = is_value_open & (abs(value_of(term)) > 0x1p-50 * value_of(sum));
     // At a whole shape the value's fraction ends, and the derivative's goes on.
-    is_open = is_open & ((abs(value_of(term)) > 0x1p-55 * value_of(sum)) |
-                         (abs(slope_of(term)) > 0x1p-42 * abs(slope_of(sum))));
-    if (!any(is_open)) break;
-    remainder = select(is_open, remainder * (second.above * even), N(0));
-    carried = odd * even;
+    is_open = is_value_open | (is_open & (abs(slope_of(term)) > 0x1p-42 * abs(slope_of(sum))));
+    if (!any(is_dual<N> ? is_open : is_value_open)) break;
   }
   return sum;
 }

@@ -22,22 +22,28 @@ struct GammaSampler {
   PS_INLINE explicit GammaSampler(V shape)
       : shape(shape), d(shape + select(shape < 1, 2.0 / 3, V(-1.0 / 3))), c(1 / (3 * sqrt(d))) {}
 
-  PS_INLINE Parts parts(const Random<V>& random) const {
-    V root = 1;
-    Mask<V> is_open = !Mask<V>{};
-    for (int turn = 0; turn < most_tries && any(is_open); ++turn) {
-      const auto numbers = random.at(gamma_turns + turn);
-      const V z = numbers.first.normal(), t = c * z, square = z * z;
-      // The test is ln u < 3d (ln(1 + t) - t + t^2/2 - t^3/3). A bound on that mostly settles it.
-      const V room = (1 - numbers.second.uniform()) * at_most(1 + t, 1);
-      Mask<V> is_accepted = room > square * (t * t) * (1.0 / 12);
-      if (any(is_open & !is_accepted)) {
-        const V bend = mul_add(t, 1.0 / 9, log1p(t, 1 + t).curvature * (1.0 / 3) - 1.0 / 6);
-        is_accepted = is_accepted | (numbers.second.exponential() > square * bend);
-      }
-      root = select(is_open & is_accepted, 1 + t, root);
-      is_open = is_open & !is_accepted;
+  // The cube root of a draw over d, or NaN if the try is rejected.
+  PS_INLINE V attempt(const Random<V>& random, int turn) const {
+    const auto numbers = random.at(gamma_turns + turn);
+    const V room = 1 - numbers.second.uniform();
+    const V z = numbers.first.normal(), t = c * z, square = z * z;
+    // The test is ln u < 3d (ln(1 + t) - t + t^2/2 - t^3/3). A bound on that mostly settles it.
+    const Mask<V> is_sure = room * at_most(1 + t, 1) > square * (t * t) * (1.0 / 12);
+    if (PS_LIKELY(all(is_sure))) return 1 + t;
+    const V bend = mul_add(t, 1.0 / 9, log1p(t, 1 + t).curvature * (1.0 / 3) - 1.0 / 6);
+    return select(is_sure | (numbers.second.exponential() > square * bend), 1 + t, not_a_number());
+  }
+
+  PS_OUTLINE V after_rejections(V root, Random<V> random) const {
+    for (int turn = 1; turn < most_tries && any(is_nan(root)); ++turn) {
+      root = select(is_nan(root), attempt(random, turn), root);
     }
+    return select(is_nan(root), 1, root);
+  }
+
+  PS_INLINE Parts parts(const Random<V>& random) const {
+    V root = attempt(random, 0);
+    if (!PS_LIKELY(all(root == root))) root = after_rejections(root, random);
     V depth = 0;
     if (any(shape < 1)) depth = select(shape < 1, random.at(boost_turn).first.exponential(), 0);
     return {d * (root * root * root), depth};
