@@ -103,7 +103,7 @@ struct DirichletDraws {
   template <class Cursor>
   PS_INLINE Component component(const Cursor& cursor, int j) const {
     const V alpha = cursor.parameter(j), known = select(alpha == alpha, alpha, 1);
-    const auto parts = GammaSampler<V>(known).parts(Random<V>(cursor.sample(j), stream));
+    auto parts = GammaSampler<V>(known).parts(Random<V>(cursor.sample(j), stream));
     return {select(alpha == alpha, parts.core * 0x1p-64, alpha), parts.depth / (known * unit)};
   }
 
@@ -112,12 +112,12 @@ struct DirichletDraws {
     const V least =
         cursor.least([&](int j) PS_LAMBDA { return cursor.component(*this, j).shrinkage; });
     const auto share = [&](int j) PS_LAMBDA {
-      const Component drawn = cursor.component(*this, j);
+      Component drawn = cursor.component(*this, j);
       if (all(drawn.shrinkage == least)) return drawn.core;
       return factored_exp((least - drawn.shrinkage) * unit).product(drawn.core);
     };
-    const V total = cursor.sum(share);
-    cursor.store_values([&](int j) PS_LAMBDA { return share(j) / total; });
+    const V scale = 1 / cursor.sum(share);
+    cursor.store_values([&](int j) PS_LAMBDA { return at_most(share(j) * scale, 1); });
   }
 };
 

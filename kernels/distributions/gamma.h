@@ -67,7 +67,7 @@ struct GammaTails {
 
   template <bool WithGradients>
   PS_INLINE TailTerms<V, 2> tail(V x) const {
-    const ShapedTail<V> at = at_rate_one<WithGradients>(beta * x);
+    ShapedTail<V> at = at_rate_one<WithGradients>(beta * x);
     return {at.tail, {at.by_scale / x, at.by_shape, at.by_scale / beta}};
   }
 
@@ -75,12 +75,12 @@ struct GammaTails {
   PS_INLINE V quantile(Tail<V> level) const {
     constexpr int most_steps = 32;  // 6 is the most that has been seen
     const V target = level.own_log();
-    const auto first = start.at(level, target);
+    auto first = start.at(level, target);
     const Mask<V> is_exact = first.log_of_least < -40;
     Mask<V> is_open = (first.guess == first.guess) & !is_exact;
     V y = first.guess;
     for (int step = 0; step < most_steps && any(is_open); ++step) {
-      const ShapedTail<V> at = at_rate_one<false>(select(is_open, y, not_a_number()));
+      ShapedTail<V> at = at_rate_one<false>(select(is_open, y, not_a_number()));
       const V slope = at.tail.chain(level.is_upper, true).product(at.by_scale);
       const V newton = (target - at.tail.log(level.is_upper)) / slope;
       const V bend = newton * (alpha - y - slope);
@@ -100,14 +100,15 @@ struct GammaTails {
   PS_INLINE ShapedTail<V> at_rate_one(V y) const {
     y = retry_unless(y >= Limits<V>::smallest_normal, y);
     const V d = alpha - y;
-    const Mask<V> is_series = (alpha < series_below) & (y < series_below), is_lower = d > 0;
+    const Mask<V> is_series = (alpha < series_below) & (y < series_below);
+    // Just past the mean, the lower tail's fraction is still the quicker, and the cdf below 0.91.
+    const Mask<V> is_lower = d > select(alpha < quadrature_from, -at_most(alpha, 2), 0);
     using N = typename MaybeDual<V, WithShape>::type;
-    const BetaPoint<N> point = {with_slope<WithShape>(alpha, 1), 0, 1, 0, y,
-                                with_slope<WithShape>(d, 1)};
-    const Log1p<V> from_mean = log1p(-d * inverse_alpha, y * inverse_alpha);
+    BetaPoint<N> point = {with_slope<WithShape>(alpha, 1), 0, 1, 0, y, with_slope<WithShape>(d, 1)};
+    Log1p<V> from_mean = log1p(-d * inverse_alpha, y * inverse_alpha);
     const N ratio = ratio_to_tail(point, is_lower, (y == y) & !is_series);
     const V size = value_of(ratio);
-    const ShapedTail<V> result = {
+    ShapedTail<V> result = {
         {-mul_add(alpha, from_mean.shortfall, stirling), peak / size, !is_lower},
         select(is_lower, size, -size),
         from_mean.log + by_alpha_at_mean - slope_of(ratio) / size};

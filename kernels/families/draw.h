@@ -53,9 +53,8 @@ class Random {
 
   // Each turn, below 1024, gives other numbers. A draw's own index takes the counter's low 54 bits.
   PS_INLINE Pair at(int turn) const {
-    const PhiloxBlock<Bits> counter = {
-        {draw_, (draw_ >> 32) | (UInt64(turn) << 22), set_, set_ >> 32}};
-    const PhiloxBlock<Bits> block = philox(counter, seed_);
+    PhiloxBlock<Bits> counter = {{draw_, (draw_ >> 32) | (UInt64(turn) << 22), set_, set_ >> 32}};
+    PhiloxBlock<Bits> block = philox(counter, seed_);
     return {{block.words[0], block.words[1]}, {block.words[2], block.words[3]}};
   }
 

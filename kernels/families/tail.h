@@ -31,6 +31,7 @@ struct Tail {
   }
 
   PS_INLINE Factors<V> size() const {
+    if (PS_LIKELY(!any(exponent < -300))) return {moderate_exp(exponent) * factor, 1};
     const Factors<V> power = factored_exp(exponent);
     return {power.first * factor, power.second};
   }

@@ -44,11 +44,22 @@ template <class V>
 constexpr double exp_bound = is_single<V> ? 350 : 6000;
 
 template <class V>
-PS_INLINE Scaled<V> scaled_exp(V x) {
-  x = clamp(x, exp_bound<V>);
+PS_INLINE Scaled<V> unclamped_exp(V x) {
   const V n = round_small(x * 1.4426950408889634);
   const V r = mul_add(n, -ln2_rest<V>, mul_add(n, -ln2_head<V>, x));
   return {1 + mul_add(r * r, exp_tail(r), r), n};
+}
+
+template <class V>
+PS_INLINE Scaled<V> scaled_exp(V x) {
+  return unclamped_exp(clamp(x, exp_bound<V>));
+}
+
+// For an x whose result is a normal number.
+template <class V>
+PS_INLINE V moderate_exp(V x) {
+  const Scaled<V> parts = unclamped_exp(x);
+  return parts.mantissa * power_of_two(parts.exponent);
 }
 
 // For an argument with extra digits. Good to 0.7 ulp, so results that are exact come out exact.
@@ -74,6 +85,7 @@ PS_INLINE Factors<V> factored_exp(V x) {
 }
 
 // Not inlined, as in log.h.
+PS_OUTLINE Wide moderate_exp(Wide x) { return factored_exp<Wide>(x).first; }
 PS_OUTLINE Factors<Wide> factored_exp(Wide x) { return factored_exp<Wide>(x); }
 PS_OUTLINE Wide exp_curvature(Wide t) { return exp_curvature<Wide>(t); }
 

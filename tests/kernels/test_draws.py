@@ -77,7 +77,10 @@ def test_a_dirichlet_of_tiny_shapes_picks_a_corner(backend, dtype, components):
 
 
 def test_sets_draws_and_seeds_are_unrelated(backend):
-    one, other = (probserve.draw("normal", 300, mu=np.zeros(300), sigma=1, seed=s).sample for s in (0, 1 << 32))
+    one, other = (
+        probserve.draw("normal", 300, mu=np.zeros(300), sigma=1, seed=s).sample
+        for s in (0, 1 << 32)
+    )
     for a, b in ((one, other), (one[1:], one[:-1]), (one[:, 1:], one[:, :-1])):
         assert abs((a * b).mean()) < 4 / 300
     assert np.unique([one, other]).size == 2 * one.size
@@ -90,7 +93,9 @@ def test_a_draw_depends_only_on_its_set_and_its_place(backend, name, dtype):
 
     def draw(size, first=0, change=lambda each: each):
         changed = {key: change(each) for key, each in parameters.items()}
-        return probserve.draw(name, size, **changed, seed=7, first=first + 2**32 - 20, dtype=dtype).sample
+        return probserve.draw(
+            name, size, **changed, seed=7, first=first + 2**32 - 20, dtype=dtype
+        ).sample
 
     whole = draw(131)
     assert (whole.shape[:3], whole.dtype) == ((2, 35, 131), dtype)
@@ -114,7 +119,9 @@ def test_a_neighbour_that_takes_another_sampler_changes_nothing(kernels, name, k
 
 @each_distribution
 @pytest.mark.parametrize("components", [3, 100])
-def test_threads_change_nothing_and_devices_only_the_rounding(kernels, name, components, monkeypatch):
+def test_threads_change_nothing_and_devices_only_the_rounding(
+    kernels, name, components, monkeypatch
+):
     parameters = parameters_of(name, (7,), components)
     size = 30_000 // (components if name == "dirichlet" else 4)
     got = probserve.draw(name, size, **parameters, seed=5).sample
@@ -129,7 +136,9 @@ def test_threads_change_nothing_and_devices_only_the_rounding(kernels, name, com
 def test_a_fresh_seed_is_given_back(backend, name):
     first, second = (probserve.draw(name, 40, **parameters_of(name)) for _ in range(2))
     assert first.seed != second.seed
-    assert_array_equal(probserve.draw(name, 40, **parameters_of(name), seed=first.seed).sample, first.sample)
+    assert_array_equal(
+        probserve.draw(name, 40, **parameters_of(name), seed=first.seed).sample, first.sample
+    )
 
 
 @each_distribution
@@ -151,7 +160,9 @@ def test_high_must_exceed_low(backend):
         probserve.draw("uniform", 3, low=1, high=[2, 1])
 
 
-@pytest.mark.parametrize(("name", "mean", "rest"), [("poisson", "lam", {}), (MEAN_FORM, "mu", {"alpha": 0.5})])
+@pytest.mark.parametrize(
+    ("name", "mean", "rest"), [("poisson", "lam", {}), (MEAN_FORM, "mu", {"alpha": 0.5})]
+)
 def test_an_exposure_lines_up_like_a_parameter(backend, name, mean, rest):
     got = probserve.draw(name, 50, **{mean: [[1, 8]]}, **rest, exposure=[0, 2, 4], seed=1).sample
     want = probserve.draw(name, 50, **{mean: np.outer([0, 2, 4], [1, 8])}, **rest, seed=1).sample
@@ -163,10 +174,20 @@ def test_an_exposure_lines_up_like_a_parameter(backend, name, mean, rest):
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
 def test_extreme_parameters_stay_in_the_support(kernels, name, dtype):
     limits = np.finfo(dtype)
-    values = np.array([-limits.max, 0, limits.smallest_subnormal, limits.tiny, 1, 40, limits.max], dtype)
+    values = np.array(
+        [-limits.max, 0, limits.smallest_subnormal, limits.tiny, 1, 40, limits.max], dtype
+    )
     axes = [values[~each.domain.excludes(values)] for each in DISTRIBUTIONS[name].parameters]
-    grid = np.array([p for p in itertools.product(*axes * (1 + (name == "dirichlet"))) if name != "uniform" or p[0] < p[1]])
-    parameters = dict(zip(input_names(name)[1:], [grid] if name == "dirichlet" else grid.T, strict=True))
+    grid = np.array(
+        [
+            p
+            for p in itertools.product(*axes * (1 + (name == "dirichlet")))
+            if name != "uniform" or p[0] < p[1]
+        ]
+    )
+    parameters = dict(
+        zip(input_names(name)[1:], [grid] if name == "dirichlet" else grid.T, strict=True)
+    )
     sample = probserve.draw(name, 100, **parameters, seed=1).sample
     assert np.isfinite(sample).all()
     assert probserve.pdf(name, sample, **parameters, is_log=True).outside_support == 0

@@ -86,7 +86,9 @@ def test_narrow_dtypes_round_float64s_result_once(kernels, name, dtype, shapes):
     got, want = (probserve.sf_grad(name, **narrow, dtype=d) for d in (dtype, "float64"))
     assert_array_equal(got.probability, want.probability.astype(dtype), strict=True)
     for key, gradient in got.gradients.items():
-        assert_allclose(gradient, want.gradients[key].astype(dtype), np.finfo(dtype).eps, strict=True)
+        assert_allclose(
+            gradient, want.gradients[key].astype(dtype), np.finfo(dtype).eps, strict=True
+        )
     del narrow["sample"]
     if name not in COUNTS:
         got, want = (
@@ -104,6 +106,10 @@ def test_every_backend_has_textbook_accuracy(backend, name, function, is_log):
     result = function(name, **dict(zip(input_names(name), columns, strict=True)), is_log=is_log)
     is_faint = logs < -600
     want = logs if is_log else plain
-    assert_within(result.probability, want, np.where(is_faint, 1e-5, 1e-10) * abs(want) + TINY, columns)
-    for got, exact in zip(result.gradients.values(), partials * (1 if is_log else plain), strict=True):
+    assert_within(
+        result.probability, want, np.where(is_faint, 1e-5, 1e-10) * abs(want) + TINY, columns
+    )
+    for got, exact in zip(
+        result.gradients.values(), partials * (1 if is_log else plain), strict=True
+    ):
         assert_within(got, exact, np.where(is_faint, 1e-2, 1e-6) * np.abs(exact) + 1e-280, columns)

@@ -118,7 +118,10 @@ def test_a_zero_weight_adds_nothing_and_empty_is_valid(backend, name):
 @each_count
 def test_groups_and_exposure_are_those_of_the_density(backend, name):
     rng = np.random.default_rng(0)
-    inputs, groups = everyday(name, [(90,), (4,), (4,)][: len(input_names(name))], rng), rng.integers(4, size=90)
+    inputs, groups = (
+        everyday(name, [(90,), (4,), (4,)][: len(input_names(name))], rng),
+        rng.integers(4, size=90),
+    )
     x, mean = inputs.pop("sample"), input_names(name)[1]
     spread = {key: value[groups] for key, value in inputs.items()}
     exposure = rng.uniform(0.5, 2, 90) if DISTRIBUTIONS[name].takes_exposure else None
@@ -142,7 +145,9 @@ def test_a_count_quantile_is_the_least_that_is_served_as_enough(backend, name, d
         "negative_binomial": {"k": 400, "p": 400 / (400 + mean)},
         "generalized_negative_binomial": {"mu": mean, "alpha": 2 / mean},
     }[name]
-    x = np.unique(np.arange(max(0, mean - 400), mean + 500).astype(dtype))[: 60 if mean < 9 else None]
+    x = np.unique(np.arange(max(0, mean - 400), mean + 500).astype(dtype))[
+        : 60 if mean < 9 else None
+    ]
     for upper, is_log in itertools.product([False, True], repeat=2):
         tail = probserve.sf if upper else probserve.cdf
         served = tail(name, x, **parameters, is_log=is_log).probability

@@ -80,7 +80,11 @@ _SWITCHES = {
     "normal": [(z, 0, 1) for z in (-1e-9, 1e-9, 9.1, 9.3, -38, 1400)],
     "exponential": [(x, 1) for x in (*_around(np.log(2)), 1e-300, 700, 1e6)] + [(1e-300, 1e-30)],
     "gamma": [
-        *((y, a, 1) for a in (1e-6, 0.3, *_around(2, 20)) for y in (*_around(2, a), 1e-18, 45)),
+        *(
+            (y, a, 1)
+            for a in (1e-6, 0.3, *_around(2, 20))
+            for y in (*_around(2, a, a + 2), 1e-18, 45)
+        ),
         (1e12 + 1e6, 1e12, 1),
         (1e-300, 0.5, 1e-30),
     ],

@@ -48,9 +48,9 @@ struct CountTails {
     const auto moving = [](V value, V by_log_k, V by_alpha) PS_LAMBDA {
       return with_slope<has_shape>(value, is_by_k ? by_log_k : by_alpha);
     };
-    const BetaPoint<decltype(moving(b, 0, 0))> point = {
-        moving(b, 0, 0),     moving(alpha, -alpha, 1), moving(p, 0, -m * p),
-        moving(q, 0, m * p), moving(m, m, -m * m),     moving(d, -m, -m * d)};
+    BetaPoint<decltype(moving(b, 0, 0))> point = {moving(b, 0, 0),      moving(alpha, -alpha, 1),
+                                                  moving(p, 0, -m * p), moving(q, 0, m * p),
+                                                  moving(m, m, -m * m), moving(d, -m, -m * d)};
     const auto pmf = mixture.at(b, d);
     const auto ratio = ratio_to_tail(point, is_upper, (x == x) & !(is_series | has_zero_mean));
     const V size = value_of(ratio), factor = sqrt(b / (two_pi * mul_add(alpha, b, 1))) / size;

@@ -26,7 +26,7 @@ struct ShapedTail {
 };
 
 template <class V>
-PS_INLINE ShapedTail<V> select_tail(Mask<V> mask, const ShapedTail<V>& a, const ShapedTail<V>& b) {
+PS_INLINE ShapedTail<V> select_tail(Mask<V> mask, ShapedTail<V> a, ShapedTail<V> b) {
   return {
       {select(mask, a.tail.exponent, b.tail.exponent), select(mask, a.tail.factor, b.tail.factor),
        (mask & a.tail.is_upper) | ((!mask) & b.tail.is_upper)},
@@ -99,7 +99,7 @@ PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> 
   N sum = own * lead * inverse, product = 1, odd = 0, even = 1;
   Mask<V> is_value_open = is_open;
   for (int pair = 0; pair < most_pairs; ++pair) {
-    const Step first = next(), second = next();
+    Step first = next(), second = next();
     const N before = even;
     odd = mul_add(first.below, even, first.above * odd);
     even = mul_add(second.below, odd, second.above * even);
@@ -119,7 +119,7 @@ PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> 
 // `ratio_to_tail` from the integral that defines the tail (DLMF 8.17.1), in s, the distance in log
 // odds from the point: 1/ratio is the integral of exp(-|d| s - bend(s) s^2). No term cancels.
 template <class N, class V>
-PS_OUTLINE N ratio_by_quadrature(const BetaPoint<N>& at, Mask<V> is_upper) {
+PS_OUTLINE N ratio_by_quadrature(BetaPoint<N> at, Mask<V> is_upper) {
   // Half of the 24 nodes of Gauss and Legendre's rule on [0, 1], each with its weight.
   const double rule[12][2] = {
       {0.00240639000148932, 0.0061706148999936001}, {0.012635722014345251, 0.014265694314466832},
@@ -153,7 +153,7 @@ PS_OUTLINE N ratio_by_quadrature(const BetaPoint<N>& at, Mask<V> is_upper) {
       end = end_for(value_of(bend));
     } else {
       const N fall = mul_add(bend, s, distance) * s;
-      const V height = factored_exp(-value_of(fall)).product() * node[1];
+      const V height = moderate_exp(-value_of(fall)) * node[1];
       sum = mul_add(N(height), value_of(fall) - fall + 1, sum);  // which has the height's slope
     }
   }
@@ -161,7 +161,7 @@ PS_OUTLINE N ratio_by_quadrature(const BetaPoint<N>& at, Mask<V> is_upper) {
 }
 
 // b pmf(b) over the tail, which is also the size of that tail's slope in ln(mean). The upper tail
-// may be asked for where d > 0 or alpha > 1, and the lower one elsewhere.
+// is for where d > 0 or alpha > 1, or at most a little beyond, and the lower one for elsewhere.
 template <class N, class V>
 PS_INLINE N ratio_to_tail(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> is_wanted) {
   const V b = value_of(at.b), alpha = value_of(at.alpha);

@@ -24,7 +24,8 @@ struct GammaSampler {
 
   // The cube root of a draw over d, or NaN if the try is rejected.
   PS_INLINE V attempt(const Random<V>& random, int turn) const {
-    const auto numbers = random.at(gamma_turns + turn);
+    // Were this const, GCC 12 would copy it through memory, at a quarter of the time.
+    auto numbers = random.at(gamma_turns + turn);
     const V room = 1 - numbers.second.uniform();
     const V z = numbers.first.normal(), t = c * z, square = z * z;
     // The test is ln u < 3d (ln(1 + t) - t + t^2/2 - t^3/3). A bound on that mostly settles it.
@@ -50,7 +51,7 @@ struct GammaSampler {
   }
 
   PS_INLINE V draw(const Random<V>& random, V rate) const {
-    const Parts drawn = parts(random);
+    Parts drawn = parts(random);
     if (!any(shape < 1)) return drawn.core / rate;
     const Factors<V> boost = factored_exp(-drawn.depth / shape);
     return drawn.core * boost.first / rate * boost.second;
@@ -83,7 +84,7 @@ PS_OUTLINE V poisson_by_rejection(V mean, const Random<V>& random, Mask<V> is_op
   const Density density(mean);
   V count = whole;
   for (int turn = 0; turn < most_tries && any(is_open); ++turn) {
-    const auto numbers = random.at(poisson_turns + turn);
+    auto numbers = random.at(poisson_turns + turn);
     const V u = numbers.first.uniform() - 0.5, v = numbers.second.uniform(), edge = 0.5 - abs(u);
     const V steepness = a / edge, x = whole + floor(mul_add(mul_add(steepness, 2, b), u, shift));
     Mask<V> is_accepted = (edge >= 0.07) & (v <= surely_below);
