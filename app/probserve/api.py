@@ -308,7 +308,10 @@ def quantile(
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
 ) -> Request[QuantileResult]:
-    """The least value whose `cdf` has risen to `probability`; with `upper`, whose `sf` has fallen."""
+    """The least value whose `cdf` is at least `probability`.
+
+    With `upper`, it is the least whose `sf` is at most `probability`.
+    """
     return Request(find_operation("quantile", distribution))
 
 

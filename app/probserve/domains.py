@@ -28,7 +28,7 @@ class Bounds(NamedTuple):
 
 
 def bounds_of(
-    entries: Iterable[Input], shapes: Mapping[str, Shape], dtype: Dtype, is_log: bool
+    entries: Iterable[Input], shapes: Mapping[str, Shape], dtype: Dtype, is_log: bool = False
 ) -> Iterator[Bounds]:
     """The bounds of those entries that are in `shapes`, whose order gives the positions."""
     positions = {name: position for position, name in enumerate(shapes)}

@@ -39,10 +39,7 @@ class ElementRun {
       : launch_(task.launch), task_(task), tally_(tally), formula_(set_up(task.begin)) {}
 
   PS_INLINE void run() {
-    int skew = -1;
-    if constexpr (!Form::retries) {
-      if (launch_.may_pack && formula_.has_parameters()) skew = shared_skew();
-    }
+    const int skew = launch_.may_pack && formula_.has_parameters() ? shared_skew() : -1;
     const int step = skew < 0 ? 1 : width, stride = step * task_.team;
     const int length = task_.end - task_.begin;
     const UInt32 pack_starts = skew < 0 || length < width ? 0 : length - width + 1;

@@ -22,7 +22,13 @@ class EvaluatedFormula {
   PS_INLINE explicit EvaluatedFormula(Source input)
       : evaluator_(make_evaluator<Rules>([&](int i) { return input(1 + i); })) {}
 
-  PS_INLINE bool has_parameters() const { return evaluator_.has_parameters().raw; }
+  PS_INLINE bool has_parameters() const {
+    if constexpr (is_of_density<Rules>) {
+      return evaluator_.has_parameters().raw;
+    } else {
+      return false;  // only packs ask, and the other families have none
+    }
+  }
 
   PS_INLINE Results<C, output_count> at(const C* sample, C weight, Options options) const {
     options.stored_bytes = sizeof(T);

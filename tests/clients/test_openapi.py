@@ -89,9 +89,9 @@ def test_every_optional_field_is_described_and_may_be_null(document, server):
         assert all(field["description"] for field in fields.values())
         with_nulls = dict.fromkeys(fields) | body["example"]
         check(document, body["schema"], with_nulls)
-        assert (
-            server.post(path, json=with_nulls).text == server.post(path, json=body["example"]).text
-        )
+        reply = server.post(path, json=with_nulls)
+        seed = {"seed": reply.json()["seed"]} if "seed" in fields else {}
+        assert reply.text == server.post(path, json=body["example"] | seed).text
 
 
 def test_refusals_and_status_are_as_described(document, server):

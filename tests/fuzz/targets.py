@@ -50,6 +50,7 @@ def _post(path, body, headers):
     return status, reply
 
 
+@mock.patch("secrets.randbelow", mock.Mock(return_value=1))  # or each reply has other draws
 def json_target(data):
     """A byte for the operation, then the body. It is read as a tiny, a short and a long one is."""
     path, body = path_of(_OPERATIONS[sum(data[:1]) % len(_OPERATIONS)]), data[1:]
@@ -81,7 +82,11 @@ def _examples():
         if operation.sample and not operation.has_components:
             extras = {each.name: np.array(each.example) for each in operation.extra_inputs}
             scalars = {name: np.array(values.flat[0]) for name, values in inputs.items()}
-            yield bytes([number]), operation, scalars | extras | {"sample": np.array([1, 2, 4])}
+            yield (
+                bytes([number]),
+                operation,
+                scalars | extras | {operation.sample: np.array([1, 2, 4])},
+            )
 
 
 def json_seeds():

@@ -24,6 +24,24 @@ def test_a_density_and_its_sums(name):
     assert assert_gpu_agrees(probserve.loglik, name, **inputs).missing
 
 
+def test_a_tail_and_its_quantile():
+    inputs = drawn("poisson", (3, 501), (3,))
+    tail = assert_gpu_agrees(probserve.sf_grad, "poisson", **inputs, is_log=True).probability
+    back = probserve.quantile(
+        "poisson", tail, lam=inputs["lam"], upper=True, is_log=True, device="gpu"
+    )
+    assert (back.quantile == inputs["sample"]).all()
+
+
+@pytest.mark.parametrize("name", ["gamma", "dirichlet"])
+def test_draws_from_parameters_on_the_card(cupy, name):
+    parameters = {key: each for key, each in drawn(name, (), (3,), ()).items() if key != "sample"}
+    on_card = {key: cupy.asarray(each) for key, each in parameters.items()}
+    got = probserve.draw(name, 501, **on_card, seed=1)
+    assert got.device == "gpu"
+    assert_same(got, probserve.draw(name, 501, **parameters, seed=1, device="cpu"))
+
+
 def test_a_retry():
     inputs = drawn("gamma", (300,), (), ()) | {"alpha": 1e-310}
     assert_gpu_agrees(probserve.pdf_grad, "gamma", **inputs, is_log=True)

@@ -38,6 +38,15 @@ def test_groups_that_span_chunks(pool_of, function):
     assert_gpu_agrees(function, "gamma", **drawn("gamma", groups.shape, (21,), ()), groups=groups)
 
 
+@pytest.mark.parametrize("name", ["gamma", "dirichlet"])
+@pytest.mark.parametrize(("sets", "size"), [((), 9001), ((301, 5), 7)], ids=str)
+def test_draws_that_span_chunks(pool_of, name, sets, size):
+    pool_of(150_000)
+    parameters = drawn(name, (), sets, sets[:1])
+    del parameters["sample"]
+    assert_gpu_agrees(probserve.draw, name, size=size, seed=2**53 - 1, first=5, **parameters)
+
+
 def gamma_with_an_extreme_element(position):
     """Its ratio to the mean overflows."""
     inputs = drawn("gamma", (10_001,), (), ()) | {"alpha": 0.5, "beta": 0.75}

@@ -22,11 +22,13 @@ def lines_from(name, scratch, *arguments):
 
 
 def test_philox_gives_the_published_answers(tmp_path):
-    """They are from the file kat_vectors of D. E. Shaw Research's Random123: counter, key, block."""
+    """From kat_vectors in D. E. Shaw Research's Random123: a counter and key, and their block."""
     answers = {
         "0 0 0 0 0 0": "6627e8d5 e169c58d bc57ac4c 9b00dbd8",
         " ".join(["ffffffff"] * 6): "408f276d 41c83b0e a20bc7c6 6d5451fd",
-        "243f6a88 85a308d3 13198a2e 03707344 a4093822 299f31d0": "d16cfe09 94fdcceb 5001e420 24126ea1",
+        "243f6a88 85a308d3 13198a2e 03707344 a4093822 299f31d0": (
+            "d16cfe09 94fdcceb 5001e420 24126ea1"
+        ),
     }
     printed = lines_from("philox_answers", tmp_path, *" ".join(answers).split())
     assert printed == " ".join(answers.values()).split()

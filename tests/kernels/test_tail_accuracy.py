@@ -14,7 +14,7 @@ each_distribution = pytest.mark.parametrize("name", NAMES)
 
 
 def truth(name, columns, is_upper):
-    """The log tail, the tail, the logarithm's partials, and what rounding the inputs moves it by."""
+    """The log tail, the tail, the logarithm's partials, and what rounding the inputs costs it."""
     rows = [exact_logs(name, tuple(point))[is_upper] for point in columns.T.tolist()]
     logs, *partials = np.array(rows, float).T
     plain = np.array([mp.exp(row[0]) for row in rows], float)

@@ -50,6 +50,18 @@ def test_sizes(strict, body, setting):
     assert_over(strict.post("/v1/pdf/poisson/grad", json=body), setting)
 
 
+@pytest.mark.parametrize(
+    ("size", "setting"), [(1001, "MAX_JSON_REPLY_ELEMENTS"), (10**29, "MAX_ELEMENTS")]
+)
+def test_a_draws_size_counts(strict, size, setting):
+    assert_over(strict.post("/v1/draw/poisson", json={"lam": 1, "size": size}), setting)
+
+
+def test_a_tail_counts_as_several_evaluations(strict):
+    body = crossed(20_000, 20_000, include_value=False)
+    assert_over(strict.post("/v1/cdf/poisson/grad", json=body), "MAX_EVALUATIONS")
+
+
 def test_what_is_just_inside_is_served(strict):
     assert strict.post("/v1/pdf/poisson", json=crossed(10, 100)).status_code == 200
     unsent_value = crossed(300, 300, include_value=False)

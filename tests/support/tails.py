@@ -57,13 +57,13 @@ def _logs(name, point):
 @functools.cache
 def exact_logs(name, point):
     """For the cdf and then the sf: its logarithm, and then that logarithm's partials."""
-    with mp.workdps(200):
+    with mp.workdps(200 if name != "uniform" else 400):
         point = list(map(mp.mpf, point))
         rows = [_logs(name, point)]
         for i, value in enumerate(point):
             is_dispersion = (name, i) == ("generalized_negative_binomial", 2)
             size = value + (1 + point[0] + point[1]) ** -2 if is_dispersion else abs(value)
-            step = (size or max(map(abs, point)) * mp.mpf(10) ** -20) * mp.mpf(10) ** -22
+            step = (size or min(abs(each) for each in point if each)) * mp.mpf(10) ** -22
             is_flat = i == 0 and name in COUNTS
             moved = rows[0] if is_flat else _logs(name, [*point[:i], value + step, *point[i + 1 :]])
             rows.append([(new - old) / step for new, old in zip(moved, rows[0], strict=True)])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Family(Protocol):
         """The cost that limits and queues count."""
         return math.prod(plan.layout.space) * plan.operation.formulas[0].cost
 
-    def switches(self, options: Options) -> dict[str, bool]:
+    def switches(self, options: Options) -> dict[str, Any]:
         """Those of a call's fields that only this family sets."""
         return {}
 

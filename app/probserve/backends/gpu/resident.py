@@ -36,7 +36,7 @@ class Resident:
     def run(self, call: Call) -> Outputs:
         """Converts, checks and computes. Waits for the kernel only if there are counts to read."""
         inputs = [
-            a if a.dtype == call.dtype or a is call.positions else self.convert(a, call.dtype)
+            a if a.dtype == call.dtype or isinstance(a, Positions) else self.convert(a, call.dtype)
             for a in call.arrays
         ]
         weight = None if call.weight is None else inputs.pop()

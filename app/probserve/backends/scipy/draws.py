@@ -14,7 +14,7 @@ _WORD = np.uint64(0xFFFFFFFF)
 def philox(words: list[Array], key: int) -> list[Array]:
     """Philox4x32-10, on four arrays of uint64 that each hold 32 bits."""
     for turn in range(10):
-        low_key, high_key = key + turn * 0x9E3779B9, (key >> 32) + turn * 0xBB67AE85
+        low_key, high_key = key % (1 << 32) + turn * 0x9E3779B9, (key >> 32) + turn * 0xBB67AE85
         first, second = words[0] * 0xD2511F53, words[2] * 0xCD9E8D57
         mixed = (second >> 32) ^ words[1] ^ low_key, (first >> 32) ^ words[3] ^ high_key
         words = [each & _WORD for each in (mixed[0], second, mixed[1], first)]

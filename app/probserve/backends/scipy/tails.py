@@ -45,7 +45,7 @@ class Tails:
             own, certain = np.where(own > 0.5, np.log1p(-other), np.log(own)), np.log(certain)
             if is_faint.any():
                 own = np.where(is_faint, self._faint_log(x, is_upper), own)
-        return np.where(is_below | is_above, certain, own + 0.0)
+        return np.asarray(np.where(is_below | is_above, certain, own + 0.0))
 
     def _faint_log(self, x: Array, is_upper: Any) -> Array:
         """Far out, the density falls about geometrically."""
@@ -62,7 +62,8 @@ class Tails:
     def log_slope_in(self, position: int, x: Array, is_upper: Any) -> Array:
         """SciPy has no derivative in a shape, so this takes central differences of sixth order."""
         shape = self.parameters[position]
-        step, slope = 0.01 / (1 + np.sqrt(self.textbook.sharpness(x, *self.parameters))), 0.0
+        step = 0.01 / (1 + np.sqrt(self.textbook.sharpness(x, *self.parameters)))
+        slope: Any = 0.0
         for distance, weight in ((1, 45), (-1, -45), (2, -9), (-2, 9), (3, 1), (-3, -1)):
             self.parameters[position] = shape * np.exp(distance * step)
             slope = slope + weight / 60 * self.value(x, is_upper, is_log=True)
