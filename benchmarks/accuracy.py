@@ -2,10 +2,14 @@
 
 import numpy as np
 
+import probserve
 from benchmarks import peers
+from benchmarks.tails import of_stats
 from benchmarks.timing import table
 from probserve.distributions import DISTRIBUTIONS
 from tests.support import accuracy, exact
+from tests.support.distributions import input_names
+from tests.support.tails import NAMES, points, truth
 
 POINTS = 400
 
@@ -34,3 +38,22 @@ def errors() -> str:
         f"{dtype} {part}" for dtype in ("float32", "float64") for part in ("value", "gradient")
     ]
     return table(["log density", *outputs, "SciPy's value"], rows)
+
+
+def tails() -> str:
+    eps, tiny, rows = 2.0**-52, 2.0**-1022, []
+    for name in NAMES:
+        columns = points(name, 200)
+        inputs = dict(zip(input_names(name), columns, strict=True))
+        worst, is_scipy_wrong = np.zeros(2), np.zeros(columns.shape[1], bool)
+        for function, method in ((probserve.cdf, "logcdf"), (probserve.sf, "logsf")):
+            logs, plain, _, moved = truth(name, columns, function is probserve.sf)
+            got = [function(name, **inputs, is_log=each).probability for each in (False, True)]
+            units = eps * np.array([plain * (1 + moved), np.abs(logs) + moved]) + tiny
+            worst = np.maximum(worst, (np.abs(np.subtract(got, [plain, logs])) / units).max(1))
+            with np.errstate(all="ignore"):
+                theirs = of_stats(method)[name](*columns)
+            is_scipy_wrong |= ~np.isclose(theirs, logs, 1e-6, tiny)
+        wrong = f"{is_scipy_wrong.sum()} of {is_scipy_wrong.size}"
+        rows.append([name, *(f"{each:.1f}" for each in worst), wrong])
+    return table(["float64", "probability", "logarithm", "SciPy is wrong at"], rows)

@@ -48,10 +48,13 @@ def _log_sfs(special: Any, log: Callable[[Any], Any]) -> Forms:
     return _with_mean_form(forms) if special is not ts else {n: forms[n] for n in NAMES[:3]}
 
 
-def _of_stats(method: str) -> Forms:
-    gamma = getattr(scipy.stats.gamma, method)
+def of_stats(method: str) -> Forms:
+    scaled = (scipy.stats.uniform, scipy.stats.expon, scipy.stats.gamma)
+    uniform, exponential, gamma = (getattr(each, method) for each in scaled)
     return _with_mean_form(
         {
+            "uniform": lambda x, low, high: uniform(x, low, high - low),
+            "exponential": lambda x, lam: exponential(x, scale=1 / lam),
             "normal": getattr(scipy.stats.norm, method),
             "gamma": lambda x, alpha, beta: gamma(x, alpha, scale=1 / beta),
             "poisson": getattr(scipy.stats.poisson, method),
@@ -73,13 +76,13 @@ _SPECIAL_QUANTILES = _normal_quantile(sc) | {
 OPERATIONS: dict[str, tuple[Callable[..., Any], list[Forms]]] = {
     "`cdf`": (
         lambda *given, **named: probserve.cdf(*given, **named).probability,
-        [_cdfs(sc), _of_stats("cdf"), _cdfs(ts), _cdfs(js)],
+        [_cdfs(sc), of_stats("cdf"), _cdfs(ts), _cdfs(js)],
     ),
     "log `sf`": (
         lambda *given, **named: probserve.sf(*given, **named, is_log=True).probability,
         [
             _log_sfs(sc, np.log),
-            _of_stats("logsf"),
+            of_stats("logsf"),
             _log_sfs(ts, torch.log),
             _log_sfs(js, jax.numpy.log),
         ],
@@ -88,7 +91,7 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], list[Forms]]] = {
         lambda *given, **named: probserve.quantile(*given, **named).quantile,
         [
             _with_mean_form(_SPECIAL_QUANTILES),
-            _of_stats("ppf"),
+            of_stats("ppf"),
             _normal_quantile(ts),
             _normal_quantile(js),
         ],
@@ -121,6 +124,24 @@ def probabilities() -> str:
             cells = (figure(times[peer]) if peer in times else "" for peer in PEERS)
             rows.append([operation, name, figure(own), *cells, ratio(min(others) / own)])
     return table(["", "distribution", "probserve", *PEERS, "against the best"], rows)
+
+
+def without_tables() -> str:
+    levels, rows = np.random.default_rng(0).random((10**6, 1)), []
+    for name in NAMES:
+        inputs = workloads.draw(name, "float64", rows=10**6, samples=1)
+        parameters = {key: value for key, value in inputs.items() if key != "sample"}
+        times = best_times(
+            {
+                "`pdf`": partial(probserve.pdf, name, **inputs),
+                "`cdf`": partial(probserve.cdf, name, **inputs),
+                "`cdf_grad`": partial(probserve.cdf_grad, name, **inputs),
+                "`quantile`": partial(probserve.quantile, name, levels, **parameters),
+                "`draw`": partial(probserve.draw, name, **parameters),
+            }
+        )
+        rows.append([name, *map(figure, times.values())])
+    return table(["probserve", *times], rows)
 
 
 def draws() -> str:

@@ -1,24 +1,15 @@
 """Tails, their gradients and quantiles, against mpmath."""
 
-import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
 from tests.support.distributions import everyday, input_names
-from tests.support.tails import COUNTS, NAMES, exact_logs, points
+from tests.support.tails import COUNTS, NAMES, points, truth
 
 EPS, TINY = 2.0**-52, 2.0**-1022
 each_distribution = pytest.mark.parametrize("name", NAMES)
-
-
-def truth(name, columns, is_upper):
-    """The log tail, the tail, the logarithm's partials, and what rounding the inputs costs it."""
-    rows = [exact_logs(name, tuple(point))[is_upper] for point in columns.T.tolist()]
-    logs, *partials = np.array(rows, float).T
-    plain = np.array([mp.exp(row[0]) for row in rows], float)
-    return logs, plain, np.array(partials), np.abs(columns * partials).sum(0)
 
 
 def assert_within(got, want, allowed, columns):

@@ -135,6 +135,11 @@ def test_groups_and_exposure_are_those_of_the_density(backend, name):
     assert_array_equal(back.quantile, x)
 
 
+def test_one_probability_serves_each_exposure(backend):
+    got = probserve.quantile("poisson", 0.9, lam=[2, 3], exposure=[10, 1]).quantile
+    assert got.tolist() == [26, 5]
+
+
 @each_count
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("mean", [4, 3000])

@@ -70,6 +70,14 @@ def exact_logs(name, point):
         return list(zip(*rows, strict=True))
 
 
+def truth(name, columns, is_upper):
+    """The log tail, the tail, the logarithm's partials, and what rounding the inputs costs it."""
+    rows = [exact_logs(name, tuple(point))[is_upper] for point in columns.T.tolist()]
+    logs, *partials = np.array(rows, float).T
+    plain = np.array([mp.exp(row[0]) for row in rows], float)
+    return logs, plain, np.array(partials), np.abs(columns * partials).sum(0)
+
+
 def _around(*switches):
     return [each * factor for each in switches for factor in (1 - 1e-9, 1 + 1e-9)]
 

@@ -84,10 +84,10 @@ class InputShapes:
         """A shorter shape could mean rows or observations, so it is refused."""
         sample, shape = self.operation.sample, self.given[name]
         rank = len(self.shapes[sample])
-        if len(shape) == rank:
-            return shape
         if shape in ((), (1,)):
             return (1,) * rank
+        if rank in (0, len(shape)):  # a scalar sample has no observations to confuse with rows
+            return shape
         raise InvalidInput(
             f"{self._shown(name)} must be a scalar, or of rank {rank} to match "
             f"{self._shown(sample)}. "

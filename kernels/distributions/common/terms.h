@@ -1,7 +1,7 @@
 // What a distribution's header provides, and the small pieces that several share.
 //
 // A distribution is a struct template over the lane type V, with
-//   Family             the struct in families/ that has its rules for edges
+//   Family             the struct in families/ that names its rules for edges
 //   parameter_count    how many parameters it has
 //   a constructor      from the parameters; does all that does not depend on the sample
 //   in_support(x)      false for NaN

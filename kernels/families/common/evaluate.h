@@ -54,7 +54,7 @@ class Evaluator {
     // A NaN sample is in no support, and a zero weight makes zeros of finite results.
     if (PS_LIKELY(all(is_finite(probe) & in_support & has_parameters_))) return outcome;
 
-    const V outside = Distribution<V>::Family::template outside_support<V>(formula_, x, options);
+    const V outside = Distribution<V>::Family::template outside_support<V>(options);
     const Excluded<V> excluded(is_nan(x), !has_parameters_, in_support, outside, weight, options);
     outcome.value = select(excluded.lanes, excluded.value, outcome.value);
     outcome.outside_lanes = excluded.outside_lanes;

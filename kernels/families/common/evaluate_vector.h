@@ -46,8 +46,7 @@ class VectorEvaluator {
     if (any(lacks_sample)) {
       lacks_sample = in_any(cursor, [&](int j) { return is_nan(cursor.sample(j)); });
     }
-    const V outside =
-        Distribution<V>::Family::template outside_support<V>(formula, cursor, options);
+    const V outside = Distribution<V>::Family::template outside_support<V>(options);
     const Excluded<V> excluded(lacks_sample, lacks_parameter_, in_support, outside, weight,
                                options);
     needs_retry = needs_retry & !excluded.lanes;
