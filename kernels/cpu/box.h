@@ -49,12 +49,15 @@ struct Stream {
   bool outgrows_cache = false;
 };
 
+struct Watch;
+
 struct Tile {
   Int64 depth, length;  // a line shorter than a vector is padded to one
   Stream streams[slot_count];
   Components components;
   char* cache;  // two buffers that a kernel may use as it likes
   Options options;
+  Watch* watch;
 };
 
 struct Counts {
@@ -73,6 +76,7 @@ using TileFunction = Counts (*)(const Tile&);
 
 constexpr Int64 tile_bytes = 8192;  // for each operand, so that a tile's work stays in L1
 constexpr Int64 unbuffered_tile_bytes = 8 * tile_bytes;  // if none is buffered
+constexpr Int64 shortest_lanes = 64;  // vectors run across rows that are shorter than this
 constexpr Int64 widest_register = 64;
 // Between buffers. Addresses that are a multiple of 4096 apart compete for the same places in L1.
 constexpr Int64 buffer_gap = 5 * widest_register;
@@ -94,7 +98,7 @@ struct Watch {
   double started = 0, last_asked = 0;
   unsigned tiles = 0;
 
-  bool must_stop(bool is_heavy);  // asked before each tile
+  bool must_stop(bool is_heavy);  // asked before each tile, and each retry on Wide
 };
 
 struct Task {

@@ -123,7 +123,7 @@ Counts element_tile(const Tile& tile) {
 
   if constexpr (!is_of_draws<Rules>) {
     WideRetry<typename Rules::Retry> retry;
-    for (int i = 0; i < unsound.count; ++i) {
+    for (int i = 0; i < unsound.count && !tile.watch->must_stop(true); ++i) {
       const auto& vector = unsound.vectors[i];
       retry.template run<typename V::Scalar>(tile, {vector.line, vector.lane}, vector.lanes,
                                              WithGradients);

@@ -5,7 +5,6 @@
 namespace probserve {
 namespace {
 
-constexpr Int64 shortest_lanes = 64;  // vectors run across rows that are shorter than this
 constexpr Int64 smallest_block = 1 << 14;
 constexpr Int64 most_blocks = 256;
 constexpr Int64 enough_blocks = 32;

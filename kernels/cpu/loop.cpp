@@ -13,6 +13,9 @@
 namespace probserve::PS_ISA {
 namespace {
 
+static_assert(shortest_lanes * sizeof(HeavyVector) <= tile_bytes,
+              "a vector of short rows must fit");
+
 // S is the type in memory, T the type computed in.
 template <class S, class T>
 class Loop {
@@ -22,6 +25,7 @@ class Loop {
     tile_.components = box.components;
     tile_.cache = buffer(slot_count + 1);
     tile_.options = task.options;
+    tile_.watch = &watch;
     for (int slot = 0; slot < slot_count; ++slot) {
       if (box.operands[slot].data) {
         present_[present_count_++] = slot;
@@ -149,7 +153,10 @@ class Loop {
     return task_.compute(tile_);
   }
 
-  bool is_staged(int slot) const { return windows_[slot].data != tile_.streams[slot].data; }
+  // A position is no address, and may by chance equal its buffer's.
+  bool is_staged(int slot) const {
+    return box_.operands[slot].is_position || windows_[slot].data != tile_.streams[slot].data;
+  }
 
   bool is_grouped(int slot) const { return box_.operands[slot].group_count != 0; }
 

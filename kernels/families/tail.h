@@ -59,9 +59,7 @@ struct Tail {
   PS_INLINE Factors<V> chain(Mask<V> upper, bool is_log) const {
     const Mask<V> is_other = upper ^ is_upper;
     const Factors<V> own = size();
-    const V rest = 1 - own.product();
-    // A probability of exactly 0 adds 0 to every gradient.
-    const V of_other = select(rest == 0, 0, is_log ? -own.first / rest : -own.first);
+    const V of_other = is_log ? own.first / (own.product() - 1) : -own.first;
     return {select(is_other, of_other, is_log ? 1 : own.first),
             is_log ? select(is_other, own.second, 1) : own.second};
   }
@@ -113,12 +111,17 @@ class TailEvaluator {
     outcome.value = tail.value(options);
     Mask<V> is_unsure = is_nan(outcome.value);
     if constexpr (WithGradients) {
-      const Factors<V> chain = tail.chain(tail.side(options.is_upper), options.is_log);
-      const Mask<V> adds_nothing = (weight == 0) | (is_known & is_beyond);
+      const Mask<V> side = tail.side(options.is_upper);
+      const Factors<V> chain = tail.chain(side, options.is_log);
+      const Mask<V> is_impossible =
+          (side ^ tail.is_upper) & (tail.factor == 1) & (tail.exponent == 0);
+      const Mask<V> adds_nothing = (weight == 0) | is_impossible | (is_known & is_beyond);
+      const Mask<V> is_defined = is_known & (weight == weight);
       PS_UNROLL
       for (int i = 0; i <= parameter_count; ++i) {
-        const V term = mul_add(terms.partials[i] * chain.first * weight, chain.second, 0);
-        outcome.gradients[i] = select(adds_nothing, 0, term);
+        const V partial = terms.partials[i];
+        const V term = mul_add(partial * chain.first * weight, chain.second, 0);
+        outcome.gradients[i] = select(adds_nothing | (is_defined & (partial == 0)), 0, term);
         is_unsure = is_unsure | (is_finite(weight) & !is_finite(outcome.gradients[i]));
       }
     }

@@ -86,7 +86,8 @@ struct Lanes {
     if constexpr (N == 1) {
       raw = value;
     } else if constexpr (is_paired<Lanes>) {
-      (lane < N / 2 ? raw.low : raw.high)[lane % (N / 2)] = value;
+      if (lane < N / 2) raw.low[lane] = value;
+      if (lane >= N / 2) raw.high[lane - N / 2] = value;
     } else {
       raw[lane] = value;
     }

@@ -135,6 +135,25 @@ def test_groups_and_exposure_are_those_of_the_density(backend, name):
     assert_array_equal(back.quantile, x)
 
 
+def test_a_zero_partial_or_probability_outweighs_any_weight(backend):
+    impossible = probserve.sf_grad("poisson", [1, 1], lam=0, grad_output=[INF, NAN], is_log=True)
+    assert not any(each.any() for each in impossible.gradients.values())
+    flat = probserve.cdf_grad("poisson", [1, 1], lam=[2, 2], grad_output=[INF, NAN]).gradients
+    assert_array_equal(list(flat.values()), [[0, NAN], [-INF, NAN]])
+
+
+def test_every_backend_answers_past_underflow_and_overflow(backend):
+    levels = [-745, -746, -800]
+    deep = probserve.quantile("gamma", levels, alpha=1e6, beta=1, is_log=True).quantile
+    assert_allclose(deep, [962010, 961984, 960643], 1e-6)
+    assert probserve.quantile("gamma", 0.5, alpha=1e-310, beta=1).quantile < 1e-320
+    assert probserve.cdf("uniform", 0, low=-LARGEST, high=LARGEST).probability == 0.5
+    assert probserve.cdf_grad("normal", 1e10, mu=0, sigma=1e-300).gradients["sigma"] == 0
+    assert probserve.sf_grad("poisson", 0, lam=1e-310, is_log=True).gradients["sample"] == 0
+    far = probserve.cdf("normal", -40, mu=0, sigma=1, is_log=True).probability
+    assert far == pytest.approx(-804.6084420137538, 1e-14)
+
+
 def test_one_probability_serves_each_exposure(backend):
     got = probserve.quantile("poisson", 0.9, lam=[2, 3], exposure=[10, 1]).quantile
     assert got.tolist() == [26, 5]

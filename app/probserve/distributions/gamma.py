@@ -30,19 +30,19 @@ def _textbook(x: Array, alpha: Array, beta: Array) -> Terms:
     return Terms(x >= 0, value, (over(alpha - 1, x) - beta, by_alpha, alpha / beta - x))
 
 
-def _inverse(tail: Array, log_tail: Array, is_upper: Array, alpha: Array, beta: Array) -> Array:
-    """Where the tail has underflowed, this solves for its leading term."""
-    far_up = -log_tail + alpha
-    for _ in range(20):
-        far_up = (alpha - 1) * np.log(far_up) - sc.gammaln(alpha) - log_tail
-    far = np.where(is_upper, far_up, np.exp((log_tail + sc.gammaln(alpha + 1)) / alpha))
-    near = np.where(is_upper, sc.gammainccinv(alpha, tail), sc.gammaincinv(alpha, tail))
-    return np.asarray(np.where((tail == 0) & (far >= 0), far, near) / beta)
+def _both(x: Array, alpha: Array, beta: Array) -> tuple[Array, Array]:
+    alpha = np.maximum(alpha, np.finfo(float).tiny)  # SciPy is wrong for a subnormal shape
+    return sc.gammainc(alpha, beta * x), sc.gammaincc(alpha, beta * x)
+
+
+def _inverse(tail: Array, _: Array, is_upper: Array, alpha: Array, beta: Array) -> Array:
+    y = np.where(is_upper, sc.gammainccinv(alpha, tail), sc.gammaincinv(alpha, tail))
+    return np.where(tail > 1e-290, y / beta, np.nan)
 
 
 _TAILS = TextbookTails(
     ends=lambda *_: (0, np.inf),
-    both=lambda x, alpha, beta: (sc.gammainc(alpha, beta * x), sc.gammaincc(alpha, beta * x)),
+    both=_both,
     by_density=lambda x, _, beta: (1, np.nan, x / beta),
     sharpness=lambda _, alpha, __: alpha,
     inverse=_inverse,

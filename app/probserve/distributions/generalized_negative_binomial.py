@@ -34,12 +34,15 @@ def _textbook(x: Array, mu: Array, alpha: Array) -> Terms:
 def _both(x: Array, mu: Array, alpha: Array) -> tuple[Array, Array]:
     """By whichever of p and 1 - p has its digits."""
     odds, k, b = mu * alpha, 1 / alpha, x + 1
-    cases = [alpha * (b + mu) < 1e-17, odds < 1]
-    by_q, by_p = (b, k, odds / (1 + odds)), (k, b, 1 / (1 + odds))
-    return (
-        np.select(cases, [sc.gammaincc(b, mu), sc.betaincc(*by_q)], sc.betainc(*by_p)),
-        np.select(cases, [sc.gammainc(b, mu), sc.betainc(*by_q)], sc.betaincc(*by_p)),
-    )
+    is_poisson, cdf, sf = alpha * (b + mu) < 1e-17, np.empty(x.shape), np.empty(x.shape)
+    for is_chosen, lower, upper, arguments in (
+        (is_poisson, sc.gammaincc, sc.gammainc, (b, mu)),
+        (~is_poisson & (odds < 1), sc.betaincc, sc.betainc, (b, k, odds / (1 + odds))),
+        (~is_poisson & ~(odds < 1), sc.betainc, sc.betaincc, (k, b, 1 / (1 + odds))),
+    ):
+        chosen = [np.asarray(each)[is_chosen] for each in arguments]
+        cdf[is_chosen], sf[is_chosen] = lower(*chosen), upper(*chosen)
+    return cdf, sf
 
 
 def _by_density(x: Array, mu: Array, alpha: Array) -> tuple[float, Array, Array]:

@@ -28,6 +28,7 @@ _TAILS = TextbookTails(
     inverse=lambda _, log_tail, is_upper, mu, sigma: (
         mu + np.where(is_upper, -sigma, sigma) * sc.ndtri_exp(log_tail)
     ),
+    log_of=lambda x, is_upper, mu, sigma: sc.log_ndtr(np.where(is_upper, mu - x, x - mu) / sigma),
 )
 
 

@@ -20,6 +20,8 @@ def _textbook(x: Array, low: Array, high: Array) -> Terms:
 
 
 def _both(x: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    scale = np.where(np.isinf(high - low), 0.5, 1)
+    x, low, high = x * scale, low * scale, high * scale
     return (x - low) / (high - low), (high - x) / (high - low)
 
 

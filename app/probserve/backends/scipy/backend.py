@@ -15,6 +15,7 @@ from probserve.tensors import Array, Dtype, Shape, cast
 
 # Bounds the formulas' temporaries, and the time between looks at the cancellation.
 _SLICE_ELEMENTS = 1 << 18
+_HEAVY_SLICE_ELEMENTS = 1 << 12  # at a vast shape, SciPy is a hundred times as slow
 _BYTES_AN_ELEMENT = 128  # those temporaries, and the float64 totals
 
 Slices = tuple[slice, ...]
@@ -49,7 +50,10 @@ class ScipyBackend:
                 for array, chosen in zip(call.inputs, indices, strict=True)
             ]
             weight = None if call.weight is None else _part(call.weight, where)
-            part = evaluate(replace(call, inputs=list(np.broadcast_arrays(*inputs)), weight=weight))
+            part = evaluate(
+                replace(call, inputs=list(np.broadcast_arrays(*inputs)), weight=weight),
+                cancellation,
+            )
             outputs.outside_support += part.outside_support
             outputs.missing += part.missing
             if value is not None and call.summed_to is None:
@@ -82,8 +86,8 @@ def _slices(call: Call) -> Iterator[Slices]:
         yield whole
         return
     axis = int(np.argmax(samples))
-    effort = math.prod(call.shape) * call.formula.cost
-    step = max(1, call.shape[axis] * _SLICE_ELEMENTS // effort)
+    most = _HEAVY_SLICE_ELEMENTS if call.formula.is_heavy else _SLICE_ELEMENTS
+    step = max(1, call.shape[axis] * most // math.prod(call.shape))
     for start in range(0, call.shape[axis], step):
         yield (*whole[:axis], slice(start, start + step), *whole[axis + 1 :])
 
@@ -94,7 +98,7 @@ def _part(array: Array, where: Slices) -> Array:
     return array[index]
 
 
-def _densities(call: Call) -> Outputs:
+def _densities(call: Call, _: Cancellation) -> Outputs:
     inputs = [array.astype(np.float64) for array in call.inputs]
     terms = call.formula.textbook(*inputs)
     lacks_sample: Any = np.isnan(inputs[0])
@@ -125,7 +129,7 @@ def _densities(call: Call) -> Outputs:
     return Outputs(value, gradients, int(is_outside.sum()), missing)
 
 
-def _operators(call: Call) -> Outputs:
+def _operators(call: Call, _: Cancellation) -> Outputs:
     forward, backward = call.formula.textbook
     value = forward(*call.inputs)
     if call.weight is None:
@@ -134,7 +138,7 @@ def _operators(call: Call) -> Outputs:
     return Outputs(value, [np.where(g == 0, 0.0, term) for term in backward(a, b, g)], 0)
 
 
-# Each takes inputs of equal shape, and neither sums nor rounds.
+# Each takes inputs of equal shape, and neither sums nor rounds. One that is stopped gives anything.
 _LOOPS = {
     "density": _densities,
     "vector_density": _densities,

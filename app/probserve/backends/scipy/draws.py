@@ -3,7 +3,7 @@
 import numpy as np
 
 from probserve.backends.positions import Positions
-from probserve.backends.protocol import Call, Outputs
+from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.backends.scipy.tails import Tails
 from probserve.distributions.common.special import sc
 from probserve.tensors import FLOAT64, Array
@@ -29,15 +29,15 @@ def _uniforms(positions: Array, stream: Positions) -> list[Array]:
     return [((high << 20 | low >> 12) + 0.5) * 2.0**-52 for high, low in (words[:2], words[2:])]
 
 
-def numbers(call: Call) -> Outputs:
+def numbers(call: Call, cancellation: Cancellation) -> Outputs:
     assert call.positions
-    tails = Tails(call.formula.textbook, call.inputs[1:])
+    tails = Tails(call.formula.textbook, call.inputs[1:], cancellation)
     x = tails.quantile(_uniforms(call.inputs[0], call.positions)[0], False, False, FLOAT64)
     largest = float(np.finfo(call.dtype).max)
     return Outputs(np.clip(x, -largest, largest), [], 0)
 
 
-def vectors(call: Call) -> Outputs:
+def vectors(call: Call, _: Cancellation) -> Outputs:
     """Gamma draws over their sum. G(a + 1) U^(1/a) is G(a), and keeps a tiny one's logarithm."""
     assert call.positions
     alpha, unit = call.inputs[1].astype(FLOAT64), 2.0**100  # of the logarithms, lest they overflow

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from probserve.backends.protocol import Call, Outputs
+from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.distributions.common.distribution import Distribution
 from probserve.tensors import FLOAT64, Array
 
@@ -16,8 +16,11 @@ _LARGEST = np.finfo(FLOAT64).max
 class Tails:
     """One distribution, at parameters of equal shape."""
 
-    def __init__(self, distribution: Distribution, parameters: Sequence[Array]) -> None:
+    def __init__(
+        self, distribution: Distribution, parameters: Sequence[Array], cancellation: Cancellation
+    ) -> None:
         assert distribution.tails
+        self._cancellation = cancellation
         self._distribution, self.textbook = distribution, distribution.tails
         self.is_discrete = distribution.is_discrete
         self.parameters = [each.astype(FLOAT64) for each in parameters]
@@ -37,7 +40,7 @@ class Tails:
 
     def value(self, x: Array, is_upper: Any, is_log: bool) -> Array:
         is_below, is_above = self.is_beyond(x)
-        cdf, sf = self.textbook.both(x, *self.parameters)
+        cdf, sf = np.clip(self.textbook.both(x, *self.parameters), 0, 1)
         own, other = np.where(is_upper, sf, cdf), np.where(is_upper, cdf, sf)
         certain = np.where(is_upper, is_below, is_above) * 1.0
         if is_log:
@@ -49,6 +52,8 @@ class Tails:
 
     def _faint_log(self, x: Array, is_upper: Any) -> Array:
         """Far out, the density falls about geometrically."""
+        if self.textbook.log_of:
+            return np.asarray(self.textbook.log_of(x, is_upper, *self.parameters))
         if not self.is_discrete:
             terms = self._distribution.textbook(x, *self.parameters)
             slope = np.abs(terms.partials[0] + np.where(is_upper, 0, 1 / (x - self.lowest)))
@@ -65,6 +70,8 @@ class Tails:
         step = 0.01 / (1 + np.sqrt(self.textbook.sharpness(x, *self.parameters)))
         slope: Any = 0.0
         for distance, weight in ((1, 45), (-1, -45), (2, -9), (-2, 9), (3, 1), (-3, -1)):
+            if self._cancellation.must_stop():
+                break
             self.parameters[position] = shape * np.exp(distance * step)
             slope = slope + weight / 60 * self.value(x, is_upper, is_log=True)
         self.parameters[position] = shape
@@ -73,41 +80,57 @@ class Tails:
     def quantile(self, given: Array, is_upper: bool, is_log: bool, dtype: np.dtype[Any]) -> Array:
         own = np.exp(given) if is_log else given
         other = -np.expm1(given) if is_log else 1 - given
+        is_unknown, is_none = self.is_unknown | np.isnan(given), given == (-np.inf if is_log else 0)
+
+        def reaches(at: Array) -> Any:
+            served = self.value(at, is_upper, is_log).astype(dtype if self.is_discrete else FLOAT64)
+            return served <= given if is_upper else served >= given
+
+        x = np.full(given.shape, np.nan)
         if self.textbook.inverse:
             log_small = np.where(own < 0.5, given if is_log else np.log(own), np.log(other))
             small = np.where(own < 0.5, own, other)
             x = self.textbook.inverse(small, log_small, (own < 0.5) == is_upper, *self.parameters)
-        else:
-
-            def reaches(count: Array) -> Any:
-                served = self.value(count, is_upper, is_log).astype(dtype)
-                return served <= given if is_upper else served >= given
-
-            x = _least_count(reaches, (other > 0) & (given > -np.inf) & (is_log | (own > 0)))
+        is_open = np.isnan(x) & ~is_unknown & ~is_none & (other > 0)
+        x = np.where(is_open, self._least(reaches, is_open), x)
+        if self.is_discrete:
             x = np.where(x.astype(dtype) < x, np.nextafter(x.astype(dtype), np.inf), x)
         none, whole = (self.highest, self.lowest) if is_upper else (self.lowest, self.highest)
-        is_none = given == (-np.inf if is_log else 0)
-        is_unknown = self.is_unknown | np.isnan(given)
         return np.select([is_unknown, is_none, other == 0], [np.nan, none, whole], x)
 
+    def _least(self, reaches: Callable[[Array], Any], is_open: Any) -> Array:
+        """The least count, or positive number, that `reaches`."""
+        between = _count_between if self.is_discrete else _number_between
+        below, above = (
+            np.full(is_open.shape, -float(self.is_discrete)),
+            np.full(is_open.shape, np.inf),
+        )
+        while not self._cancellation.must_stop():
+            middle = between(below, above)
+            is_open = is_open & (below < middle) & (middle < above)
+            if not is_open.any():
+                break
+            is_past = reaches(np.where(is_open, middle, np.nan))
+            below = np.where(is_open & ~is_past, middle, below)
+            above = np.where(is_open & is_past, middle, above)
+        return above
 
-def _least_count(reaches: Callable[[Array], Any], is_open: Any) -> Array:
+
+def _count_between(below: Array, above: Array) -> Any:
     """Bisects: in the exponent while the bracket is wide, and by squaring until there is one."""
-    below, above = np.full(is_open.shape, -1.0), np.full(is_open.shape, np.inf)
-    while True:
-        start = below + 2
-        inside = np.where(above > 4 * start, start**0.5 * above**0.5, below / 2 + above / 2)
-        middle = np.floor(np.where(above < np.inf, inside, np.minimum(start**2, _LARGEST)))
-        is_open = is_open & (below < middle) & (middle < above)
-        if not is_open.any():
-            return above
-        is_past = reaches(np.where(is_open, middle, np.nan))
-        below = np.where(is_open & ~is_past, middle, below)
-        above = np.where(is_open & is_past, middle, above)
+    start = below + 2
+    inside = np.where(above > 4 * start, start**0.5 * above**0.5, below / 2 + above / 2)
+    return np.floor(np.where(above < np.inf, inside, np.minimum(start**2, _LARGEST)))
 
 
-def probabilities(call: Call) -> Outputs:
-    x, tails = call.inputs[0].astype(FLOAT64), Tails(call.formula.textbook, call.inputs[1:])
+def _number_between(below: Array, above: Array) -> Any:
+    """Positive floats are in the order of their bits."""
+    return ((np.abs(below).view(np.uint64) + above.view(np.uint64)) // np.uint64(2)).view(FLOAT64)
+
+
+def probabilities(call: Call, cancellation: Cancellation) -> Outputs:
+    x = call.inputs[0].astype(FLOAT64)
+    tails = Tails(call.formula.textbook, call.inputs[1:], cancellation)
     if tails.is_discrete:
         x = np.ceil(x) - 1 if call.is_inclusive else np.floor(x)
     is_unknown = tails.is_unknown | np.isnan(x)
@@ -120,7 +143,7 @@ def probabilities(call: Call) -> Outputs:
     density = np.exp(tails.log_density(x) - over) * (-1 if call.is_upper else 1)
     partials = []
     for position, factor in enumerate(tails.textbook.by_density(x, *tails.parameters), -1):
-        partial = density * factor
+        partial = np.where((density == 0) | np.equal(factor, 0), 0, density * factor)
         if np.isnan(factor).any() and call.wants_gradient[position + 1]:
             # The smaller tail has the digits.
             is_upper = (log_tail < -np.log(2)) == call.is_upper
@@ -131,10 +154,12 @@ def probabilities(call: Call) -> Outputs:
         partials.append(partial * tails.exposure if position == 0 else partial)
     is_below, is_above = tails.is_beyond(x)
     is_flat = is_below | (np.isinf(x) if tails.is_discrete else is_above) | (log_tail == -np.inf)
-    rules = [call.weight == 0, is_unknown, is_flat]
-    return Outputs(value, [np.select(rules, [0, np.nan, 0], call.weight * p) for p in partials], 0)
+    rules = [call.weight == 0, is_unknown, is_flat, np.isnan(call.weight)]
+    terms = (np.where(partial == 0, 0, call.weight * partial) for partial in partials)
+    return Outputs(value, [np.select(rules, [0, np.nan, 0, np.nan], each) for each in terms], 0)
 
 
-def quantiles(call: Call) -> Outputs:
-    given, tails = call.inputs[0].astype(FLOAT64), Tails(call.formula.textbook, call.inputs[1:])
+def quantiles(call: Call, cancellation: Cancellation) -> Outputs:
+    given = call.inputs[0].astype(FLOAT64)
+    tails = Tails(call.formula.textbook, call.inputs[1:], cancellation)
     return Outputs(tails.quantile(given, call.is_upper, call.is_log, call.dtype), [], 0)

@@ -28,8 +28,10 @@ class TextbookTails(NamedTuple):
     # (x): each partial of the cdf, over the density. NaN asks for differences in that parameter,
     by_density: Callable[..., tuple[Any, ...]]
     sharpness: Callable[..., Any] = lambda *_: 1  # (x): whose step shrinks as this one's root grows
-    # (the smaller tail, its logarithm, whether it is the upper). Counts are searched for instead.
+    # (the smaller tail, its logarithm, whether it is the upper). Without it, or where it gives NaN,
+    # the quantile is searched for among the counts or the positive numbers.
     inverse: Callable[..., Any] | None = None
+    log_of: Callable[..., Any] | None = None  # (x, whether it is the upper), if SciPy has that
 
 
 class Costs(NamedTuple):
