@@ -73,7 +73,7 @@ struct GammaTails {
 
   // Halley's method on the tail's logarithm against ln y, in which both tails are concave.
   PS_INLINE V quantile(Tail<V> level) const {
-    constexpr int most_steps = 32;  // 6 is the most that has been seen
+    constexpr int most_steps = 32;  // 3 is the most that has been seen
     const V target = level.own_log();
     auto first = start.at(level, target);
     const Mask<V> is_exact = first.log_of_least < -40;

@@ -76,7 +76,7 @@ PS_OUTLINE ShapedTail<V> small_shape_series(V k, V y, V t) {
 // differences of its even convergents, from their denominators' recurrence (DLMF 1.12.5 to 1.12.9).
 template <class N, class V>
 PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> is_open) {
-  constexpr int most_pairs = 50;  // 28 is the most that has been seen
+  constexpr int most_pairs = 50;  // 24 is the most that has been seen
   const N one = 1, scale = select(is_upper, at.m, at.p);
   const N own_step = select(is_upper, one, at.alpha), other_step = select(is_upper, at.q, at.p);
   const N total_step = at.alpha * scale, lead_step = 1 + select(is_upper, at.p, at.q);

@@ -14,7 +14,7 @@ from probserve.tensors import Array, Dtype, Shape
 _SAMPLES = 4099  # odd, and enough for every stage of a sum
 _ROUNDINGS_ALLOWED = {"float16": 2, "float32": 256, "float64": 256}
 _DIFFERENCING_ERROR = 1e-9  # of the scipy backend's derivatives in a shape
-_SAMPLING_ERROR = 0.15  # five standard errors between two rows' moments
+_SAMPLING_ERROR = 0.15  # between the means and spreads of two rows of draws
 
 
 def example_call(kernel: Kernel, evaluations: int = 3 * _SAMPLES) -> Call:
