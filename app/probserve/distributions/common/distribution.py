@@ -25,9 +25,10 @@ class TextbookTails(NamedTuple):
 
     ends: Callable[..., tuple[Any, Any]]  # of the support
     both: Callable[..., tuple[Any, Any]]  # (x): the cdf and the sf
-    # (x): each partial of the cdf, over the density. NaN asks for differences in that parameter,
+    # (x): each partial of the cdf, over the density. Where one is NaN, differences are taken.
     by_density: Callable[..., tuple[Any, ...]]
-    sharpness: Callable[..., Any] = lambda *_: 1  # (x): whose step shrinks as this one's root grows
+    # (x): the square of the tails' usual slope in a shape's logarithm. It shortens the differences.
+    sharpness: Callable[..., Any] = lambda *_: 1
     # (the smaller tail, its logarithm, whether it is the upper). Without it, or where it gives NaN,
     # the quantile is searched for among the counts or the positive numbers.
     inverse: Callable[..., Any] | None = None
@@ -35,7 +36,7 @@ class TextbookTails(NamedTuple):
 
 
 class Costs(NamedTuple):
-    """What one element of each takes on short rows, in densities, to a power of two."""
+    """How many evaluations one element of each counts as, for the limit and the queues."""
 
     tail: int = 2
     quantile: int = 2
