@@ -17,7 +17,7 @@ export PATH := $(BIN):$(PATH)
 
 # docs/architecture.md says what each target checks, and what it needs.
 .PHONY: build serve test lint format bench fuzz pins gpu-check compile-amd clean
-.PHONY: $(addprefix test-,arm clients deploy hiprtc images install nvrtc old-cpu page sanitizers shim torch)
+.PHONY: $(addprefix test-,arm clients deploy hiprtc images install jax nvrtc old-cpu page sanitizers shim torch)
 .PRECIOUS: $(VENV)/.group-%
 
 build: $(VENV)/.built
@@ -102,6 +102,9 @@ test-page: $(TESTABLE) $(VENV)/.group-browser
 
 test-torch: $(TESTABLE) $(VENV)/.group-torch
 	$(PYTEST) tests/clients/check_torch.py $(ARGS)
+
+test-jax: $(TESTABLE) $(VENV)/.group-jax
+	$(PYTEST) tests/clients/check_jax.py $(ARGS)
 
 # Installing and deploying
 

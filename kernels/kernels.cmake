@@ -57,9 +57,9 @@ add_library(kernels STATIC "${root}/cpu/call.cpp" "${root}/cpu/dispatch.cpp"
 target_link_libraries(kernels PUBLIC kernel_options Threads::Threads)
 
 function(add_instruction_set name)
-  add_library(${name} OBJECT "${root}/cpu/densities.cpp" "${root}/cpu/tails.cpp"
-                             "${root}/cpu/draws.cpp" "${root}/cpu/operators.cpp"
-                             "${root}/cpu/loop.cpp")
+  add_library(${name} OBJECT "${root}/cpu/densities.cpp" "${root}/cpu/curvatures.cpp"
+                             "${root}/cpu/tails.cpp" "${root}/cpu/draws.cpp"
+                             "${root}/cpu/operators.cpp" "${root}/cpu/loop.cpp")
   target_compile_definitions(${name} PRIVATE PS_ISA=${name})
   target_compile_options(${name} PRIVATE ${ARGN})
   target_link_libraries(${name} PRIVATE kernel_options)

@@ -178,6 +178,8 @@ def loglik(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    grad_output: Tensor | None = None,
+    include_hessian: bool = False,
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,
@@ -185,7 +187,8 @@ def loglik(
 ) -> Request[LoglikResult]:
     """The log density summed over the sample's last axis, or by group, with its gradients.
 
-    A NaN sample or a zero weight drops the observation. Results are float64.
+    A NaN sample or a zero weight drops the observation. Results are float64. `grad_output` lines up
+    with the sums, and weights only the gradients.
     """
     return Request(find_operation("loglik", distribution))
 

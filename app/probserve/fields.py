@@ -53,6 +53,8 @@ class Role(Enum):
     PER_OBSERVATION = auto()  # a scalar, or of the sample's rank
     INDEX = auto()  # each observation's group; int64, whatever the operation's dtype
     COTANGENT = auto()  # stretches to the result
+    DESIGN = auto()  # a row for each observation, and a column for each coefficient
+    PER_COEFFICIENT = auto()  # a scalar, or one value for each of the design's columns
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ class Output:
     prefix: str = ""
     is_integer: bool = False
     on_request: str | None = None  # the flag without which a reply leaves it out
+    unknowns_axes: int = 0  # after the result's own: 1 for a vector, 2 for a matrix
 
     @cached_property
     def name(self) -> str:

@@ -5,7 +5,17 @@ from typing import Any, Literal
 
 from probserve.fields import FLOAT_DTYPES, Input
 
-Loop = Literal["density", "vector_density", "tail", "quantile", "draw", "vector_draw", "operator"]
+Loop = Literal[
+    "density",
+    "vector_density",
+    "curvature",
+    "vector_curvature",
+    "tail",
+    "quantile",
+    "draw",
+    "vector_draw",
+    "operator",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +36,17 @@ class Formula:
     @property
     def has_components(self) -> bool:
         """Whether the last axis of each input holds one vector's components."""
-        return self.loop in ("vector_density", "vector_draw")
+        return self.loop.startswith("vector_")
 
     @property
     def is_heavy(self) -> bool:
         """Whether it computes in float64, whatever the dtype."""
-        return self.loop in ("tail", "quantile", "draw", "vector_draw")
+        return self.loop not in ("density", "vector_density", "operator")
+
+    @property
+    def is_curvature(self) -> bool:
+        """Whether it gives second derivatives: see kernels/families/curvature.h."""
+        return self.loop in ("curvature", "vector_curvature")
 
     @property
     def draws(self) -> bool:

@@ -92,9 +92,8 @@ PS_COLD double retry_vector(const Launch& launch, SampleAddresses at, double wei
       .value.to_double();
 }
 
-template <template <class> class Distribution, class T, class Form>
+template <template <class> class Distribution, class T, class Form, class V>
 PS_INLINE void run_vector_task(const Task& task, Tally& tally) {
-  using V = Lanes<Computed<T>, 1>;
   const Launch& launch = task.launch;
   const auto cursor_at = [&](Int64 column) {
     return ComponentCursor<T, V, Form>{
@@ -132,11 +131,11 @@ PS_INLINE void run_vector_task(const Task& task, Tally& tally) {
   }
 }
 
-template <template <class> class Distribution, class T, class Form>
+template <template <class> class Distribution, class T, class Form, class V = Lanes<Computed<T>, 1>>
 PS_INLINE void run_vector_density(const Launch& launch) {
   Tally tally;
   for_each_task(launch,
-                [&](const Task& task) { run_vector_task<Distribution, T, Form>(task, tally); });
+                [&](const Task& task) { run_vector_task<Distribution, T, Form, V>(task, tally); });
   tally.report(launch);
 }
 

@@ -6,6 +6,7 @@
 
 #include "distributions/common/samplers.h"
 #include "distributions/common/terms.h"
+#include "families/curvature.h"
 #include "families/density.h"
 #include "math/stirling.h"
 
@@ -82,6 +83,41 @@ struct Dirichlet {
   template <class Cursor>
   PS_INLINE V log_ratio(const Cursor& cursor, int j) const {
     return log_of_product(cursor.sample(j), cursor.component(*this, j).for_value);
+  }
+};
+
+// As families/curvature.h has it. A sample matters only through its zeros.
+template <class V>
+struct DirichletCurvature : Dirichlet<V> {
+  using Family = Curvature;
+  using Component = typename Dirichlet<V>::Component;
+  V mixed;
+  mutable V of_zeros = 0;  // what the last sample's zeros add to its log density
+
+  template <class Cursor>
+  PS_INLINE explicit DirichletCurvature(const Cursor& cursor)
+      : Dirichlet<V>(cursor), mixed(trigamma(this->total)) {}
+
+  // trigamma(total) - trigamma(alpha). Where they would cancel, a wider difference is scaled down.
+  PS_INLINE Component component(V alpha) const {
+    const V others = select(this->dominates(alpha), this->minor_total, this->total - alpha);
+    const V margin = at_least(1e-5 * alpha - 0.5 * others, 0);
+    const V difference = trigamma(this->total + margin) - trigamma(alpha - margin);
+    return {0, difference * (others / (others + 2 * margin))};
+  }
+
+  template <class Cursor>
+  PS_INLINE V log_density(const Cursor& cursor, V) const {
+    of_zeros = cursor.sum([&](int j) PS_LAMBDA {
+      const V x = cursor.sample(j), at_zero = times(1 - cursor.parameter(j), V(infinity()));
+      return select(x > 0, 0, select(x == 0, at_zero, not_a_number()));
+    });
+    return Family::at_edges(of_zeros, mixed);
+  }
+
+  template <class Cursor>
+  PS_INLINE V by_parameter(const Cursor& cursor, int j) const {
+    return Family::at_edges(of_zeros, cursor.component(*this, j).for_gradient);
   }
 };
 

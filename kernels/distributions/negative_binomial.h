@@ -22,7 +22,8 @@ struct NegativeBinomial {
   PS_INLINE Terms<V, 2> terms(V x) const {
     const V d = mul_add(x, mixture.p, -mixture.m);
     const auto result = mixture.at(x, d);
-    const V by_p = select(x == 0, by_p_at_zero, -d * inverse_variance);
+    const V in_parts = by_p_at_zero - x / (1 - mixture.p);
+    const V by_p = select(x == 0, by_p_at_zero, differentiated_as(-d * inverse_variance, in_parts));
     return with_zero_mean<V, 2>({result.log_density, {0, result.by_k, by_p}}, mixture.p == 1, x);
   }
 };

@@ -22,7 +22,7 @@ struct Poisson {
 
   PS_INLINE Terms<V, 1> terms(V x) const {
     const Mask<V> is_zero = x == 0;
-    const V by_lam = select(is_zero, -1, (x - lam) * inverse_lam);
+    const V by_lam = select(is_zero, -1, relative_excess(x, lam, inverse_lam));
     if constexpr (V::is_wide) {
       if (!any(is_nonnegative(x))) return {x * log(lam) - lam - log_gamma(x + 1), {0, by_lam}};
     }

@@ -1,12 +1,24 @@
 // Dual<V>: a lane type that carries one derivative along with each number.
 //
-// Code that is generic over it decides its branches on `value_of`. A `select` on an exact value
-// drops the derivative there.
+// Comparisons look at the values. A `select` on an exact value takes the derivative of the branch
+// that it chooses, which must then be right at that value.
 #pragma once
 
-#include "math/log.h"
+#include "math/stirling.h"
 
 namespace probserve::PS_ISA {
+
+template <class V>
+struct Dual;
+
+template <class V>
+struct Mask<Dual<V>> : Mask<V> {
+  Mask() = default;
+  PS_INLINE Mask(Mask<V> values) : Mask<V>(values) {}
+
+  PS_INLINE friend Mask operator&(Mask a, Mask b) { return Mask<V>(a) & Mask<V>(b); }
+  PS_INLINE friend Mask operator|(Mask a, Mask b) { return Mask<V>(a) | Mask<V>(b); }
+};
 
 template <class V>
 struct Dual {
@@ -35,7 +47,25 @@ struct Dual {
   PS_INLINE friend Dual select(Mask<V> mask, Dual yes, Dual no) {
     return {select(mask, yes.value, no.value), select(mask, yes.slope, no.slope)};
   }
+  PS_INLINE friend Dual select(Mask<Dual> mask, Dual yes, Dual no) {
+    return select(Mask<V>(mask), yes, no);
+  }
+  PS_INLINE friend Dual abs(Dual a) { return select(a < 0, -a, a); }
+
+  PS_INLINE friend Mask<Dual> operator==(Dual a, Dual b) { return a.value == b.value; }
+  PS_INLINE friend Mask<Dual> operator!=(Dual a, Dual b) { return a.value != b.value; }
+  PS_INLINE friend Mask<Dual> operator<(Dual a, Dual b) { return a.value < b.value; }
+  PS_INLINE friend Mask<Dual> operator>(Dual a, Dual b) { return a.value > b.value; }
+  PS_INLINE friend Mask<Dual> operator<=(Dual a, Dual b) { return a.value <= b.value; }
+  PS_INLINE friend Mask<Dual> operator>=(Dual a, Dual b) { return a.value >= b.value; }
+  PS_INLINE friend Mask<Dual> is_whole(Dual a) { return is_whole(a.value); }
 };
+
+// Whether nothing overflows on it.
+template <class V>
+constexpr bool is_unbounded = V::is_wide;
+template <class V>
+constexpr bool is_unbounded<Dual<V>> = V::is_wide;
 
 template <class N>
 constexpr bool is_dual = false;
@@ -76,6 +106,54 @@ PS_INLINE V slope_of(V) {
 template <class V>
 PS_INLINE V slope_of(Dual<V> x) {
   return x.slope;
+}
+
+// For a form that keeps its digits but whose derivative would cancel. The second argument has the
+// same derivative.
+template <class V>
+PS_INLINE V differentiated_as(V value, V) {
+  return value;
+}
+
+template <class V>
+PS_INLINE Dual<V> differentiated_as(Dual<V> for_value, Dual<V> for_slope) {
+  return {for_value.value, for_slope.slope};
+}
+
+template <class V>
+PS_INLINE Dual<V> log(Dual<V> x) {
+  return {log(x.value), x.slope / x.value};
+}
+
+template <class V>
+PS_INLINE Dual<V> log_of_product(Dual<V> x, Dual<V> factor) {
+  return {log_of_product(x.value, factor.value), times(x.slope, 1 / x.value) + log(factor).slope};
+}
+
+template <class V>
+PS_INLINE Log1p<Dual<V>> log1p(Dual<V> u, Dual<V> one_plus_u) {
+  const Log1p<V> plain = log1p(u.value, one_plus_u.value);
+  const V slope = select(u.value < -0.5, one_plus_u.slope, u.slope);
+  const V inverse = 1 / one_plus_u.value;
+  const V series = polynomial(u.value, -1.0 / 3, 0.5, -0.6, 2.0 / 3, -5.0 / 7, 0.75, -7.0 / 9);
+  const V by_u = select(abs(u.value) < 0.01, series, (inverse - 2 * plain.curvature) / u.value);
+  return {{plain.log, slope * inverse},
+          {plain.shortfall, slope * (u.value * inverse)},
+          {plain.curvature, slope * by_u}};
+}
+
+template <class V>
+PS_INLINE Dual<V> stirling_error(Dual<V> t) {
+  return {stirling_error(t.value), digamma_gap(t.value).tail * t.slope};
+}
+
+// Not inlined, as in log.h.
+PS_OUTLINE DigammaGap<Dual<Wide>> digamma_gap(Dual<Wide> t) { return digamma_gap<Dual<Wide>>(t); }
+
+template <class V>
+PS_INLINE V trigamma(V z) {
+  const Dual<V> t = 1 / Dual<V>(z, 1);
+  return t.value - (digamma_gap(t).gap + t).slope;
 }
 
 // ln(1 + u) / u, which is 1 at 0. For u below 2 or so.

@@ -17,7 +17,7 @@ from probserve.fields import Role
 from probserve.formats.csv.table import Progress
 from probserve.formats.csv.text import Text
 from probserve.tables.inputs import Inputs
-from probserve.tables.request import describe_input, options_of, read_request
+from probserve.tables.request import describe_input, inputs_of, options_of, read_request
 
 STANDARD_STREAM = Path("-")
 _LONG_FILE = 1 << 22
@@ -51,7 +51,7 @@ def _flags(family: str) -> dict[str, Any]:
     operations = [each for each in operations_of(family) if not each.with_gradients]
     flags: dict[str, Any] = {}
     for operation in operations:
-        for name in operation.tensors:
+        for name in inputs_of(operation):
             meaning = describe_input(operation, name)
             if name in operation.named(Role.PARAMETER):
                 users = ", ".join(each.subject for each in operations if name in each.tensors)

@@ -31,6 +31,15 @@ def _textbook(x: Array, mu: Array, alpha: Array) -> Terms:
     )
 
 
+def _second_partials(x: Array, mu: Array, alpha: Array) -> tuple[Array, ...]:
+    k, p = 1 / alpha, 1 / (1 + mu * alpha)
+    by_k = sc.digamma(x + k) - sc.digamma(k) - np.log1p(mu * alpha) - (x - mu) * alpha * p
+    of_k = sc.zeta(2, x + k) - sc.zeta(2, k) + alpha**2 * p * (mu + (x - mu) * p)
+    of_poisson = mu * mu * (x - 2 * mu / 3) - x * (x - 1) * (2 * x - 1) / 6
+    of_alpha = np.where(alpha * (1 + x + mu) < 3e-4, of_poisson, k**3 * (k * of_k + 2 * by_k))
+    return (mu - x) * p * p, alpha * (1 + alpha * x) * p * p - over(x, mu**2), of_alpha
+
+
 def _both(x: Array, mu: Array, alpha: Array) -> tuple[Array, Array]:
     """By whichever of p and 1 - p has its digits."""
     odds, k, b = mu * alpha, 1 / alpha, x + 1
@@ -70,6 +79,7 @@ GENERALIZED_NEGATIVE_BINOMIAL = Distribution(
         parameter("alpha", "The dispersion: the variance is mu + alpha mu^2.", NONNEGATIVE, 0.5),
     ),
     _textbook,
+    _second_partials,
     _estimate,
     _TAILS,
     COUNT_COSTS,

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from probserve.backends.protocol import Call, Groups, Outputs
 from probserve.domains import extremes
 from probserve.engine.plan import Job
@@ -32,3 +34,12 @@ def groups_of(job: Job) -> Groups | None:
         refuse_first((index < 0) | (index >= count), name, complaint)
     is_grouped = [each in layout.grouped for each in job.plan.shapes if each != operation.weight]
     return Groups(index.reshape(layout.lined_up[name]), count, is_grouped)
+
+
+def call_of(job: Job) -> Call:
+    """The one call that is all of most jobs."""
+    plan, inputs, weight = job.plan, lined_up(job), None
+    if name := plan.operation.weight:
+        is_given = name in plan.shapes
+        weight = inputs.pop() if is_given else np.array(1, plan.dtype, ndmin=len(plan.layout.space))
+    return plan.make_call(inputs, weight, groups_of(job), job.kept)

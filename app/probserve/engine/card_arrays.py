@@ -4,8 +4,10 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from probserve.errors import InvalidInput
-from probserve.tensors import Array, is_on_card
+from probserve.tensors import Array, Shape, is_on_card
 
 
 def card_of(arrays: Mapping[str, Any]) -> int | None:
@@ -19,6 +21,13 @@ def card_of(arrays: Mapping[str, Any]) -> int | None:
             detail = f"{name} is on card {card}, but {first} is on card {cards[first]}."
             raise InvalidInput(detail, field=name)
     return cards[first] if first else None
+
+
+def stretched(array: Array, shape: Shape) -> Array:
+    """A view, on the host or on a card."""
+    module = sys.modules["cupy"] if is_on_card(array) else np
+    view: Array = module.broadcast_to(array, shape)
+    return view
 
 
 def on_host(arrays: Mapping[str, Any]) -> dict[str, Array]:

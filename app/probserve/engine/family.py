@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import Any, Literal, Protocol
 
-import numpy as np
-
 from probserve.backends.protocol import Cancellation
 from probserve.engine import calls
 from probserve.engine.operation import Operation
@@ -63,14 +61,8 @@ class Family(Protocol):
 
     def run(self, job: Job, compute: calls.Compute, cancellation: Cancellation) -> Result:
         """By default, the job is a single call. `compute` heeds the cancellation by itself."""
-        plan, inputs, weight = job.plan, calls.lined_up(job), None
-        operation = plan.operation
-        if operation.weight:
-            is_given = operation.weight in plan.shapes
-            weight = (
-                inputs.pop() if is_given else np.array(1, plan.dtype, ndmin=len(plan.layout.space))
-            )
-        outputs = compute(plan.make_call(inputs, weight, calls.groups_of(job), job.kept))
+        plan, operation = job.plan, job.plan.operation
+        outputs = compute(calls.call_of(job))
 
         tensors, fields, wanted = {}, {}, iter(plan.outputs.items())
         for array in (outputs.value, *outputs.gradients):

@@ -73,6 +73,11 @@ class Operation:
         return "".join(self.named(Role.INDEX))
 
     @cached_property
+    def apart(self) -> set[str]:
+        """The inputs that are none of a call's arrays: the index, and the cotangent of a sum."""
+        return {self.index, *self.named(Role.COTANGENT)} - {self.weight or ""}
+
+    @cached_property
     def options(self) -> Mapping[str, Option]:
         results = self.result_dtype or "in it"
         shared = (

@@ -38,7 +38,7 @@ class Plan:
     operation: Operation
     options: Options
     dtype: Dtype
-    shapes: Mapping[str, Shape]  # of the inputs as given, but for the index; the weight is last
+    shapes: Mapping[str, Shape]  # of the inputs as given, but for those apart; the weight is last
     layout: Layout
     outputs: Mapping[str, Shape]  # by name, in the operation's order; the others are not computed
     is_sample_coarse: bool  # it came in 16 bits, whatever the dtype
@@ -177,7 +177,7 @@ def make_plan(
     if dtype_name(dtype) not in operation.dtypes:
         refusal = unsupported_choice(operation, operation.options["dtype"])
         raise InvalidInput(f"The inputs promote to {dtype}. {refusal}", field="dtype")
-    names = [name for name in operation.tensors if name in given and name != operation.index]
+    names = [name for name in operation.tensors if name in given and name not in operation.apart]
     shapes = {name: given[name] for name in sorted(names, key=lambda n: n == operation.weight)}
     outputs = {}
     for output in operation.outputs_with(options):
@@ -185,7 +185,8 @@ def make_plan(
             if output.key in (options.get("wrt") or given):
                 outputs[output.name] = given[output.key]
         elif options.get("include_value", True):
-            outputs[output.name] = layout.shape + (layout.components if output.within else ())
+            own = layout.components if output.within else (layout.unknowns,) * output.unknowns_axes
+            outputs[output.name] = layout.shape + own
     return Plan(operation, options, dtype, shapes, layout, outputs, is_sample_coarse)
 
 

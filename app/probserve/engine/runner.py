@@ -55,7 +55,7 @@ class Engine:
 
     def _from_card(self, job: Job, device: str, card: int, cancellation: Cancellation) -> Result:
         """The results are on that card too, whichever device computes them."""
-        if tries_gpu := device != "cpu" and job.plan.evaluations > 0:
+        if tries_gpu := device != "cpu" and all(job.plan.layout.space):
             in_place = functools.partial(self.dispatcher.run_in_place, device, card)
             with contextlib.suppress(NotInPlace):
                 return job.plan.operation.family.run(job, in_place, cancellation)

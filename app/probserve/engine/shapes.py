@@ -19,6 +19,7 @@ class Layout:
     group_count: int | None
     grouped: frozenset[str]  # the parameters that have one entry a group
     summed_to: Shape | None  # `shape` in the rank of the space, if the result is a sum
+    unknowns: int = 0  # how many parameters or coefficients each sum has
 
 
 class InputShapes:

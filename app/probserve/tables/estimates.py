@@ -5,7 +5,7 @@ import numpy as np
 from probserve.fields import Role
 from probserve.formats.csv.text import BLOCK, LONGEST_ROW, Text
 from probserve.limits import Limits
-from probserve.tables.request import TableRequest, is_by_group
+from probserve.tables.request import TableRequest, inputs_of, is_by_group
 from probserve.tables.scores import Scores
 from probserve.tables.summary import Summary
 
@@ -51,5 +51,5 @@ def _lines(body: memoryview) -> int:
 def _possible_inputs(request: TableRequest, body: memoryview) -> dict[str, str]:
     """The inputs that are given, and those whose own name may be in the header."""
     start = bytes(body[: 2 * LONGEST_ROW]).replace(b"\0", b"").lower()
-    defaults = {name: name for name in request.operation.tensors if name.encode() in start}
+    defaults = {name: name for name in inputs_of(request.operation) if name.encode() in start}
     return {name: word for name, word in (defaults | dict(request.inputs)).items() if word}

@@ -13,7 +13,7 @@ from probserve.formats.csv.numbers import POINT, respelled
 from probserve.formats.csv.table import Progress, Table
 from probserve.formats.csv.text import Text
 from probserve.limits import Limits
-from probserve.tables.request import TableRequest, is_by_group
+from probserve.tables.request import TableRequest, inputs_of, is_by_group
 from probserve.tensors import Array, cast
 
 
@@ -79,7 +79,7 @@ class Inputs:
 
     def _words(self) -> Iterator[tuple[str, str]]:
         operation, given = self.request.operation, self.request.inputs
-        for name in operation.tensors:
+        for name in inputs_of(operation):
             if given.get(name):
                 yield name, given[name]
             elif name in operation.required or (
@@ -157,7 +157,7 @@ class Inputs:
 
 
 def _names_in_the_header(request: TableRequest) -> Iterator[str]:
-    for name in request.operation.tensors:
+    for name in inputs_of(request.operation):
         word = request.inputs.get(name) or (name if name in request.operation.required else "")
         if word and not _is_numbers(word):
             yield from (part for part in (word, *word.split(",")) if part and _number(part) is None)

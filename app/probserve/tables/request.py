@@ -24,9 +24,14 @@ def is_by_group(operation: Operation) -> bool:
 
 
 def options_of(operation: Operation) -> dict[str, Option]:
-    """The options that apply to a table: not `num_groups`, which it gives, nor `keep`."""
-    options = (*operation.options.values(), DECIMAL)
+    """Those that apply to a table: not `num_groups`, `keep`, or one that asks for a matrix."""
+    matrices = {output.on_request for output in operation.outputs if output.unknowns_axes > 1}
+    options = (each for each in (*operation.options.values(), DECIMAL) if each.name not in matrices)
     return {option.name: option for option in options if option.kind in ("flag", "choice")}
+
+
+def inputs_of(operation: Operation) -> list[str]:
+    return [name for name, entry in operation.tensors.items() if entry.role is not Role.COTANGENT]
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class TableRequest:
 
 def read_request(operation: Operation, words: Mapping[str, str]) -> TableRequest:
     known = options_of(operation)
-    check_names(operation, words, [*operation.tensors, *known])
+    check_names(operation, words, [*inputs_of(operation), *known])
     given = {name: words[name].strip().lower() for name in known if words.get(name)}
     decimal = given.pop(DECIMAL.name, None)
     if decimal not in (None, *_MARKS):
@@ -52,7 +57,7 @@ def read_request(operation: Operation, words: Mapping[str, str]) -> TableRequest
         },
     )
     options["dtype"] = options["dtype"] or "float64"
-    inputs = {name: words[name].strip() for name in operation.tensors if name in words}
+    inputs = {name: words[name].strip() for name in inputs_of(operation) if name in words}
     return TableRequest(operation, inputs, options, _MARKS.get(decimal or ""))
 
 

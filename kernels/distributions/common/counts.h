@@ -19,6 +19,12 @@ PS_INLINE Terms<V, ParameterCount> with_zero_mean(Terms<V, ParameterCount> terms
   return terms;
 }
 
+// x / mean - 1
+template <class V>
+PS_INLINE V relative_excess(V x, V mean, V inverse_mean) {
+  return differentiated_as((x - mean) * inverse_mean, x * inverse_mean);
+}
+
 // Only Wide can hold a product that is out of range.
 template <class V>
 PS_INLINE V exposed_mean(V mean, V exposure) {

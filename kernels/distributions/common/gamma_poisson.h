@@ -47,8 +47,10 @@ struct GammaPoisson {
     const V tails = mul_add(-r * r, digamma_gap(inverse_k_plus_x).tail, digamma_tail_at_k);
     const V gap = select(is_zero, 0, mul_add(x * r, 0.5, tails));
 
+    const V log_of_k = differentiated_as(of_k.log, log(p) + log(growth));
+
     return {mul_add(-alpha * d, bent, select(is_zero, d, saddle)),
-            mul_add(alpha, alpha * gap, of_k.log), mul_add(d, bent, -gap),
+            mul_add(alpha, alpha * gap, log_of_k), mul_add(d, bent, -gap),
             mul_add(-alpha * d, bent, of_count)};
   }
 

@@ -9,10 +9,11 @@
 //   shows_support      optional: on Lanes, the log density is finite only inside the support
 // It need not guard against NaN or samples outside the support: evaluate.h does. On Lanes a term
 // may be NaN where the formula cannot compute it, and the element then runs again on Wide. An
-// infinite term is believed, so it must be an exact limit or a true overflow.
+// infinite term is believed, so it must be an exact limit or a true overflow. It also runs on
+// Dual, and the derivatives of the parameters' partials must be accurate too.
 #pragma once
 
-#include "math/lanes.h"
+#include "math/dual.h"
 
 namespace probserve::PS_ISA {
 
@@ -27,7 +28,7 @@ struct Terms {
 // Sends the lanes that are not safe to Wide. `value` must go into the log density.
 template <class V>
 PS_INLINE V retry_unless(Mask<V> is_safe, V value) {
-  return V::is_wide ? value : select(is_safe, value, not_a_number());
+  return is_unbounded<V> ? value : select(is_safe, value, not_a_number());
 }
 
 template <class V>

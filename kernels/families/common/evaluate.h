@@ -6,6 +6,7 @@
 #pragma once
 
 #include "families/common/present.h"
+#include "families/density.h"
 
 namespace probserve::PS_ISA {
 
@@ -146,7 +147,8 @@ class Evaluator {
 template <class Rules>
 constexpr bool is_of_density = false;
 template <template <class> class Distribution, class V>
-constexpr bool is_of_density<Evaluator<Distribution, V>> = true;
+constexpr bool is_of_density<Evaluator<Distribution, V>> =
+    is_same<typename Distribution<V>::Family, Density>;
 
 // Only a draw has no retry, and its first input is a position, not a sample.
 template <class Rules>

@@ -68,6 +68,9 @@ class Cupy:
         view = np.frombuffer(memory.bytes, dtype).reshape(shape)
         return self.ndarray(view, memory, self.cuda.Device(runtime.getDevice()))
 
+    def broadcast_to(self, array, shape):
+        return self.ndarray(np.broadcast_to(array._view, shape), array._memory, array.device)
+
     def asarray(self, a):
         array = self.empty(a.shape, a.dtype)
         array._view[...] = 0 if a.ndim == 0 and a == 0 else a  # CuPy loses that zero's sign

@@ -57,7 +57,7 @@ class Slots:
         """For each sum that the kernel cannot make itself, the shape of the terms it stores."""
         call, found = self._call, {}
         for slot, output in self.output_shapes.items():
-            is_flat = call.formula.loop == "vector_density" and slot == VALUE
+            is_flat = call.formula.has_components and not call.formula.draws and slot == VALUE
             whole = (*call.shape[:-1], 1) if is_flat else call.shape
             if slot in self.by_group or (call.formula.has_components and output != whole):
                 found[slot] = (*shape[:-1], 1) if is_flat else shape

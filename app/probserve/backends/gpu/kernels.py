@@ -18,7 +18,13 @@ from probserve.tensors import dtype_name
 FORMULAS = {
     formula.name: formula
     for each in DISTRIBUTIONS.values()
-    for formula in each.formulas + each.tail_formulas + each.quantile_formulas + each.draw_formulas
+    for formula in (
+        *each.formulas,
+        *each.curvature_formulas,
+        *each.tail_formulas,
+        *each.quantile_formulas,
+        *each.draw_formulas,
+    )
 }
 FORMULAS |= {each.name: each.formula for each in OPERATORS.values()}
 
@@ -144,11 +150,11 @@ def _forms(formula: Formula, dtype: str) -> Iterator[tuple[Mode, str]]:
     )
     is_density = formula.loop in ("density", "vector_density")
     modes: list[Mode] = ["plain", "log"] if is_density else ["plain"]
-    for mode in modes:
+    for mode in [] if formula.is_curvature else modes:
         yield mode, EACH
         if dtype in FLOAT_DTYPES and formula.loop != "quantile" and not formula.draws:
             yield mode, EACH + EACH + of_others
-    if is_density:
+    if is_density or formula.is_curvature:
         yield "likelihood", SUMMED + UNWANTED + of_others
 
 

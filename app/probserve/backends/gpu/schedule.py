@@ -144,7 +144,7 @@ class _Space:
         self.kernel = kernel
         self.is_gathered = any(each.is_gathered for each in operands.values())
         self.components, self._component_strides = 0, {}
-        if kernel.loop in ("vector_density", "vector_draw"):
+        if kernel.loop.startswith("vector_"):
             shape, self.components = shape[:-1], shape[-1]
             self._component_strides = {slot: each.strides[-1] for slot, each in operands.items()}
 

@@ -111,7 +111,8 @@ def _densities(call: Call, _: Cancellation) -> Outputs:
         in_support = in_support.all(-1, keepdims=True) & sums_to_one
     is_outside = ~in_support & ~is_unknown & call.check_support
 
-    log_density = np.select([is_unknown, is_outside], [np.nan, -np.inf], terms.log_density)
+    outside = 0 if call.formula.is_curvature else -np.inf
+    log_density = np.select([is_unknown, is_outside], [np.nan, outside], terms.log_density)
     value = log_density if call.is_log else np.exp(log_density)
     if call.weight is None:
         return Outputs(value, [], int(is_outside.sum()))
@@ -121,7 +122,8 @@ def _densities(call: Call, _: Cancellation) -> Outputs:
     if call.summed_to is not None:
         weight, missing = np.where(lacks_sample, 0, weight), int(lacks_sample.sum())
         value, is_outside = np.where(weight == 0, 0, weight * value), is_outside & (weight != 0)
-    rules = [(weight == 0) | (log_density == -np.inf), np.isnan(log_density) | np.isnan(weight)]
+    adds_nothing = (weight == 0) | is_outside | (log_density == -np.inf)
+    rules = [adds_nothing, np.isnan(log_density) | np.isnan(weight)]
     gradients: list[Array | None] = [
         np.select([*rules, np.equal(partial, 0)], [0.0, np.nan, 0.0], factor * partial)
         for partial in terms.partials
@@ -142,6 +144,8 @@ def _operators(call: Call, _: Cancellation) -> Outputs:
 _LOOPS = {
     "density": _densities,
     "vector_density": _densities,
+    "curvature": _densities,
+    "vector_curvature": _densities,
     "tail": tails.probabilities,
     "quantile": tails.quantiles,
     "draw": draws.numbers,

@@ -13,7 +13,7 @@ from probserve.families.fit.batches import working_bytes
 from probserve.families.fit.reasons import WORDS
 from probserve.families.fit.run import run_fit
 from probserve.families.likelihood import LOGLIK, Likelihood
-from probserve.fields import Option, Output
+from probserve.fields import GRAD_OUTPUT, NUM_GROUPS, Option, Output
 from probserve.tensors import Array
 
 _STATUS = "0: converged. 1: on the domain's boundary. 2: no estimate exists. 3: not converged."
@@ -61,7 +61,8 @@ class Fit(Likelihood):
                     ),
                     result_type=FitResult,
                     optional=tuple(names),
-                    own_options=(*likelihood.own_options, INCLUDE_REASON),
+                    extra_inputs=tuple(e for e in likelihood.extra_inputs if e is not GRAD_OUTPUT),
+                    own_options=(NUM_GROUPS, INCLUDE_REASON),
                     totals=("missing",),
                 )
 

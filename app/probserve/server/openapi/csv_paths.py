@@ -6,7 +6,7 @@ from probserve.fields import Option
 from probserve.server.openapi.notation import BOOLEAN, SIZE, STRING, Schema, body, one_of
 from probserve.server.openapi.paths import post
 from probserve.server.routes import csv
-from probserve.tables.request import describe_input, is_by_group, options_of
+from probserve.tables.request import describe_input, inputs_of, is_by_group, options_of
 
 # Generators make a file upload of this. openapi-python-client drops a route that takes text/csv.
 _UPLOAD = "application/octet-stream"
@@ -34,7 +34,7 @@ def _post(operation: Operation) -> Schema:
         reply=body(rows, STRING, csv.MEDIA_TYPE) | {"headers": headers},
         description="Each input is a column's name or a number, by default the column of its name.",
         parameters=[
-            *(_input(operation, name) for name in operation.tensors),
+            *(_input(operation, name) for name in inputs_of(operation)),
             *map(_option, options_of(operation).values()),
         ],
     )

@@ -29,6 +29,7 @@ def example_call(kernel: Kernel, evaluations: int = 3 * _SAMPLES) -> Call:
             zip(formula.inputs, of_inputs, strict=True), formula.draws
         )
     ]
+    is_likelihood = kernel.mode == "likelihood" or formula.is_curvature
     call = Call(
         formula=formula,
         dtype=dtype,
@@ -40,7 +41,7 @@ def example_call(kernel: Kernel, evaluations: int = 3 * _SAMPLES) -> Call:
         simplex_tolerance=simplex_tolerance(kernel.dtype),
         is_log=kernel.mode != "plain" and kernel.loop != "quantile",
         check_support=True,
-        summed_to=(shape[0], *[1] * len(shape[1:])) if kernel.mode == "likelihood" else None,
+        summed_to=(shape[0], *[1] * len(shape[1:])) if is_likelihood else None,
         bounds=(),
         prepared={},
     )

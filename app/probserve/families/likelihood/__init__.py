@@ -1,19 +1,42 @@
 """`loglik`: log densities summed over the observations, with the parameters' gradients."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS
+from probserve.engine.calls import Compute
 from probserve.engine.family import Family
 from probserve.engine.operation import Operation, gradients_of
-from probserve.engine.plan import Plan
-from probserve.engine.results import BaseResult
+from probserve.engine.plan import Job, Plan
+from probserve.engine.results import BaseResult, Result
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
-from probserve.fields import EXPOSURE, GROUPS, NUM_GROUPS, WEIGHTS, Output, Role
-from probserve.tensors import FLOAT64, Array
+from probserve.families.likelihood.derivatives import hessian, weighted_gradients
+from probserve.fields import (
+    EXPOSURE,
+    GRAD_OUTPUT,
+    GROUPS,
+    NUM_GROUPS,
+    WEIGHTS,
+    Option,
+    Output,
+    Role,
+)
+from probserve.tensors import FLOAT64, Array, Shape
 
 LOGLIK = Output("loglik", "The weighted sum of the log densities, over the sample's last axis.")
+_INCLUDE_HESSIAN = Option(
+    "include_hessian", "Whether to add the second derivatives. Default: false.", default=False
+)
+_HESSIAN = Output(
+    "hessian",
+    "Each sum's second derivatives, with two last axes for the parameters in their order.",
+    on_request=_INCLUDE_HESSIAN.name,
+    unknowns_axes=2,
+)
+_BYTES_A_DERIVATIVE = 40  # a sum's own, with the kernel's working copy
 _THREE_VECTORS = (0.2, 0.3, 0.5, 0.1, 0.5, 0.4, 0.4, 0.2, 0.4)
 
 
@@ -23,6 +46,7 @@ class LoglikResult(BaseResult):
     gradients: dict[str, Array]
     outside_support: int
     missing: int
+    hessian: Array | None = None
 
 
 class Likelihood(Family):
@@ -43,19 +67,24 @@ class Likelihood(Family):
                 summary=f"Log-likelihood under {each.title}, with gradients",
                 formulas=each.formulas,
                 inputs=(sample, *each.parameters),
-                outputs=(LOGLIK, *gradients_of(each.parameters)),
+                outputs=(LOGLIK, *gradients_of(each.parameters), _HESSIAN),
                 result_type=LoglikResult,
-                extra_inputs=(WEIGHTS, GROUPS, *[EXPOSURE] * each.takes_exposure),
+                extra_inputs=(WEIGHTS, GROUPS, *[EXPOSURE] * each.takes_exposure, GRAD_OUTPUT),
                 weight=WEIGHTS.name,
-                own_options=(NUM_GROUPS,),
+                own_options=(NUM_GROUPS, _INCLUDE_HESSIAN),
                 totals=("outside_support", "missing"),
                 result_dtype=FLOAT64,
                 foreign_names=each.foreign_names,
             )
 
     def layout(self, inputs: InputShapes) -> Layout:
+        layout = inputs.layout(self._sums(inputs))
+        parameters = len(inputs.operation.named(Role.PARAMETER))
+        return replace(layout, unknowns=parameters * math.prod(layout.components))
+
+    def _sums(self, inputs: InputShapes) -> Shape:
         if inputs.group_count is not None:
-            return inputs.layout(sums=(inputs.group_count,))
+            return (inputs.group_count,)
         sample, shapes = inputs.operation.sample, inputs.shapes
         if not shapes[sample]:
             complaint = "needs an axis of observations to sum over"
@@ -64,7 +93,27 @@ class Likelihood(Family):
         shapes |= {name: (*shapes[name], 1) for name in inputs.named(Role.PARAMETER)}
         rank = max(map(len, shapes.values())) - 1
         shapes |= {name: self.padded(each[:-1], rank) + each[-1:] for name, each in shapes.items()}
-        return inputs.layout(sums=inputs.stretched()[:-1])
+        return inputs.stretched()[:-1]
+
+    def evaluations(self, plan: Plan) -> int:
+        passes = 1 + (GRAD_OUTPUT.name in plan.layout.lined_up)
+        if _HESSIAN.name not in plan.outputs:
+            return passes * super().evaluations(plan)
+        passes += DISTRIBUTIONS[plan.operation.subject].curvature_formulas[0].cost
+        return passes * super().evaluations(plan) + math.prod(plan.outputs[_HESSIAN.name])
+
+    def extra_bytes(self, job: Job) -> int:
+        layout = job.plan.layout
+        is_by_sum = _HESSIAN.name in job.plan.outputs or GRAD_OUTPUT.name in job.arrays
+        return is_by_sum * math.prod(layout.shape) * (layout.unknowns + 1) * _BYTES_A_DERIVATIVE
+
+    def run(self, job: Job, compute: Compute, cancellation: Cancellation) -> Result:
+        result = super().run(job, compute, cancellation)
+        if GRAD_OUTPUT.name in job.arrays:
+            result.tensors |= weighted_gradients(job, result.tensors, compute)
+        if shape := job.plan.outputs.get(_HESSIAN.name):
+            result.tensors[_HESSIAN.name] = hessian(job, compute).reshape(shape)
+        return result
 
     def caution(self, plan: Plan) -> str | None:
         layout, sample = plan.layout, plan.operation.sample

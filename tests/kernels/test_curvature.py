@@ -1,0 +1,226 @@
+"""loglik's Hessian against mpmath, and its gradients under a grad_output."""
+
+import functools
+import itertools
+
+import mpmath as mp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import probserve
+from probserve.distributions import DISTRIBUTIONS
+from tests.support.accuracy import EVERYDAY, PROMISED, drawn_points
+from tests.support.distributions import ENTRIES, everyday, example, input_names
+
+GENERALIZED = "generalized_negative_binomial"
+NAN = np.nan
+
+
+@functools.cache
+def truth(name, sample, parameters):
+    """By central differences, beside a parameter of 0 and past p = 1."""
+    density = ENTRIES[name].log_density
+    is_moderate = all(1e-40 < abs(each) < 1e40 for each in parameters)
+    with mp.workdps(250 if is_moderate else 1200):
+        x = list(map(mp.mpf, sample)) if name == "dirichlet" else mp.mpf(*sample)
+        steps = [abs(mp.mpf(each)) / 10**50 or mp.mpf("1e-350") for each in parameters]
+        centre = [each or 3 * step for each, step in zip(parameters, steps, strict=True)]
+
+        def at(*moves):
+            point = list(centre)
+            for which, sign in moves:
+                point[which] += sign * steps[which]
+            return mp.re(density(x, point) if name == "dirichlet" else density(x, *point))
+
+        def entry(i, j):
+            corners = itertools.product((1, -1), repeat=2)
+            difference = mp.fsum(a * b * at((i, a), (j, b)) for a, b in corners)
+            return float(mp.chop(difference, mp.eps * 1e30) / (4 * steps[i] * steps[j]))
+
+        return np.array([[entry(i, j) for j in range(len(steps))] for i in range(len(steps))])
+
+
+def hessians(name, columns, **options):
+    """One for each point."""
+    sample, *parameters = columns
+    named = dict(zip(input_names(name)[1:], parameters, strict=True))
+    return probserve.loglik(name, sample[:, None], **named, include_hessian=True, **options).hessian
+
+
+def assert_accurate(name, columns, rtol=1e-9):
+    for got, sample, *parameters in zip(hessians(name, columns), *columns, strict=True):
+        point = tuple(np.ravel(sample).tolist()), tuple(np.hstack(parameters).tolist())
+        assert_allclose(got, truth(name, *point), rtol, err_msg=str(point), strict=True)
+
+
+@pytest.mark.parametrize("dtype", PROMISED)
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_accuracy(kernels, name, dtype):
+    for exponents in (EVERYDAY[dtype], PROMISED[dtype]):
+        assert_accurate(name, drawn_points(name, dtype, exponents, 25))
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_everyday_accuracy(backend, name):
+    assert_accurate(name, drawn_points(name, "float64", (1, 1), 10), rtol=1e-7)
+
+
+EDGES = {
+    "normal": [(1e-150, 0, 1e-150), (1e150, -1e149, 3e149), (2, 2, 1)],
+    "uniform": [(0, -1e-150, 1e-150), (1, -1e150, 1e150)],
+    "exponential": [(0, 2), (1, 1e-150), (1e300, 1e100)],
+    "gamma": [(2, 1, 3), (1e-300, 1, 1), (1, 1e-100, 1e100), (1e17, 1e17, 1), (3, 1 + 1e-9, 2)],
+    "poisson": [(0, 5), (1, 1e17), (1e17, 1e17), (1, 1e-150), (1e200, 1e200)],
+    "negative_binomial": [(0, 3, 0.5), (0, 1e17, 0.1), (1, 1e17, 1 - 1e-16), (1e17, 1, 1e-9)],
+    GENERALIZED: [
+        *itertools.product([0, 1, 2, 7, 1e6], [1e-9, 3, 1e6 + 900], [0, 1e-17, 1e-7, 1, 1e9]),
+        (1e17, 1.5e17, 0),
+        (1e17, 1.5e17, 0.1),
+        (1, 1e17, 1e-30),
+    ],
+    "dirichlet": [
+        ((0.5, 0.5), alpha)
+        for alpha in [
+            (1, 1),
+            (1, 1e-12),
+            (1e17, 1),
+            (1e17, 1e17),
+            (1e-100, 1e-90),
+            (0.999999, 1e-7),
+        ]
+    ],
+}
+
+
+@pytest.mark.parametrize("name", EDGES)
+def test_accuracy_at_the_edges(kernels, name):
+    assert_accurate(name, [np.array(each, float) for each in zip(*EDGES[name], strict=True)])
+
+
+TRIGAMMA_OF_1 = np.pi**2 / 6
+
+
+@pytest.mark.parametrize(
+    ("name", "point", "wanted"),
+    [
+        ("poisson", (0, 0), [[0]]),
+        ("poisson", (3, 0), [[0]]),  # the log density is -inf
+        ("poisson", (-1, 2), [[0]]),
+        ("poisson", (np.inf, 2), [[0]]),
+        ("poisson", (NAN, NAN), [[0]]),
+        ("poisson", (3, NAN), [[NAN]]),
+        ("gamma", (0, 1, 2), [[-TRIGAMMA_OF_1, 0.5], [0.5, -0.25]]),
+        ("gamma", (0, 0.5, 1), [[-3 * TRIGAMMA_OF_1, 1], [1, -0.5]]),
+        ("gamma", (0, 2, 2), np.zeros((2, 2))),
+        ("gamma", (1, NAN, 2), np.full((2, 2), NAN)),
+        ("uniform", (5, 0, 2), np.zeros((2, 2))),
+        ("negative_binomial", (0, 3, 1), [[0, 1], [1, -3]]),
+        ("negative_binomial", (2, 3, 1), np.zeros((2, 2))),
+        (GENERALIZED, (0, 0, 2), [[2, 0], [0, 0]]),
+        (GENERALIZED, (0, 0, 0), np.zeros((2, 2))),
+        (GENERALIZED, (4, 0, 2), np.zeros((2, 2))),
+        ("dirichlet", ((0, 1), (1, 1)), TRIGAMMA_OF_1 * (1 - np.eye(2)) - 1),
+        ("dirichlet", ((0, 1), (2, 1)), np.zeros((2, 2))),
+        ("dirichlet", ((-0.5, 1.5), (2, 1)), np.zeros((2, 2))),
+        ("dirichlet", ((0.5, 0.6), (2, 1)), np.zeros((2, 2))),
+        ("dirichlet", ((NAN, 1), (2, 1)), np.zeros((2, 2))),
+        ("dirichlet", ((0.5, 0.5), (2, NAN)), np.full((2, 2), NAN)),
+        ("dirichlet", ((0, 0, 1), (2, 0.5, 1)), np.full((3, 3), NAN)),
+    ],
+)
+def test_limits_and_conventions(backend, name, point, wanted):
+    assert_allclose(hessians(name, [np.array([each], float) for each in point])[0], wanted, 1e-10)
+
+
+def drawn(name, *shapes, components=3):
+    shapes = shapes[: len(input_names(name))]
+    inputs = everyday(name, shapes, np.random.default_rng(0), components)
+    return inputs.pop("sample"), inputs
+
+
+def one_by_one(name, sample, parameters):
+    """Each observation's Hessian, for a sample [B, S] and parameters that are [B] or shared."""
+    spread = sample[:, :, None]
+    return probserve.loglik(name, spread, **parameters, include_hessian=True).hessian
+
+
+@pytest.mark.parametrize("shape", [(70, 7), (2, 300)], ids=str)
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_is_the_weighted_sum_by_row_or_by_group(backend, name, shape):
+    sample, parameters = drawn(name, shape, shape[:1], ())
+    sample[0, 0] = NAN
+    weights = np.random.default_rng(1).integers(0, 3, shape).astype(float)
+    wanted = np.einsum("bs,bsij->bij", weights, one_by_one(name, sample, parameters))
+    options = parameters | {"include_hessian": True}
+    assert_allclose(
+        probserve.loglik(name, sample, weights=weights, **options).hessian, wanted, 1e-9
+    )
+    flat = sample.reshape(-1, *sample.shape[2:])[::-1]
+    groups = np.repeat(np.arange(shape[0]), shape[1])[::-1]
+    grouped = probserve.loglik(name, flat, weights=weights.ravel()[::-1], groups=groups, **options)
+    assert_allclose(grouped.hessian, wanted, 1e-9)
+
+
+def test_shared_parameters_still_give_a_hessian_for_each_sum(backend):
+    wanted = [[[-0.25]], [[0]], [[-1.25]]]
+    options = {"lam": 2, "include_hessian": True}
+    assert_allclose(probserve.loglik("poisson", [[1], [0], [5]], **options).hessian, wanted)
+    assert_allclose(
+        probserve.loglik("poisson", [2, 1, 3], groups=[2, 0, 2], **options).hessian, wanted
+    )
+    assert probserve.loglik("poisson", np.ones((0, 3)), **options).hessian.shape == (0, 1, 1)
+    assert_array_equal(probserve.loglik("poisson", [], **options).hessian, [[0]], strict=False)
+    assert probserve.loglik("poisson", [1], lam=2).hessian is None
+
+
+def test_many_components(backend):
+    sample, parameters = drawn("dirichlet", (5,), (), components=100)
+    got = probserve.loglik("dirichlet", sample, **parameters, include_hessian=True).hessian
+    alpha = parameters["alpha"]
+    wanted = float(mp.psi(1, alpha.sum())) - np.diag([float(mp.psi(1, a)) for a in alpha])
+    assert_allclose(got, 5 * wanted, 1e-10)
+
+
+@pytest.mark.parametrize("name", ["poisson", GENERALIZED])
+def test_an_exposure_scales_the_means_derivatives(backend, name):
+    mean, *others = input_names(name)[1:]
+    rest, exposure = dict.fromkeys(others, 0.5), np.array([0, 0.1, 40])
+    sample = np.array([[0.0], [1], [90]])
+    options = rest | {"include_hessian": True}
+    got = probserve.loglik(name, sample, exposure=exposure[:, None], **{mean: 2}, **options)
+    plain = probserve.loglik(name, sample, **{mean: 2 * exposure}, **options)
+    scales = np.column_stack([exposure, *[np.ones(3)] * len(others)])
+    assert_allclose(got.hessian, plain.hessian * scales[:, None] * scales[:, :, None], 1e-12)
+
+
+@pytest.mark.parametrize("shapes", [((4,), ()), ((), ()), ((4, 3), (1, 3))], ids=str)
+@pytest.mark.parametrize("weights_shape", [(), (4,), (1, 3), (4, 3)], ids=str)
+@pytest.mark.parametrize("name", ["gamma", "dirichlet"])
+def test_grad_output_weights_only_the_gradients(backend, name, shapes, weights_shape):
+    sample, parameters = drawn(name, (4, 3, 5), *shapes)
+    weights = np.random.default_rng(1).normal(size=weights_shape)
+    got = probserve.loglik(name, sample, **parameters, grad_output=weights, include_hessian=True)
+    plain = probserve.loglik(name, sample, **parameters, include_hessian=True)
+    wanted = probserve.pdf_grad(name, sample, **parameters, grad_output=weights, is_log=True)
+    assert_array_equal(got.loglik, plain.loglik)
+    assert_array_equal(got.hessian, plain.hessian)
+    for key, gradient in got.gradients.items():
+        assert_allclose(gradient, wanted.gradients[key], 1e-10, strict=True)
+
+
+@pytest.mark.parametrize(("lam", "wanted"), [(2, -1), ([2, NAN, 2], [0.5, 0, -1.5])])
+def test_grad_output_by_group_and_of_zero(backend, lam, wanted):
+    given = {"groups": [2, 0, 1], "weights": [1, 1, NAN], "grad_output": [-1, 0, -3]}
+    assert_allclose(
+        probserve.loglik("poisson", [3, 1, 4], lam=lam, **given).gradients["lam"], wanted
+    )
+
+
+def test_bad_input_is_named(backend):
+    with pytest.raises(probserve.InvalidInput, match="may not enlarge") as refusal:
+        probserve.loglik("poisson", [1, 2], lam=1, grad_output=[1, 2])
+    assert refusal.value.field == "grad_output"
+    with pytest.raises(probserve.InvalidInput, match="beta") as refusal:
+        hessians("gamma", [np.ones(3), example("gamma")["alpha"], np.array([1, 1, -1])])
+    assert refusal.value.index == [2]
