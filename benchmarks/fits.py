@@ -14,7 +14,7 @@ NAME = "generalized_negative_binomial"
 GENES_IN_THE_LOOP = 200
 
 
-def _counts() -> tuple[str, np.ndarray]:
+def gene_counts() -> tuple[str, np.ndarray]:
     """GENE_COUNTS may name a CSV file with a row a gene, after a column of names."""
     if path := os.environ.get("GENE_COUNTS"):
         return Path(path).stem, pd.read_csv(path, index_col=0).to_numpy(float)
@@ -34,7 +34,7 @@ def _maximum_with_scipy(counts: np.ndarray) -> float:
 
 
 def genes() -> str:
-    source, counts = _counts()
+    source, counts = gene_counts()
     some = counts[np.linspace(0, len(counts) - 1, GENES_IN_THE_LOOP, dtype=int)]
     contenders = {
         "probserve": lambda: probserve.fit(NAME, counts),

@@ -1,7 +1,7 @@
 """Probability densities and their gradients, on NumPy arrays or over HTTP.
 
-The names listed here, `probserve.torch` and `probserve.server.create_app` are public. All else may
-change.
+The names listed here, `probserve.torch`, `probserve.jax` and `probserve.server.create_app` are
+public. All else may change.
 """
 
 import importlib
@@ -23,6 +23,7 @@ from probserve.library import (
     elementwise,
     elementwise_grad,
     fit,
+    glm,
     loglik,
     pdf,
     pdf_grad,
@@ -47,6 +48,7 @@ __all__ = [
     "elementwise",
     "elementwise_grad",
     "fit",
+    "glm",
     "loglik",
     "pdf",
     "pdf_grad",
@@ -60,11 +62,11 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Imports the clients and `torch` on first use, because httpx and PyTorch load slowly."""
+        """Imports the clients and autograd on first use, because what they need loads slowly."""
         if name in ("AsyncClient", "Client"):
             return getattr(importlib.import_module("probserve.client"), name)
-        if name == "torch":
-            return importlib.import_module("probserve.torch")
+        if name in ("jax", "torch"):
+            return importlib.import_module(f"probserve.{name}")
         raise AttributeError(f"module 'probserve' has no attribute '{name}'")
 
     def __dir__() -> list[str]:

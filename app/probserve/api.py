@@ -17,6 +17,7 @@ from probserve.families.density import PdfGradResult, PdfResult
 from probserve.families.draw import DrawResult
 from probserve.families.elementwise import ElementwiseGradResult, ElementwiseResult
 from probserve.families.fit import FitResult
+from probserve.families.glm import GlmResult
 from probserve.families.likelihood import LoglikResult
 from probserve.families.tails import QuantileResult, TailGradResult, TailResult
 from probserve.tensors import Array
@@ -203,6 +204,7 @@ def fit(
     num_groups: int | None = None,
     exposure: Tensor | None = None,
     include_reason: bool = False,
+    include_covariance: bool = False,
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,
@@ -214,6 +216,36 @@ def fit(
     not converged. With `include_reason`, `reason` says why.
     """
     return Request(find_operation("fit", distribution))
+
+
+@with_parameter_help
+def glm(
+    distribution: str,
+    sample: Tensor,
+    design: Tensor,
+    *,
+    weights: Tensor | None = None,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    ridge: Tensor | None = None,
+    prior_alpha: Tensor | None = None,
+    prior_width: Tensor | None = None,
+    cox_reid: bool = False,
+    information: str = "observed",
+    include_covariance: bool = False,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> Request[GlmResult]:
+    """A regression of each row or group of `sample` on the columns of `design`.
+
+    The mean is `design @ coefficients` for "normal", and `exposure` times its exponential for
+    "poisson", "generalized_negative_binomial" and "gamma". `sigma` or `alpha` is held fixed if it
+    is given, and otherwise estimated. `status` and `reason` are as in `fit`.
+    """
+    return Request(find_operation("glm", distribution))
 
 
 @with_parameter_help

@@ -35,13 +35,16 @@ def _estimate(data: Observations, _: Fixed) -> Estimate:
     def alpha_at(total: Array, rows: Array) -> Array:
         return data.in_pieces(inverse_digamma, sc.digamma(total)[:, None] + mean_logs[rows])
 
+    def excess(total: Array, rows: Array) -> tuple[Array, Array]:
+        alpha = alpha_at(total, rows)
+        gaps, gap = data.in_pieces(trigamma_gap, alpha), trigamma_gap(total)
+        derivative = (gap * alpha.sum(1) - (1 + gap) * (alpha / (1 + 1 / gaps)).sum(1)) / total**2
+        return alpha.sum(1) / total - 1, derivative
+
     # The likelihood has no maximum unless the geometric means sum to less than 1.
     guess = (mean_logs.shape[1] - 1) / (-2 * np.log(np.exp(mean_logs).sum(1)))
     varies = (data.sample != data.sample[:, :1]).any((1, 2))
-    total, status = falling_root(
-        lambda at, rows: alpha_at(at, rows).sum(1) / at - 1,
-        np.where(varies & np.isfinite(mean_logs).all(1), guess, np.nan),
-    )
+    total, status = falling_root(excess, np.where(varies & np.isfinite(mean_logs).all(1), guess, np.nan))
     alpha = alpha_at(total, np.arange(len(total)))
 
     # The information is diagonal less rank one. 1/trigamma(z) is z less a remainder, and the
@@ -49,8 +52,10 @@ def _estimate(data: Observations, _: Fixed) -> Estimate:
     gaps = data.in_pieces(trigamma_gap, alpha)
     diagonal = alpha / (1 + gaps)
     coupling = (alpha / (1 + 1 / gaps)).sum(1) - total / (1 + 1 / trigamma_gap(total))
-    variances = (diagonal + diagonal**2 / coupling[:, None]) / data.size[:, None]
-    return Estimate({"alpha": alpha}, {"alpha": np.sqrt(variances)}, status)
+    shared = diagonal**2 / coupling[:, None]
+    errors = np.sqrt((diagonal + shared) / data.size[:, None])
+    loadings = np.sqrt(shared / (diagonal + shared))
+    return Estimate({"alpha": alpha}, {"alpha": errors}, status, {"alpha": loadings})
 
 
 DIRICHLET = Distribution(

@@ -1,5 +1,8 @@
 """The gamma distribution, by shape and rate."""
 
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
@@ -12,7 +15,8 @@ from probserve.distributions.common.distribution import (
     sample,
 )
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
-from probserve.distributions.common.solving import falling_root
+from probserve.distributions.common.regression import LARGEST_EXPONENT, ProportionalRegression, log_exposure
+from probserve.distributions.common.solving import Point, falling_root
 from probserve.distributions.common.special import (
     digamma_gap,
     inverse_digamma,
@@ -20,7 +24,7 @@ from probserve.distributions.common.special import (
     sc,
     trigamma_gap,
 )
-from probserve.fields import POSITIVE
+from probserve.fields import EXPOSURE, POSITIVE
 from probserve.tensors import Array
 
 
@@ -68,13 +72,15 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
     spread = data.average(_log_shortfall(data.sample, mean[:, None]))
     data.check_time()
     # The gap lies between 1/(2 alpha) and 1/alpha.
-    alpha, status = falling_root(lambda at, rows: digamma_gap(at) / spread[rows] - 1, 0.5 / spread)
+    alpha, status = falling_root(
+        lambda at, rows: (digamma_gap(at) - spread[rows], -trigamma_gap(at) / at), 0.5 / spread
+    )
     beta, gap = alpha / mean, trigamma_gap(alpha)
     errors = {
         "alpha": np.sqrt(alpha / (data.size * gap)),
         "beta": beta * np.sqrt((gap + 1) / (data.size * gap * alpha)),
     }
-    return Estimate({"alpha": alpha, "beta": beta}, errors, status)
+    return Estimate({"alpha": alpha, "beta": beta}, errors, status, {"alpha": 1, "beta": (gap + 1) ** -0.5})
 
 
 def _log_shortfall(x: Array, centre: Array) -> Array:
@@ -84,6 +90,49 @@ def _log_shortfall(x: Array, centre: Array) -> Array:
     is_near = np.abs(u) < 1e-3
     direct[is_near] = polyval(u[is_near], (0, 0, 1 / 2, -1 / 3, 1 / 4, -1 / 5, 1 / 6))
     return np.asarray(direct)
+
+
+class _Regression(ProportionalRegression):
+    """The predictor is the logarithm of the mean over the observation."""
+
+    scale_name, power, pilot_scale = "alpha", 1, 1e8
+    exposure_input = replace(EXPOSURE, domain=POSITIVE)
+
+    @staticmethod
+    def offset(data: Observations) -> Array:
+        return np.asarray(log_exposure(data) - np.log(data.sample))
+
+    @cached_property
+    def _log_ratio(self) -> Array:
+        return np.asarray(np.minimum(-self.predictor, LARGEST_EXPONENT))
+
+    @property
+    def score(self) -> Array:
+        return np.asarray(self.scale * np.expm1(self._log_ratio))
+
+    @property
+    def observed(self) -> Array:
+        return np.asarray(self.scale * np.exp(self._log_ratio))
+
+    @cached_property
+    def _shortfall(self) -> Array:
+        return self.data.total(np.expm1(self._log_ratio) + self.predictor)
+
+    def loglik(self) -> Array:
+        """From what it would be if each observation were 1, and were its own mean."""
+        data, alpha = self.data, self.scale[:, 0]
+        ones = replace(data, sample=np.ones_like(self.scale), weights=data.size[:, None], exposure=None)
+        at_means = ones.likelihood("gamma", alpha, alpha).value - data.total(np.log(data.sample))
+        return np.asarray(at_means - alpha * self._shortfall)
+
+    def by_scale(self) -> Point:
+        size, alpha = self.data.size, self.scale[:, 0]
+        slope = size * digamma_gap(alpha) - self._shortfall
+        return Point(self.loglik(), slope, -size * trigamma_gap(alpha) / alpha)
+
+    def scales_to_survey(self) -> tuple[Array, Array]:
+        alpha = 0.5 * self.data.size / self._shortfall
+        return alpha, alpha
 
 
 GAMMA = Distribution(
@@ -98,6 +147,7 @@ GAMMA = Distribution(
     _estimate,
     _TAILS,
     Costs(tail=8, quantile=32, draw=4),
+    regression=_Regression,
     fit_passes=8,
     fits_logarithms=True,
     foreign_names={

@@ -12,7 +12,7 @@ from probserve.distributions.common.distribution import (
     parameter,
 )
 from probserve.distributions.common.observations import Estimate, Fixed, Observations, Status
-from probserve.distributions.common.solving import falling_root, slope
+from probserve.distributions.common.solving import falling_root
 from probserve.distributions.common.special import is_count, log_choose, over, sc
 from probserve.fields import POSITIVE, PROBABILITY
 from probserve.tensors import Array
@@ -46,19 +46,20 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
     if "p" in fixed:
         p = fixed["p"]
 
-        def by_k(k: Array, rows: Array) -> Array:
-            return data.rows(rows).likelihood("negative_binomial", k, p[rows]).gradients[0]
+        def by_k(k: Array, rows: Array) -> tuple[Array, Array]:
+            chosen, given = data.rows(rows), ("negative_binomial", k, p[rows])
+            return chosen.likelihood(*given).gradients[0], chosen.curvature(*given).own[0]
 
         k, status = falling_root(by_k, data.rate * p / (1 - p))
-        information = -slope(lambda at: by_k(at, np.arange(len(k))), k, k)
-        return Estimate({"k": k}, {"k": information**-0.5}, status)
+        return Estimate({"k": k}, {"k": (-by_k(k, np.arange(len(k)))[1]) ** -0.5}, status)
 
     # At a maximum, the information carries over to other parameters through their Jacobian.
-    mu, alpha, status, log_mu_variance, alpha_variance, covariance = mean_and_dispersion(data, {})
+    # With no exposure, ln mu and alpha are uncorrelated there.
+    mu, alpha, status, log_mu_variance, alpha_variance, _ = mean_and_dispersion(data, {})
     k, p = 1 / alpha, 1 / (1 + mu * alpha)
-    odds_error = mu * np.sqrt(alpha**2 * log_mu_variance + alpha_variance + 2 * alpha * covariance)
-    errors = {"k": k**2 * np.sqrt(alpha_variance), "p": p**2 * odds_error}
-    return Estimate({"k": k, "p": p}, errors, status)
+    alpha_error, spread = np.sqrt(alpha_variance), np.sqrt(alpha**2 * log_mu_variance + alpha_variance)
+    errors = {"k": k**2 * alpha_error, "p": p**2 * mu * spread}
+    return Estimate({"k": k, "p": p}, errors, status, {"k": 1, "p": alpha_error / spread})
 
 
 NEGATIVE_BINOMIAL = Distribution(

@@ -1,5 +1,7 @@
 """The normal distribution."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from probserve.distributions.common.distribution import (
@@ -10,6 +12,8 @@ from probserve.distributions.common.distribution import (
     sample,
 )
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.distributions.common.regression import ProportionalRegression
+from probserve.distributions.common.solving import Point
 from probserve.distributions.common.special import sc
 from probserve.fields import FINITE, POSITIVE
 from probserve.tensors import Array
@@ -48,6 +52,37 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
     return Estimate({"mu": mu, "sigma": sigma}, {"mu": error, "sigma": error / np.sqrt(2)})
 
 
+class _Regression(ProportionalRegression):
+    """The predictor is the mean less the observation."""
+
+    scale_name, power, pilot_scale, exposure_input = "sigma", -2, 1e-4, None
+
+    @staticmethod
+    def offset(data: Observations) -> Array:
+        return -data.sample
+
+    @staticmethod
+    def unit(data: Observations) -> Array:
+        return np.asarray(np.abs(data.sample).max(1) + np.finfo(float).tiny)
+
+    @property
+    def score(self) -> Array:
+        return np.asarray(self.predictor * -self.expected)
+
+    def loglik(self) -> Array:
+        residuals, sigma = replace(self.data, sample=self.predictor), self.scale[:, 0]
+        return residuals.likelihood("normal", np.zeros_like(sigma), sigma).value
+
+    def by_scale(self) -> Point:
+        squares = self.data.total((self.predictor / self.scale) ** 2)
+        size, sigma = self.data.size, self.scale[:, 0]
+        return Point(self.loglik(), (squares - size) / sigma, (size - 3 * squares) / sigma**2)
+
+    def scales_to_survey(self) -> tuple[Array, Array]:
+        sigma = np.sqrt(self.data.average(self.predictor**2))
+        return sigma, sigma
+
+
 NORMAL = Distribution(
     "normal",
     sample("every finite x", -1, 0, 2),
@@ -59,6 +94,7 @@ NORMAL = Distribution(
     _second_partials,
     _estimate,
     _TAILS,
+    regression=_Regression,
     fit_passes=4,
     foreign_names={
         **dict.fromkeys(("loc", "mean"), "mu is the mean"),

@@ -37,6 +37,7 @@ class Operation:
     optional: tuple[str, ...] = ()  # those of `inputs` that may be left out
     own_options: tuple[Option, ...] = ()
     totals: tuple[str, ...] = ()  # the reply's plain integers
+    holders: tuple[str, ...] = ()  # the reply's objects that are there even if they are empty
     dtypes: tuple[str, ...] = FLOAT_DTYPES
     result_dtype: Dtype | None = None  # if it is not that of the inputs
     foreign_names: Mapping[str, str] = field(default_factory=dict)
@@ -74,8 +75,9 @@ class Operation:
 
     @cached_property
     def apart(self) -> set[str]:
-        """The inputs that are none of a call's arrays: the index, and the cotangent of a sum."""
-        return {self.index, *self.named(Role.COTANGENT)} - {self.weight or ""}
+        """The inputs that are none of a call's arrays, so that the family reads them itself."""
+        roles = (Role.INDEX, Role.COTANGENT, Role.DESIGN, Role.PER_COEFFICIENT)
+        return {name for role in roles for name in self.named(role) if name != self.weight}
 
     @cached_property
     def options(self) -> Mapping[str, Option]:
@@ -107,7 +109,7 @@ class Operation:
 
     def nested(self, tensors: Mapping[str, object]) -> dict[str, Any]:
         """From outputs by name to the fields of a JSON reply or a result."""
-        fields: dict[str, Any] = {}
+        fields: dict[str, Any] = {name: {} for name in self.holders}
         for output in self.outputs:
             holder = fields.setdefault(output.within, {}) if output.within else fields
             if (name := output.name) in tensors:

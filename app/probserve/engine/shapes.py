@@ -34,7 +34,8 @@ class InputShapes:
     ) -> None:
         self.options = options
         self.operation, self.given, self.group_count = operation, given, group_count
-        inputs = {name: given[name] for name in operation.input_names if name in given}
+        lined_up = given.keys() - operation.apart
+        inputs = {name: given[name] for name in operation.input_names if name in lined_up}
         self._components = _components(inputs) if operation.has_components else ()
         self.shapes = {n: each[: len(each) - len(self._components)] for n, each in inputs.items()}
         for name in self.named(Role.PER_OBSERVATION):

@@ -8,6 +8,7 @@ from probserve.families.density import Density
 from probserve.families.draw import Draw
 from probserve.families.elementwise import Elementwise
 from probserve.families.fit import Fit
+from probserve.families.glm import Glm
 from probserve.families.likelihood import Likelihood
 from probserve.families.mxnet_names import from_mxnet
 from probserve.families.tails import Cdf, Quantile, Sf
@@ -17,6 +18,7 @@ FAMILIES: tuple[Family, ...] = (
     Density(),
     Likelihood(),
     Fit(),
+    Glm(),
     Cdf(),
     Sf(),
     Quantile(),

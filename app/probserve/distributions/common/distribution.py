@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from probserve.distributions.common.observations import Estimator
+from probserve.distributions.common.regression import Regression
 from probserve.fields import EXPOSURE, Domain, Input, Role
 from probserve.formulas import Formula, Loop
 from probserve.tensors import Array
@@ -56,6 +57,7 @@ class Distribution:
     estimator: Estimator | None = None  # without one, there is no `fit`
     tails: TextbookTails | None = None  # without them, there is no `cdf`, `sf` or `quantile`
     costs: Costs = field(default_factory=Costs)
+    regression: type[Regression] | None = None  # without one, there is no `glm`
     fit_passes: int = 2  # what a fit costs, in evaluations of the data
     fits_logarithms: bool = False  # so a 0 in the data leaves no estimate
     has_components: bool = False  # the last axis of each input is one vector's components

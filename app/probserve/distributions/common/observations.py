@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +32,18 @@ class Estimate(NamedTuple):
     parameters: Mapping[str, Array]
     standard_errors: Mapping[str, Array]
     status: Any = Status.CONVERGED
+    # The correlation of two estimates is the product of theirs. Default: 0.
+    loadings: Mapping[str, Any] = MappingProxyType({})
 
 
 class LogLikelihood(NamedTuple):
     value: Array
     gradients: list[Array]  # by parameter
+
+
+class Curvature(NamedTuple):
+    mixed: Array
+    own: list[Array]  # by parameter
 
 
 @dataclass(frozen=True)
@@ -71,10 +79,12 @@ class Observations:
             self, sample=self.sample[chosen], weights=self.weights[chosen], exposure=exposure
         )
 
+    def total(self, table: Array) -> Array:
+        weights = self.weights[..., None] if table.ndim == 3 else self.weights
+        return np.asarray((weights * table).sum(1))
+
     def average(self, table: Array) -> Array:
-        if table.ndim == 3:
-            return np.asarray((self.weights[..., None] * table).sum(1) / self.size[:, None])
-        return np.asarray((self.weights * table).sum(1) / self.size)
+        return np.asarray((self.total(table).T / self.size).T)
 
     def exact_average(self, table: Array) -> Array:
         """Corrects the first pass's rounding, so that a constant row gives its own value."""
@@ -106,9 +116,13 @@ class Observations:
 
     def likelihood(self, distribution: str, *parameters: Array) -> LogLikelihood:
         """Each row's log-likelihood and gradients. Each parameter has one entry a row."""
-        return self.evaluate(self, distribution, parameters)
+        return LogLikelihood(*self.evaluate(self, distribution, parameters, False))
+
+    def curvature(self, distribution: str, *parameters: Array) -> Curvature:
+        """Likewise, the second derivatives."""
+        return Curvature(*self.evaluate(self, distribution, parameters, True))
 
 
-Evaluate = Callable[[Observations, str, tuple[Array, ...]], LogLikelihood]
+Evaluate = Callable[[Observations, str, tuple[Array, ...], bool], tuple[Array, list[Array]]]
 Fixed = Mapping[str, Array]
 Estimator = Callable[[Observations, Fixed], Estimate]

@@ -1,7 +1,9 @@
 """`fit`: maximum-likelihood parameters, for many rows or groups at once."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS
@@ -9,15 +11,31 @@ from probserve.engine.calls import Compute
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import BaseResult, Result
-from probserve.families.fit.batches import working_bytes
+from probserve.families.fit.batches import Footprint, working_bytes
+from probserve.families.fit.estimates import fit_batch
 from probserve.families.fit.reasons import WORDS
-from probserve.families.fit.run import run_fit
+from probserve.families.fit.run import checked_inputs, run_in_batches
 from probserve.families.likelihood import LOGLIK, Likelihood
-from probserve.fields import GRAD_OUTPUT, NUM_GROUPS, Option, Output
+from probserve.fields import GRAD_OUTPUT, NUM_GROUPS, Input, Option, Output
 from probserve.tensors import Array
 
-_STATUS = "0: converged. 1: on the domain's boundary. 2: no estimate exists. 3: not converged."
-_REASON = " ".join(f"{reason.value}: {words}." for reason, words in WORDS.items())
+STATUS = Output(
+    "status",
+    "0: converged. 1: on the domain's boundary. 2: no estimate exists. 3: not converged.",
+    is_integer=True,
+)
+REASON = Output(
+    "reason", " ".join(f"{each.value}: {words}." for each, words in WORDS.items()), is_integer=True
+)
+INCLUDE_COVARIANCE = Option(
+    "include_covariance", "Whether to add the covariance matrices. Default: false.", default=False
+)
+COVARIANCE = Output(
+    "covariance",
+    "Of the estimates, in their order, on two last axes. NaN where a standard error is.",
+    on_request=INCLUDE_COVARIANCE.name,
+    unknowns_axes=2,
+)
 INCLUDE_REASON = Option(
     "include_reason", "Whether to say why each fit has its status. Default: false.", default=False
 )
@@ -32,6 +50,14 @@ class FitResult(BaseResult):
     status: Array
     missing: int
     reason: Array | None = None
+    covariance: Array | None = None
+
+
+def estimates_of(parameters: Sequence[Input]) -> Iterator[Output]:
+    for each in parameters:
+        yield Output(each.name, each.meaning, "parameters")
+    for each in parameters:
+        yield Output(each.name, "NaN where there is none.", "standard_errors", "se_")
 
 
 class Fit(Likelihood):
@@ -43,26 +69,21 @@ class Fit(Likelihood):
     def operations(self) -> Iterator[Operation]:
         for likelihood in super().operations():
             distribution = DISTRIBUTIONS[likelihood.subject]
-            names = {each.name: each.meaning for each in distribution.parameters}
-            errors = (
-                Output(n, "NaN where there is none.", "standard_errors", "se_") for n in names
-            )
-            estimates = (Output(name, meaning, "parameters") for name, meaning in names.items())
             if distribution.estimator:
                 yield replace(
                     likelihood,
                     summary=f"Maximum-likelihood fit of {distribution.title}. {_FIXED}",
                     outputs=(
-                        *estimates,
-                        *errors,
+                        *estimates_of(distribution.parameters),
                         LOGLIK,
-                        Output("status", _STATUS, is_integer=True),
-                        Output("reason", _REASON, is_integer=True, on_request=INCLUDE_REASON.name),
+                        STATUS,
+                        replace(REASON, on_request=INCLUDE_REASON.name),
+                        COVARIANCE,
                     ),
                     result_type=FitResult,
-                    optional=tuple(names),
+                    optional=tuple(each.name for each in distribution.parameters),
                     extra_inputs=tuple(e for e in likelihood.extra_inputs if e is not GRAD_OUTPUT),
-                    own_options=(NUM_GROUPS, INCLUDE_REASON),
+                    own_options=(NUM_GROUPS, INCLUDE_REASON, INCLUDE_COVARIANCE),
                     totals=("missing",),
                 )
 
@@ -70,10 +91,16 @@ class Fit(Likelihood):
         return None  # a fit of one observation is never what was meant
 
     def evaluations(self, plan: Plan) -> int:
-        return super().evaluations(plan) * DISTRIBUTIONS[plan.operation.subject].fit_passes
+        passes = DISTRIBUTIONS[plan.operation.subject].fit_passes
+        return passes * math.prod(plan.layout.space) + math.prod(plan.outputs.get(COVARIANCE.name, [0]))
+
+    def footprint(self, plan: Plan) -> Footprint:
+        return Footprint(math.prod(plan.layout.components))
 
     def extra_bytes(self, job: Job) -> int:
-        return working_bytes(job.plan.layout, job.arrays.get(job.plan.operation.index))
+        groups = job.arrays.get(job.plan.operation.index)
+        return working_bytes(job.plan.layout, groups, self.footprint(job.plan))
 
     def run(self, job: Job, compute: Compute, cancellation: Cancellation) -> Result:
-        return run_fit(job, compute, cancellation)
+        work = checked_inputs(job), partial(fit_batch, job.plan), self.footprint(job.plan)
+        return run_in_batches(job, *work, compute, cancellation)

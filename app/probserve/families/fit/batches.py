@@ -6,15 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probserve.distributions.common.solving import MOST_SURVEY_STEPS
 from probserve.engine.shapes import Layout
 from probserve.tensors import INT64, Array, Shape
 
 BATCH_ELEMENTS = 1 << 18  # unless one fit has more
+_MOST_FITS = 1 << 13  # in a batch
 _BYTES_AN_ELEMENT = 144  # a batch's copies and temporaries
-_BYTES_A_FIT = 512  # the root finder's state
+_BYTES_A_FIT = 512 + 24 * MOST_SURVEY_STEPS  # the search's state
 _SORTING_BYTES_AN_OBSERVATION = 20
 _SORTING_BYTES_A_GROUP = 32
 _TALLIES = 1 << 16
+
+
+class Footprint(NamedTuple):
+    """How many elements a fit counts as, for the size of a batch."""
+
+    an_observation: int = 1
+    a_fit: int = 0
+
+    def fits_a_batch(self, observations: int) -> int:
+        elements = observations * self.an_observation + self.a_fit
+        return min(max(1, BATCH_ELEMENTS // max(elements, 1)), _MOST_FITS)
 
 
 class Batch(NamedTuple):
@@ -23,18 +36,20 @@ class Batch(NamedTuple):
     is_padding: Array
 
 
-def batches(layout: Layout, lined_up: Mapping[str, Array], index: Array | None) -> Iterator[Batch]:
+def batches(
+    layout: Layout, lined_up: Mapping[str, Array], index: Array | None, footprint: Footprint
+) -> Iterator[Batch]:
     """Fits that have no observations are left out."""
-    if all(layout.space):
-        yield from (
-            _by_row(layout, lined_up) if index is None else _by_group(layout, lined_up, index)
-        )
+    if all(layout.space) and index is None:
+        yield from _by_row(layout, lined_up, footprint)
+    elif all(layout.space) and index is not None:
+        yield from _by_group(layout, lined_up, index, footprint)
 
 
-def _by_row(layout: Layout, lined_up: Mapping[str, Array]) -> Iterator[Batch]:
+def _by_row(layout: Layout, lined_up: Mapping[str, Array], footprint: Footprint) -> Iterator[Batch]:
     rank, count = len(layout.shape), math.prod(layout.shape)
     shape = (1, *layout.shape)  # the extra axis lets a single fit be indexed like many
-    step = _fits_a_batch(layout.space[rank:])
+    step = footprint.fits_a_batch(layout.space[rank])
     for start in range(0, count, step):
         fits = np.arange(start, min(start + step, count))
         rows = np.unravel_index(fits, shape)
@@ -45,7 +60,7 @@ def _by_row(layout: Layout, lined_up: Mapping[str, Array]) -> Iterator[Batch]:
         yield Batch(fits, tables, np.zeros((len(fits), layout.space[rank]), bool))
 
 
-def _by_group(layout: Layout, lined_up: Mapping[str, Array], index: Array) -> Iterator[Batch]:
+def _by_group(layout: Layout, lined_up: Mapping[str, Array], index: Array, footprint: Footprint) -> Iterator[Batch]:
     """Groups of like size go together, so padding at most doubles them."""
     sizes = np.bincount(index)
     # NumPy has a radix sort, several times quicker, for 16 bits or fewer.
@@ -55,7 +70,7 @@ def _by_group(layout: Layout, lined_up: Mapping[str, Array], index: Array) -> It
     for size_class in np.unique(size_classes[sizes > 0]):
         members = np.flatnonzero(size_classes == size_class)
         columns = np.arange(sizes[members].max())
-        step = _fits_a_batch((len(columns), *layout.components))
+        step = footprint.fits_a_batch(len(columns))
         for start in range(0, len(members), step):
             fits = members[start : start + step]
             is_padding = columns >= sizes[fits, None]
@@ -73,21 +88,21 @@ def _rows(array: Array, fits: Array, observations: Array, *, is_grouped: bool) -
     return np.zeros((len(fits), 1), int) if len(array) == 1 else observations
 
 
-def _fits_a_batch(one_fit: Shape) -> int:
-    return max(1, BATCH_ELEMENTS // math.prod(one_fit))
-
-
-def working_bytes(layout: Layout, groups: Array | None) -> int:
-    elements, fits = math.prod(layout.space), math.prod(layout.shape)
+def _longest_fit(layout: Layout, groups: Array | None) -> int:
+    """At least the most observations that one fit has."""
     if groups is None:
-        longest, sorting = math.prod(layout.space[len(layout.shape) :]), 0
-    else:
-        longest = elements
-        if elements > BATCH_ELEMENTS:
-            longest = _bound_on_a_group(groups) * math.prod(layout.components)
-        sorting = layout.space[0] * _SORTING_BYTES_AN_OBSERVATION + fits * _SORTING_BYTES_A_GROUP
-    batch = max(longest, min(2 * elements, BATCH_ELEMENTS))
-    return sorting + batch * _BYTES_AN_ELEMENT + min(fits, BATCH_ELEMENTS) * _BYTES_A_FIT
+        return layout.space[len(layout.shape)]
+    return _bound_on_a_group(groups) if len(groups) > _TALLIES else len(groups)
+
+
+def working_bytes(layout: Layout, groups: Array | None, footprint: Footprint) -> int:
+    fits, observations = math.prod(layout.shape), math.prod(layout.space) // math.prod(layout.components)
+    sorting = observations * _SORTING_BYTES_AN_OBSERVATION + fits * _SORTING_BYTES_A_GROUP
+    in_all = observations * footprint.an_observation + fits * footprint.a_fit
+    in_all = in_all * min(fits, _MOST_FITS) // max(fits, 1) if groups is None else 2 * in_all
+    longest = _longest_fit(layout, groups) * footprint.an_observation + footprint.a_fit
+    batch = max(longest, min(in_all, BATCH_ELEMENTS)) * _BYTES_AN_ELEMENT
+    return sorting * (groups is not None) + batch + min(fits, _MOST_FITS) * _BYTES_A_FIT
 
 
 @np.errstate(invalid="ignore")

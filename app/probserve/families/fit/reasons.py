@@ -19,6 +19,8 @@ class Reason(IntEnum):
     NOT_OVERDISPERSED = 5
     ALL_ZERO = 6
     BEYOND_FLOAT64 = 7
+    RANK_DEFICIENT = 8
+    INFINITE_COEFFICIENT = 9
 
 
 WORDS = {
@@ -30,6 +32,8 @@ WORDS = {
     Reason.NOT_OVERDISPERSED: "the counts are not overdispersed",
     Reason.ALL_ZERO: "all counts are zero",
     Reason.BEYOND_FLOAT64: "the estimate is beyond float64",
+    Reason.RANK_DEFICIENT: "the design's columns are not independent",
+    Reason.INFINITE_COEFFICIENT: "a coefficient is infinite",
 }
 
 
@@ -37,7 +41,6 @@ def reasons(
     distribution: Distribution,
     data: Observations,
     fixed: Fixed,
-    *,
     status: Array,
     exists: Array,
     simplex_tolerance: float,
@@ -75,7 +78,8 @@ def _is_possible(
     distribution: Distribution, data: Observations, fixed: Fixed, simplex_tolerance: float
 ) -> Array:
     """Whether some value of the free parameters puts each observation in the support."""
-    x, exposure = data.sample, [] if data.exposure is None else [data.exposure]
+    x, is_exposed = data.sample, data.exposure is not None and distribution.takes_exposure
+    exposure = [data.exposure] * is_exposed
     textbook = distribution.formulas[len(exposure)].textbook
     parameters = [
         fixed[entry.name][:, None] if entry.name in fixed else _most_permissive(entry)

@@ -1,36 +1,80 @@
-"""Running a fit: batch by batch through an estimator, with the rules that all share."""
+"""Running fits or regressions batch by batch, and gathering their results."""
 
 import math
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
 
 from probserve.backends.protocol import Call, Cancellation
 from probserve.distributions import DISTRIBUTIONS
-from probserve.distributions.common.distribution import Distribution
-from probserve.distributions.common.observations import (
-    Estimate,
-    Fixed,
-    LogLikelihood,
-    Observations,
-    Status,
-)
+from probserve.distributions.common.observations import Fixed, Observations, Status
 from probserve.domains import refuse_out_of_bounds
 from probserve.engine.calls import Compute, groups_of, lined_up
 from probserve.engine.plan import Job
 from probserve.engine.results import Result
-from probserve.families.fit.batches import Batch, batches
-from probserve.families.fit.reasons import Reason, reasons
-from probserve.fields import EXPOSURE, WEIGHTS
+from probserve.families.fit.batches import Batch, Footprint, batches
+from probserve.families.fit.reasons import Reason
+from probserve.fields import EXPOSURE, WEIGHTS, Role
 from probserve.tensors import FLOAT64, INT64, Array, dtype_name
+
+Part = tuple[Array, Mapping[str, Array | int]]  # some of a batch's rows, and outputs for them
+# From the observations, the parameters that were given and all of the batch's tables.
+FitBatch = Callable[[Observations, Fixed, Mapping[str, Array]], Iterator[Part]]
+
+
+def checked_inputs(job: Job) -> dict[str, Array]:
+    """Lined up. Estimators read them before any kernel does."""
+    arrays = lined_up(job)
+    refuse_out_of_bounds(job.plan.bounds, arrays)
+    return dict(zip(job.plan.shapes, arrays, strict=True))
+
+
+@np.errstate(all="ignore")
+def run_in_batches(
+    job: Job,
+    inputs: Mapping[str, Array],
+    fit_batch: FitBatch,
+    footprint: Footprint,
+    compute: Compute,
+    cancellation: Cancellation,
+) -> Result:
+    """An output that no part gives is that of a fit with no observations."""
+    plan, layout, groups = job.plan, job.plan.layout, groups_of(job)
+    evaluate = partial(_evaluate, compute, plan.simplex_tolerance)
+    blanks = {"status": Status.NO_ESTIMATE, "reason": Reason.NO_OBSERVATIONS}
+    results: dict[str, Array] = {
+        name: np.full(
+            (math.prod(layout.shape), *shape[len(layout.shape) :]),
+            blanks.get(name, np.nan),
+            INT64 if name in blanks else FLOAT64,
+        )
+        for name, shape in plan.outputs.items()
+    }
+    missing = 0
+    for batch in batches(layout, inputs, groups.index.ravel() if groups else None, footprint):
+        tables, dropped = _observations(batch, plan.operation.sample)
+        missing += dropped
+        given = {
+            name: batch.tables[name][:, 0].astype(np.float64)
+            for name in plan.operation.named(Role.PARAMETER)
+            if name in batch.tables
+        }
+        data = Observations(*tables, evaluate, cancellation.check)
+        for rows, outputs in fit_batch(data, given, batch.tables):
+            for name in outputs.keys() & results.keys():
+                results[name][batch.fits[rows]] = outputs[name]
+    tensors = {name: results[name].reshape(shape) for name, shape in plan.outputs.items()}
+    return Result(tensors, {"missing": missing, "dtype": dtype_name(plan.dtype), "device": "cpu"})
 
 
 def _evaluate(
-    compute: Compute, tolerance: float, data: Observations, name: str, parameters: tuple[Array, ...]
-) -> LogLikelihood:
+    compute: Compute, tolerance: float, data: Observations, name: str, parameters: tuple[Array, ...], is_curvature: bool
+) -> tuple[Array, list[Array]]:
     """Runs a distribution's kernel for an estimator, whose parameters are not checked."""
     exposure = [] if data.exposure is None else [data.exposure]
-    formula = DISTRIBUTIONS[name].formulas[len(exposure)]
+    entry = DISTRIBUTIONS[name]
+    formula = (entry.curvature_formulas if is_curvature else entry.formulas)[len(exposure)]
     call = Call(
         formula=formula,
         dtype=FLOAT64,
@@ -48,48 +92,7 @@ def _evaluate(
     )
     outputs = compute(call)
     value, *gradients = (a[:, 0] for a in (outputs.value, *outputs.gradients) if a is not None)
-    return LogLikelihood(value.ravel(), gradients)
-
-
-@np.errstate(all="ignore")
-def run_fit(job: Job, compute: Compute, cancellation: Cancellation) -> Result:
-    plan, arrays, groups = job.plan, lined_up(job), groups_of(job)
-    refuse_out_of_bounds(plan.bounds, arrays)  # estimators read them before any kernel does
-    distribution, layout = DISTRIBUTIONS[plan.operation.subject], plan.layout
-    evaluate = partial(_evaluate, compute, plan.simplex_tolerance)
-    count = math.prod(layout.shape)
-    results: dict[str, Array] = {
-        name: np.full((count, *shape[len(layout.shape) :]), np.nan)
-        for name, shape in plan.outputs.items()
-    }
-    results["status"] = np.full(count, Status.NO_ESTIMATE, INT64)
-    if "reason" in results:
-        results["reason"] = np.full(count, Reason.NO_OBSERVATIONS, INT64)
-    missing = 0
-    named = dict(zip(plan.shapes, arrays, strict=True))
-    for batch in batches(layout, named, groups.index.ravel() if groups else None):
-        tables, dropped = _observations(batch, distribution.sample.name)
-        data = Observations(*tables, evaluate, cancellation.check)
-        missing += dropped
-        fixed = {
-            name: batch.tables[name][:, 0].astype(np.float64)
-            for name in plan.operation.optional
-            if name in batch.tables
-        }
-        outputs, exists = _fit(distribution, data, fixed)
-        for name in outputs.keys() & results.keys():
-            results[name][batch.fits[exists]] = outputs[name][exists]
-        if "reason" in results:
-            results["reason"][batch.fits] = reasons(
-                distribution,
-                data,
-                fixed,
-                status=outputs["status"],
-                exists=exists,
-                simplex_tolerance=plan.simplex_tolerance,
-            )
-    tensors = {name: results[name].reshape(shape) for name, shape in plan.outputs.items()}
-    return Result(tensors, {"missing": missing, "dtype": dtype_name(plan.dtype), "device": "cpu"})
+    return value.ravel(), gradients
 
 
 def _observations(batch: Batch, sample_name: str) -> tuple[tuple[Array, Array, Array | None], int]:
@@ -115,33 +118,3 @@ def _observations(batch: Batch, sample_name: str) -> tuple[tuple[Array, Array, A
         stand_ins = np.arange(shape[0])[:, None], columns
         sample, exposure = sample[stand_ins], None if exposure is None else exposure[stand_ins]
     return (sample, weights, exposure), int(is_missing.sum())
-
-
-def _fit(
-    distribution: Distribution, data: Observations, fixed: Fixed
-) -> tuple[dict[str, Array], Array]:
-    """The outputs by name, and the rows that have an estimate."""
-    entries = distribution.parameters
-    is_all_fixed = len(fixed) == len(entries)
-    estimate = Estimate({}, {}) if is_all_fixed else _estimate(distribution, data, fixed)
-    outputs = {}
-    for entry in entries:
-        values = fixed[entry.name] if entry.name in fixed else estimate.parameters[entry.name]
-        is_outside = entry.domain is not None and entry.domain.excludes(values)
-        outputs[entry.name] = np.where(is_outside, np.nan, values)
-    loglik = data.likelihood(distribution.name, *outputs.values()).value
-    outputs |= {f"se_{name}": errors for name, errors in estimate.standard_errors.items()}
-    outputs |= {"loglik": loglik, "status": np.broadcast_to(estimate.status, loglik.shape)}
-    return outputs, np.isfinite(loglik) & (data.size > 0)
-
-
-def _estimate(distribution: Distribution, data: Observations, fixed: Fixed) -> Estimate:
-    normalised, growth = data.normalised()
-    assert distribution.estimator  # or there would be no such operation
-    estimate = distribution.estimator(normalised, fixed)
-    errors = {
-        name: np.where(np.isfinite(grown), (grown.T / growth).T, np.nan)  # a row may be a vector
-        for name, grown in estimate.standard_errors.items()
-        if name not in fixed
-    }
-    return estimate._replace(standard_errors=errors)

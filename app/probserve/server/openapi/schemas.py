@@ -91,7 +91,7 @@ def _reply(operation: Operation) -> tuple[Schema, dict[str, Schema]]:
     tensors = {each.name: described(named("Tensor"), each.meaning) for each in operation.outputs}
     properties = operation.nested(tensors)
     parts = {}
-    for field in dict.fromkeys(each.within for each in operation.outputs if each.within):
+    for field in operation.nested({}):
         name = title(operation.family.name, operation.subject, field)
         parts[name] = record(properties[field], () if "wrt" in operation.options else None)
         properties[field] = named(name)

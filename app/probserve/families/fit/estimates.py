@@ -1,0 +1,60 @@
+"""A batch of fits through its distribution's estimator, with the rules that all share."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from probserve.distributions import DISTRIBUTIONS
+from probserve.distributions.common.distribution import Distribution
+from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.engine.plan import Plan
+from probserve.families.fit.reasons import reasons
+from probserve.families.fit.run import Part
+from probserve.tensors import Array
+
+
+def fit_batch(plan: Plan, data: Observations, fixed: Fixed, _: Mapping[str, Array]) -> Iterator[Part]:
+    distribution = DISTRIBUTIONS[plan.operation.subject]
+    entries = distribution.parameters
+    is_all_fixed = len(fixed) == len(entries)
+    estimate = Estimate({}, {}) if is_all_fixed else _estimate(distribution, data, fixed)
+    outputs = {}
+    for entry in entries:
+        values = fixed[entry.name] if entry.name in fixed else estimate.parameters[entry.name]
+        is_outside = entry.domain is not None and entry.domain.excludes(values)
+        outputs[entry.name] = np.where(is_outside, np.nan, values)
+    loglik = data.likelihood(distribution.name, *outputs.values()).value
+    if "covariance" in plan.outputs:
+        outputs["covariance"] = _covariance(outputs, estimate)
+    outputs |= {f"se_{name}": errors for name, errors in estimate.standard_errors.items()}
+    outputs |= {"loglik": loglik, "status": np.broadcast_to(estimate.status, loglik.shape)}
+    exists = np.isfinite(loglik) & (data.size > 0)
+    yield np.flatnonzero(exists), {name: each[exists] for name, each in outputs.items()}
+    if "reason" in plan.outputs:
+        facts = outputs["status"], exists, plan.simplex_tolerance
+        yield np.arange(len(exists)), {"reason": reasons(distribution, data, fixed, *facts)}
+
+
+def _estimate(distribution: Distribution, data: Observations, fixed: Fixed) -> Estimate:
+    normalised, growth = data.normalised()
+    assert distribution.estimator  # or there would be no such operation
+    estimate = distribution.estimator(normalised, fixed)
+    errors = {
+        name: np.where(np.isfinite(grown), (grown.T / growth).T, np.nan)  # a row may be a vector
+        for name, grown in estimate.standard_errors.items()
+        if name not in fixed
+    }
+    return estimate._replace(standard_errors=errors)
+
+
+def _covariance(parameters: Mapping[str, Array], estimate: Estimate) -> Array:
+    def side_by_side(given: Mapping[str, Array], default: float) -> Array:
+        return np.column_stack(
+            [np.broadcast_to(given.get(n, default), each.shape) for n, each in parameters.items()]
+        )
+
+    errors = side_by_side(estimate.standard_errors, np.nan)
+    shared = errors * side_by_side(estimate.loadings, 0)
+    covariance: Array = shared[:, :, None] * shared[:, None]
+    np.einsum("bii->bi", covariance)[...] = errors**2
+    return covariance

@@ -1,0 +1,140 @@
+"""The best coefficients at a given scale, by Newton's method with a line search."""
+
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from probserve.distributions.common.observations import Observations
+from probserve.distributions.common.regression import Regression
+from probserve.families.glm.design import Design
+from probserve.families.glm.matrices import dot, inverted, times
+from probserve.tensors import Array
+
+R = TypeVar("R", bound=Regression)
+
+# Steps are measured by the most that they change a predictor.
+LAST_STEP = 1e-7  # Newton's method then leaves about its square
+_NOISE = 1e-3  # below this, a step that does not shrink is rounding
+_FAR = 0.7
+_MOST_ITERATIONS = 100
+_MOST_TRIALS = 64
+
+
+@dataclass(frozen=True)
+class Model(Generic[R]):
+    """Some regressions, with a row for each."""
+
+    kind: type[R]
+    data: Observations
+    design: Design
+    offset: Array
+    unit: Array
+
+    @classmethod
+    def of(cls, kind: type[R], data: Observations, design: Design) -> Self:
+        return cls(kind, data, design, kind.offset(data), kind.unit(data))
+
+    def rows(self, chosen: Array) -> Self:
+        """`chosen` must be increasing."""
+        if len(chosen) == len(self.unit):
+            return self
+        parts = self.data.rows(chosen), self.design.rows(chosen)
+        return type(self)(self.kind, *parts, self.offset[chosen], self.unit[chosen])
+
+    def start(self) -> Array:
+        """Least squares, on the scale of the predictors."""
+        return self.design.project(self.kind.start(self.data) - self.offset)
+
+    def predict(self, coordinates: Array) -> Array:
+        return np.asarray(self.design.predict(coordinates) + self.offset)
+
+    def at(self, predictor: Array, scale: Array) -> R:
+        return self.kind(self.data, predictor, scale[:, None])
+
+    def project(self, table: Array) -> Array:
+        return self.design.project(self.data.weights * table)
+
+    def inverse_information(self, table: Array) -> tuple[Array, Array]:
+        return inverted(self.design.information(self.data.weights * table))
+
+
+class Solution(NamedTuple):
+    coordinates: Array
+    predictor: Array
+    covariance: Array  # the inverse of the observed information, before the last step
+    is_converged: Array
+
+
+def best_coefficients(
+    model: Model[R], scale: Array, start: Array, last_step: float = LAST_STEP
+) -> Solution:
+    count, size = start.shape
+    coordinates, predictor = start.copy(), model.predict(start)
+    found = Solution(coordinates, predictor, np.empty((count, size, size)), np.zeros(count, bool))
+    rows, previous = np.arange(count), np.full(count, np.inf)
+    for iteration in range(1, _MOST_ITERATIONS + 1):
+        point = model.at(predictor, scale)
+        covariance, _ = model.inverse_information(point.observed)
+        step = times(covariance, model.project(point.score) - model.design.ridge * coordinates)
+        move = model.design.predict(step)
+        length = np.abs(move).max(1) / model.unit
+        if len(far := np.flatnonzero(length > _FAR)):
+            line = coordinates[far], step[far], predictor[far], move[far]
+            stretch = _stretch(model.rows(far), scale[far], _Line(*line), length[far])[:, None]
+            step[far] *= stretch
+            move[far] *= stretch
+        coordinates += step
+        predictor += move
+
+        is_converged = (length <= last_step) | ((length < _NOISE) & (length >= previous))
+        goes_on = ~is_converged & np.isfinite(length) & (iteration < _MOST_ITERATIONS)
+        if not goes_on.all():
+            for whole, part in zip(found, (coordinates, predictor, covariance, is_converged), strict=True):
+                whole[rows] = part
+            if not goes_on.any():
+                break
+            left = np.flatnonzero(goes_on)
+            model, rows, scale, length = model.rows(left), rows[left], scale[left], length[left]
+            coordinates, predictor = coordinates[left], predictor[left]
+        previous = length
+    return found
+
+
+class _Line(NamedTuple):
+    coordinates: Array
+    step: Array
+    predictor: Array
+    move: Array
+
+
+def _stretch(model: Model[R], scale: Array, line: _Line, length: Array) -> Array:
+    """How much of each step to take: doubled while the likelihood rises, or shrunk until it does.
+
+    The likelihood is concave, so its slopes are enough, and they overflow nowhere. An information
+    changes by at most e^length, so a step of length 1 always gains.
+    """
+
+    def slope_at(stretch: Array, rows: Array) -> Array:
+        model.data.check_time()
+        part = model.rows(rows)
+        coordinates, step, predictor, move = (each[rows] for each in line) if part is not model else line
+        score = part.at(predictor + stretch[:, None] * move, scale[rows]).score
+        pull = part.design.ridge * (coordinates + stretch[:, None] * step)
+        return np.asarray(dot(part.data.weights * score, move) - dot(pull, step))
+
+    rows, stretch, safe = np.arange(len(length)), np.ones(len(length)), np.minimum(1, 1 / length)
+    slope = slope_at(stretch, rows)
+    is_growing = slope > 0
+    for trials in range(_MOST_TRIALS):
+        shrunk = np.maximum(stretch[rows] / 2 ** max(1, trials - 4), safe[rows])
+        trial = np.where(is_growing, 2 * stretch[rows], shrunk)
+        before, slope = slope, slope_at(trial, rows)
+        # The second half of a step may give back some of what the first half gained.
+        is_worse = np.where(is_growing, ~(slope > 0), (trials == 0) & (slope + 2 * before > 0))
+        stretch[rows] = np.where(is_worse, stretch[rows], trial)
+        goes_on = np.where(is_growing, slope > 0, ~(slope > 0) & (trial > safe[rows]))
+        rows, slope, is_growing = rows[goes_on], slope[goes_on], is_growing[goes_on]
+        if not len(rows):
+            break
+    return stretch

@@ -1,0 +1,128 @@
+"""A design in coordinates where its columns are orthonormal, so that no scale matters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from probserve.families.glm.matrices import times
+from probserve.tensors import Array
+
+_BLOCK_ELEMENTS = 1 << 18  # whose weighted copy stays in the cache
+_WELL_CONDITIONED = 1e-6  # the least eigenvalue that one pass resolves to enough digits
+_FLOOR = 1e-12
+_DEPENDENT = 1e-10  # after the floor, so a singular value of 1e-11
+_SAFE_SQUARES = (1e-200, 1e200)
+
+
+@dataclass(frozen=True)
+class Design:
+    """Each array has a first axis of fits, or of 1 if they share it."""
+
+    columns: Array  # [P, observations]
+    ridge: Array  # [P]: each coordinate's own. A null one has a ridge that keeps it at 0.
+    is_null: Array  # [P]: it changes neither the predictors nor the penalty, and its column is 0
+    basis: Array  # [P, P]: from coordinates, to coefficients times `scales`
+    scales: Array  # [P]
+    check_time: Callable[[], None]
+
+    @classmethod
+    def of(
+        cls, matrix: Array, is_used: Array, ridge: Array, check_time: Callable[[], None]
+    ) -> "Design":
+        """From [observations, P], whose unused rows count as 0, and a ridge [P]."""
+        if len(is_used) > len(matrix) or not is_used.all():
+            matrix = np.where(is_used[..., None], matrix, 0)
+        gram, units = matrix.mT @ matrix, np.ones((1, matrix.shape[2]))
+        squares = np.einsum("bii->bi", gram) + ridge
+        if not ((squares > _SAFE_SQUARES[0]) & (squares < _SAFE_SQUARES[1])).all():
+            units = np.ldexp(1.0, np.frexp(np.maximum(largest_entries(matrix), ridge**0.5))[1] - 1)
+            matrix = matrix / units[:, None]
+            gram = matrix.mT @ matrix
+        norms = np.sqrt(np.einsum("bii->bi", gram) + ridge / units / units)
+        norms[norms == 0] = 1
+        roots = np.sqrt(ridge) / units / norms
+
+        def columns_in(basis: Array) -> Array:
+            check_time()
+            return np.asarray((basis / norms[..., None]).mT @ matrix.mT)
+
+        identity = np.eye(matrix.shape[2])
+        gram = gram / norms[:, None] / norms[..., None] + identity * roots[:, None] ** 2
+        values, basis = _whitening(gram, _FLOOR)
+        if (values < _WELL_CONDITIONED).any():  # squaring lost digits, so measure what is left
+            rough = np.concatenate([columns_in(basis), basis.mT * roots[:, None]], -1)
+            values, correction = _whitening(rough @ rough.mT, _DEPENDENT)
+            basis = basis @ correction
+        is_null = values < _DEPENDENT
+        penalty = is_null * 1.0
+        if ridge.any():  # turn the axes until the penalty is diagonal; no other root is above 1
+            stacked = np.concatenate([basis * roots[..., None], 2 * identity * is_null[:, None]], 1)
+            _, singular, turn = np.linalg.svd(stacked, full_matrices=False)
+            basis, penalty, is_null = basis @ turn.mT, singular**2, singular > 1.5
+        columns = columns_in(basis * ~is_null[:, None])
+        return cls(columns, penalty, is_null, basis, norms * units, check_time)
+
+    def reweighted(self, weights: Array, coordinates: Array) -> tuple["Design", Array]:
+        """A design for each row of weights, orthonormal under them, and the same point in it."""
+        weighted = (self.columns * np.sqrt(weights)[:, None]).mT
+        inner = Design.of(weighted, np.ones((1, 1), bool), self.ridge, self.check_time)
+        change = inner.basis / inner.scales[..., None]
+        design = Design(
+            change.mT @ self.columns,
+            inner.ridge * ~inner.is_null,
+            np.zeros_like(inner.is_null),
+            self.basis * ~self.is_null[:, None] @ change,
+            np.broadcast_to(self.scales, inner.scales.shape),
+            self.check_time,
+        )
+        return design, np.linalg.solve(change, coordinates[..., None])[..., 0]
+
+    def rows(self, chosen: Array) -> "Design":
+        if len(self.columns) == 1:
+            return self
+        arrays = {name: each for name, each in vars(self).items() if name != "check_time"}
+        return replace(self, **{name: each[chosen] for name, each in arrays.items()})
+
+    def coefficients(self, coordinates: Array) -> Array:
+        return np.asarray(times(self.basis, coordinates) / self.scales)
+
+    def predict(self, coordinates: Array) -> Array:
+        if len(self.columns) == 1:
+            return np.asarray(coordinates @ self.columns[0])
+        return np.asarray((coordinates[:, None] @ self.columns)[:, 0])
+
+    def project(self, table: Array) -> Array:
+        """For each column, the sum of its products with a row of the table."""
+        if len(self.columns) == 1:
+            return np.asarray(table @ self.columns[0].T)
+        return np.asarray((self.columns @ table[..., None])[..., 0])
+
+    def gram(self, weights: Array) -> Array:
+        """The weighted sums of the products of each two columns."""
+        (count, length), size = weights.shape, self.columns.shape[1]
+        shares_products = len(self.columns) == 1 and count > size
+        step = max(_BLOCK_ELEMENTS // (1 + size * (size if shares_products else count)), 1)
+        total = np.zeros((count, size, size))
+        for start in range(0, length, step):
+            self.check_time()
+            part, chosen = self.columns[..., start : start + step], weights[:, start : start + step]
+            if shares_products:
+                products = (part[0] * part[0, :, None]).reshape(size * size, chosen.shape[1])
+                total += (chosen @ products.T).reshape(total.shape)
+            else:
+                total += (part * chosen[:, None]) @ part.mT
+        return total
+
+    def information(self, weights: Array) -> Array:
+        return np.asarray(self.gram(weights) + self.ridge[:, None] * np.eye(self.ridge.shape[1]))
+
+
+def largest_entries(matrix: Array) -> Array:
+    """In each column, by size."""
+    return np.asarray(np.maximum(matrix.max(1), -matrix.min(1)))
+
+
+def _whitening(gram: Array, floor: float) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eigh(gram)
+    return values, vectors / np.sqrt(np.maximum(values, floor))[:, None]

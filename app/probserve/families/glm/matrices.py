@@ -1,0 +1,42 @@
+"""Stacks of symmetric matrices, [fits, P, P]."""
+
+import numpy as np
+
+from probserve.tensors import Array
+
+_LARGEST_SWEPT = 8
+_LIFT = 4 * np.finfo(float).eps  # of the diagonal, so that rounding leaves no pivot at 0
+
+
+def inverted(matrices: Array) -> tuple[Array, Array]:
+    """The inverses of positive definite matrices, and the logarithms of their determinants."""
+    count, size = matrices.shape[:2]
+    matrices = matrices * (1 + _LIFT * np.eye(size))
+    if size <= _LARGEST_SWEPT and count > 8 * size:
+        return _swept(matrices)
+    sign, log_determinants = np.linalg.slogdet(matrices)
+    matrices[sign == 0] = np.nan  # one singular matrix would make NumPy refuse them all
+    return np.linalg.inv(matrices), log_determinants
+
+
+def _swept(matrices: Array) -> tuple[Array, Array]:
+    """Gauss-Jordan on all the matrices at once. A call of LAPACK costs more than a small one."""
+    entries = np.moveaxis(matrices, 0, -1).copy()
+    log_determinants = np.zeros(len(matrices))
+    for k in range(len(entries)):
+        pivot, column = entries[k, k].copy(), entries[:, k].copy()
+        log_determinants += np.log(np.abs(pivot))
+        entries[:, k], entries[k, k] = 0, 1
+        row = entries[k] / pivot
+        entries -= column[:, None] * row
+        entries[k] = row
+    return np.moveaxis(entries, -1, 0), log_determinants
+
+
+def times(matrices: Array, vectors: Array) -> Array:
+    return np.asarray(np.einsum("...ij,...j->...i", matrices, vectors))
+
+
+def dot(first: Array, second: Array) -> Array:
+    """Of each row with the same row."""
+    return np.asarray(np.einsum("...i,...i->...", first, second))

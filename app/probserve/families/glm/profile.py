@@ -1,0 +1,107 @@
+"""What sigma or alpha maximises, with the coefficients refitted at each value."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from probserve.distributions.common.regression import ScaledRegression
+from probserve.distributions.common.solving import Point, Root, highest_peak
+from probserve.families.glm.coefficients import LAST_STEP, Model, Solution, best_coefficients
+from probserve.families.glm.matrices import dot, times
+from probserve.tensors import Array
+
+_ROUGH_STEP = 0.3
+_BEYOND_ANY_PEAK = 1e6  # times the survey's end
+
+
+class Prior(NamedTuple):
+    """The scale's logarithm is normal."""
+
+    median: Array
+    width: Array
+
+    def at(self, scale: Array, rows: Array) -> Point:
+        distance, precision = np.log(scale / self.median[rows]), self.width[rows] ** -2
+        derivatives = -distance**2 / 2, -distance / scale, (distance - 1) / scale**2
+        return Point(*(precision * each for each in derivatives))
+
+
+class ScaleProfile:
+    """Each refit starts where the last one points, so that the steps are Newton's for both."""
+
+    def __init__(self, model: Model[ScaledRegression], start: Array, cox_reid: bool, prior: Prior | None) -> None:
+        self._model, self._cox_reid, self._prior = model, cox_reid, prior
+        self._scale = np.full(len(model.unit), model.kind.pilot_scale, float)
+        self._has_zero, self._ceiling = model.kind.pilot_scale == 0, np.full(len(start), np.inf)
+        last_step = _ROUGH_STEP if self._has_zero else LAST_STEP
+        self.pilot = best_coefficients(model, self._scale, start, last_step)
+        self._coordinates = self.pilot.coordinates.copy()
+        self.drift = np.zeros_like(self._coordinates)  # the coordinates' derivative in the scale
+
+    def best_scale(self) -> Root:
+        model = self._model
+        low, high = model.at(self.pilot.predictor, self._scale).scales_to_survey()
+        if (model.design.ridge * ~model.design.is_null).any():  # the penalty may win instead
+            ends = model.at(model.predict(0 * self.drift), self._scale).scales_to_survey()
+            low, high = np.fmin(low, ends[0]), np.fmax(high, ends[1])
+        is_all_zero = self._has_zero & ~model.data.sample.any(1)
+        if self._prior:
+            median = self._prior.median
+            ends = np.minimum(low, median), np.maximum(high, median)
+            return highest_peak(self, *np.where(is_all_zero, median, ends))
+        if self._has_zero:  # with too few positive counts, Cox and Reid's term rises for ever
+            self._ceiling = _BEYOND_ANY_PEAK * high
+        root = highest_peak(self, low, high, low if self._has_zero else None)
+        root.value[is_all_zero] = 0
+        return root
+
+    def rough_height(self, scale: Array, rows: Array) -> Array:
+        model, solution = self._refit(scale, rows, _ROUGH_STEP)
+        point = model.at(solution.predictor, scale)
+        height = point.loglik() - _penalty(model, solution)
+        if self._cox_reid:
+            height -= model.inverse_information(point.expected)[1] / 2
+        return np.asarray(height + self._prior.at(scale, rows).height if self._prior else height)
+
+    def at(self, scale: Array, rows: Array) -> Point:
+        return self.solved_at(np.where(scale > self._ceiling[rows], np.nan, scale), rows)[0]
+
+    def solved_at(self, scale: Array, rows: Array) -> tuple[Point, Solution]:
+        model, solution = self._refit(scale, rows, LAST_STEP)
+        point = model.at(solution.predictor, scale)
+        mixed = model.project(point.mixed)
+        self.drift[rows] = drift = times(solution.covariance, mixed)
+        terms = [point.by_scale(), (-_penalty(model, solution), 0, dot(mixed, drift))]
+        if self._cox_reid:
+            terms.append(_cox_reid(model, point, solution.covariance, drift))
+        if self._prior:
+            terms.append(self._prior.at(scale, rows))
+        return Point(*map(sum, zip(*terms, strict=True))), solution
+
+    def _refit(self, scale: Array, rows: Array, last_step: float) -> tuple[Model[ScaledRegression], Solution]:
+        model, change = self._model.rows(rows), scale - self._scale[rows]
+        change = np.where(np.abs(change) < self._scale[rows] / 2, change, 0)
+        start = self._coordinates[rows] + self.drift[rows] * change[:, None]
+        start = np.where(np.isfinite(start), start, self.pilot.coordinates[rows])
+        solution = best_coefficients(model, scale, start, last_step)
+        self._scale[rows], self._coordinates[rows], self.drift[rows] = scale, solution.coordinates, 0
+        return model, solution
+
+
+def _penalty(model: Model[ScaledRegression], solution: Solution) -> Array:
+    return dot(model.design.ridge * solution.coordinates, solution.coordinates) / 2
+
+
+def _cox_reid(
+    model: Model[ScaledRegression], point: ScaledRegression, covariance: Array, drift: Array
+) -> Point:
+    """Minus half the logarithm of the expected information's determinant."""
+    design, weights = model.design, model.data.weights * point.expected
+    inverse, log_determinant = model.inverse_information(point.expected)
+    growth, change = point.growth(
+        design.predict(drift), lambda table: design.predict(times(covariance, model.project(table)))
+    )
+    first = inverse @ design.gram(weights * growth)
+    second = design.gram(weights * (growth**2 + change))
+    bend = np.einsum("bij,bji->b", inverse, second) - np.einsum("bij,bji->b", first, first)
+    return Point(-log_determinant / 2, -np.einsum("bii->b", first) / 2, -bend / 2)

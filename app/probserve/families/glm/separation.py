@@ -1,0 +1,71 @@
+"""Counts of 0 whose means can fall for ever, which makes some coefficients infinite.
+
+That depends only on the design and on which counts are positive.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from probserve.families.glm.design import Design, largest_entries
+from probserve.tensors import Array
+
+_MOST_ITERATIONS = 60
+_STILL = 1e-6
+# Beside a direction's largest component:
+_ROUNDING = 1e-13
+_NEGLIGIBLE = 1e-8
+
+
+class Separation(NamedTuple):
+    """Each has a first axis of fits."""
+
+    vanishes: Array  # for each observation
+    falls: Array  # how quickly its predictor falls along `direction`
+    direction: Array  # for each coefficient
+    is_infinite: Array
+
+
+def separation(
+    matrix: Array, is_counted: Array, is_positive: Array, ridge: Array, check_time: Callable[[], None]
+) -> Separation:
+    matrix = np.where(is_counted[..., None], matrix, 0)
+    units = largest_entries(matrix)
+    units[units == 0] = 1
+    matrix /= units[:, None]
+
+    def orthonormal(moves: Array, is_used: Array) -> Design:
+        return Design.of(moves, is_used, np.zeros(moves.shape[2]), check_time)
+
+    def leaving_alone(is_held: Array) -> Array:
+        """As columns, the directions that move none of these observations and pay no penalty."""
+        design = Design.of(matrix, is_held, 1.0 * (ridge > 0), check_time)
+        free = design.basis * design.is_null[:, None] / design.scales[..., None]
+        free = free[..., design.is_null.any(0)]
+        free = np.nan_to_num(free / np.abs(free).max(1, keepdims=True, initial=0))
+        return np.where(np.abs(free) > _ROUNDING, free, 0)
+
+    # Newton's method on the sum of ln(1 + fall), which is unbounded for just those that vanish.
+    # It ends up doubling their terms at each step, and leaving the others' as they are.
+    moves, is_zero = matrix @ leaving_alone(is_positive), is_counted & ~is_positive
+    slack, growth = np.ones(is_zero.shape), np.zeros(is_zero.shape)
+    rows = np.arange(len(slack))
+    for _ in range(_MOST_ITERATIONS):
+        design = orthonormal(moves[rows] / slack[rows, :, None], is_zero[rows])
+        growth[rows] = step = design.predict(design.project(1.0 * is_zero[rows]))
+        is_settled = ((np.abs(step) < _STILL) | (np.abs(step - 1) < 0.25)).all(1)
+        rows, step = rows[~is_settled], step[~is_settled]
+        if not len(rows):
+            break
+        slack[rows] *= 1 + step / np.maximum(1, -2 * step.min(1, keepdims=True))
+
+    vanishes = growth > 0.5
+    free = leaving_alone(is_counted & ~vanishes)
+    design = orthonormal(matrix @ free, vanishes)
+    coordinates = design.project(vanishes * slack * growth)
+    falls = design.predict(coordinates)
+    is_sound = ((falls > 0) == vanishes).all(1, keepdims=True)
+    direction = -(free @ design.coefficients(coordinates)[..., None])[..., 0] / units
+    is_infinite = (np.abs(free) > _NEGLIGIBLE).any(2) & is_sound
+    return Separation(vanishes & is_sound, falls, direction * is_infinite, is_infinite)
