@@ -1,25 +1,31 @@
-"""Densities, likelihoods and operators that PyTorch can differentiate, once.
+"""Densities, tails, likelihoods and operators that PyTorch can differentiate, compile and map.
 
 Each takes the arguments of the library's function of the same name, and returns its value as a
-tensor. With `client`, a server computes the value and the gradients.
+tensor. With `client`, a server computes the value and the derivatives.
 """
 
-# Where PyTorch is not installed, its base class is untyped.
-# mypy: allow-subclassing-any
+# Where PyTorch is not installed, its base class and decorators are untyped.
+# mypy: allow-subclassing-any, allow-untyped-decorators
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+import contextlib
+import functools
+import importlib
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from probserve import library
 from probserve.api import with_parameter_help
-from probserve.engine.foreign_arrays import Snapshot, leaf_types, to_array
+from probserve.autograd import graph_text
+from probserve.autograd.evaluation import evaluate
+from probserve.autograd.expression import keeps_16_bits, leaves, read_expression, stacked
+from probserve.autograd.steps import Application, Step, check_gradients
+from probserve.engine.foreign_arrays import Snapshot, to_array
 from probserve.engine.operation import Operation
-from probserve.errors import InvalidInput
 from probserve.families import find_operation
-from probserve.fields import GRADIENTS
-from probserve.tensors import NUMPY_MAX_RANK, Array, widened
+from probserve.tensors import Array, is_on_card, widened
 
 try:
     import torch
@@ -30,184 +36,330 @@ except ModuleNotFoundError as error:
 if TYPE_CHECKING:
     from probserve.client import Client
 
-__all__ = ["elementwise", "loglik", "pdf"]
+__all__ = ["cdf", "elementwise", "loglik", "pdf", "sf"]
 
-_Arguments = Mapping[str, Any]
-_Backward = Callable[[Array], Mapping[str, Array]]  # from the gradient of the value
-# From the arguments, and the names of those whose gradients are wanted.
-_Forward = Callable[[_Arguments, Sequence[str]], tuple[Array, _Backward]]
+_ALIGNMENT = 16  # Inductor asserts it of an operator's outputs
 
 
 @with_parameter_help
 def pdf(
     distribution: str, sample: Any, *, client: "Client | None" = None, **arguments: Any
 ) -> torch.Tensor:
-    """The density, or with `is_log` its logarithm. Differentiable in the sample and parameters."""
-    service, given = client or library, {"sample": sample, **arguments}
-    operation = find_operation("pdf", distribution, with_gradients=True)
-    return _record(operation, given, _call_each_way(operation, service.pdf, service.pdf_grad))
+    """The density, or with `is_log` its logarithm. Differentiable in the sample and parameters.
+
+    The logarithm also has second derivatives in the parameters.
+    """
+    return _enter("pdf", distribution, client, {"sample": sample, **arguments})
 
 
 @with_parameter_help
-def elementwise(
-    operator: str, lhs: Any, rhs: Any, *, client: "Client | None" = None, **arguments: Any
+def cdf(
+    distribution: str, sample: Any, *, client: "Client | None" = None, **arguments: Any
 ) -> torch.Tensor:
-    """`operator` on each pair of elements. Differentiable in both."""
-    service, given = client or library, {"lhs": lhs, "rhs": rhs, **arguments}
-    operation = find_operation("elementwise", operator, with_gradients=True)
-    forward = _call_each_way(operation, service.elementwise, service.elementwise_grad)
-    return _record(operation, given, forward)
+    """P(X <= `sample`), or its logarithm. Differentiable once, in the sample and parameters."""
+    return _enter("cdf", distribution, client, {"sample": sample, **arguments})
+
+
+@with_parameter_help
+def sf(
+    distribution: str, sample: Any, *, client: "Client | None" = None, **arguments: Any
+) -> torch.Tensor:
+    """P(X > `sample`), or its logarithm. Differentiable once, in the sample and parameters."""
+    return _enter("sf", distribution, client, {"sample": sample, **arguments})
 
 
 @with_parameter_help
 def loglik(
     distribution: str, sample: Any, *, client: "Client | None" = None, **arguments: Any
 ) -> torch.Tensor:
-    """The log-likelihood, differentiable in the parameters. One call serves both directions."""
-    service, operation = client or library, find_operation("loglik", distribution)
-
-    def forward(given: _Arguments, wrt: Sequence[str]) -> tuple[Array, _Backward]:
-        result = service.loglik(distribution, **given)
-        any_gradient = next(iter(result.gradients.values()))
-        components = any_gradient.shape[-1:] if operation.has_components else ()
-        full = result.loglik.shape + components
-
-        def lined_up(array: Array) -> Array:
-            batch = array.shape[: array.ndim - len(components)]
-            return array.reshape(operation.family.padded(batch, result.loglik.ndim) + components)
-
-        # loglik takes no grad_output, so a parameter that several results share comes back with
-        # their gradients added. To weigh them apart, each needs a copy of its own.
-        parts = {name: lined_up(result.gradients[name]) for name in wrt}
-        own_shapes = {name: part.shape for name, part in parts.items()}
-        if any(shape != full for shape in own_shapes.values()):
-            copies = {name: np.broadcast_to(lined_up(given[name]), full) for name in wrt}
-            parts = service.loglik(distribution, **{**given, **copies}).gradients
-
-        def backward(slope: Array) -> Mapping[str, Array]:
-            slope = slope.reshape(slope.shape + (1,) * len(components))
-            return {
-                name: _weighted_sum(slope, parts[name], shape).reshape(given[name].shape)
-                for name, shape in own_shapes.items()
-            }
-
-        return result.loglik, backward
-
-    return _record(operation, {"sample": sample, **arguments}, forward)
+    """The log-likelihood. Differentiable twice, in the parameters."""
+    return _enter("loglik", distribution, client, {"sample": sample, **arguments})
 
 
-def _call_each_way(
-    operation: Operation, value_of: Callable[..., Any], gradients_of: Callable[..., Any]
-) -> _Forward:
-    """For an operation whose gradients take a `grad_output`."""
-
-    def forward(given: _Arguments, wrt: Sequence[str]) -> tuple[Array, _Backward]:
-        result = value_of(operation.subject, **given)
-        # The caller may refill an array before the backward pass, unseen by autograd.
-        constants = [name for name in operation.tensors if name in given and name not in wrt]
-        copies = {name: _frozen(given[name], name) for name in constants if wrt}
-        again = {**given, **copies, "wrt": wrt, "include_value": False, "dtype": result.dtype}
-
-        def backward(slope: Array) -> Any:
-            return gradients_of(operation.subject, **again, grad_output=slope).gradients
-
-        return getattr(result, operation.value_name), backward
-
-    return forward
+@with_parameter_help
+def elementwise(
+    operator: str, lhs: Any, rhs: Any, *, client: "Client | None" = None, **arguments: Any
+) -> torch.Tensor:
+    """`operator` on each pair of elements. Differentiable once, in both."""
+    return _enter("elementwise", operator, client, {"lhs": lhs, "rhs": rhs, **arguments})
 
 
-def _frozen(value: Any, name: str) -> Any:
-    is_fixed = value is None or isinstance(value, int | float | dict | Snapshot)
-    return value if is_fixed else to_array(value, name).copy("K")
+# From the arguments to a step. Under torch.compile, Dynamo reads `_enter` and goes no deeper.
 
 
-def _weighted_sum(weights: Array, terms: Array, shape: Sequence[int]) -> Array:
-    """A term of weight 0 adds exactly 0, as in the service's own gradients."""
-    with np.errstate(all="ignore"):
-        weighted = np.where(weights == 0, 0, weights * terms)
-        axes = tuple(axis for axis, size in enumerate(shape) if size == 1)
-        return np.asarray(weighted.sum(axes))
+def _enter(
+    family: str, subject: str, client: "Client | None", arguments: Mapping[str, Any]
+) -> torch.Tensor:
+    given = {"client": client, **arguments}
+    if not torch.compiler.is_compiling():
+        return _record(family, subject, given, {})
+    plain, handles = {}, {}
+    for name, value in given.items():
+        if isinstance(value, Snapshot) or (name == "client" and value is not None):
+            handles[name] = _handle(value, id(value))
+        else:
+            plain[name] = value
+    return _record_in_graph(family, subject, plain, handles)
 
 
-def _record(operation: Operation, arguments: _Arguments, forward: _Forward) -> torch.Tensor:
-    arguments = {name: _gathered(operation, name, value) for name, value in arguments.items()}
-    tensors = {name: value for name, value in arguments.items() if torch.is_tensor(value)}
-    wrt = [name for name, each in tensors.items() if each.requires_grad and torch.is_grad_enabled()]
-    has_gradient = [output.key for output in operation.outputs if output.within == GRADIENTS]
-    for name in wrt:
-        if name not in has_gradient:
-            raise InvalidInput(f"There is no gradient for {name} here. Detach it.", field=name)
-
-    def run() -> tuple[Array, _Backward]:
-        arrays = {name: to_array(tensor, name) for name, tensor in tensors.items()}
-        return forward({**arguments, **arrays}, wrt)
-
-    apply: Callable[..., torch.Tensor] = _Value.apply
-    return apply(run, [*tensors], *tensors.values())
+@torch.compiler.assume_constant_result
+def _handle(value: object, _: int) -> str:
+    """Taking the object's id makes Dynamo compile again for another object."""
+    return graph_text.handle_of(value)
 
 
-def _gathered(operation: Operation, name: str, value: Any) -> Any:
-    """A list that holds tensors becomes one tensor, so that gradients reach them."""
-    tensors = [*_tensors_in(value)] if isinstance(value, list | tuple) else []
-    if not tensors or name not in operation.tensors:
+@torch.compiler.allow_in_graph
+def _record_in_graph(*arguments: Any) -> torch.Tensor:
+    """Dynamo would refuse `_Node` for its `jvp`. The compiler's later stages trace through it."""
+    return _record(*arguments)
+
+
+@torch.compiler.disable
+def _record(
+    family: str, subject: str, plain: Mapping[str, Any], handles: Mapping[str, str]
+) -> torch.Tensor:
+    operation = find_operation(family, subject)
+    # A compiler's symbol for an option, such as num_groups, must become its value.
+    arguments: dict[str, Any] = {
+        name: int(value) if name in operation.options and isinstance(value, torch.SymInt) else value
+        for name, value in plain.items()
+    } | {name: graph_text.object_of(each) for name, each in handles.items()}
+    client = arguments.pop("client")
+    found = {n: _operand(operation, n, v) for n, v in arguments.items() if n in operation.tensors}
+    operands = {name: each for name, each in found.items() if each is not None}
+    stand_ins = {name: _stand_in(arguments[name], each) for name, each in operands.items()}
+    # A copy that is made while compiling would not last. Lists are written into the graph.
+    copies = not torch.compiler.is_compiling()
+    expression = read_expression(operation, client, arguments, stand_ins, copies=copies)
+    if torch.is_grad_enabled():
+        check_gradients(expression, [n for n, each in operands.items() if each.requires_grad])
+    expression = expression.counted(operands, lambda index: int(index.max()))
+    return _apply((Step(expression, [[*operands]]), [*operands.values()]))[0]
+
+
+def _operand(operation: Operation, name: str, value: Any) -> Any:
+    """The value as one tensor, if it is one, or is or holds anything that PyTorch tracks."""
+    if torch.is_tensor(value):
         return value
-    as_given = to_array(value, name)  # which refuses a ragged list
-
-    def stacked(part: Any) -> torch.Tensor:
-        if isinstance(part, list | tuple) and part:
-            return torch.stack([stacked(each) for each in part])
-        leaf = part if torch.is_tensor(part) else torch.tensor(widened(to_array(part, name)))
-        return leaf.to(tensors[0].device, dtype)
-
-    # A list counts as float64, but a Dirichlet's support depends on how its sample was rounded.
-    is_coarse = operation.has_components and name == operation.sample and as_given.itemsize == 2
+    tensors = [each for each in leaves(value) if torch.is_tensor(each)]
+    if not tensors and not any(map(_is_symbol, leaves(value))):
+        return None
+    device = tensors[0].device if tensors else "cpu"
+    is_coarse = keeps_16_bits(operation, name) and {t.element_size() for t in tensors} == {2}
     dtype = tensors[0].dtype if is_coarse else torch.float64
-    return stacked(value)
+    dtype = torch.int64 if isinstance(value, torch.SymInt) else dtype
+
+    def convert(leaf: Any) -> torch.Tensor:
+        if _is_symbol(leaf):
+            return torch.ones((), dtype=dtype, device=device) * leaf
+        leaf = leaf if torch.is_tensor(leaf) else torch.tensor(widened(to_array(leaf, name)))
+        return leaf.to(device, dtype)
+
+    return stacked(value, name, convert, torch.stack)
 
 
-def _tensors_in(nested: Any, depth: int = NUMPY_MAX_RANK) -> Iterator[torch.Tensor]:
-    if torch.is_tensor(nested):
-        yield nested
-    elif isinstance(nested, list | tuple) and depth and not leaf_types(nested) <= {int, float}:
-        for each in nested:
-            yield from _tensors_in(each, depth - 1)
+def _is_symbol(value: object) -> bool:
+    """Whether it stands for a Python number that changes between a compiled function's calls."""
+    return isinstance(value, torch.SymInt | torch.SymFloat)
 
 
-class _Value(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: Any, run: Callable[[], Any], names: Sequence[str], *tensors: torch.Tensor
-    ) -> torch.Tensor:
-        context.save_for_backward(*tensors)
-        context.names = names
-        value, context.find_gradients = run()
-        return torch.as_tensor(value, device=tensors[0].device if tensors else None)
-
-    @staticmethod
-    def backward(context: Any, slope: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        apply: Callable[..., tuple[torch.Tensor | None, ...]] = _Gradients.apply
-        arguments = context.find_gradients, context.names, slope, *context.saved_tensors
-        return None, None, *apply(*arguments)
+def _stand_in(given: Any, tensor: torch.Tensor) -> Any:
+    if _is_symbol(given):
+        return 0 if isinstance(given, torch.SymInt) else 0.0
+    # Of the other dtypes, bfloat16 is computed in float32, and the rest are refused when read.
+    name = str(tensor.dtype).removeprefix("torch.")
+    is_numpys = re.fullmatch(r"bool|(u?int|float)(8|16|32|64)", name)
+    return np.zeros((), name if is_numpys else "float32")
 
 
-class _Gradients(torch.autograd.Function):
-    """A step of its own in the graph, so that every way of differentiating it raises.
+# Derivatives and vmap
 
-    PyTorch's `once_differentiable` lets `hessian` and `jvp` take the gradients for constants.
+
+@dataclass(frozen=True)
+class _Task:
+    """What one node of the graph does."""
+
+    step: Step
+    skipped: Collection[str] = ()  # the inputs whose gradients it leaves to a tripwire
+    is_tripwire: bool = False  # its outputs are 0, and its derivatives raise
+
+
+def _apply(application: Application) -> Any:
+    step, operands = application
+    return _Node.apply(_Task(step), *operands)
+
+
+def _apply_with_tripwire(application: Application) -> Any:
+    """For a gradient that may be differentiated in turn.
+
+    A node must find the gradient of each operand that requires one, even if nobody asked for it.
+    But PyTorch runs only the nodes that lead to what was asked for. So the derivatives that we lack
+    are left to a second node, which leads to those inputs alone.
     """
+    step, operands = application
+    tracked = [name for name, each in step.by_slot(operands)[0].items() if each.requires_grad]
+    lacking = [name for name in tracked if not step.has_derivative_in(name)]
+    if not (lacking and torch.is_grad_enabled()):
+        return _apply(application)
+    outputs = _Node.apply(_Task(step, lacking), *operands)
+    wired = [
+        each if not position and name in lacking else each.detach()
+        for (position, name), each in zip(step.places, operands, strict=True)
+    ]
+    return [*map(torch.add, outputs, _Node.apply(_Task(step, is_tripwire=True), *wired))]
+
+
+class _Node(torch.autograd.Function):
+    @staticmethod
+    def forward(task: _Task, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        if task.is_tripwire:
+            return tuple(torch.zeros(shape, **kind) for shape, kind in _forms(task.step, operands))
+        return tuple(_run(graph_text.written(task.step), list(operands)))
 
     @staticmethod
-    def forward(
-        _: Any, find: _Backward, names: Sequence[str], slope: torch.Tensor, *tensors: torch.Tensor
-    ) -> tuple[torch.Tensor | None, ...]:
-        gradients = find(to_array(slope, "grad_output"))
-        return tuple(
-            torch.as_tensor(gradients[name]).to(tensor) if name in gradients else None
-            for name, tensor in zip(names, tensors, strict=True)
-        )
+    def setup_context(context: Any, inputs: Sequence[Any], outputs: Sequence[torch.Tensor]) -> None:
+        context.task, *operands = inputs
+        byproducts = outputs[len(context.task.step.wanted) :]
+        context.mark_non_differentiable(*byproducts)
+        context.set_materialize_grads(False)  # zeros would ask for derivatives that we lack
+        context.save_for_backward(*operands, *byproducts)
+        context.save_for_forward(*operands, *byproducts)
 
     @staticmethod
-    def backward(*_: Any) -> NoReturn:
-        raise NotImplementedError(
-            "probserve.torch cannot differentiate its gradients, as hessian and jvp would need."
-        )
+    @torch.compiler.disable
+    def backward(context: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
+        step, operands, byproducts = _saved(context)
+        has_cotangent = any(each is not None for each in cotangents)
+        needed = {
+            place: operand
+            for place, operand, needs in zip(
+                step.places, operands, context.needs_input_grad[1:], strict=True
+            )
+            if needs and has_cotangent and (place[0] or place[1] not in context.task.skipped)
+        }
+        found = {}
+        for position, names in _shares(step, needed):
+            term = step.backward_term(operands, byproducts, cotangents, position, names)
+            for name, gradient in zip(names, _apply_with_tripwire(term), strict=True):
+                found[position, name] = gradient.sum_to_size(needed[position, name].shape)
+        return None, *map(found.get, step.places)
+
+    @staticmethod
+    def jvp(context: Any, _: None, *tangents: torch.Tensor | None) -> tuple[Any, ...]:
+        step, operands, byproducts = _saved(context)
+        terms = map(_apply, step.forward_terms(operands, byproducts, tangents))
+        totals = [functools.reduce(_Add.apply, each) for each in zip(*terms, strict=True)]
+        return *totals, *(None for _ in byproducts)
+
+    @staticmethod
+    def vmap(_: Any, axes: Sequence[int | None], task: _Task, *operands: torch.Tensor) -> Any:
+        step, batched = task.step.batched(operands, axes[1:], torch.movedim, torch.broadcast_to)
+        outputs = _Node.apply(replace(task, step=step), *batched)
+        return outputs, (0,) * len(outputs)
+
+
+def _saved(context: Any) -> tuple[Step, Sequence[torch.Tensor], Sequence[torch.Tensor]]:
+    step, tensors = context.task.step, context.saved_tensors
+    return step, tensors[: len(step.places)], tensors[len(step.places) :]
+
+
+def _shares(step: Step, places: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
+    """The gradients that one step can find together, by slot.
+
+    The parameters' may be differentiated again, so then they do not share a step with the sample's.
+    """
+    is_sample_apart = torch.is_grad_enabled() and step.expression.has_hessian
+    shares: dict[tuple[int, bool], list[str]] = {}
+    for position, name in places:
+        is_apart = is_sample_apart and name == step.expression.operation.sample
+        shares.setdefault((position, is_apart), []).append(name)
+    return ((position, names) for (position, _), names in shares.items())
+
+
+class _Add(torch.autograd.Function):
+    """Inside a `jvp`, PyTorch's own operators drop the tangents of an outer `jvp`."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
+        return lhs + rhs
+
+    @staticmethod
+    def setup_context(*_: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(_: Any, cotangent: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        return cotangent, cotangent
+
+    @staticmethod
+    def jvp(_: Any, lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
+        return _Add.apply(lhs, rhs)
+
+
+# The operator, which is all that a compiled graph holds of us
+
+
+# A CUDA graph would not replay what the host does.
+@torch.library.custom_op("probserve::step", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,))
+def _run(text: str, operands: list[torch.Tensor]) -> list[torch.Tensor]:
+    step = graph_text.read(text)
+    with _cupy_for(step, operands) as cupy:
+        names = (name for _, name in step.places)
+        arrays = [
+            _array(step, name, each, cupy) for name, each in zip(names, operands, strict=True)
+        ]
+        outputs = zip(evaluate(step, arrays), _forms(step, operands), strict=True)
+        return [_tensor(array, kind) for array, (_, kind) in outputs]
+
+
+@_run.register_fake
+def _(text: str, operands: list[torch.Tensor]) -> list[torch.Tensor]:
+    return [torch.empty(shape, **kind) for shape, kind in _forms(graph_text.read(text), operands)]
+
+
+def _forms(step: Step, operands: Sequence[torch.Tensor]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Each output's shape, and its dtype and device. A result is on a card if any input is."""
+    devices = (each.device for each in operands[: len(step.slots[0])] if not each.is_cpu)
+    result = {"dtype": getattr(torch, step.expression.result_dtype), "device": next(devices, "cpu")}
+    for shape, owner in step.output_forms(operands):
+        yield shape, result if owner is None else {"dtype": owner.dtype, "device": owner.device}
+
+
+@contextlib.contextmanager
+def _cupy_for(step: Step, operands: Sequence[torch.Tensor]) -> Iterator[Any]:
+    """CuPy, on the operands' card and PyTorch's current stream. None if they go to the host."""
+    card = next((each.get_device() for each in operands if each.is_cuda), None)
+    cupy = None
+    if card is not None and step.expression.client is None:
+        with contextlib.suppress(ImportError):
+            cupy = importlib.import_module("cupy")
+    if cupy is None:
+        yield None
+        return
+    with (
+        torch.cuda.device(card),
+        cupy.cuda.Device(card),
+        cupy.cuda.Stream.from_external(torch.cuda.current_stream(card)),
+    ):
+        yield cupy
+
+
+def _array(step: Step, name: str, tensor: torch.Tensor, cupy: Any) -> Any:
+    is_bfloat16 = tensor.dtype == torch.bfloat16  # which our kernels do not read
+    if not (cupy and tensor.is_cuda) or (
+        is_bfloat16 and keeps_16_bits(step.expression.operation, name)
+    ):
+        return to_array(tensor, name)
+    # DLPack has no place for a negation that PyTorch has put off.
+    return cupy.from_dlpack((tensor.float() if is_bfloat16 else tensor).detach().resolve_neg())
+
+
+def _tensor(array: Array, kind: Mapping[str, Any]) -> torch.Tensor:
+    if is_on_card(array):
+        tensor = torch.from_dlpack(array)
+    else:
+        tensor = torch.from_numpy(np.require(array, requirements=("C", "A", "W")))
+    tensor = tensor.to(**kind).contiguous()
+    return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor

@@ -19,6 +19,7 @@ from probserve.tensors import FLOAT64, Array, Shape, is_on_card
 
 _PROMOTED_AS: dict[type, Promoted] = {bool: bool, int: int, float: float}
 _PROMOTED_AS |= {list: FLOAT64, tuple: FLOAT64}
+_NOT_THE_CALLER = ("probserve.", "torch.", "jax.", "numpy.")
 
 
 @dataclass(slots=True)
@@ -128,6 +129,6 @@ def _refuse_parameters_by_column(operation: Operation, arguments: Mapping[str, A
 def _warn_the_caller(message: str) -> None:
     """Points at the caller's own line, whichever of our functions it called."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(("probserve.", "torch.")):
+    while frame and frame.f_globals.get("__name__", "").startswith(_NOT_THE_CALLER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)

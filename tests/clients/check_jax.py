@@ -1,0 +1,345 @@
+"""probserve.jax. Needs the jax extra."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.scipy import stats
+from jax.test_util import check_grads
+from numpy.testing import assert_allclose, assert_array_equal
+
+import probserve
+import probserve.jax
+from probserve.distributions import DISTRIBUTIONS
+from probserve.operators import OPERATORS
+from tests.clients.autograd_cases import MAPPED, ONCE, WITH_TAILS, layouts, operator
+from tests.docs import pages
+
+NOT_OFFERED = "cannot differentiate its gradients"
+
+
+@pytest.fixture(autouse=True)
+def x64(request):
+    jax.config.update("jax_enable_x64", getattr(request, "param", True))
+
+
+in_both_widths = pytest.mark.parametrize("x64", [True, False], ids=["x64", "x32"], indirect=True)
+with_and_without_jit = pytest.mark.parametrize("jit", [lambda f: f, jax.jit], ids=["eager", "jit"])
+
+
+@pytest.fixture
+def client(server):
+    with probserve.Client(str(server.base_url)) as client:
+        yield client
+
+
+@pytest.fixture(params=["library", "client"])
+def service(request):
+    return request.getfixturevalue("client") if request.param == "client" else None
+
+
+def prepared(case, client=None):
+    return case.on(probserve.jax, client), tuple(map(jnp.asarray, case.moving.values()))
+
+
+def assert_close(got, want):
+    tolerance = 1e-10 if jax.config.jax_enable_x64 else 1e-4
+    jax.tree.map(lambda a, b: assert_allclose(a, b, tolerance, tolerance, strict=True), got, want)
+
+
+def check(case, client=None, order=1):
+    function, inputs = prepared(case, client)
+    assert_close(function(*inputs), jnp.asarray(case.expected()))
+    step = None if jax.config.jax_enable_x64 else 1e-3  # a shorter one measures float32's rounding
+    check_grads(function, inputs, order, eps=step)
+
+
+def scalar(function):
+    """Not linear in the results, so that their cotangents depend on the inputs too."""
+    return lambda *inputs: jnp.sin(function(*inputs)).sum()
+
+
+# Derivatives against finite differences, forward and reverse
+
+
+@in_both_widths
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_densities(name):
+    check_support = name != "dirichlet"  # the steps are long enough to leave the simplex
+    for is_log in (False, True):
+        for case in layouts("pdf", name, is_log=is_log, check_support=check_support).values():
+            check(case.moving_sample())
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_log_densities_and_likelihoods_twice(name):
+    for case in (*layouts("pdf", name, is_log=True).values(), *layouts("loglik", name).values()):
+        check(case, order=2)
+
+
+@in_both_widths
+@pytest.mark.parametrize("function", ["cdf", "sf"])
+@pytest.mark.parametrize("name", WITH_TAILS)
+def test_tails(name, function):
+    for is_log in (False, True):
+        cases = layouts(function, name, is_log=is_log)
+        check(cases["rows"].moving_sample())
+        check(cases["groups"].moving_sample())
+
+
+@in_both_widths
+@pytest.mark.parametrize("name", OPERATORS)
+def test_operators(name):
+    check(operator(name))
+
+
+@pytest.mark.parametrize("case", MAPPED.values(), ids=MAPPED)
+def test_through_a_client(client, case):
+    check(case, client, order=2 if case.function in ("pdf", "loglik") else 1)
+
+
+# Transforms
+
+
+HESSIANS = {
+    "hessian": jax.hessian,
+    "jacrev(jacrev)": lambda f: jax.jacrev(jax.jacrev(f)),
+    "jacrev(jacfwd)": lambda f: jax.jacrev(jax.jacfwd(f)),
+    "jacfwd(jacfwd)": lambda f: jax.jacfwd(jax.jacfwd(f)),
+    "hessian(jit)": lambda f: jax.hessian(jax.jit(f)),
+    "jit(hessian)": lambda f: jax.jit(jax.hessian(f)),
+    "hessian(checkpoint)": lambda f: jax.hessian(jax.checkpoint(f)),
+}
+WAITS = np.array([[0.5, 3, 7], [1, 1.5, 4]], np.float32)
+
+
+def in_jax(x):
+    return stats.gamma.logpdf(WAITS, jnp.exp(x[:2, None]), scale=jnp.exp(-x[2])).sum(-1)
+
+
+def as_loglik(x):
+    return probserve.jax.loglik("gamma", WAITS, alpha=jnp.exp(x[:2]), beta=jnp.exp(x[2]))
+
+
+def as_pdf(x):
+    given = {"alpha": jnp.exp(x[:2]), "beta": jnp.exp(x[2]), "is_log": True}
+    return probserve.jax.pdf("gamma", jnp.asarray(WAITS), **given).sum(-1)
+
+
+@in_both_widths
+@pytest.mark.parametrize("function", [as_loglik, as_pdf])
+def test_each_way_to_a_hessian_agrees_with_jaxs_own_density(function):
+    at = jnp.array([0.3, 1.1, -0.4])
+    expected = jax.jit(jax.hessian(scalar(in_jax)))(at)
+    for hessian in HESSIANS.values():
+        assert_close(hessian(scalar(function))(at), expected)
+
+
+@pytest.mark.parametrize("hessian", HESSIANS.values(), ids=HESSIANS)
+def test_a_derivative_that_is_not_offered_raises(hessian):
+    for third in (jax.jacfwd, jax.jacrev):
+        with pytest.raises(NotImplementedError, match=NOT_OFFERED):
+            third(hessian(scalar(as_loglik)))(jnp.ones(3))
+    for case in ONCE.values():
+        function, inputs = prepared(case)
+        with pytest.raises(NotImplementedError, match=NOT_OFFERED):
+            hessian(lambda x, f=function, at=inputs: f(*(each * x for each in at)).sum())(1.0)
+
+
+def test_a_mixed_derivative_raises():
+    def density(sample, mu):
+        return probserve.jax.pdf("normal", sample, mu=mu, sigma=2, is_log=True)
+
+    assert jax.grad(jax.grad(density, 1), 1)(1.0, 2.0) == -0.25
+    for inner, outer in ((0, 1), (1, 0), (0, 0)):
+        with pytest.raises(NotImplementedError, match="involve sample"):
+            jax.grad(jax.grad(density, inner), outer)(1.0, 2.0)
+
+
+@with_and_without_jit
+@pytest.mark.parametrize("name", ["sample", "weights", "exposure"])
+def test_a_gradient_that_cannot_be_had_is_refused(name, jit):
+    def loglik(x):
+        return probserve.jax.loglik("poisson", **{"sample": [1, 2], "lam": 1, name: x})
+
+    for derivative in (jax.grad, jax.jacfwd):
+        with pytest.raises(probserve.InvalidInput, match=f"no gradient for {name}"):
+            jit(derivative(loglik))(jnp.ones(2))
+
+
+@pytest.mark.parametrize("case", MAPPED.values(), ids=MAPPED)
+def test_vmap_over_any_of_the_inputs(case):
+    def value(arrays):
+        return getattr(probserve.jax, case.function)(case.subject, **arrays, **case.options)
+
+    def everything(arrays):
+        def total(moving):
+            return scalar(value)(arrays | moving)
+
+        moving, slopes = {name: arrays[name] for name in case.moving}, jax.grad(total)
+        has_hessian = case.function in ("loglik", "pdf")
+        return (
+            value(arrays),
+            jax.jvp(total, (moving,), (moving,))[1],
+            jax.jvp(slopes, (moving,), (moving,)) if has_hessian else slopes(moving),
+        )
+
+    each_alone = jax.jit(everything)
+    for names, members in case.batches():
+        batch = members[0] | {n: np.stack([each[n] for each in members], -1) for n in names}
+        axes = {name: -1 if name in names else None for name in batch}
+        mapped = jax.vmap(everything, (axes,))(jax.tree.map(jnp.asarray, batch))
+        assert_close(mapped, jax.tree.map(lambda *each: np.stack(each), *map(each_alone, members)))
+
+
+@with_and_without_jit
+def test_nested_vmaps_and_a_gradient_through_them(service, jit):
+    def density(sample, alpha, beta):
+        return probserve.jax.pdf("gamma", sample, alpha=alpha, beta=beta, client=service)
+
+    mapped = jax.vmap(jax.vmap(density, (None, 0, None)), (0, None, None))
+    inputs = jnp.arange(1.0, 7).reshape(3, 2), jnp.arange(1.0, 5), jnp.asarray(2.0)
+    forms = (mapped, lambda samples, alphas, beta: density(samples[:, None], alphas[None], beta))
+    assert_close(*(jit(jax.value_and_grad(scalar(each), (0, 1, 2)))(*inputs) for each in forms))
+
+
+def test_in_a_scan_with_a_kept_sample(client):
+    kept = client.keep([0, 2, 3, 7])
+
+    def climb(log_rate, _):
+        loglik = lambda x: probserve.jax.loglik("poisson", kept, lam=jnp.exp(x), client=client)  # noqa: E731
+        return log_rate - jax.grad(loglik)(log_rate) / jax.hessian(loglik)(log_rate), None
+
+    assert jnp.exp(jax.lax.scan(climb, 1.0, length=6)[0]) == pytest.approx(3)
+    assert kept.ref
+
+
+def test_a_hessian_for_each_member_of_a_batch():
+    points = jnp.array([[0.3, 1.1, -0.4], [0, 0.5, 1]])
+    hessians = (
+        jax.jit(jax.vmap(jax.hessian(scalar(f))))(points) for f in (in_jax, as_pdf, as_loglik)
+    )
+    expected = next(hessians)
+    for each in hessians:
+        assert_close(each, expected)
+
+
+def test_shard_map_is_refused_where_it_would_take_the_shards_to_be_alike():
+    mesh = jax.make_mesh((1,), ("rows",), axis_types=(jax.sharding.AxisType.Auto,))
+    rows = jax.sharding.PartitionSpec("rows")
+
+    def densities(**options):
+        def density(sample):
+            return probserve.jax.pdf("exponential", sample, lam=1, is_log=True)
+
+        return jax.shard_map(density, mesh=mesh, in_specs=rows, out_specs=rows, **options)(
+            jnp.ones(2)
+        )
+
+    assert densities(check_vma=False).tolist() == [-1, -1]
+    with pytest.raises(NotImplementedError, match="check_vma"):
+        densities()
+
+
+# Inputs and edges
+
+
+@with_and_without_jit
+def test_a_result_that_is_not_used_adds_nothing(jit):
+    def first(lam):
+        loglik = probserve.jax.loglik("poisson", [[3], [3]], lam=lam)
+        return loglik[0] + probserve.jax.pdf("poisson", 3, lam=lam, is_log=True)[0]
+
+    assert jit(jax.grad(first))(jnp.array([1, np.nan])).tolist() == [4, 0]
+
+
+@in_both_widths
+@with_and_without_jit
+@pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16, jnp.float32])
+def test_dtypes(dtype, jit):
+    def density(lam, sample):
+        return probserve.jax.pdf("poisson", sample, lam=lam, is_log=True).sum()
+
+    # Under jit the sample is traced, and must stay as weak as Python's number.
+    value, slope = jit(jax.value_and_grad(density))(jnp.array([2, 4], dtype), 1.0)
+    assert value.dtype == (jnp.float32 if dtype is jnp.bfloat16 else dtype)
+    assert (slope.dtype, slope.tolist()) == (dtype, [-0.5, -0.75])
+
+
+@in_both_widths
+def test_integers():
+    def mixed(x):
+        return x * probserve.jax.elementwise("div", jnp.array(7, jnp.int32), 2)
+
+    assert jax.grad(mixed)(1.0) == 3
+    if not jax.config.jax_enable_x64:
+        with pytest.raises(probserve.InvalidInput, match="does not fit int32"):
+            probserve.jax.elementwise("add", np.array(2**40), 1)
+
+
+@pytest.mark.parametrize("x64", [False], indirect=True)
+def test_numpys_arrays_keep_their_precision_without_x64():
+    sample = np.array([1e9 + 1])
+    slope = jax.grad(lambda mu: probserve.jax.loglik("normal", sample, mu=mu, sigma=1))(1e9)
+    assert (slope.dtype, slope) == (jnp.float32, 1)
+
+
+def test_gradients_reach_the_arrays_in_a_list():
+    def total(first, second):
+        return probserve.jax.pdf("poisson", 4, lam=[(first, 3), second], is_log=True).sum()
+
+    first, second = jax.jit(jax.grad(total, (0, 1)))(2.0, jnp.array([4.0, 1]))
+    assert (first, second.tolist()) == (1, [0, 3])
+    with pytest.raises(probserve.InvalidInput, match="ragged"):
+        total(2.0, jnp.ones(3))
+
+
+def test_an_input_may_be_refilled_before_the_backward_pass():
+    sample = np.array([1.0, 5.0])
+    _, pull = jax.vjp(lambda lam: probserve.jax.pdf("poisson", sample, lam=lam, is_log=True), 2.0)
+    sample[:] = 70
+    assert pull(jnp.ones(2)) == (1,)
+
+
+def test_the_number_of_groups_comes_from_the_index_where_it_can_be_read():
+    def loglik(lam, groups):
+        return probserve.jax.loglik("exponential", [1, 2, 3], lam=lam, groups=groups)
+
+    groups = jnp.array([0, 2, 2])
+    assert_array_equal(jax.jit(lambda lam: loglik(lam, groups))(1.0), [-1, 0, -5])
+    with pytest.raises(probserve.InvalidInput, match="Give num_groups"):
+        jax.jit(loglik)(1.0, groups)
+
+
+def test_errors():
+    def density(lam):
+        return probserve.jax.pdf("poisson", [1, 2], lam=lam)
+
+    with pytest.raises(probserve.InvalidInput, match="does not line up"):
+        jax.jit(density)(jnp.ones(3))
+    with pytest.raises(probserve.InvalidInput, match=r"lam\[1\]"):
+        jax.grad(scalar(density))(jnp.array([1.0, -1]))
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"InvalidInput: lam\[1\]"):
+        jax.jit(density)(jnp.array([1.0, -1])).block_until_ready()
+
+
+def test_a_bad_group_is_named_though_only_a_tangent_is_computed():
+    def density(lam):
+        return probserve.jax.pdf("poisson", [1, 2], lam=lam, groups=[0, -1])
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"groups\[1\] must be at least 0"):
+        jax.jit(jax.jacfwd(density))(jnp.ones(2)).block_until_ready()
+
+
+def test_a_flat_sample_beside_as_many_parameters_warns_at_the_callers_line():
+    with pytest.warns(UserWarning, match="sample and the parameters") as caught:
+        jax.grad(scalar(lambda lam: probserve.jax.loglik("poisson", [1, 2], lam=lam)))(jnp.ones(2))
+    assert [each.filename for each in caught] == [__file__]
+
+
+def test_the_manuals_snippets(server, tmp_path):
+    reader = pages.Reader(tmp_path, server.port)
+    blocks = [block for page in pages.PAGES for block in pages.blocks_to_run(page, __file__)]
+    assert blocks
+    for block in blocks:
+        reader.follow(block)
