@@ -26,7 +26,7 @@ serve: build
 	$(BIN)/probserve serve $(ARGS)
 
 test: $(TESTABLE)
-	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # mypy needs the package installed, so it comes after the checks that need no build.
 lint: $(VENV)/.group-lint

@@ -67,8 +67,12 @@ def _many_rows() -> list[str]:
         "probserve": lambda: probserve.glm("poisson", y, design).coefficients,
         "peer": lambda: peer.fit(design, y).coef_,
     }
-    np.testing.assert_allclose(*(call() for call in contenders.values()), atol=1e-4)  # glum's default
-    return _row("1,000,000 x 20, Poisson", f"glum {version('glum')}", *best_times(contenders).values())
+    np.testing.assert_allclose(
+        *(call() for call in contenders.values()), atol=1e-4
+    )  # glum's default
+    return _row(
+        "1,000,000 x 20, Poisson", f"glum {version('glum')}", *best_times(contenders).values()
+    )
 
 
 def against_peers() -> str:

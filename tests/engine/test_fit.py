@@ -39,7 +39,9 @@ def assert_is_the_maximum(name, sample, weights=1, exposure=None, rtol=1e-9, **f
 
 def checked_estimate(name, sample, weights=1, exposure=None, rtol=1e-9, **fixed):
     """In high precision, Newton's step from the estimate is tiny, and the errors are right."""
-    result = probserve.fit(name, sample, weights=weights, exposure=exposure, **fixed)
+    result = probserve.fit(
+        name, sample, weights=weights, exposure=exposure, include_covariance=True, **fixed
+    )
     assert result.status == 0
     free = [key for key in result.parameters if key not in fixed]
     estimate, errors = (
@@ -67,11 +69,26 @@ def checked_estimate(name, sample, weights=1, exposure=None, rtol=1e-9, **fixed)
         assert mp.norm(covariance * gradient) < rtol
         wanted = [float(mp.sqrt(covariance[i, i]) * abs(v)) for i, v in enumerate(point)]
         np.testing.assert_allclose(errors, wanted, rtol=100 * rtol)
+        assert_correlations(
+            result, np.array((covariance / mp.norm(covariance)).tolist(), float), estimate, rtol
+        )
         exact_loglik = float(loglik(*point))
     for key, value in fixed.items():
         assert result.parameters[key] == value
         assert np.isnan(result.standard_errors[key])
     return result, exact_loglik
+
+
+@np.errstate(all="ignore")
+def assert_correlations(result, of_ratios, estimate, rtol):
+    """`of_ratios` is proportional to the covariance of the free parameters over their estimates."""
+    errors = np.hstack([*result.standard_errors.values()])
+    is_free = ~np.isnan(errors)
+    np.testing.assert_array_equal(~np.isnan(result.covariance), np.outer(is_free, is_free))
+    if errors[is_free].min() > 1e-150 and errors[is_free].max() < 1e150:
+        spread = np.sqrt(np.diag(of_ratios)) * np.sign(estimate)
+        got = (result.covariance / np.outer(errors, errors))[np.ix_(is_free, is_free)]
+        np.testing.assert_allclose(got, of_ratios / np.outer(spread, spread), atol=100 * rtol)
 
 
 @pytest.mark.parametrize("name", SMOOTH)
@@ -232,7 +249,9 @@ def test_a_fit_that_seldom_runs_a_kernel_still_stops_when_cancelled(monkeypatch)
 
 
 def test_at_no_dispersion_the_mean_has_the_poisson_error():
-    errors = probserve.fit(GENERALIZED, [4, 5, 6]).standard_errors
+    result = probserve.fit(GENERALIZED, [4, 5, 6], include_covariance=True)
+    errors = result.standard_errors
+    np.testing.assert_allclose(result.covariance, [[5 / 3, NAN], [NAN, NAN]])
     np.testing.assert_allclose([errors["mu"], errors["alpha"]], [np.sqrt(5 / 3), NAN])
 
 

@@ -1,4 +1,4 @@
-"""Likelihoods and fits over both protocols give the library's bits."""
+"""Likelihoods, fits and regressions over both protocols give the library's bits."""
 
 import json
 
@@ -13,7 +13,7 @@ from tests.server.test_v2 import inputs as triton_inputs
 from tests.support.distributions import everyday, input_names
 from tests.support.servers import array, tensor
 
-SUMS = [each for each in OPERATIONS.values() if each.family.name in ("loglik", "fit")]
+SUMS = [each for each in OPERATIONS.values() if each.family.name in ("loglik", "fit", "glm")]
 
 
 def options_for(operation):
@@ -24,11 +24,14 @@ def case(operation):
     """Inputs with a missing value and an empty group, and the library's result."""
     rng, name = np.random.default_rng(0), operation.subject
     drawn = everyday(name, [(60,), (4,), ()][: len(input_names(name))], rng)
+    drawn["design"] = np.column_stack([np.ones(60), rng.normal(size=60)])
     inputs = {key: np.asarray(drawn[key], float) for key in operation.required}
     inputs["sample"][7] = np.nan
     inputs |= {"groups": rng.integers(0, 3, 60), "weights": rng.integers(0, 4, 60) / 2}
     if "exposure" in operation.tensors:
         inputs["exposure"] = rng.uniform(0.5, 2, 60)
+    if "grad_output" in operation.tensors:
+        inputs["grad_output"] = rng.normal(size=4)
     return inputs, getattr(probserve, operation.family.name)(
         name, **inputs, **options_for(operation)
     )

@@ -44,7 +44,9 @@ def _estimate(data: Observations, _: Fixed) -> Estimate:
     # The likelihood has no maximum unless the geometric means sum to less than 1.
     guess = (mean_logs.shape[1] - 1) / (-2 * np.log(np.exp(mean_logs).sum(1)))
     varies = (data.sample != data.sample[:, :1]).any((1, 2))
-    total, status = falling_root(excess, np.where(varies & np.isfinite(mean_logs).all(1), guess, np.nan))
+    total, status = falling_root(
+        excess, np.where(varies & np.isfinite(mean_logs).all(1), guess, np.nan)
+    )
     alpha = alpha_at(total, np.arange(len(total)))
 
     # The information is diagonal less rank one. 1/trigamma(z) is z less a remainder, and the

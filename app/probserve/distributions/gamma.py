@@ -15,7 +15,11 @@ from probserve.distributions.common.distribution import (
     sample,
 )
 from probserve.distributions.common.observations import Estimate, Fixed, Observations
-from probserve.distributions.common.regression import LARGEST_EXPONENT, ProportionalRegression, log_exposure
+from probserve.distributions.common.regression import (
+    LARGEST_EXPONENT,
+    ProportionalRegression,
+    log_exposure,
+)
 from probserve.distributions.common.solving import Point, falling_root
 from probserve.distributions.common.special import (
     digamma_gap,
@@ -80,7 +84,9 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
         "alpha": np.sqrt(alpha / (data.size * gap)),
         "beta": beta * np.sqrt((gap + 1) / (data.size * gap * alpha)),
     }
-    return Estimate({"alpha": alpha, "beta": beta}, errors, status, {"alpha": 1, "beta": (gap + 1) ** -0.5})
+    return Estimate(
+        {"alpha": alpha, "beta": beta}, errors, status, {"alpha": 1, "beta": (gap + 1) ** -0.5}
+    )
 
 
 def _log_shortfall(x: Array, centre: Array) -> Array:
@@ -121,7 +127,9 @@ class _Regression(ProportionalRegression):
     def loglik(self) -> Array:
         """From what it would be if each observation were 1, and were its own mean."""
         data, alpha = self.data, self.scale[:, 0]
-        ones = replace(data, sample=np.ones_like(self.scale), weights=data.size[:, None], exposure=None)
+        ones = replace(
+            data, sample=np.ones_like(self.scale), weights=data.size[:, None], exposure=None
+        )
         at_means = ones.likelihood("gamma", alpha, alpha).value - data.total(np.log(data.sample))
         return np.asarray(at_means - alpha * self._shortfall)
 

@@ -5,7 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from probserve.distributions.common.dispersion import GENERALIZED, beyond_every_peak, derivatives, mean_and_dispersion, misfit_of, negligible_alpha
+from probserve.distributions.common.dispersion import (
+    GENERALIZED,
+    beyond_every_peak,
+    derivatives,
+    mean_and_dispersion,
+    misfit_of,
+    negligible_alpha,
+)
 from probserve.distributions.common.distribution import (
     COUNT_COSTS,
     COUNTS,
@@ -71,7 +78,9 @@ _TAILS = TextbookTails(
 
 
 def _estimate(data: Observations, fixed: Fixed) -> Estimate:
-    mu, alpha, status, log_mu_variance, alpha_variance, covariance = mean_and_dispersion(data, fixed)
+    mu, alpha, status, log_mu_variance, alpha_variance, covariance = mean_and_dispersion(
+        data, fixed
+    )
     errors = {"mu": mu * np.sqrt(log_mu_variance), "alpha": np.sqrt(alpha_variance)}
     loadings = {"mu": 1, "alpha": covariance / np.sqrt(log_mu_variance * alpha_variance)}
     return Estimate({"mu": mu, "alpha": alpha}, errors, status, loadings)

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route
 from starlette.types import Scope
+from threadpoolctl import threadpool_limits
 
 from probserve import environment
 from probserve.engine.factory import server_engine
@@ -35,7 +36,13 @@ def create_app() -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         readings = asyncio.create_task(metrics.keep_gauges_fresh())
-        with draining.on_sigterm(), contextlib.closing(log), contextlib.closing(metrics):
+        with (
+            draining.on_sigterm(),
+            contextlib.closing(log),
+            contextlib.closing(metrics),
+            # BLAS's threads spin while they wait, which is ruinous beside other requests.
+            threadpool_limits(1, "blas"),
+        ):
             yield
         readings.cancel()
 

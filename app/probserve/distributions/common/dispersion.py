@@ -32,7 +32,9 @@ def mean_and_dispersion(data: Observations, fixed: Fixed) -> MeanAndDispersion:
 
     # At alpha = 0, ln mu has the Poisson distribution's variance.
     point, of_mu, mixed = derivatives(data, mu, alpha)
-    drift, bend = (0, point.bend) if "mu" in fixed else (mixed / -of_mu, point.bend - mixed**2 / of_mu)
+    drift, bend = (
+        (0, point.bend) if "mu" in fixed else (mixed / -of_mu, point.bend - mixed**2 / of_mu)
+    )
     is_free = (alpha > 0) & ("alpha" not in fixed)
     variance = np.where(is_free, -1 / bend, np.nan)
     log_mu_variance = np.where(is_free, drift**2 * variance, 0) - 1 / of_mu

@@ -8,7 +8,7 @@ import numpy as np
 
 from probserve.distributions.common.solving import MOST_SURVEY_STEPS
 from probserve.engine.shapes import Layout
-from probserve.tensors import INT64, Array, Shape
+from probserve.tensors import INT64, Array
 
 BATCH_ELEMENTS = 1 << 18  # unless one fit has more
 _MOST_FITS = 1 << 13  # in a batch
@@ -60,7 +60,9 @@ def _by_row(layout: Layout, lined_up: Mapping[str, Array], footprint: Footprint)
         yield Batch(fits, tables, np.zeros((len(fits), layout.space[rank]), bool))
 
 
-def _by_group(layout: Layout, lined_up: Mapping[str, Array], index: Array, footprint: Footprint) -> Iterator[Batch]:
+def _by_group(
+    layout: Layout, lined_up: Mapping[str, Array], index: Array, footprint: Footprint
+) -> Iterator[Batch]:
     """Groups of like size go together, so padding at most doubles them."""
     sizes = np.bincount(index)
     # NumPy has a radix sort, several times quicker, for 16 bits or fewer.
@@ -96,7 +98,10 @@ def _longest_fit(layout: Layout, groups: Array | None) -> int:
 
 
 def working_bytes(layout: Layout, groups: Array | None, footprint: Footprint) -> int:
-    fits, observations = math.prod(layout.shape), math.prod(layout.space) // math.prod(layout.components)
+    fits, observations = (
+        math.prod(layout.shape),
+        math.prod(layout.space) // math.prod(layout.components),
+    )
     sorting = observations * _SORTING_BYTES_AN_OBSERVATION + fits * _SORTING_BYTES_A_GROUP
     in_all = observations * footprint.an_observation + fits * footprint.a_fit
     in_all = in_all * min(fits, _MOST_FITS) // max(fits, 1) if groups is None else 2 * in_all

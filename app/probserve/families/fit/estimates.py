@@ -13,7 +13,9 @@ from probserve.families.fit.run import Part
 from probserve.tensors import Array
 
 
-def fit_batch(plan: Plan, data: Observations, fixed: Fixed, _: Mapping[str, Array]) -> Iterator[Part]:
+def fit_batch(
+    plan: Plan, data: Observations, fixed: Fixed, _: Mapping[str, Array]
+) -> Iterator[Part]:
     distribution = DISTRIBUTIONS[plan.operation.subject]
     entries = distribution.parameters
     is_all_fixed = len(fixed) == len(entries)

@@ -69,7 +69,12 @@ def run_in_batches(
 
 
 def _evaluate(
-    compute: Compute, tolerance: float, data: Observations, name: str, parameters: tuple[Array, ...], is_curvature: bool
+    compute: Compute,
+    tolerance: float,
+    data: Observations,
+    name: str,
+    parameters: tuple[Array, ...],
+    is_curvature: bool,
 ) -> tuple[Array, list[Array]]:
     """Runs a distribution's kernel for an estimator, whose parameters are not checked."""
     exposure = [] if data.exposure is None else [data.exposure]

@@ -21,7 +21,18 @@ from probserve.families.fit.run import checked_inputs, run_in_batches
 from probserve.families.glm.batch import Regressions
 from probserve.families.glm.estimates import Method
 from probserve.families.likelihood import LOGLIK
-from probserve.fields import FINITE, GROUPS, NONNEGATIVE, NUM_GROUPS, POSITIVE, WEIGHTS, Input, Option, Output, Role
+from probserve.fields import (
+    FINITE,
+    GROUPS,
+    NONNEGATIVE,
+    NUM_GROUPS,
+    POSITIVE,
+    WEIGHTS,
+    Input,
+    Option,
+    Output,
+    Role,
+)
 from probserve.tensors import FLOAT64, Array, cast
 
 _DESIGN = Input(
@@ -40,8 +51,16 @@ _RIDGE = Input(
     NONNEGATIVE,
 )
 _PRIOR = (
-    Input("prior_alpha", Role.PARAMETER, "The median of a lognormal prior on alpha.", (0.5,), POSITIVE),
-    Input("prior_width", Role.PARAMETER, "That prior's standard deviation in ln alpha.", (1,), POSITIVE),
+    Input(
+        "prior_alpha", Role.PARAMETER, "The median of a lognormal prior on alpha.", (0.5,), POSITIVE
+    ),
+    Input(
+        "prior_width",
+        Role.PARAMETER,
+        "That prior's standard deviation in ln alpha.",
+        (1,),
+        POSITIVE,
+    ),
 )
 _COX_REID = Option(
     "cox_reid",
@@ -100,7 +119,14 @@ class Glm(Fit):
                 fit,
                 summary=f"Regression under {distribution.title}",
                 inputs=(replace(fit.inputs[0], example=(1, 6, 2, 20, 9)), _DESIGN, *optional),
-                outputs=(*_OF_COEFFICIENTS, *estimates_of(scale), LOGLIK, STATUS, REASON, COVARIANCE),
+                outputs=(
+                    *_OF_COEFFICIENTS,
+                    *estimates_of(scale),
+                    LOGLIK,
+                    STATUS,
+                    REASON,
+                    COVARIANCE,
+                ),
                 result_type=GlmResult,
                 extra_inputs=(WEIGHTS, GROUPS, *exposure, _RIDGE),
                 optional=tuple(each.name for each in optional),
@@ -120,7 +146,9 @@ class Glm(Fit):
                 field=_DESIGN.name,
             )
         if (ridge := given.get(_RIDGE.name, ())) not in ((), (1,), design[1:]):
-            complaint = f"must be a scalar, or have a value for each of design's {design[1]} columns"
+            complaint = (
+                f"must be a scalar, or have a value for each of design's {design[1]} columns"
+            )
             raise InvalidInput(f"ridge {list(ridge)} {complaint}.", field=_RIDGE.name)
         if prior := [each.name for each in _PRIOR if each.name in given]:
             if "alpha" in given:

@@ -25,7 +25,9 @@ class Regressions:
     ridge: Array
     shared_design: Array | None  # otherwise each batch has its groups' own
 
-    def __call__(self, data: Observations, given: Fixed, tables: Mapping[str, Array]) -> Iterator[Part]:
+    def __call__(
+        self, data: Observations, given: Fixed, tables: Mapping[str, Array]
+    ) -> Iterator[Part]:
         is_valid = self._is_valid(data, given)
         if not is_valid.all():
             rows = np.flatnonzero(~is_valid)
@@ -62,30 +64,48 @@ class Regressions:
         is_plain = ((variances > 0) & (variances < _LARGEST_VARIANCE) & ~design.is_null).all(1)
         if len(rows := np.flatnonzero(is_plain)):
             problem = data.rows(rows), rows_of(given, rows), design.rows(rows)
-            yield rows, estimates(self.distribution, self.method, *problem, np.zeros((len(rows), 1), bool))
+            yield (
+                rows,
+                estimates(self.distribution, self.method, *problem, np.zeros((len(rows), 1), bool)),
+            )
         del design
 
         for rows in in_pieces(np.flatnonzero(~is_plain), len(self.ridge), holds.shape[1]):
             own = matrix if len(matrix) == 1 else matrix[rows]
-            for part, outputs in self._awkward(data.rows(rows), rows_of(given, rows), own, holds[rows]):
+            for part, outputs in self._awkward(
+                data.rows(rows), rows_of(given, rows), own, holds[rows]
+            ):
                 yield rows[part], outputs
 
-    def _awkward(self, data: Observations, given: Fixed, matrix: Array, holds: Array) -> Iterator[Part]:
+    def _awkward(
+        self, data: Observations, given: Fixed, matrix: Array, holds: Array
+    ) -> Iterator[Part]:
         """Each gets a design of its own observations. Those with the same pattern share the work."""
         is_counted = data.weights > 0
         first = pattern = np.arange(len(holds))
         if len(matrix) == 1:
-            patterns = np.add(is_counted, holds, dtype=np.int8, order="C").view(f"V{holds.shape[1]}")
+            patterns = np.add(is_counted, holds, dtype=np.int8, order="C").view(
+                f"V{holds.shape[1]}"
+            )
             _, first, pattern = np.unique(patterns[:, 0], return_index=True, return_inverse=True)
         is_counted, rest = is_counted[first], (self.ridge, data.check_time)
         is_deficient = Design.of(matrix, is_counted, *rest).is_null.any(1)
         yield np.flatnonzero(is_deficient[pattern]), {"reason": Reason.RANK_DEFICIENT}
         if len(rows := np.flatnonzero(~is_deficient[pattern])):
-            found = separation(matrix, is_counted, holds[first] | (is_counted & is_deficient[:, None]), *rest)
+            found = separation(
+                matrix, is_counted, holds[first] | (is_counted & is_deficient[:, None]), *rest
+            )
             design = Design.of(matrix, is_counted & ~found.vanishes, *rest).rows(pattern[rows])
             found, data = Separation(*(each[pattern[rows]] for each in found)), data.rows(rows)
             kept = replace(data, weights=data.weights * ~found.vanishes)
-            outputs = estimates(self.distribution, self.method, kept, rows_of(given, rows), design, found.is_infinite)
+            outputs = estimates(
+                self.distribution,
+                self.method,
+                kept,
+                rows_of(given, rows),
+                design,
+                found.is_infinite,
+            )
             matrix = matrix if len(matrix) == 1 else matrix[rows]
             outputs["coefficients"] += _far_enough(data, matrix, outputs["coefficients"], found)
             yield rows, outputs

@@ -90,7 +90,9 @@ def best_coefficients(
         is_converged = (length <= last_step) | ((length < _NOISE) & (length >= previous))
         goes_on = ~is_converged & np.isfinite(length) & (iteration < _MOST_ITERATIONS)
         if not goes_on.all():
-            for whole, part in zip(found, (coordinates, predictor, covariance, is_converged), strict=True):
+            for whole, part in zip(
+                found, (coordinates, predictor, covariance, is_converged), strict=True
+            ):
                 whole[rows] = part
             if not goes_on.any():
                 break
@@ -118,7 +120,9 @@ def _stretch(model: Model[R], scale: Array, line: _Line, length: Array) -> Array
     def slope_at(stretch: Array, rows: Array) -> Array:
         model.data.check_time()
         part = model.rows(rows)
-        coordinates, step, predictor, move = (each[rows] for each in line) if part is not model else line
+        coordinates, step, predictor, move = (
+            (each[rows] for each in line) if part is not model else line
+        )
         score = part.at(predictor + stretch[:, None] * move, scale[rows]).score
         pull = part.design.ridge * (coordinates + stretch[:, None] * step)
         return np.asarray(dot(part.data.weights * score, move) - dot(pull, step))

@@ -62,7 +62,12 @@ def rows_of(given: Fixed, rows: Array) -> dict[str, Array]:
 
 
 def _fitted(
-    distribution: Distribution, method: Method, model: Model[Any], start: Array, given: Fixed, is_infinite: Array
+    distribution: Distribution,
+    method: Method,
+    model: Model[Any],
+    start: Array,
+    given: Fixed,
+    is_infinite: Array,
 ) -> tuple[dict[str, Array], Solution, Array]:
     """The outputs, the solution behind them, and each observation's information there."""
     name, count, is_exact = model.kind.scale_name, len(start), np.zeros(len(start), bool)
@@ -94,7 +99,10 @@ def _fitted(
         Reason.CONSTANT: (is_exact, Status.NO_ESTIMATE),
         Reason.BEYOND_FLOAT64: (is_lost, Status.NO_ESTIMATE),
         Reason.ALL_ZERO: (is_all_zero, Status.ON_BOUNDARY),
-        Reason.NONE: (~solution.is_converged | (status == Status.NOT_CONVERGED), Status.NOT_CONVERGED),
+        Reason.NONE: (
+            ~solution.is_converged | (status == Status.NOT_CONVERGED),
+            Status.NOT_CONVERGED,
+        ),
         Reason.INFINITE_COEFFICIENT: (is_infinite.any(1), Status.ON_BOUNDARY),
         Reason.NOT_OVERDISPERSED: (status == Status.ON_BOUNDARY, Status.ON_BOUNDARY),
     }
@@ -110,7 +118,10 @@ def _fitted(
 def _coefficients(
     design: Design, coordinates: Array, covariance: Array, is_infinite: Array, method: Method
 ) -> dict[str, Array]:
-    basis, scales = design.basis * ~design.is_null[:, None], np.where(is_infinite, np.nan, design.scales)
+    basis, scales = (
+        design.basis * ~design.is_null[:, None],
+        np.where(is_infinite, np.nan, design.scales),
+    )
     covariance = basis @ covariance @ basis.mT
     coefficients = design.coefficients(coordinates)
     errors = np.sqrt(np.einsum("bii->bi", covariance)) / scales
@@ -120,7 +131,9 @@ def _coefficients(
         "p_values": 2 * sc.ndtr(-np.abs(coefficients / errors)),
     }
     if method.wants_covariance:
-        outputs["covariance"] = (covariance + covariance.mT) / 2 / scales[:, None] / scales[..., None]
+        outputs["covariance"] = (
+            (covariance + covariance.mT) / 2 / scales[:, None] / scales[..., None]
+        )
     return outputs
 
 
@@ -129,5 +142,11 @@ def _is_exact(model: Model[Any], solution: Solution) -> Array:
     is_counted = model.data.weights > 0
     terms = np.abs(times(model.design.basis, solution.coordinates)).sum(1)
     unit = model.unit[:, None]
-    residuals, offset = solution.predictor * is_counted / unit, (np.abs(model.offset) / unit + 1) * is_counted
-    return np.asarray(np.sqrt(dot(residuals, residuals)) <= ROUNDING * (terms / model.unit + np.sqrt(dot(offset, offset))))
+    residuals, offset = (
+        solution.predictor * is_counted / unit,
+        (np.abs(model.offset) / unit + 1) * is_counted,
+    )
+    return np.asarray(
+        np.sqrt(dot(residuals, residuals))
+        <= ROUNDING * (terms / model.unit + np.sqrt(dot(offset, offset)))
+    )

@@ -22,14 +22,16 @@ class Prior(NamedTuple):
 
     def at(self, scale: Array, rows: Array) -> Point:
         distance, precision = np.log(scale / self.median[rows]), self.width[rows] ** -2
-        derivatives = -distance**2 / 2, -distance / scale, (distance - 1) / scale**2
+        derivatives = -(distance**2) / 2, -distance / scale, (distance - 1) / scale**2
         return Point(*(precision * each for each in derivatives))
 
 
 class ScaleProfile:
     """Each refit starts where the last one points, so that the steps are Newton's for both."""
 
-    def __init__(self, model: Model[ScaledRegression], start: Array, cox_reid: bool, prior: Prior | None) -> None:
+    def __init__(
+        self, model: Model[ScaledRegression], start: Array, cox_reid: bool, prior: Prior | None
+    ) -> None:
         self._model, self._cox_reid, self._prior = model, cox_reid, prior
         self._scale = np.full(len(model.unit), model.kind.pilot_scale, float)
         self._has_zero, self._ceiling = model.kind.pilot_scale == 0, np.full(len(start), np.inf)
@@ -78,13 +80,19 @@ class ScaleProfile:
             terms.append(self._prior.at(scale, rows))
         return Point(*map(sum, zip(*terms, strict=True))), solution
 
-    def _refit(self, scale: Array, rows: Array, last_step: float) -> tuple[Model[ScaledRegression], Solution]:
+    def _refit(
+        self, scale: Array, rows: Array, last_step: float
+    ) -> tuple[Model[ScaledRegression], Solution]:
         model, change = self._model.rows(rows), scale - self._scale[rows]
         change = np.where(np.abs(change) < self._scale[rows] / 2, change, 0)
         start = self._coordinates[rows] + self.drift[rows] * change[:, None]
         start = np.where(np.isfinite(start), start, self.pilot.coordinates[rows])
         solution = best_coefficients(model, scale, start, last_step)
-        self._scale[rows], self._coordinates[rows], self.drift[rows] = scale, solution.coordinates, 0
+        self._scale[rows], self._coordinates[rows], self.drift[rows] = (
+            scale,
+            solution.coordinates,
+            0,
+        )
         return model, solution
 
 

@@ -28,7 +28,11 @@ class Separation(NamedTuple):
 
 
 def separation(
-    matrix: Array, is_counted: Array, is_positive: Array, ridge: Array, check_time: Callable[[], None]
+    matrix: Array,
+    is_counted: Array,
+    is_positive: Array,
+    ridge: Array,
+    check_time: Callable[[], None],
 ) -> Separation:
     matrix = np.where(is_counted[..., None], matrix, 0)
     units = largest_entries(matrix)
