@@ -13,6 +13,7 @@ from probserve.tensors import INT64, Array, Dtype
 FLOAT_DTYPES = ("float16", "float32", "float64")
 INTEGER_DTYPES = ("int8", "uint8", "int32", "int64")
 DEVICES = ("auto", "cpu", "gpu")
+INFORMATION = ("observed", "expected")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ namespace probserve::PS_ISA {
 // The retry on Wide would double the registers of the whole kernel, and so halve the threads that
 // run at once. A density's everyday kernels go without, and count the elements that they are unsure
 // of. If there are any, the host runs the `retry` kernel, which reads its mode from the launch.
-// Tails, quantiles and draws take many registers as it is, and have only that kernel.
+// The heavy families, such as tails, take many registers as it is, and have only that kernel.
 enum class Mode { plain, log, likelihood, retry };
 
 // Bit k of a mask is output k: the value, then each input's gradient. An output in `Summed` may

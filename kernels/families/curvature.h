@@ -24,6 +24,12 @@ struct Curvature {
   }
 };
 
+// It comes after the parameters, and has no derivative.
+template <class Formula, class = void>
+constexpr bool has_exposure = false;
+template <class Formula>
+constexpr bool has_exposure<Formula, decltype(void(&Formula::exposure))> = true;
+
 template <template <class> class Distribution>
 struct CurvatureOf {
   template <class V>
@@ -48,7 +54,7 @@ struct CurvatureOf {
           retry_unless(is_moderate_ & (abs(x) < moderate), first.log_density.value);
       const auto settled = [&](V slope) PS_LAMBDA { return Family::at_edges(log_density, slope); };
       Terms<V, parameter_count> terms = {settled(0), {0, settled(first.partials[1].slope)}};
-      if constexpr (parameter_count > 1) {
+      if constexpr (parameter_count - has_exposure<Distribution<V>> > 1) {
         const auto second = along_second_.terms(x);
         terms.log_density = settled(second.partials[1].slope);
         terms.partials[2] = settled(second.partials[2].slope);

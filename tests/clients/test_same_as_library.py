@@ -13,7 +13,7 @@ import probserve
 from probserve.families import OPERATIONS
 
 FUNCTIONS = ["pdf", "pdf_grad", "elementwise", "elementwise_grad", "loglik", "fit"]
-FUNCTIONS += ["cdf", "cdf_grad", "sf", "sf_grad", "quantile", "draw"]
+FUNCTIONS += ["cdf", "cdf_grad", "sf", "sf_grad", "quantile", "draw", "glm"]
 GRID = np.arange(1.0, 25).reshape(4, 6)
 TENSORS = {
     "int": 3,

@@ -463,6 +463,20 @@ def test_rows_and_groups_equal_separate_regressions(backend, name, columns, monk
             assert_allclose(numbers(got)[row], numbers(alone), 1e-5)
 
 
+@pytest.mark.parametrize("has_rare_level", [False, True])
+@pytest.mark.parametrize("name", SCALES)
+def test_many_rows_equal_their_distinct_ones_with_weights(name, has_rare_level):
+    """They start from a thinned sample, unless that lacks a level."""
+    y, design, others = problem(name, fits=(2,))
+    repeats = np.where(np.arange(40) == 1, 1, 1000)
+    design = np.c_[design, repeats == 1] if has_rare_level else design
+    y[:, 1] += 1
+    tables = {key: np.repeat(each, repeats, 1) for key, each in (others | {"sample": y}).items()}
+    got = probserve.glm(name, design=np.repeat(design, repeats, 0), **tables)
+    want = probserve.glm(name, y, design, **others | {"weights": others["weights"] * repeats})
+    assert_allclose(numbers(got), numbers(want), 1e-6, 1e-12)
+
+
 def test_shapes():
     y, design, _ = problem(GENERALIZED, fits=(2, 5))
     got = probserve.glm(GENERALIZED, y, design, alpha=[0.1, 2], include_covariance=True)

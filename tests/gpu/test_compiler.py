@@ -81,7 +81,7 @@ def test_a_kernels_example_is_a_call_of_that_kernel(name):
                 verify(NativeBackend(1), example_call(kernel))
 
 
-def test_each_tail_quantile_and_draw_passes_the_test_that_auto_would_give_it():
+def test_each_heavy_kernel_passes_the_test_that_auto_would_give_it():
     for kernel in all_kernels():
         if kernel.formula and FORMULAS[kernel.formula].is_heavy:
             assert kernel_of(example_call(kernel)) == kernel

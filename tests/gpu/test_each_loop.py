@@ -54,3 +54,12 @@ def test_a_conversion_and_a_check(cupy):
     assert_same(got, probserve.pdf("exponential", sample[None], lam=lam, device="cpu"))
     with pytest.raises(probserve.InvalidInput, match="lam"):
         probserve.pdf("exponential", cupy.asarray(sample[None]), lam=cupy.asarray(-lam))
+
+
+@pytest.mark.parametrize("name", ["gamma", "dirichlet"])
+def test_second_derivatives_and_weighted_gradients_stay_on_the_card(cupy, name):
+    inputs = drawn(name, (3, 501), (), (3,), dtype="float32") | {"grad_output": np.arange(3.0)}
+    on_card = {key: cupy.asarray(each) for key, each in inputs.items()}
+    got = probserve.loglik(name, **on_card, include_hessian=True)
+    assert (got.device, type(got.hessian)) == ("gpu", cupy.ndarray)
+    assert_same(got, probserve.loglik(name, **inputs, include_hessian=True, device="cpu"))

@@ -23,12 +23,16 @@ SETTINGS = Path(__file__).parents[2] / "docs" / "settings.md"  # test_manual.py 
 
 
 def public_functions():
-    stand_in = mock.MagicMock()  # PyTorch is optional, and only signatures are read
+    stand_in = mock.MagicMock()  # the frameworks are optional, and only signatures are read
     stand_in.autograd.Function = object
-    with mock.patch.dict(sys.modules, torch=stand_in), mock.patch.dict(vars(probserve)):
-        sys.modules.pop("probserve.torch", None)
-        autograd = importlib.import_module("probserve.torch")
-    yield from ((f"torch.{name}", getattr(autograd, name)) for name in autograd.__all__)
+    modules = dict.fromkeys(
+        ("torch", "jax", "jax.numpy", "jax.extend.core", "jax.interpreters"), stand_in
+    )
+    for framework in ("torch", "jax"):
+        with mock.patch.dict(sys.modules, modules), mock.patch.dict(vars(probserve)):
+            sys.modules.pop(f"probserve.{framework}", None)
+            autograd = importlib.import_module(f"probserve.{framework}")
+        yield from ((f"{framework}.{name}", getattr(autograd, name)) for name in autograd.__all__)
     yield "server.create_app", create_app
     for name in probserve.__all__:
         member = getattr(probserve, name)

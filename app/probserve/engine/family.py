@@ -13,6 +13,9 @@ from probserve.engine.results import Result
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.tensors import FLOAT64, Dtype, Shape, dtype_name
 
+# What each row of a table of a family's results stands for. None if it takes no tables.
+TableRows = Literal["observations", "groups"] | None
+
 
 class Family(Protocol):
     """The defaults suit a distribution's formula, run once for each sample."""
@@ -21,8 +24,7 @@ class Family(Protocol):
     description: str
     subject_kind: str = "distribution"
     devices: tuple[str, ...] = ("cpu", "gpu")
-    # What each row of a table of its results stands for. None if it takes no tables.
-    table_rows: Literal["observations", "groups"] | None = None
+    table_rows: TableRows = None
     is_iterative: bool = False  # it loops in Python, so even a small job is slow
     shape_rule: str = (
         "Shapes line up from their leading axes, and only an axis of size 1 stretches."

@@ -74,10 +74,9 @@ class Observations:
         """The observations of some fits. `chosen` must be increasing."""
         if len(chosen) == len(self.sample):
             return self
-        exposure = None if self.exposure is None else self.exposure[chosen]
-        return replace(
-            self, sample=self.sample[chosen], weights=self.weights[chosen], exposure=exposure
-        )
+        exposure = None if self.exposure is None else self.exposure.take(chosen, 0)
+        sample, weights = self.sample.take(chosen, 0), self.weights.take(chosen, 0)
+        return replace(self, sample=sample, weights=weights, exposure=exposure)
 
     def total(self, table: Array) -> Array:
         weights = self.weights[..., None] if table.ndim == 3 else self.weights

@@ -24,6 +24,7 @@ from probserve.families.likelihood import LOGLIK
 from probserve.fields import (
     FINITE,
     GROUPS,
+    INFORMATION,
     NONNEGATIVE,
     NUM_GROUPS,
     POSITIVE,
@@ -71,7 +72,7 @@ _INFORMATION = Option(
     "information",
     "What the coefficients' errors come from. Default: observed.",
     "choice",
-    ("observed", "expected"),
+    INFORMATION,
     "observed",
 )
 _OF_COEFFICIENTS = (
@@ -172,15 +173,17 @@ class Glm(Fit):
 
     def run(self, job: Job, compute: Compute, cancellation: Cancellation) -> Result:
         plan, inputs = job.plan, checked_inputs(job)
-        design, ridge = _checked(job, _DESIGN), _checked(job, _RIDGE)
-        with np.errstate(all="ignore"):
-            is_missing = np.isnan(design @ np.full(design.shape[1], 0.5 / max(design.shape[1], 1)))
-        if is_missing.any():
-            inputs["sample"] = np.where(is_missing, np.nan, inputs["sample"])
+        design = _rounded(job, _DESIGN)
+        with np.errstate(all="ignore"):  # one quick pass finds each row that is not finite
+            means = design @ np.full(design.shape[1], 0.5 / max(design.shape[1], 1))
+        if not np.isfinite(means).all():
+            _refuse_outside_domain(_DESIGN, design)
+            inputs["sample"] = np.where(np.isnan(means), np.nan, inputs["sample"])
+        _refuse_outside_domain(_RIDGE, ridge := _rounded(job, _RIDGE))
         is_grouped = plan.layout.group_count is not None
         regressions = Regressions(
-            DISTRIBUTIONS[plan.operation.subject],
             Method(
+                DISTRIBUTIONS[plan.operation.subject],
                 plan.options[_COX_REID.name],
                 plan.options[_INFORMATION.name] == "expected",
                 COVARIANCE.name in plan.outputs,
@@ -192,8 +195,11 @@ class Glm(Fit):
         return run_in_batches(job, inputs, regressions, self.footprint(plan), compute, cancellation)
 
 
-def _checked(job: Job, entry: Input) -> Array:
+def _rounded(job: Job, entry: Input) -> Array:
     """An input that does not line up with the sample, in float64. It is 0 if it was not given."""
     array = cast(job.arrays.get(entry.name, np.zeros(())), job.plan.dtype, entry.name)
-    refuse_out_of_bounds(bounds_of([entry], {entry.name: array.shape}, array.dtype), [array])
     return cast(array, FLOAT64, entry.name)
+
+
+def _refuse_outside_domain(entry: Input, array: Array) -> None:
+    refuse_out_of_bounds(bounds_of([entry], {entry.name: array.shape}, array.dtype), [array])

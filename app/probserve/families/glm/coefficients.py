@@ -1,11 +1,11 @@
 """The best coefficients at a given scale, by Newton's method with a line search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from probserve.distributions.common.observations import Observations
+from probserve.distributions.common.observations import Fixed, Observations
 from probserve.distributions.common.regression import Regression
 from probserve.families.glm.design import Design
 from probserve.families.glm.matrices import dot, inverted, times
@@ -15,6 +15,7 @@ R = TypeVar("R", bound=Regression)
 
 # Steps are measured by the most that they change a predictor.
 LAST_STEP = 1e-7  # Newton's method then leaves about its square
+ROUGH_STEP = 0.3
 _NOISE = 1e-3  # below this, a step that does not shrink is rounding
 _FAR = 0.7
 _MOST_ITERATIONS = 100
@@ -27,20 +28,34 @@ class Model(Generic[R]):
 
     kind: type[R]
     data: Observations
+    given: Fixed  # a scale that is held, or its prior
     design: Design
     offset: Array
     unit: Array
 
     @classmethod
-    def of(cls, kind: type[R], data: Observations, design: Design) -> Self:
-        return cls(kind, data, design, kind.offset(data), kind.unit(data))
+    def of(cls, kind: type[R], data: Observations, given: Fixed, design: Design) -> Self:
+        return cls(kind, data, given, design, kind.offset(data), kind.unit(data))
 
     def rows(self, chosen: Array) -> Self:
         """`chosen` must be increasing."""
         if len(chosen) == len(self.unit):
             return self
-        parts = self.data.rows(chosen), self.design.rows(chosen)
-        return type(self)(self.kind, *parts, self.offset[chosen], self.unit[chosen])
+        parts = self.data.rows(chosen), rows_of(self.given, chosen), self.design.rows(chosen)
+        return type(self)(self.kind, *parts, self.offset.take(chosen, 0), self.unit[chosen])
+
+    def thinned(self, stride: int) -> Self:
+        """With one observation in every `stride`, which weighs as much as they all did."""
+
+        def thin(table: Array) -> Array:
+            return table[..., ::stride].copy()
+
+        data, exposure = self.data, None if self.data.exposure is None else thin(self.data.exposure)
+        data = replace(
+            data, sample=thin(data.sample), weights=stride * thin(data.weights), exposure=exposure
+        )
+        design = replace(self.design, columns=thin(self.design.columns))
+        return replace(self, data=data, design=design, offset=thin(self.offset))
 
     def start(self) -> Array:
         """Least squares, on the scale of the predictors."""
@@ -57,6 +72,10 @@ class Model(Generic[R]):
 
     def inverse_information(self, table: Array) -> tuple[Array, Array]:
         return inverted(self.design.information(self.data.weights * table))
+
+
+def rows_of(given: Fixed, rows: Array) -> Fixed:
+    return {name: values[rows] for name, values in given.items()}
 
 
 class Solution(NamedTuple):
@@ -98,7 +117,7 @@ def best_coefficients(
                 break
             left = np.flatnonzero(goes_on)
             model, rows, scale, length = model.rows(left), rows[left], scale[left], length[left]
-            coordinates, predictor = coordinates[left], predictor[left]
+            coordinates, predictor = coordinates.take(left, 0), predictor.take(left, 0)
         previous = length
     return found
 

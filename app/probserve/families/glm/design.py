@@ -8,7 +8,7 @@ import numpy as np
 from probserve.families.glm.matrices import times
 from probserve.tensors import Array
 
-_BLOCK_ELEMENTS = 1 << 18  # whose weighted copy stays in the cache
+_BLOCK_ELEMENTS = 1 << 17  # whose weighted copy stays in the cache
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue that one pass resolves to enough digits
 _FLOOR = 1e-12
 _DEPENDENT = 1e-10  # after the floor, so a singular value of 1e-11
@@ -103,13 +103,16 @@ class Design:
         (count, length), size = weights.shape, self.columns.shape[1]
         shares_products = len(self.columns) == 1 and count > size
         step = max(_BLOCK_ELEMENTS // (1 + size * (size if shares_products else count)), 1)
-        total = np.zeros((count, size, size))
+        total, has_roots = np.zeros((count, size, size)), weights.min(initial=0) >= 0
         for start in range(0, length, step):
             self.check_time()
             part, chosen = self.columns[..., start : start + step], weights[:, start : start + step]
             if shares_products:
                 products = (part[0] * part[0, :, None]).reshape(size * size, chosen.shape[1])
                 total += (chosen @ products.T).reshape(total.shape)
+            elif has_roots:  # BLAS does half the work for a matrix times its own transpose
+                part = part * np.sqrt(chosen)[:, None]
+                total += part @ part.mT
             else:
                 total += (part * chosen[:, None]) @ part.mT
         return total

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from probserve.distributions.common.distribution import Distribution
-from probserve.distributions.common.observations import ROUNDING, Fixed, Observations, Status
+from probserve.distributions.common.observations import ROUNDING, Status
 from probserve.distributions.common.special import sc
 from probserve.families.fit.batches import Footprint
 from probserve.families.fit.reasons import Reason
@@ -22,30 +21,24 @@ _ILL_CONDITIONED = 1e8
 
 
 class Method(NamedTuple):
+    distribution: Distribution
     cox_reid: bool
     is_expected: bool  # the information is; otherwise it is the observed one
     wants_covariance: bool
 
 
 def estimates(
-    distribution: Distribution,
-    method: Method,
-    data: Observations,
-    given: Fixed,
-    design: Design,
-    is_infinite: Array,
+    method: Method, model: Model[Any], start: Array, is_infinite: Array
 ) -> dict[str, Array]:
     """Those whose observations inform very unequally run again, on a design that allows for it."""
-    kind: Any = distribution.regression
-    model, fit = Model.of(kind, data, design), partial(_fitted, distribution, method)
-    outputs, solution, weights = fit(model, model.start(), given, is_infinite)
+    design, (outputs, solution, weights) = model.design, _fitted(method, model, start, is_infinite)
     variances = np.einsum("bii->bi", solution.covariance) * ~design.is_null
     condition = np.abs(variances).sum(1) * weights.max(1)
     is_unequal = (condition > _ILL_CONDITIONED) & (outputs["status"] != Status.NO_ESTIMATE)
     for rows in in_pieces(np.flatnonzero(is_unequal), *design.columns.shape[1:]):
         part = model.rows(rows)
         own, start = part.design.reweighted(weights[rows], solution.coordinates[rows])
-        again, *_ = fit(replace(part, design=own), start, rows_of(given, rows), is_infinite[rows])
+        again, *_ = _fitted(method, replace(part, design=own), start, is_infinite[rows])
         for name, values in again.items():
             outputs[name][rows] = values
     return outputs
@@ -57,20 +50,12 @@ def in_pieces(rows: Array, columns: int, observations: int) -> Iterator[Array]:
     return (rows[start : start + step] for start in range(0, len(rows), step))
 
 
-def rows_of(given: Fixed, rows: Array) -> dict[str, Array]:
-    return {name: values[rows] for name, values in given.items()}
-
-
 def _fitted(
-    distribution: Distribution,
-    method: Method,
-    model: Model[Any],
-    start: Array,
-    given: Fixed,
-    is_infinite: Array,
+    method: Method, model: Model[Any], start: Array, is_infinite: Array
 ) -> tuple[dict[str, Array], Solution, Array]:
     """The outputs, the solution behind them, and each observation's information there."""
     name, count, is_exact = model.kind.scale_name, len(start), np.zeros(len(start), bool)
+    given, distribution = model.given, method.distribution
     is_estimated = name is not None and name not in given
     if is_estimated:
         prior = Prior(given["prior_alpha"], given["prior_width"]) if given else None

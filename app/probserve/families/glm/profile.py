@@ -6,11 +6,16 @@ import numpy as np
 
 from probserve.distributions.common.regression import ScaledRegression
 from probserve.distributions.common.solving import Point, Root, highest_peak
-from probserve.families.glm.coefficients import LAST_STEP, Model, Solution, best_coefficients
+from probserve.families.glm.coefficients import (
+    LAST_STEP,
+    ROUGH_STEP,
+    Model,
+    Solution,
+    best_coefficients,
+)
 from probserve.families.glm.matrices import dot, times
 from probserve.tensors import Array
 
-_ROUGH_STEP = 0.3
 _BEYOND_ANY_PEAK = 1e6  # times the survey's end
 
 
@@ -35,7 +40,7 @@ class ScaleProfile:
         self._model, self._cox_reid, self._prior = model, cox_reid, prior
         self._scale = np.full(len(model.unit), model.kind.pilot_scale, float)
         self._has_zero, self._ceiling = model.kind.pilot_scale == 0, np.full(len(start), np.inf)
-        last_step = _ROUGH_STEP if self._has_zero else LAST_STEP
+        last_step = ROUGH_STEP if self._has_zero else LAST_STEP
         self.pilot = best_coefficients(model, self._scale, start, last_step)
         self._coordinates = self.pilot.coordinates.copy()
         self.drift = np.zeros_like(self._coordinates)  # the coordinates' derivative in the scale
@@ -58,7 +63,7 @@ class ScaleProfile:
         return root
 
     def rough_height(self, scale: Array, rows: Array) -> Array:
-        model, solution = self._refit(scale, rows, _ROUGH_STEP)
+        model, solution = self._refit(scale, rows, ROUGH_STEP)
         point = model.at(solution.predictor, scale)
         height = point.loglik() - _penalty(model, solution)
         if self._cox_reid:
@@ -78,7 +83,7 @@ class ScaleProfile:
             terms.append(_cox_reid(model, point, solution.covariance, drift))
         if self._prior:
             terms.append(self._prior.at(scale, rows))
-        return Point(*map(sum, zip(*terms, strict=True))), solution
+        return Point._make(map(sum, zip(*terms, strict=True))), solution
 
     def _refit(
         self, scale: Array, rows: Array, last_step: float

@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probserve.distributions.common.observations import Observations
+from probserve.distributions.common.regression import log_exposure
 from probserve.families.glm.design import Design, largest_entries
 from probserve.tensors import Array
 
 _MOST_ITERATIONS = 60
+_FAR = 30  # how far a logarithm falls, at least
 _STILL = 1e-6
 # Beside a direction's largest component:
 _ROUNDING = 1e-13
@@ -73,3 +76,11 @@ def separation(
     direction = -(free @ design.coefficients(coordinates)[..., None])[..., 0] / units
     is_infinite = (np.abs(free) > _NEGLIGIBLE).any(2) & is_sound
     return Separation(vanishes & is_sound, falls, direction * is_infinite, is_infinite)
+
+
+def far_enough(data: Observations, matrix: Array, coefficients: Array, found: Separation) -> Array:
+    """A stand-in for the infinite move, after which the means that vanish add up to nearly 0."""
+    logarithms = (matrix @ coefficients[..., None])[..., 0] + np.log(data.size)[:, None]
+    logarithms += log_exposure(data)
+    needed = np.where(found.vanishes, (_FAR + np.maximum(logarithms, 0)) / found.falls, 0)
+    return np.asarray(needed.max(1, keepdims=True) * found.direction)

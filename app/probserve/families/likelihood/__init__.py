@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.calls import Compute
-from probserve.engine.family import Family
+from probserve.engine.family import Family, TableRows
 from probserve.engine.operation import Operation, gradients_of
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import BaseResult, Result
@@ -52,7 +52,7 @@ class LoglikResult(BaseResult):
 class Likelihood(Family):
     name = "loglik"
     description = "Log densities summed over the sample's last axis, or by group."
-    table_rows = "groups"
+    table_rows: TableRows = "groups"
     shape_rule = f"{Family.shape_rule} The observations' axis is set aside first."
 
     def operations(self) -> Iterator[Operation]:

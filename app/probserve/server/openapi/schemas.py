@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from probserve.engine.operation import Operation
-from probserve.fields import DEVICES, FLOAT_DTYPES, INTEGER_DTYPES, Input, Option, Role
+from probserve.fields import DEVICES, FLOAT_DTYPES, INFORMATION, INTEGER_DTYPES, Input, Option, Role
 from probserve.server import models, problems
 from probserve.server.openapi.notation import (
     BOOLEAN,
@@ -27,7 +27,12 @@ from probserve.tensors import NON_FINITE
 
 # A union of a number and a string would break generators. They pass over this, as "anything".
 _ELEMENT = {"if": STRING, "then": {"enum": list(NON_FINITE)}, "else": NUMBER}
-_ENUMS = {FLOAT_DTYPES: "FloatDtype", FLOAT_DTYPES + INTEGER_DTYPES: "Dtype", DEVICES: "Device"}
+_ENUMS = {
+    FLOAT_DTYPES: "FloatDtype",
+    FLOAT_DTYPES + INTEGER_DTYPES: "Dtype",
+    DEVICES: "Device",
+    INFORMATION: "Information",
+}
 _SCALARS = {each["type"]: each for each in (STRING, INTEGER, NUMBER, BOOLEAN)}
 _TOTALS = {
     "outside_support": "How many samples lay outside the support.",
