@@ -8,7 +8,8 @@ import numpy as np
 from probserve.families.glm.matrices import times
 from probserve.tensors import Array
 
-_BLOCK_ELEMENTS = 1 << 17  # whose weighted copy stays in the cache
+_BLOCK_ELEMENTS = 1 << 14  # whose weighted copy stays in the cache
+_SHORTEST_BLOCK = 256
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue that one pass resolves to enough digits
 _FLOOR = 1e-12
 _DEPENDENT = 1e-10  # after the floor, so a singular value of 1e-11
@@ -102,7 +103,7 @@ class Design:
         """The weighted sums of the products of each two columns."""
         (count, length), size = weights.shape, self.columns.shape[1]
         shares_products = len(self.columns) == 1 and count > size
-        step = max(_BLOCK_ELEMENTS // (1 + size * (size if shares_products else count)), 1)
+        step = max(_BLOCK_ELEMENTS // (1 + size * (size if shares_products else count)), _SHORTEST_BLOCK)
         total, has_roots = np.zeros((count, size, size)), weights.min(initial=0) >= 0
         for start in range(0, length, step):
             self.check_time()
