@@ -13,6 +13,7 @@ import importlib
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -301,8 +302,13 @@ class _Add(torch.autograd.Function):
 # The operator, which is all that a compiled graph holds of us
 
 
-# A CUDA graph would not replay what the host does.
-@torch.library.custom_op("probserve::step", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,))
+# A CUDA graph would not replay what the host does. Older releases cannot be told so.
+_TAGS = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+
+
+@torch.library.custom_op(
+    "probserve::step", mutates_args=(), schema="(str text, Tensor[] operands) -> Tensor[]", **_TAGS
+)
 def _run(text: str, operands: list[torch.Tensor]) -> list[torch.Tensor]:
     step = graph_text.read(text)
     with _cupy_for(step, operands) as cupy:
@@ -338,11 +344,11 @@ def _cupy_for(step: Step, operands: Sequence[torch.Tensor]) -> Iterator[Any]:
     if cupy is None:
         yield None
         return
-    with (
-        torch.cuda.device(card),
-        cupy.cuda.Device(card),
-        cupy.cuda.Stream.from_external(torch.cuda.current_stream(card)),
-    ):
+    # The streams of older releases lack this protocol.
+    stream = SimpleNamespace(
+        __cuda_stream__=lambda: (0, torch.cuda.current_stream(card).cuda_stream)
+    )
+    with torch.cuda.device(card), cupy.cuda.Device(card), cupy.cuda.Stream.from_external(stream):
         yield cupy
 
 

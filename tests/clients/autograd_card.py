@@ -4,6 +4,7 @@ Our kernels run from their CUDA source. CuPy's own arithmetic is NumPy's, but re
 """
 
 import contextlib
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -62,7 +63,8 @@ class Cupy(shim.Cupy):
         self.cuda.Stream.from_external = self._made_current
 
     @contextlib.contextmanager
-    def _made_current(self, stream):
+    def _made_current(self, foreign):
+        stream = self.cuda.runtime.streams[foreign.__cuda_stream__()[1]]
         before, self.cuda.get_current_stream = self.cuda.get_current_stream, lambda: stream
         yield
         self.cuda.get_current_stream = before
@@ -87,4 +89,6 @@ def pretend_cuda(monkeypatch, stream):
     monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: tensor.ndim > 0))
     monkeypatch.setattr(torch.Tensor, "get_device", lambda _: CARD)
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
-    monkeypatch.setattr(torch.cuda, "current_stream", {CARD: stream}.get)
+    monkeypatch.setattr(
+        torch.cuda, "current_stream", {CARD: SimpleNamespace(cuda_stream=stream.ptr)}.get
+    )

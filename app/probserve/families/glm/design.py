@@ -103,7 +103,9 @@ class Design:
         """The weighted sums of the products of each two columns."""
         (count, length), size = weights.shape, self.columns.shape[1]
         shares_products = len(self.columns) == 1 and count > size
-        step = max(_BLOCK_ELEMENTS // (1 + size * (size if shares_products else count)), _SHORTEST_BLOCK)
+        step = max(
+            _BLOCK_ELEMENTS // (1 + size * (size if shares_products else count)), _SHORTEST_BLOCK
+        )
         total, has_roots = np.zeros((count, size, size)), weights.min(initial=0) >= 0
         for start in range(0, length, step):
             self.check_time()
