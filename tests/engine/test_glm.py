@@ -14,7 +14,7 @@ from probserve.engine.arguments import read_arguments
 from probserve.errors import TooSlow
 from probserve.families import find_operation
 from probserve.families.fit import batches
-from probserve.families.glm import coefficients
+from probserve.families.glm import coefficients, estimates
 from probserve.library import default_engine
 
 NAN = np.nan
@@ -166,11 +166,12 @@ def test_a_ridge_even_with_more_columns_than_rows(name, columns):
 
 
 @pytest.mark.parametrize("name", ["normal", "gamma"])
-def test_enough_columns_to_fit_exactly_leave_a_scale_only_under_cox_reid(name):
+def test_enough_columns_to_fit_exactly_leave_at_most_a_local_peak(name):
     y, design, _ = problem(name, 10, 11, seed=1)
     got = probserve.glm(name, y, design, ridge=1e-3)
     assert (got.status, got.reason) == (2, 2)
-    assert assert_is_the_peak(name, y, design, {}, ridge=30, cox_reid=True).status == 0
+    for cox_reid in (False, True):
+        assert assert_is_the_peak(name, y, design, {}, ridge=30, cox_reid=cox_reid).status == 0
 
 
 def test_a_ridge_can_make_a_second_and_higher_peak():
@@ -284,6 +285,63 @@ def test_a_zero_at_a_far_covariate_is_no_separation(far):
     assert_allclose(numbers(got), numbers(want), 1e-5)
 
 
+def with_intercept(*columns):
+    return np.column_stack([np.ones(len(columns[0])), *columns])
+
+
+@pytest.mark.parametrize("cox_reid", [False, True])
+@pytest.mark.parametrize(
+    ("y", "columns"),
+    [
+        ([0, 1, 0, 0, 0, 0, 1, 4153], [[1.77, .09, 2.4, 3.42, 12.01, 50.94, 3.76, .08]]),
+        ([3, 1, 14, 0, 0, 5, 0, 0, 1821, 0, 0], [[.05, 4.73, .04, .28, 96.39, .05, .22, 7.29, .03, 2.1, .05]]),
+        (
+            [708, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0],
+            [[.1, .6, 1.3, 1.5, .1, 0, .4, 15.9, .8, 2, 10.8, .1],
+             [4.7, 7.4, .4, 7.1, .8, .4, .1, 12.2, .8, .1, .2, 1.2]],
+        ),
+    ],
+)  # fmt: skip
+def test_a_poisson_fit_that_all_but_rules_out_a_count_does_not_mislead(y, columns, cox_reid):
+    design = with_intercept(*columns)
+    alone = assert_is_the_peak(GENERALIZED, y, design, {}, cox_reid=cox_reid)
+    twice = probserve.glm(GENERALIZED, [y, y], design, cox_reid=cox_reid)
+    assert (alone.status, *twice.status) == (0, 0, 0)
+    assert_allclose(numbers(twice)[1], numbers(alone), 1e-6)
+
+
+def test_a_step_that_the_penalty_favours_does_not_run_off():
+    y, design = [6.05e-8, 2.66e-7, 4.09e-27, 0.00128], with_intercept([1.6, 0, 1.5, -1])
+    got = probserve.glm("gamma", y, design, ridge=[0, 0.1], alpha=1e-4)
+    score = 1e-4 * (y / np.exp(design @ got.coefficients) - 1)
+    assert_allclose(score @ design, [0, 0.1] * got.coefficients, atol=1e-15)
+
+
+@pytest.mark.parametrize("name", COUNTS)
+@pytest.mark.parametrize(
+    ("y", "columns"),
+    [
+        ([0, 339, 0, 4], [[2, 0.1, 8, 0.3], [205.1, 0, 7, 0.8]]),
+        ([5, 0, 0, 0], [[1, 1 + 1e-8, 2, 3]]),
+    ],
+)
+def test_what_only_negligible_means_determine_counts_as_infinite(name, y, columns):
+    got = probserve.glm(name, y, with_intercept(*columns), cox_reid=True)
+    assert (got.status, got.reason) == (1, 9)
+    assert_allclose(got.loglik, stats.poisson.logpmf(y, y).sum(), atol=1e-6)
+    assert_allclose(np.exp(with_intercept(*columns) @ got.coefficients), y, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_ill_conditioned_columns_stay_finite_beside_an_infinite_one(seed):
+    rng = np.random.default_rng(seed)
+    year, y = 2010 + rng.permutation(16) % 11.0, np.r_[np.zeros(8), 1 + rng.poisson(5, 8)]
+    design = with_intercept(year, year**2, year**3, np.repeat([0, 1], 8))
+    got, want = probserve.glm("poisson", y, design), probserve.glm("poisson", y[8:], design[8:, :4])
+    assert_allclose(got.coefficient_errors, [NAN, *want.coefficient_errors[1:], NAN], 1e-4)
+    assert_allclose(got.coefficients[1:4], want.coefficients[1:], 1e-3)
+
+
 def test_underdispersed_counts_are_poisson():
     y = [5, 5, 6, 9, 10, 10, 2, 2, 3]
     got, want = probserve.glm(GENERALIZED, y, LEVELS), probserve.glm("poisson", y, LEVELS)
@@ -380,6 +438,11 @@ COLLINEAR = np.column_stack([RISING, RISING @ [0.1, 1 / 3]])
         (GENERALIZED, [1, 2, 4, 4], RISING, {"alpha": NAN}, 1),
         (GENERALIZED, [1, 2, 4, 4], RISING, {"prior_alpha": NAN, "prior_width": 1}, 1),
         ("normal", [7], [[1]], {}, 2),
+        *[(name, [1, 2], RISING[:2], {"ridge": 1}, 2) for name in ("normal", "gamma")],
+        *[
+            (name, [1, 2, 9, 4], RISING, {"weights": w, "cox_reid": True}, 7)
+            for name, w in (("normal", 0.25), ("normal", 0.5), ("gamma", 0.2))
+        ],
         ("normal", [0, 0, 0, 0], RISING, {}, 2),
         ("normal", 1e9 + np.array([0.1, 0.4, 0.7, 1]), RISING, {"cox_reid": True}, 2),
         ("gamma", [1, 1, 1, 1], RISING, {}, 2),
@@ -529,6 +592,7 @@ def test_the_inputs_are_left_as_they_were():
 
 def test_running_out_of_iterations_is_said(monkeypatch):
     monkeypatch.setattr(coefficients, "_MOST_ITERATIONS", 1)
+    monkeypatch.setattr(estimates, "_MOST_RERUNS", 1)
     got = probserve.glm("poisson", *problem("poisson")[:2])
     assert got.status == 3
     assert np.isfinite(numbers(got)).all()

@@ -110,7 +110,7 @@ class _Regression(ProportionalRegression):
 
     @cached_property
     def _log_ratio(self) -> Array:
-        return np.asarray(np.minimum(-self.predictor, LARGEST_EXPONENT))
+        return np.asarray(-self.predictor.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
 
     @property
     def score(self) -> Array:

@@ -128,7 +128,10 @@ class _Regression(PoissonRegression, ScaledRegression):
     def scales_to_survey(self) -> tuple[Array, Array]:
         data, means = self.data, np.where(self.data.weights > 0, self.means, self.data.sample)
         largest = np.maximum(means, data.sample).max(1)
-        return negligible_alpha(means), beyond_every_peak(data, largest, misfit_of(data, means))
+        misfit = np.minimum(
+            misfit_of(data, means), 1e3
+        )  # a vast one is gone once they are refitted
+        return negligible_alpha(means), beyond_every_peak(data, largest, misfit)
 
 
 GENERALIZED_NEGATIVE_BINOMIAL = Distribution(

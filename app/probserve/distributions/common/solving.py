@@ -102,7 +102,7 @@ def highest_peak(profile: Profile, low: Array, high: Array, near_zero: Array | N
     rows = np.flatnonzero(other.value >= 0)
     if len(rows):
         heights = [profile.at(each.value[rows], rows).height for each in (found, other)]
-        higher = rows[heights[1] > heights[0]]
+        higher = rows[~(heights[1] <= heights[0])]  # or the first climb found no top
         found.value[higher], found.status[higher] = other.value[higher], other.status[higher]
     return found
 

@@ -85,6 +85,7 @@ _FOREIGN_NAMES = {
     "offset": "exposure is the offset's exponential; for normal, subtract it from sample",
 }
 _PRODUCTS_AN_EVALUATION = 32  # BLAS does about this many in the time of a density
+_FACTORISATIONS = 16  # keeps each short, for nothing can interrupt one
 _TABLES = 2  # a regression holds this many times a fit's temporaries
 _BYTES_A_DESIGN_ELEMENT = 48
 
@@ -161,7 +162,7 @@ class Glm(Fit):
     def evaluations(self, plan: Plan) -> int:
         layout, passes = plan.layout, max(DISTRIBUTIONS[plan.operation.subject].fit_passes, 8)
         observations, fits = math.prod(layout.space), math.prod(layout.shape)
-        products = layout.unknowns**2 * (observations + fits * layout.unknowns)
+        products = layout.unknowns**2 * (observations + _FACTORISATIONS * fits * layout.unknowns)
         return passes * (observations + products // _PRODUCTS_AN_EVALUATION)
 
     def footprint(self, plan: Plan) -> Footprint:

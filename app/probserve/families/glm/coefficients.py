@@ -18,6 +18,7 @@ LAST_STEP = 1e-7  # Newton's method then leaves about its square
 ROUGH_STEP = 0.3
 _NOISE = 1e-3  # below this, a step that does not shrink is rounding
 _FAR = 0.7
+_LONGEST_DOUBLED = 8  # much further on, the information may have underflowed
 _MOST_ITERATIONS = 100
 _MOST_TRIALS = 64
 
@@ -109,9 +110,8 @@ def best_coefficients(
         is_converged = (length <= last_step) | ((length < _NOISE) & (length >= previous))
         goes_on = ~is_converged & np.isfinite(length) & (iteration < _MOST_ITERATIONS)
         if not goes_on.all():
-            for whole, part in zip(
-                found, (coordinates, predictor, covariance, is_converged), strict=True
-            ):
+            latest = coordinates, predictor, covariance, is_converged
+            for whole, part in zip(found, latest, strict=True):
                 whole[rows] = part
             if not goes_on.any():
                 break
@@ -139,9 +139,7 @@ def _stretch(model: Model[R], scale: Array, line: _Line, length: Array) -> Array
     def slope_at(stretch: Array, rows: Array) -> Array:
         model.data.check_time()
         part = model.rows(rows)
-        coordinates, step, predictor, move = (
-            (each[rows] for each in line) if part is not model else line
-        )
+        coordinates, step, predictor, move = line if part is model else (a[rows] for a in line)
         score = part.at(predictor + stretch[:, None] * move, scale[rows]).score
         pull = part.design.ridge * (coordinates + stretch[:, None] * step)
         return np.asarray(dot(part.data.weights * score, move) - dot(pull, step))
@@ -156,7 +154,8 @@ def _stretch(model: Model[R], scale: Array, line: _Line, length: Array) -> Array
         # The second half of a step may give back some of what the first half gained.
         is_worse = np.where(is_growing, ~(slope > 0), (trials == 0) & (slope + 2 * before > 0))
         stretch[rows] = np.where(is_worse, stretch[rows], trial)
-        goes_on = np.where(is_growing, slope > 0, ~(slope > 0) & (trial > safe[rows]))
+        may_grow = (slope > 0) & (trial * length[rows] < _LONGEST_DOUBLED)
+        goes_on = np.where(is_growing, may_grow, ~(slope > 0) & (trial > safe[rows]))
         rows, slope, is_growing = rows[goes_on], slope[goes_on], is_growing[goes_on]
         if not len(rows):
             break

@@ -13,6 +13,7 @@ _SHORTEST_BLOCK = 256
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue that one pass resolves to enough digits
 _FLOOR = 1e-12
 _DEPENDENT = 1e-10  # after the floor, so a singular value of 1e-11
+_NEGLIGIBLE, _ROUNDING = 1e-8, 1e-14
 _SAFE_SQUARES = (1e-200, 1e200)
 
 
@@ -29,7 +30,13 @@ class Design:
 
     @classmethod
     def of(
-        cls, matrix: Array, is_used: Array, ridge: Array, check_time: Callable[[], None]
+        cls,
+        matrix: Array,
+        is_used: Array,
+        ridge: Array,
+        check_time: Callable[[], None],
+        *,
+        has_one_unit: bool = False,
     ) -> "Design":
         """From [observations, P], whose unused rows count as 0, and a ridge [P]."""
         if len(is_used) > len(matrix) or not is_used.all():
@@ -41,6 +48,8 @@ class Design:
             matrix = matrix / units[:, None]
             gram = matrix.mT @ matrix
         norms = np.sqrt(np.einsum("bii->bi", gram) + ridge / units / units)
+        if has_one_unit:  # so a column that is far shorter than the others is null
+            norms = (norms * units).max(1, keepdims=True, initial=0) / units
         norms[norms == 0] = 1
         roots = np.sqrt(ridge) / units / norms
 
@@ -50,6 +59,7 @@ class Design:
 
         identity = np.eye(matrix.shape[2])
         gram = gram / norms[:, None] / norms[..., None] + identity * roots[:, None] ** 2
+        check_time()
         values, basis = _whitening(gram, _FLOOR)
         if (values < _WELL_CONDITIONED).any():  # squaring lost digits, so measure what is left
             rough = np.concatenate([columns_in(basis), basis.mT * roots[:, None]], -1)
@@ -59,25 +69,36 @@ class Design:
         penalty = is_null * 1.0
         if ridge.any():  # turn the axes until the penalty is diagonal; no other root is above 1
             stacked = np.concatenate([basis * roots[..., None], 2 * identity * is_null[:, None]], 1)
+            check_time()
             _, singular, turn = np.linalg.svd(stacked, full_matrices=False)
             basis, penalty, is_null = basis @ turn.mT, singular**2, singular > 1.5
         columns = columns_in(basis * ~is_null[:, None])
         return cls(columns, penalty, is_null, basis, norms * units, check_time)
 
-    def reweighted(self, weights: Array, coordinates: Array) -> tuple["Design", Array]:
-        """A design for each row of weights, orthonormal under them, and the same point in it."""
+    def reweighted(self, weights: Array) -> tuple["Design", Array]:
+        """A design for each row of weights, orthonormal under them, and its basis in this one."""
         weighted = (self.columns * np.sqrt(weights)[:, None]).mT
-        inner = Design.of(weighted, np.ones((1, 1), bool), self.ridge, self.check_time)
+        inner = Design.of(
+            weighted, np.ones((1, 1), bool), self.ridge, self.check_time, has_one_unit=True
+        )
         change = inner.basis / inner.scales[..., None]
         design = Design(
-            change.mT @ self.columns,
-            inner.ridge * ~inner.is_null,
-            np.zeros_like(inner.is_null),
+            (change * ~inner.is_null[:, None]).mT @ self.columns,
+            inner.ridge,
+            inner.is_null,
             self.basis * ~self.is_null[:, None] @ change,
             np.broadcast_to(self.scales, inner.scales.shape),
             self.check_time,
         )
-        return design, np.linalg.solve(change, coordinates[..., None])[..., 0]
+        return design, change
+
+    def undetermined(self) -> Array:
+        """The coefficients that a null coordinate moves, by more than that direction's rounding."""
+        sizes, is_null = np.abs(self.basis), self.is_null[:, None]
+        tops = sizes.max(1, keepdims=True, initial=0)
+        least = np.where(is_null | (tops == 0), np.inf, tops).min(2, keepdims=True, initial=np.inf)
+        condition = (sizes * ~is_null / least).max(2, keepdims=True, initial=0)
+        return np.asarray(((sizes > tops * (_NEGLIGIBLE + _ROUNDING * condition)) & is_null).any(2))
 
     def rows(self, chosen: Array) -> "Design":
         if len(self.columns) == 1:

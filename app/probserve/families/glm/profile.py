@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probserve.distributions.common.regression import ScaledRegression
+from probserve.distributions.common.regression import ProportionalRegression, ScaledRegression
 from probserve.distributions.common.solving import Point, Root, highest_peak
 from probserve.families.glm.coefficients import (
     LAST_STEP,
@@ -16,7 +16,7 @@ from probserve.families.glm.coefficients import (
 from probserve.families.glm.matrices import dot, times
 from probserve.tensors import Array
 
-_BEYOND_ANY_PEAK = 1e6  # times the survey's end
+_BEYOND_ANY_PEAK = 1e6  # past the survey's ends, as a factor
 
 
 class Prior(NamedTuple):
@@ -34,31 +34,35 @@ class Prior(NamedTuple):
 class ScaleProfile:
     """Each refit starts where the last one points, so that the steps are Newton's for both."""
 
-    def __init__(
-        self, model: Model[ScaledRegression], start: Array, cox_reid: bool, prior: Prior | None
-    ) -> None:
-        self._model, self._cox_reid, self._prior = model, cox_reid, prior
-        self._scale = np.full(len(model.unit), model.kind.pilot_scale, float)
-        self._has_zero, self._ceiling = model.kind.pilot_scale == 0, np.full(len(start), np.inf)
+    def __init__(self, model: Model[ScaledRegression], start: Array, cox_reid: bool) -> None:
+        self._model, self._cox_reid, given = model, cox_reid, model.given
+        self._prior = Prior(given["prior_alpha"], given["prior_width"]) if given else None
+        self.is_likelihood = not (cox_reid or given)
+        self._has_zero, count = model.kind.pilot_scale == 0, len(start)
+        self._scale = np.full(count, model.kind.pilot_scale, float)
         last_step = ROUGH_STEP if self._has_zero else LAST_STEP
         self.pilot = best_coefficients(model, self._scale, start, last_step)
         self._coordinates = self.pilot.coordinates.copy()
-        self.drift = np.zeros_like(self._coordinates)  # the coordinates' derivative in the scale
+        self.drift = np.zeros_like(start)  # the coordinates' derivative in the scale
+        self._top, self._at_top = np.full(count, -np.inf), start.copy()  # of the survey
+        self._low, self._high = self._ends()
+        self.runs_to_an_exact_fit = np.zeros(count, bool)
 
-    def best_scale(self) -> Root:
+    def _ends(self) -> tuple[Array, Array]:
         model = self._model
         low, high = model.at(self.pilot.predictor, self._scale).scales_to_survey()
         if (model.design.ridge * ~model.design.is_null).any():  # the penalty may win instead
             ends = model.at(model.predict(0 * self.drift), self._scale).scales_to_survey()
             low, high = np.fmin(low, ends[0]), np.fmax(high, ends[1])
-        is_all_zero = self._has_zero & ~model.data.sample.any(1)
+        return low, high
+
+    def best_scale(self) -> Root:
+        is_all_zero = self._has_zero & ~self._model.data.sample.any(1)
         if self._prior:
             median = self._prior.median
-            ends = np.minimum(low, median), np.maximum(high, median)
+            ends = np.minimum(self._low, median), np.maximum(self._high, median)
             return highest_peak(self, *np.where(is_all_zero, median, ends))
-        if self._has_zero:  # with too few positive counts, Cox and Reid's term rises for ever
-            self._ceiling = _BEYOND_ANY_PEAK * high
-        root = highest_peak(self, low, high, low if self._has_zero else None)
+        root = highest_peak(self, self._low, self._high, self._low if self._has_zero else None)
         root.value[is_all_zero] = 0
         return root
 
@@ -68,10 +72,22 @@ class ScaleProfile:
         height = point.loglik() - _penalty(model, solution)
         if self._cox_reid:
             height -= model.inverse_information(point.expected)[1] / 2
-        return np.asarray(height + self._prior.at(scale, rows).height if self._prior else height)
+        if self._prior:
+            height += self._prior.at(scale, rows).height
+        is_higher = height > self._top[rows]
+        higher = rows[is_higher]
+        self._top[higher], self._at_top[higher] = height[is_higher], solution.coordinates[is_higher]
+        return np.asarray(height)
 
     def at(self, scale: Array, rows: Array) -> Point:
-        return self.solved_at(np.where(scale > self._ceiling[rows], np.nan, scale), rows)[0]
+        """NaN far past the survey, where the profile rises for ever and only rounding ends it."""
+        surveyed = rows[self._top[rows] > -np.inf]  # whose climbs start now
+        self._coordinates[surveyed], self._top[surveyed] = self._at_top[surveyed], -np.inf
+        is_above = (scale > self._high[rows] * _BEYOND_ANY_PEAK) & (not self._prior)
+        is_below = (scale < self._low[rows] / _BEYOND_ANY_PEAK) & (not self._has_zero)
+        if issubclass(kind := self._model.kind, ProportionalRegression):
+            self.runs_to_an_exact_fit[rows] |= is_above if kind.power > 0 else is_below
+        return self.solved_at(np.where(is_above | is_below, np.nan, scale), rows)[0]
 
     def solved_at(self, scale: Array, rows: Array) -> tuple[Point, Solution]:
         model, solution = self._refit(scale, rows, LAST_STEP)
@@ -93,11 +109,9 @@ class ScaleProfile:
         start = self._coordinates[rows] + self.drift[rows] * change[:, None]
         start = np.where(np.isfinite(start), start, self.pilot.coordinates[rows])
         solution = best_coefficients(model, scale, start, last_step)
-        self._scale[rows], self._coordinates[rows], self.drift[rows] = (
-            scale,
-            solution.coordinates,
-            0,
-        )
+        self._scale[rows], self.drift[rows] = scale, 0
+        self._coordinates[rows] = solution.coordinates
+        self._coordinates[rows[~solution.is_converged]] = np.nan  # no place to start from
         return model, solution
 
 

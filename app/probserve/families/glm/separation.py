@@ -16,9 +16,7 @@ from probserve.tensors import Array
 _MOST_ITERATIONS = 60
 _FAR = 30  # how far a logarithm falls, at least
 _STILL = 1e-6
-# Beside a direction's largest component:
-_ROUNDING = 1e-13
-_NEGLIGIBLE = 1e-8
+_ROUNDING = 1e-13  # beside a direction's largest component
 
 
 class Separation(NamedTuple):
@@ -45,17 +43,12 @@ def separation(
     def orthonormal(moves: Array, is_used: Array) -> Design:
         return Design.of(moves, is_used, np.zeros(moves.shape[2]), check_time)
 
-    def leaving_alone(is_held: Array) -> Array:
-        """As columns, the directions that move none of these observations and pay no penalty."""
-        design = Design.of(matrix, is_held, 1.0 * (ridge > 0), check_time)
-        free = design.basis * design.is_null[:, None] / design.scales[..., None]
-        free = free[..., design.is_null.any(0)]
-        free = np.nan_to_num(free / np.abs(free).max(1, keepdims=True, initial=0))
-        return np.where(np.abs(free) > _ROUNDING, free, 0)
+    def held_by(is_held: Array) -> Design:
+        return Design.of(matrix, is_held, 1.0 * (ridge > 0), check_time)
 
     # Newton's method on the sum of ln(1 + fall), which is unbounded for just those that vanish.
     # It ends up doubling their terms at each step, and leaving the others' as they are.
-    moves, is_zero = matrix @ leaving_alone(is_positive), is_counted & ~is_positive
+    moves, is_zero = matrix @ _free_directions(held_by(is_positive)), is_counted & ~is_positive
     slack, growth = np.ones(is_zero.shape), np.zeros(is_zero.shape)
     rows = np.arange(len(slack))
     for _ in range(_MOST_ITERATIONS):
@@ -68,14 +61,23 @@ def separation(
         slack[rows] *= 1 + step / np.maximum(1, -2 * step.min(1, keepdims=True))
 
     vanishes = growth > 0.5
-    free = leaving_alone(is_counted & ~vanishes)
+    rest = held_by(is_counted & ~vanishes)
+    free = _free_directions(rest)
     design = orthonormal(matrix @ free, vanishes)
     coordinates = design.project(vanishes * slack * growth)
     falls = design.predict(coordinates)
     is_sound = ((falls > 0) == vanishes).all(1, keepdims=True)
     direction = -(free @ design.coefficients(coordinates)[..., None])[..., 0] / units
-    is_infinite = (np.abs(free) > _NEGLIGIBLE).any(2) & is_sound
-    return Separation(vanishes & is_sound, falls, direction * is_infinite, is_infinite)
+    is_infinite = rest.undetermined() & is_sound
+    return Separation(vanishes & is_sound, falls, direction * is_sound, is_infinite)
+
+
+def _free_directions(design: Design) -> Array:
+    """As columns, the changes of the coefficients that move no predictor and pay no penalty."""
+    free = design.basis * design.is_null[:, None] / design.scales[..., None]
+    free = free[..., design.is_null.any(0)]
+    free = np.nan_to_num(free / np.abs(free).max(1, keepdims=True, initial=0))
+    return np.where(np.abs(free) > _ROUNDING, free, 0)
 
 
 def far_enough(data: Observations, matrix: Array, coefficients: Array, found: Separation) -> Array:
