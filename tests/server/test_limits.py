@@ -122,3 +122,29 @@ def test_a_reply_that_would_be_too_long_is_refused_before_the_numbers_are_read(s
     )
     assert_over(strict.post("/v1/pdf/exponential", content=unreadable), "MAX_JSON_REPLY_ELEMENTS")
     assert strict.post("/v1/loglik/exponential", content=readable).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "setting"),
+    [
+        ("glm/poisson", {"sample": [1], "design": [[1] * 900], "ridge": 1}, "MAX_EVALUATIONS"),
+        (
+            "glm/poisson",
+            {"sample": [1], "design": [[1] * 40], "include_covariance": True},
+            "MAX_JSON_REPLY_ELEMENTS",
+        ),
+        (
+            "loglik/dirichlet",
+            {"sample": [[1 / 300] * 300], "alpha": [1] * 300, "include_hessian": True},
+            "MAX_ELEMENTS",
+        ),
+        (
+            "fit/dirichlet",
+            {"sample": [[1 / 300] * 300], "include_covariance": True},
+            "MAX_ELEMENTS",
+        ),
+    ],
+    ids=range(4),
+)
+def test_columns_and_matrices_count(strict, route, body, setting):
+    assert_over(strict.post(f"/v1/{route}", json=body), setting)

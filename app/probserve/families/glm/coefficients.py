@@ -84,6 +84,7 @@ class Solution(NamedTuple):
     predictor: Array
     covariance: Array  # the inverse of the observed information, before the last step
     is_converged: Array
+    gain: Array  # about the most by which the steps raised the likelihood
 
 
 def best_coefficients(
@@ -91,12 +92,14 @@ def best_coefficients(
 ) -> Solution:
     count, size = start.shape
     coordinates, predictor = start.copy(), model.predict(start)
-    found = Solution(coordinates, predictor, np.empty((count, size, size)), np.zeros(count, bool))
+    blanks = np.empty((count, size, size)), np.zeros(count, bool), np.zeros(count)
+    found = Solution(coordinates, predictor, *blanks)
     rows, previous = np.arange(count), np.full(count, np.inf)
     for iteration in range(1, _MOST_ITERATIONS + 1):
         point = model.at(predictor, scale)
         covariance, _ = model.inverse_information(point.observed)
-        step = times(covariance, model.project(point.score) - model.design.ridge * coordinates)
+        gradient = model.project(point.score) - model.design.ridge * coordinates
+        step = times(covariance, gradient)
         move = model.design.predict(step)
         length = np.abs(move).max(1) / model.unit
         if len(far := np.flatnonzero(length > _FAR)):
@@ -104,6 +107,7 @@ def best_coefficients(
             stretch = _stretch(model.rows(far), scale[far], _Line(*line), length[far])[:, None]
             step[far] *= stretch
             move[far] *= stretch
+        found.gain[rows] += dot(gradient, step)
         coordinates += step
         predictor += move
 
@@ -111,7 +115,7 @@ def best_coefficients(
         goes_on = ~is_converged & np.isfinite(length) & (iteration < _MOST_ITERATIONS)
         if not goes_on.all():
             latest = coordinates, predictor, covariance, is_converged
-            for whole, part in zip(found, latest, strict=True):
+            for whole, part in zip(found, latest, strict=False):
                 whole[rows] = part
             if not goes_on.any():
                 break

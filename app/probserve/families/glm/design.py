@@ -8,7 +8,7 @@ import numpy as np
 from probserve.families.glm.matrices import times
 from probserve.tensors import Array
 
-_BLOCK_ELEMENTS = 1 << 14  # whose weighted copy stays in the cache
+_BLOCK_PRODUCTS = 5 << 16  # such a block stays in the cache, and BLAS does it on one thread
 _SHORTEST_BLOCK = 256
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue that one pass resolves to enough digits
 _FLOOR = 1e-12
@@ -124,9 +124,8 @@ class Design:
         """The weighted sums of the products of each two columns."""
         (count, length), size = weights.shape, self.columns.shape[1]
         shares_products = len(self.columns) == 1 and count > size
-        step = max(
-            _BLOCK_ELEMENTS // (1 + size * (size if shares_products else count)), _SHORTEST_BLOCK
-        )
+        products_a_row = size * size * (1 if shares_products else count)
+        step = max(_BLOCK_PRODUCTS // max(products_a_row, 1), _SHORTEST_BLOCK)
         total, has_roots = np.zeros((count, size, size)), weights.min(initial=0) >= 0
         for start in range(0, length, step):
             self.check_time()

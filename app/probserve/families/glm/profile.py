@@ -16,6 +16,7 @@ from probserve.families.glm.coefficients import (
 from probserve.families.glm.matrices import dot, times
 from probserve.tensors import Array
 
+_STEEP = 50  # a step of the survey changes the height this many times as much as its refit
 _BEYOND_ANY_PEAK = 1e6  # past the survey's ends, as a factor
 
 
@@ -45,6 +46,7 @@ class ScaleProfile:
         self._coordinates = self.pilot.coordinates.copy()
         self.drift = np.zeros_like(start)  # the coordinates' derivative in the scale
         self._top, self._at_top = np.full(count, -np.inf), start.copy()  # of the survey
+        self._last, self._is_steep = np.full(count, np.nan), np.zeros(count, bool)
         self._low, self._high = self._ends()
         self.runs_to_an_exact_fit = np.zeros(count, bool)
 
@@ -67,16 +69,23 @@ class ScaleProfile:
         return root
 
     def rough_height(self, scale: Array, rows: Array) -> Array:
-        model, solution = self._refit(scale, rows, ROUGH_STEP)
-        point = model.at(solution.predictor, scale)
-        height = point.loglik() - _penalty(model, solution)
+        """On a flank so steep that refitting hardly shows, every other refit is left out."""
+        if self._is_steep[rows].all():
+            model, coordinates = self._model.rows(rows), self._coordinates[rows]
+            predictor, gain = model.predict(coordinates), np.full(len(rows), np.inf)
+        else:
+            model, (coordinates, predictor, *_, gain) = self._refit(scale, rows, ROUGH_STEP)
+        point = model.at(predictor, scale)
+        height = point.loglik() - _penalty(model, coordinates)
         if self._cox_reid:
             height -= model.inverse_information(point.expected)[1] / 2
         if self._prior:
             height += self._prior.at(scale, rows).height
+        self._is_steep[rows] = np.abs(height - self._last[rows]) > _STEEP * gain
+        self._last[rows] = height
         is_higher = height > self._top[rows]
         higher = rows[is_higher]
-        self._top[higher], self._at_top[higher] = height[is_higher], solution.coordinates[is_higher]
+        self._top[higher], self._at_top[higher] = height[is_higher], coordinates[is_higher]
         return np.asarray(height)
 
     def at(self, scale: Array, rows: Array) -> Point:
@@ -94,7 +103,7 @@ class ScaleProfile:
         point = model.at(solution.predictor, scale)
         mixed = model.project(point.mixed)
         self.drift[rows] = drift = times(solution.covariance, mixed)
-        terms = [point.by_scale(), (-_penalty(model, solution), 0, dot(mixed, drift))]
+        terms = [point.by_scale(), (-_penalty(model, solution.coordinates), 0, dot(mixed, drift))]
         if self._cox_reid:
             terms.append(_cox_reid(model, point, solution.covariance, drift))
         if self._prior:
@@ -115,8 +124,8 @@ class ScaleProfile:
         return model, solution
 
 
-def _penalty(model: Model[ScaledRegression], solution: Solution) -> Array:
-    return dot(model.design.ridge * solution.coordinates, solution.coordinates) / 2
+def _penalty(model: Model[ScaledRegression], coordinates: Array) -> Array:
+    return dot(model.design.ridge * coordinates, coordinates) / 2
 
 
 def _cox_reid(
