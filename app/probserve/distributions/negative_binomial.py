@@ -57,10 +57,8 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
     # With no exposure, ln mu and alpha are uncorrelated there.
     mu, alpha, status, log_mu_variance, alpha_variance, _ = mean_and_dispersion(data, {})
     k, p = 1 / alpha, 1 / (1 + mu * alpha)
-    alpha_error, spread = (
-        np.sqrt(alpha_variance),
-        np.sqrt(alpha**2 * log_mu_variance + alpha_variance),
-    )
+    alpha_error = np.sqrt(alpha_variance)
+    spread = np.sqrt(alpha**2 * log_mu_variance + alpha_variance)
     errors = {"k": k**2 * alpha_error, "p": p**2 * mu * spread}
     return Estimate({"k": k, "p": p}, errors, status, {"k": 1, "p": alpha_error / spread})
 

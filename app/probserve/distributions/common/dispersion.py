@@ -32,11 +32,9 @@ def mean_and_dispersion(data: Observations, fixed: Fixed) -> MeanAndDispersion:
 
     # At alpha = 0, ln mu has the Poisson distribution's variance.
     point, of_mu, mixed = derivatives(data, mu, alpha)
-    drift, bend = (
-        (0, point.bend) if "mu" in fixed else (mixed / -of_mu, point.bend - mixed**2 / of_mu)
-    )
+    drift = 0 if "mu" in fixed else mixed / -of_mu  # of ln mu, as alpha moves
     is_free = (alpha > 0) & ("alpha" not in fixed)
-    variance = np.where(is_free, -1 / bend, np.nan)
+    variance = np.where(is_free, -1 / (point.bend + mixed * drift), np.nan)
     log_mu_variance = np.where(is_free, drift**2 * variance, 0) - 1 / of_mu
     return MeanAndDispersion(mu, alpha, status, log_mu_variance, variance, drift * variance)
 

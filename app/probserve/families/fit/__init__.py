@@ -92,9 +92,8 @@ class Fit(Likelihood):
 
     def evaluations(self, plan: Plan) -> int:
         passes = DISTRIBUTIONS[plan.operation.subject].fit_passes
-        return passes * math.prod(plan.layout.space) + math.prod(
-            plan.outputs.get(COVARIANCE.name, [0])
-        )
+        covariances = math.prod(plan.outputs.get(COVARIANCE.name, [0]))
+        return passes * math.prod(plan.layout.space) + covariances
 
     def footprint(self, plan: Plan) -> Footprint:
         return Footprint(math.prod(plan.layout.components))

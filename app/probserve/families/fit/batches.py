@@ -98,10 +98,8 @@ def _longest_fit(layout: Layout, groups: Array | None) -> int:
 
 
 def working_bytes(layout: Layout, groups: Array | None, footprint: Footprint) -> int:
-    fits, observations = (
-        math.prod(layout.shape),
-        math.prod(layout.space) // math.prod(layout.components),
-    )
+    fits = math.prod(layout.shape)
+    observations = math.prod(layout.space) // math.prod(layout.components)
     sorting = observations * _SORTING_BYTES_AN_OBSERVATION + fits * _SORTING_BYTES_A_GROUP
     in_all = observations * footprint.an_observation + fits * footprint.a_fit
     in_all = in_all * min(fits, _MOST_FITS) // max(fits, 1) if groups is None else 2 * in_all

@@ -13,6 +13,7 @@ _SHORTEST_BLOCK = 256
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue that one pass resolves to enough digits
 _FLOOR = 1e-12
 _DEPENDENT = 1e-10  # after the floor, so a singular value of 1e-11
+# A null direction's least real component, beside its largest, and the part that conditioning adds.
 _NEGLIGIBLE, _ROUNDING = 1e-8, 1e-14
 _SAFE_SQUARES = (1e-200, 1e200)
 

@@ -38,7 +38,7 @@ class ScaleProfile:
     def __init__(self, model: Model[ScaledRegression], start: Array, cox_reid: bool) -> None:
         self._model, self._cox_reid, given = model, cox_reid, model.given
         self._prior = Prior(given["prior_alpha"], given["prior_width"]) if given else None
-        self.is_likelihood = not (cox_reid or given)
+        self.is_likelihood = not (cox_reid or given)  # and nothing else but a ridge
         self._has_zero, count = model.kind.pilot_scale == 0, len(start)
         self._scale = np.full(count, model.kind.pilot_scale, float)
         last_step = ROUGH_STEP if self._has_zero else LAST_STEP
