@@ -116,6 +116,11 @@ struct DirichletCurvature : Dirichlet<V> {
   }
 
   template <class Cursor>
+  PS_INLINE Slope<V> by_sample(const Cursor&, int) const {
+    return {0, 1};
+  }
+
+  template <class Cursor>
   PS_INLINE V by_parameter(const Cursor& cursor, int j) const {
     return Family::at_edges(of_zeros, cursor.component(*this, j).for_gradient);
   }
