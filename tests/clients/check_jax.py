@@ -27,17 +27,6 @@ in_both_widths = pytest.mark.parametrize("x64", [True, False], ids=["x64", "x32"
 with_and_without_jit = pytest.mark.parametrize("jit", [lambda f: f, jax.jit], ids=["eager", "jit"])
 
 
-@pytest.fixture
-def client(server):
-    with probserve.Client(str(server.base_url)) as client:
-        yield client
-
-
-@pytest.fixture(params=["library", "client"])
-def service(request):
-    return request.getfixturevalue("client") if request.param == "client" else None
-
-
 def prepared(case, client=None):
     return case.on(probserve.jax, client), tuple(map(jnp.asarray, case.moving.values()))
 
@@ -94,8 +83,8 @@ def test_operators(name):
 
 
 @pytest.mark.parametrize("case", MAPPED.values(), ids=MAPPED)
-def test_through_a_client(client, case):
-    check(case, client, order=2 if case.function in ("pdf", "loglik") else 1)
+def test_through_a_client(blocking_client, case):
+    check(case, blocking_client, order=2 if case.function in ("pdf", "loglik") else 1)
 
 
 # Transforms
@@ -203,11 +192,13 @@ def test_nested_vmaps_and_a_gradient_through_them(service, jit):
     assert_close(*(jit(jax.value_and_grad(scalar(each), (0, 1, 2)))(*inputs) for each in forms))
 
 
-def test_in_a_scan_with_a_kept_sample(client):
-    kept = client.keep([0, 2, 3, 7])
+def test_in_a_scan_with_a_kept_sample(blocking_client):
+    kept = blocking_client.keep([0, 2, 3, 7])
 
     def climb(log_rate, _):
-        loglik = lambda x: probserve.jax.loglik("poisson", kept, lam=jnp.exp(x), client=client)  # noqa: E731
+        def loglik(x):
+            return probserve.jax.loglik("poisson", kept, lam=jnp.exp(x), client=blocking_client)
+
         return log_rate - jax.grad(loglik)(log_rate) / jax.hessian(loglik)(log_rate), None
 
     assert jnp.exp(jax.lax.scan(climb, 1.0, length=6)[0]) == pytest.approx(3)
@@ -338,8 +329,4 @@ def test_a_flat_sample_beside_as_many_parameters_warns_at_the_callers_line():
 
 
 def test_the_manuals_snippets(server, tmp_path):
-    reader = pages.Reader(tmp_path, server.port)
-    blocks = [block for page in pages.PAGES for block in pages.blocks_to_run(page, __file__)]
-    assert blocks
-    for block in blocks:
-        reader.follow(block)
+    pages.follow_blocks_tested_by(__file__, tmp_path, server.port)

@@ -28,17 +28,6 @@ NOT_OFFERED = "cannot differentiate its gradients"
 
 
 @pytest.fixture
-def client(server):
-    with probserve.Client(str(server.base_url)) as client:
-        yield client
-
-
-@pytest.fixture(params=["library", "client"])
-def service(request):
-    return request.getfixturevalue("client") if request.param == "client" else None
-
-
-@pytest.fixture
 def calls(monkeypatch):
     """The names of the operations that the library runs."""
     engine, names = library.default_engine(), []
@@ -390,28 +379,28 @@ def test_numbers_that_change_between_calls_of_a_compiled_function(compiled):
         assert_close(graph(*arguments), loglik(*arguments))
 
 
-def test_a_compiled_function_follows_its_client_and_kept_tensor(compiled, server, client):
-    def loglik(lam, sample, client):
-        return probserve.torch.loglik("exponential", sample, lam=lam, client=client)
+def test_a_compiled_function_follows_its_client_and_kept_tensor(compiled, server, blocking_client):
+    def loglik(lam, sample, blocking_client):
+        return probserve.torch.loglik("exponential", sample, lam=lam, client=blocking_client)
 
     graph = compiled(loglik, backend="aot_eager")
     for total in (1, 2, 3):
-        assert graph(leaf(1), client.keep([total]), client).item() == -total
+        assert graph(leaf(1), blocking_client.keep([total]), blocking_client).item() == -total
         gc.collect()
-    kept = client.keep([4])
-    assert graph(leaf(1), kept, client).item() == -4
+    kept = blocking_client.keep([4])
+    assert graph(leaf(1), kept, blocking_client).item() == -4
     with probserve.Client(f"{server.base_url}/absent") as other, pytest.raises(probserve.Error):
         graph(leaf(1), kept, other)
 
 
-def test_a_compiled_backward_pass_says_that_its_kept_tensor_is_gone(compiled, client):
+def test_a_compiled_backward_pass_says_that_its_kept_tensor_is_gone(compiled, blocking_client):
     def density(lam, sample):
-        return probserve.torch.pdf("poisson", sample, lam=lam, client=client)
+        return probserve.torch.pdf("poisson", sample, lam=lam, client=blocking_client)
 
-    value = compiled(density, backend="aot_eager")(leaf(1), client.keep(2))
+    value = compiled(density, backend="aot_eager")(leaf(1), blocking_client.keep(2))
     torch.compiler.reset()
     gc.collect()
-    density(leaf(1), client.keep(5))  # which may well get the same address
+    density(leaf(1), blocking_client.keep(5))  # which may well get the same address
     with pytest.raises(probserve.Error, match="no longer exists"):
         value.backward()
 
@@ -475,11 +464,11 @@ def test_cuda_tensors_stay_on_their_card_and_stream(to_card, monkeypatch, name):
 
 
 def test_cuda_tensors_go_through_the_host_for_a_client_or_without_cupy(
-    to_card, monkeypatch, client
+    to_card, monkeypatch, blocking_client
 ):
     case = MAPPED["log density"]
     expected, cupy = with_gradients(*prepared(case)), to_card()
-    assert_close(with_gradients(*prepared(case, client)), expected)
+    assert_close(with_gradients(*prepared(case, blocking_client)), expected)
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert_close(with_gradients(*prepared(case)), expected)
     assert not cupy.imported
@@ -585,17 +574,19 @@ def test_a_flat_sample_beside_as_many_parameters_warns_at_the_callers_line(servi
     assert [each.filename for each in caught] == [__file__]
 
 
-def test_an_id_stands_for_its_tensor(client):
+def test_an_id_stands_for_its_tensor(blocking_client):
     sample = np.array([[1, 2, 3], [4, 5, 6]], np.float32)
-    ref = {"ref": client.pdf("poisson", sample, lam=1, keep=["sample"]).refs["sample"]}
+    ref = {"ref": blocking_client.pdf("poisson", sample, lam=1, keep=["sample"]).refs["sample"]}
 
     def total(sample):
-        given = {"beta": torch.tensor(2.0), "is_log": True, "client": client}
+        given = {"beta": torch.tensor(2.0), "is_log": True, "client": blocking_client}
         return lambda alpha: probserve.torch.pdf("gamma", sample, alpha=alpha, **given).sum()
 
     for transform in (func.grad, func.hessian, func.vmap):
         assert_close(*(transform(total(each))(torch.tensor([1.0, 2])) for each in (ref, sample)))
-    assert probserve.torch.elementwise("add", ref, 1.0, client=client).dtype == torch.float64
+    assert (
+        probserve.torch.elementwise("add", ref, 1.0, client=blocking_client).dtype == torch.float64
+    )
     with pytest.raises(probserve.UnknownRef):
         total({"ref": "0" * len(ref["ref"])})(leaf(1))
 
@@ -664,8 +655,4 @@ def test_tensors_are_inputs_like_any_other(service):
 
 
 def test_the_manuals_snippets(server, tmp_path):
-    reader = pages.Reader(tmp_path, server.port)
-    blocks = [block for page in pages.PAGES for block in pages.blocks_to_run(page, __file__)]
-    assert blocks
-    for block in blocks:
-        reader.follow(block)
+    pages.follow_blocks_tested_by(__file__, tmp_path, server.port)

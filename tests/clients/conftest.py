@@ -37,3 +37,16 @@ def connect(request):
 @pytest.fixture
 def client(connect, server):
     return connect(server.base_url)
+
+
+@pytest.fixture
+def blocking_client(server):
+    """Autograd takes no AsyncClient."""
+    with probserve.Client(str(server.base_url)) as client:
+        yield client
+
+
+@pytest.fixture(params=["library", "client"])
+def service(request):
+    """The `client` argument of an autograd function."""
+    return request.getfixturevalue("blocking_client") if request.param == "client" else None

@@ -1,6 +1,5 @@
 import gzip
 import json
-import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from probserve.limits import Limits
 from probserve.tables import estimates
 from probserve.tables.request import read_request
 from tests.csv.support import columns, job_for, numbers
+from tests.support.memory import peak_of
 from tests.support.servers import running_server
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -110,13 +110,6 @@ def test_the_memory_that_is_reserved_is_enough(route, row, words, monkeypatch):
     data = "\n".join(["x,y,z", *map(row.format, range(20_000))]).encode()
     words = {"sample": "x"} | {name: str(word) for name, word in words.items()}
     request = read_request(find_operation(*route.split("/")), words)
-
-    def peak_of(work):
-        tracemalloc.start()
-        try:
-            return work(), tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
 
     table_job, peak = peak_of(lambda: job_for(route, data, **words))
     assert peak < estimates.to_read(request, memoryview(data), Limits())

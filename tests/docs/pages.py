@@ -69,6 +69,14 @@ def blocks_to_run(page, tested_by=None):
     ]
 
 
+def follow_blocks_tested_by(file, directory, port):
+    marked = [block for page in PAGES for block in blocks_to_run(page, file)]
+    assert marked
+    reader = Reader(directory, port)
+    for block in marked:
+        reader.follow(block)
+
+
 class Reader:
     """Someone who follows a page in `directory`, with the service on `port`."""
 

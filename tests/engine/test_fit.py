@@ -1,7 +1,5 @@
 """Each estimator against an independent maximiser, and every way that a fit can end."""
 
-import tracemalloc
-
 import mpmath as mp
 import numpy as np
 import pytest
@@ -17,6 +15,7 @@ from probserve.families import find_operation
 from probserve.families.fit import batches
 from probserve.library import default_engine
 from tests.support.distributions import ENTRIES, example, input_names
+from tests.support.memory import peak_of
 
 NAN = np.nan
 GENERALIZED = "generalized_negative_binomial"
@@ -346,12 +345,7 @@ def test_the_memory_estimate_for_groups_is_enough_and_close(name, count):
         arrays["exposure"] = rng.uniform(1, 2, size)
     groups = rng.integers(count, size=size)
     job = fit_job(name, groups=groups, **arrays)
-    tracemalloc.start()
-    try:
-        default_engine().run(job)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    _, peak = peak_of(lambda: default_engine().run(job))
     assert peak < job.working_bytes < 3 * peak
 
 

@@ -1,7 +1,5 @@
 """Regressions against statsmodels and a plain maximiser, and every way that one can end."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -16,6 +14,7 @@ from probserve.families import find_operation
 from probserve.families.fit import batches
 from probserve.families.glm import coefficients, estimates
 from probserve.library import default_engine
+from tests.support.memory import peak_of
 
 NAN = np.nan
 GENERALIZED = "generalized_negative_binomial"
@@ -657,10 +656,5 @@ def test_the_memory_estimate_is_enough_and_close(fits, rows, columns, is_grouped
         GENERALIZED, y, design, **others, ridge=ridge, cox_reid=True, include_covariance=True
     )
     probserve.glm("gamma", [1, 2], [[1], [1]])  # imports SciPy
-    tracemalloc.start()
-    try:
-        default_engine().run(job)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    _, peak = peak_of(lambda: default_engine().run(job))
     assert peak < job.working_bytes < 4 * peak

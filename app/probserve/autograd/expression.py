@@ -12,7 +12,7 @@ from probserve.engine.arguments import read_arguments
 from probserve.engine.foreign_arrays import Snapshot, leaf_types, read_array, to_array
 from probserve.engine.operation import Operation
 from probserve.engine.options import unknown_field
-from probserve.engine.plan import Plan, make_plan, promoted_dtype
+from probserve.engine.plan import Plan, group_count_from, make_plan, promoted_dtype
 from probserve.errors import InvalidInput
 from probserve.families import find_operation
 from probserve.fields import Role
@@ -85,13 +85,10 @@ class Expression:
     def _group_count(self, shapes: Mapping[str, Shape], unknown: int) -> int | None:
         """None without groups, and `unknown` if it takes the index's values to tell."""
         operation, declared = self.operation, self.options.get("num_groups")
-        if declared is not None and operation.index not in shapes:
-            raise InvalidInput("num_groups needs groups.", field="num_groups")
-        if declared is not None or operation.index not in shapes:
-            return declared
-        parameters = [shapes.get(name, ()) for name in operation.named(Role.PARAMETER)]
-        lengths = [shape[0] for shape in parameters if len(shape) > operation.has_components]
-        return next((each for each in lengths if each != 1), 1 if lengths else unknown)
+        if declared is None and operation.index not in shapes:
+            return None
+        count = group_count_from(operation, shapes, declared)
+        return unknown if count is None else count
 
 
 def read_expression(

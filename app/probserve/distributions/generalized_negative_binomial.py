@@ -128,9 +128,8 @@ class _Regression(PoissonRegression, ScaledRegression):
     def scales_to_survey(self) -> tuple[Array, Array]:
         data, means = self.data, np.where(self.data.weights > 0, self.means, self.data.sample)
         largest = np.maximum(means, data.sample).max(1)
-        misfit = np.minimum(
-            misfit_of(data, means), 1e3
-        )  # a vast one is gone once they are refitted
+        # A vast misfit is gone once the means are refitted.
+        misfit = np.minimum(misfit_of(data, means), 1e3)
         return negligible_alpha(means), beyond_every_peak(data, largest, misfit)
 
 

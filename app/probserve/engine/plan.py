@@ -194,20 +194,27 @@ def _has_16_bits(array: Array | None) -> bool:
     return array is not None and (array.dtype.char == "e" or array.dtype == BFLOAT16)
 
 
-def _count_groups(operation: Operation, arrays: Mapping[str, Array], declared: int | None) -> int:
-    """Reads the index only if neither `declared` nor a parameter's length gives the count."""
-    check_names(operation, arrays, operation.tensors)
-    if operation.index not in arrays:
+def group_count_from(
+    operation: Operation, shapes: Mapping[str, Shape], declared: int | None
+) -> int | None:
+    """For a request with groups or `declared`. None if it takes the index's values to tell."""
+    if operation.index not in shapes:
         raise InvalidInput("num_groups needs groups.", field="num_groups")
     if declared is not None:
         return declared
-    lengths = [
-        len(arrays[name])
-        for name in operation.named(Role.PARAMETER)
-        if name in arrays and arrays[name].ndim > operation.has_components
-    ]
-    if lengths:
-        return next((length for length in lengths if length != 1), 1)
+    parameters = (shapes.get(name, ()) for name in operation.named(Role.PARAMETER))
+    lengths = [shape[0] for shape in parameters if len(shape) > operation.has_components]
+    return next((length for length in lengths if length != 1), 1 if lengths else None)
+
+
+def _count_groups(operation: Operation, arrays: Mapping[str, Array], declared: int | None) -> int:
+    """Reads the index only if neither `declared` nor a parameter's length gives the count."""
+    check_names(operation, arrays, operation.tensors)
+    count = group_count_from(
+        operation, {name: each.shape for name, each in arrays.items()}, declared
+    )
+    if count is not None:
+        return count
     index = cast(arrays[operation.index], INT64, operation.index)
     return max(int(index.max()) + 1, 0) if index.size else 0
 

@@ -31,21 +31,33 @@ def mean_and_dispersion(data: Observations, fixed: Fixed) -> MeanAndDispersion:
     mu = profile.mu_at(alpha, np.arange(len(alpha)))
 
     # At alpha = 0, ln mu has the Poisson distribution's variance.
-    point, of_mu, mixed = derivatives(data, mu, alpha)
+    of_alpha, of_mu, mixed = _bends(*_in_units_of_the_mean(data, mu), alpha)
     drift = 0 if "mu" in fixed else mixed / -of_mu  # of ln mu, as alpha moves
     is_free = (alpha > 0) & ("alpha" not in fixed)
-    variance = np.where(is_free, -1 / (point.bend + mixed * drift), np.nan)
+    variance = np.where(is_free, -1 / (of_alpha + mixed * drift), np.nan)
     log_mu_variance = np.where(is_free, drift**2 * variance, 0) - 1 / of_mu
     return MeanAndDispersion(mu, alpha, status, log_mu_variance, variance, drift * variance)
 
 
 def derivatives(data: Observations, mu: Array, alpha: Array) -> tuple[Point, Array, Array]:
-    """The likelihood in alpha, then mu^2 and mu times its second derivatives in mu and in both."""
-    if data.exposure is not None:
-        data, mu = replace(data, exposure=data.exposed(mu)), np.ones_like(mu)
+    """The likelihood in alpha, then the last two of `_bends`."""
+    data, mu = _in_units_of_the_mean(data, mu)
     height, (_, slope) = data.likelihood(GENERALIZED, mu, alpha)
+    of_alpha, of_mu, mixed = _bends(data, mu, alpha)
+    return Point(height, slope, of_alpha), of_mu, mixed
+
+
+def _in_units_of_the_mean(data: Observations, mu: Array) -> tuple[Observations, Array]:
+    """With exposures, they become the means and mu is 1, so that their unit cannot overflow."""
+    if data.exposure is None:
+        return data, mu
+    return replace(data, exposure=data.exposed(mu)), np.ones_like(mu)
+
+
+def _bends(data: Observations, mu: Array, alpha: Array) -> tuple[Array, Array, Array]:
+    """The second derivative in alpha, mu^2 times that in mu, and mu times the mixed one."""
     mixed, (of_mu, of_alpha) = data.curvature(GENERALIZED, mu, alpha)
-    return Point(height, slope, of_alpha), of_mu * mu * mu, mixed * mu
+    return of_alpha, of_mu * mu * mu, mixed * mu
 
 
 def negligible_alpha(means: Array) -> Array:
