@@ -73,7 +73,7 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
         beta = fixed["alpha"] / mean
         return Estimate({"beta": beta}, {"beta": beta / np.sqrt(data.size * fixed["alpha"])})
 
-    spread = data.average(_log_shortfall(data.sample, mean[:, None]))
+    spread = data.average(data.each(lambda some: _log_shortfall(some.sample, mean[:, None])))
     data.check_time()
     # The gap lies between 1/(2 alpha) and 1/alpha.
     alpha, status = falling_root(
@@ -91,10 +91,15 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
 
 def _log_shortfall(x: Array, centre: Array) -> Array:
     """r - 1 - ln r, with r = x / centre"""
+    r, centre = x / centre, np.broadcast_to(centre, x.shape)
+    u = r - 1
+    direct = u - np.log(r)
+    # Where r has lost digits: beside 1, and where it underflows.
+    rare = np.unravel_index(np.flatnonzero((np.abs(u) < 1e-3) | (r < 1e-300)), x.shape)
+    x, centre = x[rare], centre[rare]
     u = (x - centre) / centre
-    direct = u - np.where(u > -0.5, np.log1p(u), np.log(x) - np.log(centre))
-    is_near = np.abs(u) < 1e-3
-    direct[is_near] = polyval(u[is_near], (0, 0, 1 / 2, -1 / 3, 1 / 4, -1 / 5, 1 / 6))
+    series = polyval(u, (0, 0, 1 / 2, -1 / 3, 1 / 4, -1 / 5, 1 / 6))
+    direct[rare] = np.where(u > -0.5, series, u - (np.log(x) - np.log(centre)))
     return np.asarray(direct)
 
 

@@ -33,7 +33,7 @@ class Arguments:
     def job(self) -> Job:
         job = make_job(self.operation, self.arrays, self.options, self.signature)
         if job.plan.caution:
-            _warn_the_caller(job.plan.caution)
+            warn_the_caller(job.plan.caution)
         return job
 
 
@@ -126,7 +126,7 @@ def _refuse_parameters_by_column(operation: Operation, arguments: Mapping[str, A
                 )
 
 
-def _warn_the_caller(message: str) -> None:
+def warn_the_caller(message: str) -> None:
     """Points at the caller's own line, whichever of our functions it called."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(_NOT_THE_CALLER):

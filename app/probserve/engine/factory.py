@@ -1,5 +1,6 @@
 """Assembling an engine from what this machine has."""
 
+import dataclasses
 import logging
 import multiprocessing
 import re
@@ -28,9 +29,10 @@ def server_engine(settings: ServerSettings) -> Engine:
     return engine
 
 
-def library_engine() -> Engine:
+def library_engine(threads: int | None = None) -> Engine:
     """Leaves the GPU alone until a call could use it."""
     settings = environment.read(Settings)
+    settings = dataclasses.replace(settings, threads=threads or settings.threads)
     return Engine(cpu_backend(settings), Gpu(settings))
 
 

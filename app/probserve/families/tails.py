@@ -38,6 +38,7 @@ class QuantileResult(BaseResult):
 class Cdf(Family):
     name = "cdf"
     description = "The probability of a value at or below the sample."
+    table_rows = "observations"
     _event = "P(X <= x)"
     _options: tuple[Option, ...] = (_IS_LOG,)
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from probserve.tensors import Array
 
 ROUNDING = 16 * np.finfo(np.float64).eps  # of an average, relative to its terms
 _PIECE = 1 << 14
+_Value = TypeVar("_Value")
 
 
 class Status(IntEnum):
@@ -46,6 +46,17 @@ class Curvature(NamedTuple):
     own: list[Array]  # by parameter
 
 
+class _Once(Generic[_Value]):
+    """`cached_property`, without the lock that all instances share before Python 3.12."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, _: type) -> _Value:
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
+
+
 @dataclass(frozen=True)
 class Observations:
     """Tables with a row for each fit. A dropped observation is a copy of another, of weight 0."""
@@ -56,7 +67,7 @@ class Observations:
     evaluate: "Evaluate"
     check_time: Callable[[], None]  # raises once the request is cancelled, as `evaluate` does
 
-    @cached_property
+    @_Once
     def size(self) -> Array:
         """The sum of each row's weights."""
         return np.asarray(self.weights.sum(1))
@@ -78,6 +89,10 @@ class Observations:
         sample, weights = self.sample.take(chosen, 0), self.weights.take(chosen, 0)
         return replace(self, sample=sample, weights=weights, exposure=exposure)
 
+    def each(self, function: Callable[["Observations"], Array]) -> Array:
+        """A table in which each entry depends on one observation, and which is more than ufuncs."""
+        return function(self)
+
     def total(self, table: Array) -> Array:
         weights = self.weights[..., None] if table.ndim == 3 else self.weights
         return np.asarray((weights * table).sum(1))
@@ -92,11 +107,11 @@ class Observations:
         correction, noise = self.average(deviations), ROUNDING * self.average(np.abs(deviations))
         return np.where(np.abs(correction) > noise, rough + correction, rough)
 
-    @cached_property
+    @_Once
     def mean_exposure(self) -> Array | float:
         return 1.0 if self.exposure is None else self.exact_average(self.exposure)
 
-    @cached_property
+    @_Once
     def rate(self) -> Array:
         """The mean for each unit of exposure."""
         return self.exact_average(self.sample) / self.mean_exposure

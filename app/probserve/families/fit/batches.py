@@ -65,8 +65,7 @@ def _by_group(
 ) -> Iterator[Batch]:
     """Groups of like size go together, so padding at most doubles them."""
     sizes = np.bincount(index)
-    # NumPy has a radix sort, several times quicker, for 16 bits or fewer.
-    order = np.argsort(index.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    order = _stable_order(index)
     starts = np.cumsum(sizes) - sizes
     size_classes = np.frexp(sizes)[1]
     for size_class in np.unique(size_classes[sizes > 0]):
@@ -76,12 +75,24 @@ def _by_group(
         for start in range(0, len(members), step):
             fits = members[start : start + step]
             is_padding = columns >= sizes[fits, None]
-            observations = order[starts[fits, None] + np.where(is_padding, 0, columns)]
+            observations = order.take(starts[fits, None] + columns * ~is_padding)
             tables = {
                 name: array[_rows(array, fits, observations, is_grouped=name in layout.grouped)]
                 for name, array in lined_up.items()
             }
             yield Batch(fits, tables, is_padding)
+
+
+def _stable_order(index: Array) -> Array:
+    """Sorting numbers that end in their own place is several times quicker than `argsort`."""
+    bits = len(index).bit_length()
+    keys = np.left_shift(index, bits, dtype=np.uint64, casting="unsafe")
+    for start in range(0, len(keys), _TALLIES):  # fresh memory costs more than the sort
+        some = keys[start : start + _TALLIES]
+        some |= np.arange(start, start + len(some), dtype=np.uint64)
+    keys.sort()
+    keys &= (1 << bits) - 1
+    return keys.view(INT64)
 
 
 def _rows(array: Array, fits: Array, observations: Array, *, is_grouped: bool) -> Array:

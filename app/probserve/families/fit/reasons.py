@@ -57,7 +57,7 @@ def reasons(
     in_order = {
         Reason.NO_OBSERVATIONS: is_unknown,
         Reason.OUTSIDE_SUPPORT: _in_any(
-            ~_is_possible(distribution, data, fixed, simplex_tolerance)
+            ~data.each(lambda some: _is_possible(distribution, some, fixed, simplex_tolerance))
         ),
         Reason.ZERO: _in_any(x == 0) & distribution.fits_logarithms,
         Reason.ALL_ZERO: ~_in_any(x != 0) & is_discrete,

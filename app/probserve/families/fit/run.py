@@ -11,7 +11,7 @@ from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.observations import Fixed, Observations, Status
 from probserve.domains import refuse_out_of_bounds
 from probserve.engine.calls import Compute, groups_of, lined_up
-from probserve.engine.plan import Job
+from probserve.engine.plan import Job, Plan
 from probserve.engine.results import Result
 from probserve.families.fit.batches import Batch, Footprint, batches
 from probserve.families.fit.reasons import Reason
@@ -41,7 +41,6 @@ def run_in_batches(
 ) -> Result:
     """An output that no part gives is that of a fit with no observations."""
     plan, layout, groups = job.plan, job.plan.layout, groups_of(job)
-    evaluate = partial(_evaluate, compute, plan.simplex_tolerance)
     blanks = {"status": Status.NO_ESTIMATE, "reason": Reason.NO_OBSERVATIONS}
     results: dict[str, Array] = {
         name: np.full(
@@ -53,19 +52,27 @@ def run_in_batches(
     }
     missing = 0
     for batch in batches(layout, inputs, groups.index.ravel() if groups else None, footprint):
-        tables, dropped = _observations(batch, plan.operation.sample)
+        data, given, dropped = contents(batch, plan, compute, cancellation)
         missing += dropped
-        given = {
-            name: batch.tables[name][:, 0].astype(np.float64)
-            for name in plan.operation.named(Role.PARAMETER)
-            if name in batch.tables
-        }
-        data = Observations(*tables, evaluate, cancellation.check)
         for rows, outputs in fit_batch(data, given, batch.tables):
             for name in outputs.keys() & results.keys():
                 results[name][batch.fits[rows]] = outputs[name]
     tensors = {name: results[name].reshape(shape) for name, shape in plan.outputs.items()}
     return Result(tensors, {"missing": missing, "dtype": dtype_name(plan.dtype), "device": "cpu"})
+
+
+def contents(
+    batch: Batch, plan: Plan, compute: Compute, cancellation: Cancellation
+) -> tuple[Observations, Fixed, int]:
+    """Its observations, the parameters that were given, and how many observations are missing."""
+    tables, missing = _observations(batch, plan.operation.sample)
+    given = {
+        name: batch.tables[name][:, 0].astype(np.float64)
+        for name in plan.operation.named(Role.PARAMETER)
+        if name in batch.tables
+    }
+    evaluate = partial(_evaluate, compute, plan.simplex_tolerance)
+    return Observations(*tables, evaluate, cancellation.check), given, missing
 
 
 def _evaluate(
@@ -119,7 +126,12 @@ def _observations(batch: Batch, sample_name: str) -> tuple[tuple[Array, Array, A
         weights[(exposure == 0) & (sample == 0)] *= 0
     is_counted = weights != 0
     if not is_counted.all():
-        columns = np.where(is_counted, np.arange(shape[1]), is_counted.argmax(1)[:, None])
-        stand_ins = np.arange(shape[0])[:, None], columns
-        sample, exposure = sample[stand_ins], None if exposure is None else exposure[stand_ins]
+        sample = _with_stand_ins(sample, is_counted)
+        exposure = None if exposure is None else _with_stand_ins(exposure, is_counted)
     return (sample, weights, exposure), int(is_missing.sum())
+
+
+def _with_stand_ins(table: Array, is_counted: Array) -> Array:
+    """Each observation that does not count becomes a copy of its row's first that does."""
+    first = table[np.arange(len(table)), is_counted.argmax(1), None]
+    return np.where(is_counted[..., None] if table.ndim == 3 else is_counted, table, first)

@@ -107,7 +107,7 @@ class GlmResult(BaseResult):
 class Glm(Fit):
     name = "glm"
     description = "Regressions of the mean on a design, for each row or group."
-    table_rows = None
+    table_rows = "terms"
 
     def operations(self) -> Iterator[Operation]:
         for fit in super().operations():
