@@ -1,7 +1,7 @@
 """Probability densities and their gradients, on NumPy arrays or over HTTP.
 
-The names listed here, `probserve.torch`, `probserve.jax` and `probserve.server.create_app` are
-public. All else may change.
+The names listed here, those in `probserve.tables`, `probserve.torch` and `probserve.jax`, and
+`probserve.server.create_app` are public. All else may change.
 """
 
 import importlib
@@ -62,10 +62,10 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Imports the clients and autograd on first use, because what they need loads slowly."""
+        """Imports these on first use, because what they need loads slowly."""
         if name in ("AsyncClient", "Client"):
             return getattr(importlib.import_module("probserve.client"), name)
-        if name in ("jax", "torch"):
+        if name in ("jax", "tables", "torch"):
             return importlib.import_module(f"probserve.{name}")
         raise AttributeError(f"module 'probserve' has no attribute '{name}'")
 

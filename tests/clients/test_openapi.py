@@ -74,12 +74,14 @@ def test_every_example_works_as_described(document, server):
 
 def test_every_example_table_works_as_described(document, server):
     tables = list(posts(document, "application/octet-stream"))
-    assert {path.split("/")[3] for path, _, _ in tables} == {"pdf", "loglik", "fit"}
+    families = {path.split("/")[3] for path, _, _ in tables}
+    assert families == {"pdf", "cdf", "sf", "quantile", "loglik", "fit"}
     for path, post, body in tables:
         query = {each["name"]: each["example"] for each in post["parameters"] if "example" in each}
         reply = server.post(path, params=query, content=body["example"])
         assert reply.status_code == 200, reply.text
-        assert post["responses"]["200"]["headers"].keys() <= reply.headers.keys()
+        always_sent = post["responses"]["200"]["headers"].keys() - {"probserve-warning"}
+        assert always_sent <= reply.headers.keys()
         assert "NaN" not in reply.text or "fit/uniform" in path, reply.text
 
 

@@ -4,25 +4,37 @@ import io
 import numpy as np
 
 from probserve.families import find_operation
-from probserve.formats.csv.text import Text
 from probserve.library import default_engine
-from probserve.tables.inputs import Inputs
+from probserve.tables.csv_table import CsvTable
 from probserve.tables.request import read_request
-from probserve.tables.scores import Scores
-from probserve.tables.summary import Summary
+from probserve.tables.task import Task, warnings_of
 
 
 def job_for(route, table, charset=None, **words):
     request = read_request(find_operation(*route.split("/")), {k: str(v) for k, v in words.items()})
     data = table.encode() if isinstance(table, str) else table
-    inputs = Inputs(request, Text(data, charset), lambda _: None)
-    return (Scores if route.startswith("pdf") else Summary)(inputs, None)
+    task = Task(request)
+    names = task.names_in_the_header()
+    return task.prepare(CsvTable(data, names, charset=charset, mark=request.mark))
+
+
+def written(work, result):
+    return list(work.inputs.table.as_csv(work.answer(result)))
+
+
+def labels_of(work):
+    return [work.groups.name(group) for group in range(len(work.groups))]
+
+
+def warnings_for(route, table, **words):
+    work = job_for(route, table, **words)
+    return " ".join(warnings_of(work, default_engine().run(work.job)))
 
 
 def answer(route, table, **words):
     """What the routes and the commands write, without a process between."""
     table_job = job_for(route, table, **words)
-    return b"".join(table_job.write(default_engine().run(table_job.job))).decode()
+    return b"".join(written(table_job, default_engine().run(table_job.job))).decode()
 
 
 def sample_of(table, **words):

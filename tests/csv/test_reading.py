@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from probserve import InvalidInput
 from probserve.errors import Unreadable
 from probserve.formats.csv.rows import RowReader
-from tests.csv.support import answer, columns, job_for, sample_of
+from tests.csv.support import answer, columns, job_for, labels_of, sample_of
 
 CLEAN = "site,flight hours,crew\nZürich,1.5,2\nOslo,1200.25,3\nZürich,7,2\nOslo,0.125,4\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -166,10 +166,9 @@ def test_what_is_refused(table, message):
     [
         (b"", "empty"),
         (b"\n \n", "empty"),
-        ("x,a\n1,é\n".encode() + "2,é\n".encode("cp1252"), "neither Unicode nor"),
+        (b"x,a\n1,\x81\n", "not valid utf-8 or cp1252"),
         (b"PK\x03\x04x\n", "workbook"),
         ("x\n1\n".encode("utf-16")[:-1], "not valid utf-16"),
-        ("city,x\n東京都,1\n".encode("shift_jis"), "name its charset"),
     ],
 )
 def test_what_is_not_a_table(data, message):
@@ -181,14 +180,14 @@ def test_a_charset_is_used_only_for_what_is_not_unicode():
     for encoding in ("shift_jis", "utf-8"):
         data = "city,x\n東京都,1\n".encode(encoding)
         table_job = job_for("fit/normal", data, charset="Shift_JIS", sample="x", groups="city")
-        assert table_job.labels == ["東京都"]
-    with pytest.raises(Unreadable, match="not known"):
+        assert labels_of(table_job) == ["東京都"]
+    with pytest.raises(Unreadable, match="name its charset"):
         sample_of(b"x\n\xff", charset="punycode")
 
 
 def test_labels_that_look_the_same_are_one_group():
     table = "groups,sample\né ,1\ne\N{COMBINING ACUTE ACCENT},1\né,1\nÉ,1\n"
-    assert job_for("fit/poisson", table).labels == ["é", "É"]
+    assert labels_of(job_for("fit/poisson", table)) == ["é", "É"]
 
 
 LONG = 40_000  # rows enough for several batches

@@ -6,12 +6,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from probserve.families import find_operation
-from probserve.formats.csv.text import Text
 from probserve.library import default_engine
 from probserve.limits import Limits
 from probserve.tables import estimates
 from probserve.tables.request import read_request
-from tests.csv.support import columns, job_for, numbers
+from tests.csv.support import columns, job_for, numbers, written
 from tests.support.memory import peak_of
 from tests.support.servers import running_server
 
@@ -101,6 +100,9 @@ def test_keys_and_limits_apply():
         ("fit/poisson", "1,{} ,a", {"groups": "y"}),
         ("fit/poisson", "1,2,a", {"sample": "x,y,x,y", "groups": "z", "weights": "y"}),
         ("loglik/poisson", "1,{},a", {"lam": "y"}),
+        ("fit/poisson", "1,{0},A{0}", {"groups": "y,z"}),
+        ("fit/poisson", "1,{},😀", {"groups": "z,x"}),
+        ("fit/dirichlet", "1,{},a", {"sample": "x,y", "normalize": True}),
     ],
 )
 def test_the_memory_that_is_reserved_is_enough(route, row, words, monkeypatch):
@@ -114,9 +116,7 @@ def test_the_memory_that_is_reserved_is_enough(route, row, words, monkeypatch):
     table_job, peak = peak_of(lambda: job_for(route, data, **words))
     assert peak < estimates.to_read(request, memoryview(data), Limits())
     result = default_engine().run(table_job.job)
-    assert peak_of(lambda: list(table_job.write(result)))[1] < estimates.to_write(
-        Text(data), table_job
-    )
+    assert peak_of(lambda: written(table_job, result))[1] < estimates.to_write(len(data), table_job)
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="needs ../shared/data")
@@ -128,3 +128,26 @@ def test_real_data_gives_the_reference_fits(server):
         url, table = f"/v1/csv/fit/{entry['distribution']}", (DATA / entry["file"]).read_bytes()
         reply = columns(server.post(url, params=words, content=table).text)
         assert_allclose(numbers(reply["loglik"]).sum(), entry["loglik"], rtol=1e-9)
+
+
+def test_tails_quantiles_and_several_labels(server):
+    def reply(route, table="a,b,x\np,q,1\np,r,2\np,q,3\n"):
+        return columns(server.post(f"/v1/csv/{route}", content=table).text)
+
+    assert reply("cdf/uniform?sample=x&low=0&high=4")["probability"] == ["0.25", "0.5", "0.75"]
+    assert reply("sf/uniform?sample=x&low=0&high=4")["probability"] == ["0.75", "0.5", "0.25"]
+    assert reply("quantile/uniform?probability=1&low=0&high=4&header=false", "0.5\n")[
+        "quantile"
+    ] == ["2.0"]
+    fits = reply("fit/normal?sample=x&groups=a,b&include_reason=true")
+    assert (fits["a"], fits["b"], fits["reason"]) == (["p", "p"], ["q", "r"], ["0", "2"])
+
+
+def test_a_warning_is_a_header_in_which_a_label_stays_text(server):
+    table = 'groups,sample\n"é\r\nSet-Cookie: a",1\n"É\r\nSet-Cookie: a",2\n'
+    reply = server.post("/v1/csv/fit/poisson", content=table)
+    assert "'\\xe9" in reply.headers["probserve-warning"]
+    assert "set-cookie" not in reply.headers
+    assert (
+        "probserve-warning" not in server.post("/v1/csv/fit/poisson", content="sample\n1\n").headers
+    )

@@ -16,6 +16,7 @@ import httpx
 import typer
 
 import probserve
+from probserve import tables
 from probserve.cli import app
 from probserve.server import create_app
 
@@ -33,6 +34,7 @@ def public_functions():
             sys.modules.pop(f"probserve.{framework}", None)
             autograd = importlib.import_module(f"probserve.{framework}")
         yield from ((f"{framework}.{name}", getattr(autograd, name)) for name in autograd.__all__)
+    yield from ((f"tables.{name}", getattr(tables, name)) for name in tables.__all__)
     yield "server.create_app", create_app
     for name in probserve.__all__:
         member = getattr(probserve, name)

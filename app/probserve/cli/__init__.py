@@ -3,16 +3,19 @@
 import typer
 
 from probserve.cli.doctor import doctor
-from probserve.cli.fit import fit
 from probserve.cli.openapi import openapi
-from probserve.cli.pdf import pdf
+from probserve.cli.scores import RESULTS, command_for
 from probserve.cli.serve import serve
+from probserve.cli.summaries import fit, glm, loglik
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)
 app.command()(doctor)
 app.command()(fit)
-app.command()(pdf)
+app.command()(glm)
+app.command()(loglik)
+for family in RESULTS:
+    app.command(family)(command_for(family))
 app.command()(openapi)
 
 

@@ -1,1 +1,81 @@
-"""Operations on a table's columns: what the CSV routes and the `pdf` and `fit` commands share."""
+"""Operations on named columns: in a file, a pandas, Polars or Arrow frame, or a Dask frame."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from probserve.tables.calls import call as _call
+
+__all__ = ["cdf", "fit", "glm", "loglik", "pdf", "quantile", "sf"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_MEANINGS = {
+    "distribution": 'Its name, such as "gamma".',
+    "table": "A path or a frame. The result is of its kind: Arrow for a path, lazy for Dask.",
+    "formula": 'Such as "y ~ x + C(plan)". It is run as Python, so take none from a stranger.',
+    "parameters": "What `fit` returned, or its file, in which each row's labels are looked up.",
+    "inputs": (
+        "Each is a column's name, a list of names or a number, by default the column of its own "
+        "name. Also the operation's options, and `header`, `normalize`, `decimal` and `charset`."
+    ),
+}
+
+
+def _with_arguments(function: _Function) -> _Function:
+    lines = (f"    {name}: {_MEANINGS[name]}" for name in inspect.signature(function).parameters)
+    function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
+    return function
+
+
+@_with_arguments
+def pdf(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any) -> Any:
+    """The table, with each row's `density`."""
+    return _call("pdf", distribution, table, {"parameters": parameters, **inputs})
+
+
+@_with_arguments
+def cdf(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any) -> Any:
+    """The table, with each row's `probability` of a value at or below its sample."""
+    return _call("cdf", distribution, table, {"parameters": parameters, **inputs})
+
+
+@_with_arguments
+def sf(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any) -> Any:
+    """The table, with each row's `probability` of a value above its sample."""
+    return _call("sf", distribution, table, {"parameters": parameters, **inputs})
+
+
+@_with_arguments
+def quantile(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any) -> Any:
+    """The table, with each row's `quantile` at its `probability`."""
+    return _call("quantile", distribution, table, {"parameters": parameters, **inputs})
+
+
+@_with_arguments
+def loglik(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any) -> Any:
+    """A row for each of the `groups`: its labels, its log-likelihood and the gradients."""
+    return _call("loglik", distribution, table, {"parameters": parameters, **inputs})
+
+
+@_with_arguments
+def fit(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any) -> Any:
+    """A row for each of the `groups`: its labels, estimates and standard errors.
+
+    A parameter that is given is held fixed. A warning says why a group has no estimate.
+    """
+    return _call("fit", distribution, table, {"parameters": parameters, **inputs})
+
+
+@_with_arguments
+def glm(
+    distribution: str,
+    table: Any,
+    *,
+    formula: str | None = None,
+    parameters: Any = None,
+    **inputs: Any,
+) -> Any:
+    """A row for each of the `groups` and each term of the regression."""
+    return _call(
+        "glm", distribution, table, {"formula": formula, "parameters": parameters, **inputs}
+    )

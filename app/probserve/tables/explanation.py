@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from probserve.distributions.common.observations import Status
 from probserve.engine.plan import make_job
+from probserve.engine.results import Result
 from probserve.engine.runner import Engine
 from probserve.errors import clipped
 from probserve.families.fit.reasons import WORDS, Reason
@@ -15,18 +17,25 @@ from probserve.tensors import Array
 _OF_ONE_ROW = (Reason.OUTSIDE_SUPPORT, Reason.ZERO)
 
 
-def explanations(summary: Summary, reasons: Array, engine: Engine) -> Iterator[str]:
-    """A line for each reason that occurs, with the first group that has it."""
+def explanations(
+    summary: Summary, result: Result, engine: Engine | None, *, with_boundaries: bool = False
+) -> Iterator[str]:
+    """A line for each reason, with the first group that has it and, given an engine, the row."""
+    outputs = summary.outputs(result)
+    if "reason" not in outputs:
+        return
+    is_told = with_boundaries | (outputs["status"] == Status.NO_ESTIMATE)
+    reasons = np.where(is_told, outputs["reason"], Reason.NONE)
     for reason in map(Reason, np.unique(reasons[reasons != Reason.NONE])):
         groups = np.flatnonzero(reasons == reason)
         who = "The fit"
-        if summary.inputs.groups is not None:
-            who = f"Group '{clipped(summary.labels[groups[0]])}'"
+        if summary.inputs.groups:
+            who = f"Group '{clipped(summary.groups.name(groups[0]))}'"
             who += f" and {len(groups) - 1} more" if len(groups) > 1 else ""
         line = f"{who}: {WORDS[reason]}"
-        if reason in _OF_ONE_ROW:
+        if engine and reason in _OF_ONE_ROW and summary.job.plan.operation.family.name == "fit":
             row = _first_row_at_fault(summary, int(groups[0]), reason, engine)
-            line += f", first in row {summary.inputs.table.row_number(row)}"
+            line += f", first in row {summary.inputs.table.row_name(row)}"
         yield f"{line}."
 
 
@@ -34,7 +43,7 @@ def _first_row_at_fault(summary: Summary, group: int, reason: Reason, engine: En
     """Fits ever shorter stretches of the group's rows, so that the rules stay in one place."""
     plan, arrays = summary.job.plan, summary.job.arrays
     operation = plan.operation
-    width = len(arrays[operation.sample]) // summary.inputs.numbers.rows  # observations in a row
+    width = len(arrays[operation.sample]) // summary.inputs.rows  # observations in a row
 
     def has_fault(rows: Array) -> bool:
         chosen = (rows[:, None] * width + np.arange(width)).ravel()
@@ -44,10 +53,10 @@ def _first_row_at_fault(summary: Summary, group: int, reason: Reason, engine: En
                 part[name] = array[group] if operation.index in arrays else array
             elif name != operation.index:
                 part[name] = array[chosen] if array.ndim else array
-        job = make_job(operation, part, plan.options | {"include_reason": True})
+        job = make_job(operation, part, plan.options)
         return bool(engine.run(job).tensors["reason"] == reason)
 
-    rows = np.flatnonzero(summary.group_of_each_row() == group)
+    rows = np.flatnonzero(summary.groups.indices == group)
     while len(rows) > 1:
         earlier, later = np.array_split(rows, 2)
         rows = earlier if has_fault(earlier) else later

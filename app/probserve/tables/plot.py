@@ -60,7 +60,8 @@ def _panels(
     arrays, operation = summary.job.arrays, summary.job.plan.operation
     names, count = summary.inputs.column_names(operation.sample), len(arrays[operation.sample])
     exposures = np.broadcast_to(arrays[EXPOSURE.name], count) if EXPOSURE.name in arrays else None
-    for group, label in enumerate(summary.labels):
+    for group in range(len(summary.groups)):
+        label = summary.groups.name(group)
         rows = arrays[operation.index] == group if operation.index in arrays else slice(None)
         sample = arrays[operation.sample][rows]
         weights = np.broadcast_to(arrays.get(WEIGHTS.name, 1.0), count)[rows]

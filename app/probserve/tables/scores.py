@@ -1,13 +1,12 @@
-"""`pdf` on a table: its rows, each with a density."""
+"""`pdf`, `cdf`, `sf` and `quantile` on a table: its rows, each with a result."""
 
-from collections.abc import Iterator, Sequence
+import numpy as np
 
 from probserve.engine.plan import make_job
 from probserve.engine.results import Result
-from probserve.formats.csv import writing
-from probserve.formats.csv.numbers import COMMA, POINT
 from probserve.limits import Limits
 from probserve.tables.inputs import Inputs
+from probserve.tables.table import Answer
 
 
 class Scores:
@@ -19,21 +18,9 @@ class Scores:
             for name, array in inputs.read(limits).items()
         }
         self.job = make_job(operation, arrays, inputs.request.options)
-        self.reply_numbers = inputs.numbers.rows
+        self.reply_numbers = inputs.rows
 
-    def write(self, result: Result) -> Iterator[bytes]:
-        table, name = self.inputs.table, self.job.plan.operation.value_name
-        yield writing.header(table.header, [name])
-        density, done = result.tensors[name], 0
-        for batch in table.batches():
-            echoed = [self._echo(batch.column(i), i) for i in range(batch.width)]
-            yield writing.lines([*echoed, writing.number_cells(density[done : done + len(batch)])])
-            done += len(batch)
-
-    def _echo(self, cells: Sequence[str], column: int) -> Sequence[str]:
-        numbers = self.inputs.numbers
-        mark = numbers.marks.get(column, POINT)
-        was_read = column in numbers.values
-        if column != self.inputs.groups and (was_read or mark == COMMA):
-            return writing.respelled_cells(cells, mark, are_numbers=was_read)
-        return writing.text_cells(cells)
+    def answer(self, result: Result) -> Answer:
+        name = self.job.plan.operation.value_name
+        values = result.tensors[name]
+        return Answer({name: values if len(values) != 1 else np.repeat(values, self.inputs.rows)})

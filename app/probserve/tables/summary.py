@@ -1,18 +1,24 @@
-"""`loglik` and `fit` on a table: a row of results for each group."""
+"""`loglik`, `fit` and `glm` on a table: results for each group."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from probserve.engine.plan import make_job
 from probserve.engine.results import Result
-from probserve.formats.csv import writing
-from probserve.formats.csv.columns import LabelColumn
+from probserve.fields import Role
 from probserve.limits import Limits
 from probserve.tables.inputs import Inputs
+from probserve.tables.labels import Groups, lookalikes
+from probserve.tables.table import Answer
 from probserve.tensors import Array
 
-_ROWS_AT_ONCE = 1 << 12
+_OF_A_TERM = {
+    "coefficients": "coefficient",
+    "coefficient_errors": "coefficient_error",
+    "p_values": "p_value",
+}
+HELD_FIXED = "is held fixed and must be the same in each row of a group"
 
 
 class Summary:
@@ -21,6 +27,7 @@ class Summary:
         self._operation = operation = inputs.request.operation
         components = len(inputs.sources[operation.sample]) if operation.has_components else 1
         outputs = operation.outputs_with(inputs.request.options)
+        self._wanted = {output.name for output in outputs}
         width = sum(components if output.within else 1 for output in outputs)
 
         def check_count(groups: int) -> None:
@@ -28,22 +35,25 @@ class Summary:
                 what = "The number of results for these groups"
                 limits.check("max_json_reply_elements", groups * width, what, operation.index)
 
-        labels = None if inputs.groups is None else LabelColumn(inputs.groups, check_count)
-        arrays = inputs.read(limits, labels)
-        self.labels = labels.labels if labels else [""]
-        self._groups = labels.indices if labels else None
+        arrays = inputs.read(limits, check_count)
+        self.groups = groups = Groups(inputs.labels, inputs.rows)
+        check_count(len(groups))
+        for each in inputs.labels:
+            inputs.warnings += lookalikes(each.values, inputs.table.header[each.place])
         parameters = {name: arrays.pop(name) for name in inputs.parameters}
 
         firsts = {name: self._first_of_each_group(array) for name, array in parameters.items()}
         self._is_by_row = any(self._varies(name, parameters[name], firsts[name]) for name in firsts)
         if self._is_by_row:  # each row is then a group to the engine, and is added up here
-            groups, count = np.arange(inputs.numbers.rows), inputs.numbers.rows
-            tensors = self._observations(arrays, groups) | self._sets(parameters, count)
+            tensors = self._observations(arrays, np.arange(inputs.rows))
+            tensors |= self._sets(parameters, inputs.rows)
         else:
-            tensors = self._observations(arrays, self._groups)
-            tensors |= self._sets(firsts, len(self.labels) if labels else None)
-        self.job = make_job(operation, tensors, inputs.request.options)
-        self.reply_numbers = len(self.labels) * width
+            tensors = self._observations(arrays, groups.indices if inputs.groups else None)
+            tensors |= self._sets(firsts, len(groups) if inputs.groups else None)
+        options = inputs.request.options
+        reasons = {"include_reason": True} if "include_reason" in options else {}  # to explain
+        self.job = make_job(operation, tensors, options | reasons)
+        self.reply_numbers = len(groups) * width
 
     def outputs(self, result: Result) -> dict[str, Array]:
         """The results, with a first axis of groups even if there are no groups."""
@@ -53,50 +63,36 @@ class Summary:
             return {name: self._summed(array) for name, array in result.tensors.items()}
         return dict(result.tensors)
 
-    def columns(self, result: Result) -> dict[str, Array]:
-        """The results as columns. A vector's components are named after the sample's columns."""
-        components = self.inputs.column_names(self._operation.sample)
-        if len(set(components)) < len(components):
-            components = [str(number + 1) for number in range(len(components))]
+    def answer(self, result: Result) -> Answer:
+        outputs = {name: a for name, a in self.outputs(result).items() if name in self._wanted}
+        if designs := self._operation.named(Role.DESIGN):
+            terms = np.array(self.inputs.column_names(designs[0]), object)
+            columns = {"term": np.tile(terms, len(self.groups))}
+            columns |= {new: outputs.pop(name).ravel() for name, new in _OF_A_TERM.items()}
+            columns |= {name: array.repeat(len(terms)) for name, array in outputs.items()}
+            return Answer(columns, self.inputs.labels, self.groups.first_rows.repeat(len(terms)))
         columns = {}
-        for name, array in self.outputs(result).items():
+        for name, array in outputs.items():
             if array.ndim == 1:
                 columns[name] = array
             else:
-                columns |= {f"{name}_{each}": array[:, i] for i, each in enumerate(components)}
-        return columns
-
-    def group_of_each_row(self) -> Array:
-        return np.zeros(self.inputs.numbers.rows, int) if self._groups is None else self._groups
-
-    def write(self, result: Result) -> Iterator[bytes]:
-        columns, place = self.columns(result), self.inputs.groups
-        yield writing.header([] if place is None else [self.inputs.table.header[place]], [*columns])
-        for start in range(0, len(self.labels), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            labels = [] if place is None else [writing.text_cells(self.labels[rows])]
-            yield writing.lines(
-                [*labels, *(writing.number_cells(c[rows]) for c in columns.values())]
-            )
+                columns |= dict(zip(self.inputs.component_names(name), array.T, strict=True))
+        return Answer(columns, self.inputs.labels, self.groups.first_rows)
 
     def _first_of_each_group(self, array: Array) -> Array:
-        if self._groups is None or len(array) == 1:
-            return array[:1] if len(array) else np.full((1, array.shape[1]), np.nan)
-        is_new = np.diff(np.maximum.accumulate(self._groups), prepend=-1) > 0
-        return np.asarray(array[is_new])
+        if self.inputs.groups and len(array) != 1:
+            return np.asarray(array[self.groups.first_rows])
+        return array[:1] if len(array) else np.full((1, array.shape[1]), np.nan)
 
     def _varies(self, name: str, array: Array, firsts: Array) -> bool:
         """Whether a parameter differs within a group. Refuses that in one that is held fixed."""
         if len(array) == 1:
             return False
-        expected = firsts if self._groups is None else firsts[self._groups]
+        expected = firsts[self.groups.indices] if self.inputs.groups else firsts
         differs = (array != expected) & ~(np.isnan(array) & np.isnan(expected))
         if differs.any() and name in self._operation.optional:
             row, part = divmod(int(differs.argmax()), array.shape[1])
-            complaint = (
-                "is held fixed and must be the same in each row of a group. "
-                f"To estimate it, give {name} an empty value"
-            )
+            complaint = f"{HELD_FIXED}. To estimate it, give {name} an empty value"
             raise self.inputs.bad_value(name, row, part, complaint)
         return bool(differs.any())
 
@@ -113,7 +109,7 @@ class Summary:
     def _observations(self, arrays: Mapping[str, Array], groups: Array | None) -> dict[str, Array]:
         """Several columns of scalars are several observations in each row."""
         sample = self._operation.sample
-        shape = (self.inputs.numbers.rows, len(self.inputs.sources[sample]))
+        shape = (self.inputs.rows, len(self.inputs.sources[sample]))
         others = {name: array for name, array in arrays.items() if name != sample}
         tensors = {sample: np.broadcast_to(arrays[sample], shape)}
         if self.inputs.is_vector(sample):
@@ -121,16 +117,21 @@ class Summary:
         else:
             tensors[sample] = tensors[sample].reshape(-1)
         for name, array in others.items():
-            is_scalar = array.size == 1
-            tensors[name] = (
-                array.reshape(()) if is_scalar else np.broadcast_to(array, shape).ravel()
-            )
+            role = self._operation.tensors[name].role
+            if role is Role.DESIGN:
+                tensors[name] = np.broadcast_to(array, (shape[0], array.shape[1]))
+            elif role is Role.PER_COEFFICIENT:
+                tensors[name] = array[0]
+            elif array.size == 1:
+                tensors[name] = array.reshape(())
+            else:
+                tensors[name] = np.broadcast_to(array, shape).ravel()
         if groups is not None:
             tensors[self._operation.index] = np.broadcast_to(groups[:, None], shape).reshape(-1)
         return tensors
 
     def _summed(self, by_row: Array) -> Array:
-        sums = np.zeros((len(self.labels), *by_row.shape[1:]))
+        sums = np.zeros((len(self.groups), *by_row.shape[1:]))
         with np.errstate(all="ignore"):
-            np.add.at(sums, self.group_of_each_row(), by_row)
+            np.add.at(sums, self.groups.indices, by_row)
         return sums

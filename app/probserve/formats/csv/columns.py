@@ -1,10 +1,8 @@
-"""Reading chosen columns of a table as numbers, and one as labels."""
+"""Reading chosen columns of a table as numbers or as labels."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import filterfalse
 
 import numpy as np
 
@@ -18,53 +16,14 @@ from probserve.formats.csv.numbers import (
     is_text,
 )
 from probserve.formats.csv.table import Table
-from probserve.tensors import INT64, Array
+from probserve.tensors import Array
 
 _SUMMARY = re.compile(
     r"\W*+((grand |sub)?totals?|sum|mean|average|summe|gesamt)\W*+", re.IGNORECASE
 )
-_LAST_ROWS = 8  # other statistics or a footnote may follow a total
+LAST_ROWS = 8  # other statistics or a footnote may follow a total
 
-
-class LabelColumn:
-    """Numbers the labels in order of first appearance. Labels that look the same are equal."""
-
-    def __init__(self, column: int, check_count: Callable[[int], None]) -> None:
-        self.column = column
-        self._check_count = check_count
-        self.labels: list[str] = []
-        self._numbers: dict[str, int] = {}  # of each spelling that was sent
-        self._only_untidy: dict[str, int] = {}
-        self._bytes = bytearray()
-
-    @property
-    def indices(self) -> Array:
-        return np.frombuffer(self._bytes, INT64)
-
-    def extend(self, cells: Sequence[str]) -> None:
-        try:
-            self._append(cells)
-        except KeyError:  # most batches bring no new label, and need no search for one
-            for cell in filterfalse(self._numbers.__contains__, cells):
-                self._numbers[cell] = self._number_of(cell)
-            self._check_count(len(self._numbers))
-            self._append(cells)
-
-    def _append(self, cells: Sequence[str]) -> None:
-        self._bytes += np.fromiter(map(self._numbers.__getitem__, cells), INT64, len(cells)).data
-
-    def _number_of(self, spelling: str) -> int:
-        """A label is shown in its tidy spelling if that was sent, else in its first."""
-        tidy = unicodedata.normalize("NFC", spelling.strip())
-        number = self._numbers.get(tidy, self._only_untidy.get(tidy))
-        if number is None:
-            number = len(self.labels)
-            self.labels.append(spelling)
-            if spelling != tidy:
-                self._only_untidy[tidy] = number
-        elif spelling == tidy:
-            self.labels[self._only_untidy.pop(tidy)] = tidy
-        return number
+LabelReaders = Mapping[int, Callable[[Sequence[str]], None]]  # each is given its column's cells
 
 
 @dataclass(frozen=True)
@@ -72,18 +31,19 @@ class Numbers:
     rows: int
     values: Mapping[int, Array]  # of each column that was asked for
     marks: Mapping[int, str]  # the decimal mark of each column of numbers, where it is known
+    last_cells: Sequence[str]
 
 
 def read_columns(
-    table: Table, fields: Mapping[int, str], labels: LabelColumn | None, mark: str | None
+    table: Table, fields: Mapping[int, str], labels: LabelReaders, mark: str | None
 ) -> Numbers:
     """`fields` has the columns of numbers, and for each the input to blame for a bad cell."""
     columns = {column: NumberColumn(mark) for column in fields}
     rows, last_cells = _gather(table, fields, columns, labels)
 
     evident = _marks_at_the_top(table, mark) | {i: each.mark for i, each in columns.items()}
-    if labels and labels.column not in fields:
-        evident.pop(labels.column, None)
+    for column in labels.keys() - fields.keys():
+        evident.pop(column, None)
     shown = set(filter(None, evident.values()))
     common = next(iter(shown)) if len(shown) == 1 else None
     marks = {column: known for column, own in evident.items() if (known := own or common)}
@@ -95,28 +55,24 @@ def read_columns(
     if misread:
         again = {column: NumberColumn(marks[column]) for column in misread}
         columns |= again
-        _gather(table, fields, again, None)
+        _gather(table, fields, again, {})
     values = {column: each.values for column, each in columns.items()}
-    _refuse_a_summary(table, fields, values, rows, last_cells)
-    return Numbers(rows, values, marks)
+    return Numbers(rows, values, marks, last_cells)
 
 
 def _gather(
-    table: Table,
-    fields: Mapping[int, str],
-    columns: Mapping[int, NumberColumn],
-    labels: LabelColumn | None,
+    table: Table, fields: Mapping[int, str], columns: dict[int, NumberColumn], labels: LabelReaders
 ) -> tuple[int, list[str]]:
     """The number of rows, and the cells of the last few."""
-    count, last_cells, kept = 0, list[str](), _LAST_ROWS * len(table.header)
+    count, last_cells, kept = 0, list[str](), LAST_ROWS * len(table.header)
     for batch in table.batches():
         for column, numbers in columns.items():
             try:
                 numbers.extend(batch.column(column))
             except NotANumber as bad:
                 raise table.bad_cell(bad.index, column, fields[column], bad.complaint) from None
-        if labels:
-            labels.extend(batch.column(labels.column))
+        for column, read in labels.items():
+            read(batch.column(column))
         count, last_cells = count + len(batch), (last_cells + batch.cells[-kept:])[-kept:]
     return count, last_cells
 
@@ -151,15 +107,9 @@ def _likely_mark(
     )
 
 
-def _refuse_a_summary(
-    table: Table,
-    fields: Mapping[int, str],
-    values: Mapping[int, Array],
-    rows: int,
-    last_cells: Sequence[str],
-) -> None:
+def refuse_a_summary(table: Table, fields: Mapping[int, str], read: Numbers) -> None:
     """Refuses a spreadsheet's row of totals, which would pass for one more observation."""
-    width = len(table.header)
+    width, rows, values, last_cells = len(table.header), read.rows, read.values, read.last_cells
     for start in range(0, len(last_cells), width):
         index, row = rows - (len(last_cells) - start) // width, last_cells[start : start + width]
         place = next((place for place, cell in enumerate(row) if _SUMMARY.fullmatch(cell)), None)

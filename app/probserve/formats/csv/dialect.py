@@ -2,11 +2,13 @@
 
 import contextlib
 import csv
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from probserve.errors import InvalidInput
@@ -16,12 +18,16 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 # Semicolon first: in a table of one column, a comma is a decimal mark.
-_DELIMITERS = ";,\t|"
+_DELIMITERS = ";,\t| "
+_WITH_NO_HEADER = ";\t|, "  # the first that cuts the rows evenly
+_QUOTED = re.compile('"[^"]*"')
 
 Row = list[str]
 
 
 def parse(lines: Iterable[str], delimiter: str, *, strict: bool) -> "Reader":
+    if delimiter == " ":  # an empty cell after trailing spaces would hide a missing one
+        lines = (line.expandtabs().rstrip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
@@ -45,15 +51,24 @@ def filled_width(row: Row) -> int:
     return width
 
 
+def may_split_a_number(row: Row, delimiter: str) -> bool:
+    """Whether two of the cells may be the halves of an unquoted 1,5 or 1 234."""
+    if delimiter == " ":
+        return any(is_number(f"{left} {right}") for left, right in pairwise(row))
+    halves = (left[-1:].isdigit() and right[:1].isdigit() for left, right in pairwise(row))
+    return delimiter == "," and any(halves)
+
+
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
     header: Row  # as it was written
-    header_number: int  # rows count from 1, as in a spreadsheet
+    header_number: int  # rows count from 1, as in a spreadsheet; 0 if there is none
     data_start: int  # in characters
     header_lines: Sequence[str]
     first_rows: Sequence[Row]
     names_found: int
+    has_bare_row_names: bool = False  # which could also be a first column, if the last has no name
 
     @cached_property
     def width(self) -> int:
@@ -90,6 +105,19 @@ def find_dialect(lines: Sequence[str], names: Collection[str]) -> Dialect | None
     return best
 
 
+def dialect_with_no_header(lines: Sequence[str], *, has_decimal_commas: bool) -> Dialect | None:
+    """Its columns are named #1, #2 and so on."""
+    readings = []
+    for delimiter in _WITH_NO_HEADER:
+        rows = [row for row, _ in _rows_and_ends(lines, delimiter) if filled_width(row)]
+        if rows and not (delimiter == "," and has_decimal_commas and '"' not in "".join(lines)):
+            width = len(rows[0])
+            is_even = width > 1 and 2 * sum(len(row) == width for row in rows) > len(rows)
+            names = [f"#{number + 1}" for number in range(width)]
+            readings.append((is_even, Dialect(delimiter, names, 0, 0, [], rows, 0)))
+    return max(readings, key=lambda reading: reading[0])[1] if readings else None
+
+
 def _dialect(lines: Sequence[str], delimiter: str, keys: set[str]) -> Dialect | None:
     parsed = list(_rows_and_ends(lines, delimiter))
     rows = [row for row, _ in parsed]
@@ -100,7 +128,32 @@ def _dialect(lines: Sequence[str], delimiter: str, keys: set[str]) -> Dialect | 
     header, end = parsed[place]
     start = sum(map(len, lines[:end]))
     own_lines = lines[parsed[place - 1][1] if place else 0 : end]
-    return Dialect(delimiter, header, place + 1, start, own_lines, rows[place + 1 :], found[place])
+    below = rows[place + 1 :]
+    dialect = Dialect(delimiter, header, place + 1, start, own_lines, below, found[place])
+    data = [row for row in below if any(map(is_number, row))]
+    is_quoted = "".join(lines[end:]).startswith('"')
+    if _has_row_names(dialect, data, is_quoted=is_quoted):
+        dialect = replace(dialect, header=["", *header], has_bare_row_names=not is_quoted)
+    if delimiter == " ":  # a title has spaces too, and so may a name in a file of another kind
+        is_even = any(len(row) == len(dialect.header) for row in data)
+        if not is_even or set(";,|") & set(_QUOTED.sub("", "".join(own_lines))):
+            return None
+    return dialect
+
+
+def _has_row_names(dialect: Dialect, data: Sequence[Row], *, is_quoted: bool) -> bool:
+    """R writes no cell above its row names, which all differ, and are seldom fractions."""
+    width = len(dialect.header) + 1
+    full = [row for row in data if len(row) == width]
+    is_doubtful = all(may_split_a_number(row, dialect.delimiter) for row in full) or (
+        all(is_number(row[0]) for row in full) and not all(row[0].isdigit() for row in full)
+    )
+    return (
+        2 * len(full) > len(data)
+        and len({row[0] for row in full}) == len(full)
+        and any(filled_width(row) == width for row in full)
+        and (is_quoted or not is_doubtful)
+    )
 
 
 def _rows_and_ends(lines: Sequence[str], delimiter: str) -> Iterator[tuple[Row, int]]:

@@ -12,7 +12,8 @@ POINT, COMMA = ".", ","
 MARK_NAMES = {POINT: "point", COMMA: "comma"}
 _OTHER_MARK = {POINT: COMMA, COMMA: POINT}
 
-_MISSING = ("", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "\\N")
+_DOTS = (".", "..", "...", "\N{HORIZONTAL ELLIPSIS}")
+_MISSING = ("", *_DOTS, "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "\\N")
 _AS_NAN = dict.fromkeys(_MISSING, "nan")
 _WORDS = {word.casefold(): "NaN" for word in (*_MISSING, "NaN", "-NaN")} | {
     sign + word: sign.strip("+") + "Infinity"

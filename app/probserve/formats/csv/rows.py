@@ -3,10 +3,16 @@
 import csv
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from probserve.errors import InvalidInput, clipped
-from probserve.formats.csv.dialect import Dialect, Row, bad_quotes, filled_width, parse
+from probserve.formats.csv.dialect import (
+    Dialect,
+    Row,
+    bad_quotes,
+    filled_width,
+    may_split_a_number,
+    parse,
+)
 from probserve.formats.csv.numbers import is_text
 from probserve.formats.csv.text import LONGEST_ROW, lines_of
 
@@ -38,9 +44,8 @@ class RowReader:
         self._ordinary_bytes = bytes(set(range(256)) - set(f'{dialect.delimiter}"\r\n'.encode()))
 
     def batches(self, blocks: Iterable[str]) -> Iterator[RowBlock]:
-        above = self.dialect.data_start
         for block in blocks:
-            text, above = self._unfinished + block[above:], max(0, above - len(block))
+            text = self._unfinished + block
             if batch := self._split(text) or self._parse(text):
                 yield batch
         if self._unfinished:
@@ -61,7 +66,7 @@ class RowReader:
         if not text.endswith("\n") or punctuation != self._empty_row * punctuation.count("\n"):
             return False
         delimiter, text = self.dialect.delimiter, "\n" + text
-        if " " in text and ("\n " in text or f"{delimiter} " in text):
+        if " " in text and any(map(text.__contains__, ("\n ", " \n", f"{delimiter} "))):
             return False
         skipped = (self._empty_row, delimiter.join(self.header) + "\n")
         return not any(f"\n{row}" in text for row in skipped)
@@ -104,12 +109,12 @@ class RowReader:
         if filled_width(row) > width or self._has_a_split_number(row):
             raise InvalidInput(
                 f"Row {number} goes on past the last column, '{clipped(self.header[-1])}'. "
-                f"Put quotes around any cell that holds a {self.dialect.delimiter!r}."
+                f"Put quotes around any cell that holds a {self.dialect.delimiter!r}, "
+                "or name every column in the header."
             )
         return row[:width]
 
     def _has_a_split_number(self, row: Row) -> bool:
         """Whether an unquoted 1,5 may have pushed an empty cell past the last column."""
         is_long = len(row) > max(self.dialect.usual_length, len(self.dialect.header))
-        halves = (left[-1:].isdigit() and right[:1].isdigit() for left, right in pairwise(row))
-        return is_long and self.dialect.delimiter == "," and any(halves)
+        return is_long and may_split_a_number(row, self.dialect.delimiter)

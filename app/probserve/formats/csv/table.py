@@ -1,59 +1,38 @@
-"""A table's rows and names. Each pass reads the text again, so that no cell is kept."""
+"""A table's rows, between its header and any notes. Each pass cuts the text into cells again."""
 
-from collections.abc import Callable, Collection, Iterator
+import re
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
-from probserve.errors import InvalidInput, Unreadable, clipped, nearest
-from probserve.formats.csv.dialect import find_dialect, name_key
+from probserve.errors import InvalidInput, clipped
+from probserve.formats.csv.dialect import Dialect, filled_width, parse
+from probserve.formats.csv.numbers import is_number, is_text
 from probserve.formats.csv.rows import RowBlock, RowReader
-from probserve.formats.csv.text import LONGEST_ROW, Text, lines_of
+from probserve.formats.csv.text import LONGEST_ROW, blocks, lines_of
 
 # Told the share of a pass that is done. It may raise, to stop the work.
 Progress = Callable[[float], None]
 
 _FIRST_LINES = 256
-_LONGEST_LIST_OF_NAMES = 200
-_MOST_NAMES_COMPARED = 256  # with a name that is not found
+_LONGEST_NOTES = 1 << 14
+_MARKED = re.compile(r"\s*+(?:[-_=*]{3}|[*©†]|# |\(?\w\) |[^\W\d][^:]{0,30}:(?: |$))")
+_PROSE = re.compile(r"(?:[^\W\d]++[,.]? ){2}[^\W\d]")
+
+
+def first_lines(text: str) -> list[str]:
+    lines: list[str] = []
+    for block, end in blocks(text, 0, len(text)):
+        lines += lines_of(block)
+        if len(lines) >= _FIRST_LINES or end >= LONGEST_ROW:
+            break
+    return lines[:_FIRST_LINES]
 
 
 class Table:
-    def __init__(self, text: Text, names: Collection[str], progress: Progress) -> None:
-        """The header is the row that has the most of `names`."""
-        dialect = find_dialect(_first_lines(text), names)
-        if dialect is None:
-            raise Unreadable("The table is empty. It needs a row of column names, then the data.")
-        self.dialect = dialect
-        self.header = dialect.names
+    def __init__(self, text: str, dialect: Dialect, progress: Progress) -> None:
+        self.dialect, self.header = dialect, dialect.names
         self._text, self._progress = text, progress
-        self._keys = list(map(name_key, self.header))
-
-    def find(self, name: str, field: str) -> int | None:
-        key = name_key(name)
-        alike = [column for column, each in enumerate(self._keys) if each == key]
-        exact = [column for column in alike if self.header[column].strip() == name.strip()]
-        found = exact or alike
-        if len(found) > 1:
-            raise InvalidInput(
-                f"Row {self.dialect.header_number} names both column {found[0] + 1} and column "
-                f"{found[1] + 1} '{clipped(name)}'. Rename one of them.",
-                field=field,
-            )
-        return found[0] if found else None
-
-    def require(self, name: str, field: str) -> int:
-        column = self.find(name, field)
-        if column is not None:
-            return column
-        names = ", ".join(map(clipped, self.header[:_LONGEST_LIST_OF_NAMES]))
-        if len(names) > _LONGEST_LIST_OF_NAMES:
-            names = names[:_LONGEST_LIST_OF_NAMES] + "..."
-        similar = nearest(name, map(clipped, self._keys[:_MOST_NAMES_COMPARED]))
-        hint = f"Did you mean '{similar}'?" if similar else f"Say which one holds {field}."
-        raise InvalidInput(
-            f"There is no column '{clipped(name)}' for {field}. "
-            f"Row {self.dialect.header_number} has: {names}. {hint}",
-            field=field,
-        )
+        self.notes = _notes_below(text, dialect)
 
     def batches(self) -> Iterator[RowBlock]:
         return RowReader(self.dialect).batches(self._blocks())
@@ -69,15 +48,34 @@ class Table:
         return InvalidInput(f"Row {row}, column '{name}' {complaint}.", field=field, index=[index])
 
     def _blocks(self) -> Iterator[str]:
-        for block, end in self._text.blocks():
-            self._progress(end / self._text.size)
+        stop = len(self._text) - sum(map(len, self.notes))
+        for block, end in blocks(self._text, self.dialect.data_start, stop):
+            self._progress(end / stop)
             yield block
 
 
-def _first_lines(text: Text) -> list[str]:
-    lines: list[str] = []
-    for block, end in text.blocks():
-        lines += lines_of(block)
-        if len(lines) >= _FIRST_LINES or (lines and end >= LONGEST_ROW):
-            break
-    return lines[:_FIRST_LINES]
+def _notes_below(text: str, dialect: Dialect) -> list[str]:
+    """The lines after the last observation, from the first that reads as a note."""
+    data = [row for row in dialect.first_rows if any(map(is_number, row))] or [[""]]
+    first, labels = data[0], {row[0] for row in data if len(row) >= dialect.width}
+    numeric = [place for place, cell in enumerate(first[: dialect.width]) if is_number(cell)]
+    lines = lines_of(text[max(dialect.data_start, len(text) - _LONGEST_NOTES) :])
+    notes: list[str] = []
+    for place in reversed(range(len(lines))):
+        line = lines[place]
+        row = next(parse([line], dialect.delimiter, strict=False))
+        if not filled_width(row):
+            continue
+        is_marked = is_text(row[0]) and bool(_MARKED.match(line.lstrip('"')))
+        is_full = len(row) >= dialect.width and (
+            any(map(is_number, row[1:])) or not any(is_text(row[i]) for i in numeric)
+        )
+        if row[0] in labels or (is_full and not (is_marked and filled_width(row) == 1)):
+            return notes
+        is_set_apart = place > 0 and not lines[place - 1].strip(dialect.delimiter + " \r\n")
+        is_loose = len(row) != dialect.width or filled_width(row) == 1
+        has_no_data = is_text(row[0]) and not any(map(is_number, row[1:]))
+        is_note = is_marked or (is_loose and has_no_data and (is_set_apart or _PROSE.search(line)))
+        if is_note and "".join(lines[place:]).count('"') % 2 == 0:  # or it ends a quoted cell
+            notes = lines[place:]
+    return []

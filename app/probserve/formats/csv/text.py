@@ -1,15 +1,17 @@
-"""From a file's bytes to its lines, a block at a time."""
+"""From a file's bytes to its lines."""
 
 import codecs
 import io
 import json
+import math
 import re
 from collections.abc import Iterator
 
-from probserve.errors import InvalidInput, Unreadable, clipped
+from probserve.errors import InvalidInput, Unreadable
 
 LONGEST_ROW = 1 << 18
 BLOCK = 1 << 16
+WESTERN = "cp1252"
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "a workbook",
@@ -17,64 +19,38 @@ _NOT_TEXT = {
     b"PAR1": "in Parquet",
 }
 # Python's other codecs are not character sets, and some take quadratic time.
-_CHARACTER_SETS = re.compile(r"utf-(8|16|32)|ascii|cp\d|iso8859|mac-|koi8|shift_jis|euc|gb|big5")
-_WESTERN = "cp1252"
-# A word of another script, or a letter in UTF-8.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]")
+_CHARACTER_SETS = re.compile(r"^(?:utf-16|utf-32|cp\d|iso8859|mac-|koi8|shift_jis|euc|gb|big5).*")
+_LINE_END = re.compile(r"\r\n?|\n")
 _SAVE_AS_UTF8 = "Save the table as CSV in UTF-8, or name its charset."
 
 
-class Text:
-    def __init__(self, data: bytes | memoryview, charset: str | None = None) -> None:
-        """`charset` is used only for bytes that are not Unicode: many clients name one blindly."""
-        self._data = memoryview(data)
-        self.size = len(data)
-        start = bytes(self._data[:4])
-        for signature, kind in _NOT_TEXT.items():
-            if start.startswith(signature):
-                raise Unreadable(f"The file is {kind}. Give the table as plain CSV.")
-        self._encoding: str = json.detect_encoding(start)
-        if self._encoding == "utf-8" and not self._is_utf8():
-            self._encoding = self._legacy_encoding(charset)
+def decoded(data: bytes, charset: str | None) -> tuple[str, str]:
+    """The text and its encoding. Unicode wins over `charset`: many clients name one blindly."""
+    from charset_normalizer import from_bytes  # `probserve doctor` must run without it
 
-    def blocks(self) -> Iterator[tuple[str, int]]:
-        """Whole lines, and how many bytes have been read."""
-        unfinished = ""
-        try:
-            for decoded, end in self._decoded():
-                text = unfinished + decoded
-                # A CR at the very end may be half of a CRLF.
-                cut = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
-                text, unfinished = (text[:cut], text[cut:]) if end < self.size else (text, "")
-                if len(unfinished) > LONGEST_ROW:
-                    raise InvalidInput(f"A row is longer than {LONGEST_ROW} characters.")
-                yield text, end
-        except UnicodeError:
-            raise Unreadable(f"The text is not valid {self._encoding}. {_SAVE_AS_UTF8}") from None
+    for signature, kind in _NOT_TEXT.items():
+        if data.startswith(signature):
+            raise Unreadable(f"The file is {kind}. Give the table as plain CSV.")
+    unicode = json.detect_encoding(data)
+    allowed = [unicode, *_legacy(charset)] if unicode == "utf-8" else [unicode.removesuffix("-sig")]
+    # It rates text as prose, which a table is not: so no reading is too untidy, and none is best.
+    readings = from_bytes(data, cp_isolation=allowed, threshold=math.inf)
+    if not readings:
+        raise Unreadable(f"The text is not valid {' or '.join(allowed)}. {_SAVE_AS_UTF8}")
+    chosen = max(readings, key=lambda reading: reading.encoding.startswith("utf"))
+    return str(chosen), chosen.encoding
 
-    def _decoded(self) -> Iterator[tuple[str, int]]:
-        decoder = codecs.getincrementaldecoder(self._encoding)()
-        for start in range(0, self.size, BLOCK):
-            end = min(start + BLOCK, self.size)
-            yield decoder.decode(self._data[start:end], end == self.size), end
 
-    def _is_utf8(self) -> bool:
-        try:
-            for _ in self._decoded():
-                pass
-        except UnicodeError:
-            return False
-        return True
-
-    def _legacy_encoding(self, charset: str | None) -> str:
-        named = _encoding_of(charset) if charset else None
-        if named and named not in ("ascii", "utf-8"):
-            return named
-        if any(
-            _NOT_WESTERN.search(self._data, at, at + BLOCK) for at in range(0, self.size, BLOCK)
-        ):
-            raise Unreadable(f"The text is neither Unicode nor Windows-1252. {_SAVE_AS_UTF8}")
-        return _WESTERN
+def blocks(text: str, start: int, stop: int) -> Iterator[tuple[str, int]]:
+    """Whole lines, and where they end."""
+    while start < stop:
+        limit = start + BLOCK + LONGEST_ROW
+        line_end = _LINE_END.search(text, start + BLOCK - 1, min(stop, limit))
+        if not line_end and stop > limit:
+            raise InvalidInput(f"A row is longer than {LONGEST_ROW} characters.")
+        end = line_end.end() if line_end else stop
+        yield text[start:end], end
+        start = end
 
 
 def lines_of(text: str) -> list[str]:
@@ -82,10 +58,9 @@ def lines_of(text: str) -> list[str]:
     return io.StringIO(text, newline="").readlines()
 
 
-def _encoding_of(charset: str) -> str:
+def _legacy(charset: str | None) -> list[str]:
     try:
-        if _CHARACTER_SETS.match(name := codecs.lookup(charset).name):
-            return name
+        name = codecs.lookup(charset or WESTERN).name
     except (LookupError, ValueError):
-        pass
-    raise Unreadable(f"The charset '{clipped(charset)}' is not known. {_SAVE_AS_UTF8}")
+        return []
+    return [WESTERN] if name in ("ascii", "utf-8") else _CHARACTER_SETS.findall(name)

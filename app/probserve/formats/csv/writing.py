@@ -54,15 +54,18 @@ def respelled_cells(cells: Sequence[str], mark: str, *, are_numbers: bool) -> Se
 
 
 def header(echoed: Sequence[str], added: Sequence[str]) -> bytes:
-    """The header row. An echoed column is renamed if an added one has its name."""
+    return lines([[_text_cell(name)] for name in distinct_names(echoed, added)])
+
+
+def distinct_names(echoed: Sequence[str], added: Sequence[str]) -> list[str]:
+    """An echoed column is renamed if an added one has its name."""
     taken, numbers = {*echoed, *added}, count(1)
 
     def renamed(name: str) -> str:
         return next(new for number in numbers if (new := f"{name}_{number}") not in taken)
 
     clashing = set(added)
-    names = [renamed(name) if name in clashing else name for name in echoed]
-    return lines([[_text_cell(name)] for name in (*names, *added)])
+    return [*(renamed(name) if name in clashing else name for name in echoed), *added]
 
 
 def lines(columns: Sequence[Sequence[str]]) -> bytes:

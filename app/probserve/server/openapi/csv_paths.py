@@ -6,7 +6,7 @@ from probserve.fields import Option
 from probserve.server.openapi.notation import BOOLEAN, SIZE, STRING, Schema, body, one_of
 from probserve.server.openapi.paths import post
 from probserve.server.routes import csv
-from probserve.tables.request import describe_input, inputs_of, is_by_group, options_of
+from probserve.tables.request import describe_input, has_a_route, inputs_of, is_by_group, options_of
 
 # Generators make a file upload of this. openapi-python-client drops a route that takes text/csv.
 _UPLOAD = "application/octet-stream"
@@ -17,14 +17,16 @@ def in_csv() -> dict[str, Schema]:
     return {
         csv.path_of(operation): _post(operation)
         for operation in OPERATIONS.values()
-        if operation.family.table_rows and not operation.with_gradients
+        if has_a_route(operation.family) and not operation.with_gradients
     }
 
 
 def _post(operation: Operation) -> Schema:
     table = "A CSV file with a row of column names, sent as any media type."
-    rows = "A row for each group." if is_by_group(operation) else "The rows, with densities."
-    fields = dict.fromkeys(operation.totals, SIZE) | {"dtype": STRING, "device": STRING}
+    rows = "A row for each group." if is_by_group(operation) else "The rows, with their results."
+    fields = dict.fromkeys(operation.totals, SIZE) | dict.fromkeys(
+        ("dtype", "device", csv.WARNING), STRING
+    )
     headers = {csv.header_of(name): {"schema": schema} for name, schema in fields.items()}
     return post(
         f"csv_{operation.name}",

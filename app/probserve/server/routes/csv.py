@@ -12,17 +12,16 @@ from probserve.engine.plan import Job
 from probserve.engine.results import Result
 from probserve.errors import InvalidInput, Unreadable, clipped
 from probserve.families import FAMILIES, find_operation
-from probserve.formats.csv.text import Text
 from probserve.server.exchange import Head
 from probserve.server.http.reply import Reply
 from probserve.server.pipeline import Pipeline
 from probserve.tables import estimates
-from probserve.tables.inputs import Inputs
-from probserve.tables.request import is_by_group, read_request
-from probserve.tables.scores import Scores
-from probserve.tables.summary import Summary
+from probserve.tables.csv_table import CsvTable
+from probserve.tables.request import has_a_route, read_request
+from probserve.tables.task import Task, warnings_of
 
 MEDIA_TYPE = "text/csv"
+WARNING = "warning"
 _CHARSET = re.compile(r"""charset="?([\w-]+)""", re.IGNORECASE)
 
 
@@ -30,7 +29,7 @@ def routes(pipeline: Pipeline) -> list[Route]:
     return [
         pipeline.route(f"/v1/csv/{family.name}/{{subject}}", partial(_CsvExchange, family.name))
         for family in FAMILIES
-        if family.table_rows
+        if has_a_route(family)
     ]
 
 
@@ -55,20 +54,28 @@ class _CsvExchange:
         return estimates.to_read(self._request, body, self._head.limits)
 
     def decode(self, body: memoryview) -> Job:
-        self._text = Text(body, _charset(self._head.headers))
-        inputs = Inputs(self._request, self._text, lambda _: self._head.cancellation.check())
-        kind = Summary if is_by_group(self._request.operation) else Scores
-        self._table = kind(inputs, self._head.limits)
-        return self._table.job
+        task, head = Task(self._request), self._head
+        table = CsvTable(
+            bytes(body),
+            task.names_in_the_header(),
+            charset=_charset(head.headers),
+            mark=self._request.mark,
+            progress=lambda _: head.cancellation.check(),
+        )
+        self._size, self._work = len(body), task.prepare(table, head.limits)
+        return self._work.job
 
     def encoding_bytes(self, job: Job) -> int:
-        return estimates.to_write(self._text, self._table)
+        return estimates.to_write(self._size, self._work)
 
     def encode(self, job: Job, result: Result) -> Reply:
+        fields = {name: str(value) for name, value in result.fields.items()}
+        if warnings := " ".join(warnings_of(self._work, result)):
+            fields[WARNING] = warnings.encode("unicode_escape").decode()  # it quotes labels
         return Reply(
-            list(self._table.write(result)),
+            list(self._work.inputs.table.as_csv(self._work.answer(result))),
             media_type=f"{MEDIA_TYPE}; charset=utf-8",
-            headers={header_of(name): str(value) for name, value in result.fields.items()},
+            headers={header_of(name): value for name, value in fields.items()},
         )
 
 

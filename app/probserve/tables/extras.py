@@ -1,0 +1,22 @@
+"""The optional packages that tables other than CSV need."""
+
+import importlib
+from typing import Any
+
+_EXTRAS = {"dask": "dask", "distributed": "dask"}
+
+
+class MissingExtra(ImportError):
+    pass
+
+
+def load(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        extra = _EXTRAS.get(package, "tables")
+        raise MissingExtra(
+            f"This needs {package}, which comes with the `{extra}` extra: "
+            f"pip install 'probserve[{extra}]'"
+        ) from error

@@ -1,0 +1,55 @@
+"""What a Dask task needs on a worker: an engine, and a way back for errors and warnings."""
+
+import contextlib
+import functools
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from probserve.engine.factory import library_engine
+from probserve.engine.runner import Engine
+from probserve.errors import InvalidInput
+from probserve.tables.frames import ArrowTable, table_of
+from probserve.tables.task import Task
+
+
+@functools.cache
+def engine() -> Engine:
+    """Of one thread, for Dask already runs a task on each of its cores."""
+    if on_a_worker():
+        threadpool_limits(1, "blas")
+    return library_engine(threads=1)
+
+
+def on_a_worker() -> bool:
+    with contextlib.suppress(KeyError, ValueError):
+        return bool(sys.modules["distributed"].get_worker())
+    return False
+
+
+def table_in(partition: Any, task: Task) -> ArrowTable:
+    table = table_of(partition, has_header=task.request.has_header, mark=task.request.mark)
+    table.is_partition = True
+    return table
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        (sys.modules["distributed"].warn if on_a_worker() else warnings.warn)(message)
+
+
+def named(partition_info: dict[str, int] | None, messages: Iterable[str]) -> list[str]:
+    prefix = f"In partition {partition_info['number']}: " if partition_info else ""
+    return [prefix + message for message in messages]
+
+
+@contextlib.contextmanager
+def naming(partition_info: dict[str, int] | None) -> Iterator[None]:
+    """A row's number counts from the start of its partition."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(*named(partition_info, [error.detail]), field=error.field) from None

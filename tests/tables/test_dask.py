@@ -1,0 +1,214 @@
+"""On a real cluster of two worker processes, results are those in memory."""
+
+import os
+import signal
+import warnings
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from probserve import InvalidInput, tables
+from probserve.cli import app
+from probserve.tables import workers
+from tests.support.clusters import running_cluster
+from tests.tables.support import LABELS, assert_same, history
+
+FRAME = history().sort_values("plan", ignore_index=True)  # so no partition has every level
+FRAME.loc[::17, ["latency", "visits", "a"]] = np.nan
+FRAME.loc[:160, "latency"] = np.nan  # a whole partition
+FITS = tables.fit("gamma", FRAME, sample="latency", groups=LABELS)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with running_cluster() as client:
+        yield client
+
+
+def spread(frame=FRAME):
+    parts = dd.from_pandas(frame, npartitions=4)
+    return dd.concat([parts.partitions[:1].head(0, compute=False), parts])
+
+
+def assert_as_in_memory(name, distribution, order=(), frame=FRAME, **inputs):
+    function = getattr(tables, name)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        lazy, expected = (function(distribution, t, **inputs) for t in (spread(frame), frame))
+        assert isinstance(lazy, dd.DataFrame)
+        assert list(lazy.columns) == list(expected.columns)
+        assert_same(lazy.compute(), expected, order)
+
+
+GNB = "generalized_negative_binomial"
+WHOLE_FITS = [
+    *[(name, {"sample": "latency"}) for name in ("uniform", "normal", "gamma", "exponential")],
+    *[(name, {"sample": "visits"}) for name in ("poisson", "negative_binomial", GNB, "gamma")],
+    ("normal", {"sample": ["age", "hours"], "weights": "hours", "mu": 1}),
+    ("normal", {"sample": "latency", "weights": 0}),
+    ("gamma", {"sample": "latency", "beta": 2}),
+    ("gamma", {"sample": "latency", "alpha": 2, "beta": 1}),
+    ("gamma", {"sample": "age"}),
+    ("poisson", {"sample": "visits", "exposure": "hours"}),
+    ("negative_binomial", {"sample": "visits", "p": 0.4}),
+    ("negative_binomial", {"sample": "host"}),
+    (GNB, {"sample": "host"}),
+    (GNB, {"sample": "visits", "exposure": "hours"}),
+    (GNB, {"sample": "visits", "mu": 3}),
+    ("dirichlet", {"sample": [*"abc"], "weights": "hours"}),
+    ("dirichlet", {"sample": [*"ab"]}),
+]
+
+
+@pytest.mark.parametrize(("distribution", "inputs"), WHOLE_FITS, ids=str)
+def test_every_estimator_spans_partitions(distribution, inputs):
+    with dask.config.set(scheduler="synchronous"):
+        assert_as_in_memory("fit", distribution, include_reason=True, **inputs)
+
+
+@pytest.mark.parametrize(
+    ("name", "distribution", "order", "inputs"),
+    [
+        ("sf", "gamma", (), {"sample": "latency", "parameters": FITS}),
+        ("quantile", "poisson", (), {"probability": 0.9, "lam": "hours"}),
+        ("loglik", "normal", (), {"sample": "age", "mu": "hours", "sigma": 2}),
+        ("loglik", "poisson", LABELS, {"sample": "host", "lam": 2, "groups": LABELS}),
+        ("fit", "gamma", LABELS, {"sample": "latency", "groups": LABELS}),
+        ("fit", "gamma", (), {"sample": "latency"}),
+        ("fit", GNB, (), {"sample": "visits"}),
+        ("glm", GNB, ["host", "term"], {"formula": "visits ~ age + C(plan)", "groups": "host"}),
+        ("glm", "poisson", ["plan", "term"], {"formula": "visits ~ plan", "groups": "plan"}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_on_a_cluster(client, name, distribution, order, inputs):
+    assert_as_in_memory(name, distribution, order, **inputs)
+
+
+def test_frames_as_dask_holds_them(client, tmp_path):
+    frame = FRAME.assign(plan=pd.Categorical(FRAME.plan, ["trial", "gold", "basic"]))
+    frame = frame.assign(service=frame.service.mask(frame.index % 5 == 0))
+    frame.to_parquet(path := tmp_path / "a.parquet", row_group_size=100)
+    forms = [
+        spread(frame).persist(),
+        spread(frame).set_index("host"),
+        dd.read_parquet(path, split_row_groups=True),
+    ]
+    for name, order, inputs in [
+        ("fit", (), {"sample": "latency"}),
+        ("fit", LABELS, {"sample": "latency", "groups": LABELS}),
+        ("glm", ["host", "term"], {"formula": "latency ~ plan", "groups": "host"}),
+    ]:
+        function = getattr(tables, name)
+        for form in forms:
+            found = function("gamma", form, **inputs).compute()
+            assert_same(
+                found.fillna({"service": ""}),
+                function("gamma", frame, **inputs).fillna({"service": ""}),
+                order,
+            )
+
+
+def test_warnings_come_when_the_result_is_computed(client):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        scores = tables.sf("gamma", spread(), sample="latency", parameters=FITS[1:])
+        cased = FRAME.assign(plan=FRAME.plan.where(FRAME.index > 99, "GOLD"))
+        fits = tables.fit("normal", spread(cased), sample="age", groups="plan")
+    with pytest.warns(UserWarning, match=r"In partition \d: Rows whose labels are not in"):
+        scores.compute()
+    with pytest.warns(UserWarning, match="differ only in case"):
+        fits.compute()
+
+
+@pytest.mark.parametrize("groups", [None, "host"])
+def test_a_bad_value_is_named_by_its_partition(client, groups):
+    frame = spread(FRAME.assign(weights=np.where(FRAME.index == 152, -1, 1)))
+    with pytest.raises(InvalidInput, match=r"In partition 2: Row 2 \(from 0\), column 'weights'"):
+        tables.fit("normal", frame, sample="age", groups=groups).compute()
+
+
+def test_what_is_refused(client):
+    with pytest.raises(InvalidInput, match="glm needs groups"):
+        tables.glm("poisson", spread(), formula="visits ~ age")
+    with pytest.raises(InvalidInput, match="no column 'x'"):
+        tables.fit("gamma", spread(), sample="x")
+    with pytest.raises(InvalidInput, match="differs by partition"):
+        tables.fit("normal", spread(FRAME.assign(mu=FRAME.index // 150)), sample="age").compute()
+    for term in ("center(age)", "I(age - age.mean())", "lag(age)", "I(age.cumsum())"):
+        with pytest.raises(InvalidInput, match="own row alone"):
+            tables.glm("poisson", spread(), formula=f"visits ~ {term}", groups="host").compute()
+
+
+def test_dates_are_labels(client):
+    frame = FRAME.assign(day=pd.to_datetime(FRAME.host, unit="D"))
+    assert_as_in_memory("fit", "gamma", ["day"], frame, sample="latency", groups="day")
+
+
+def test_a_partition_does_not_choose_its_own_decimal_mark():
+    frame = pd.DataFrame({"sample": ["1.234", "2.345", "1,5", "2,5"]})
+    with dask.config.set(scheduler="synchronous"):
+        assert_as_in_memory("fit", "gamma", frame=frame, decimal="comma")
+        with pytest.raises(InvalidInput, match="Set decimal to comma"):
+            tables.fit("gamma", spread(frame)).compute()
+
+
+def test_a_task_computes_on_one_thread(client):
+    def threads():
+        return workers.engine().cpu.describe()["threads"]
+
+    assert client.submit(threads).result() == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "order", "inputs"),
+    [("sf", (), {"parameters": FITS}), ("fit", LABELS, {"groups": LABELS}), ("fit", (), {})],
+    ids=["scores", "by label", "whole"],
+)
+def test_a_worker_is_killed_in_the_middle(client, tmp_path, name, order, inputs):
+    client.wait_for_workers(2)
+    before = set(client.run(os.getpid).values())
+
+    def fatal_once(partition, partition_info=None):
+        if partition_info["number"] == 3 and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGKILL)
+        return partition
+
+    frame = spread().map_partitions(fatal_once, meta=spread()._meta)
+    function = getattr(tables, name)
+    found = function("gamma", frame, sample="latency", **inputs).compute()
+    assert int((tmp_path / "killed").read_text()) in before
+    assert_same(found, function("gamma", FRAME, sample="latency", **inputs), order)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_the_commands_take_a_scheduler(client, kind, tmp_path):
+    getattr(FRAME, f"to_{kind}")(path := tmp_path / f"a.{kind}", index=False)
+    fits, scores = tmp_path / "fits.csv", tmp_path / "scores.parquet"
+
+    def command(name, *words):
+        flags = "--sample", "latency", "--scheduler", client.scheduler.address
+        done = CliRunner().invoke(app, list(map(str, (name, "gamma", path, *flags, *words))))
+        assert done.exit_code == 0, done.output
+        return done
+
+    assert "missing" in command("fit", "--groups", "service,host", "-o", fits).stderr
+    assert_same(pd.read_csv(fits), FITS, LABELS)
+    command("sf", "--parameters", fits, "-o", scores)
+    assert_same(
+        pd.read_parquet(scores), tables.sf("gamma", FRAME, sample="latency", parameters=FITS)
+    )
+    assert command("fit").stdout.split()[:2] == ["alpha", "beta"]
+
+
+def test_workers_read_the_names_of_folders_as_we_do(client, tmp_path):
+    frame = pd.DataFrame({"zip": ["007", "7"], "sample": [1, 3]})
+    frame.to_parquet(tmp_path, partition_cols=["zip"])
+    words = "fit", "poisson", str(tmp_path), "--groups", "zip", "-o", "-"
+    done = CliRunner().invoke(app, [*words, "--scheduler", client.scheduler.address])
+    assert {row[:5] for row in done.stdout.splitlines()[1:]} == {"007,1", "7,3.0"}
