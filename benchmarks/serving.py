@@ -199,9 +199,9 @@ def footprint() -> str:
     for millions in (1, 10):
         request = in_binary("pdf_gamma", workloads.draw("gamma", "float64", 1000 * millions))
         with running_server(device="cpu") as server:
-            idle = memory(server)
+            idle = memory(server.process.pid)
             moved = len(request.body) + max(len(_ask(server.port, request)) for _ in range(ROUNDS))
-            extra = memory(server, "VmHWM") - idle
+            extra = memory(server.process.pid, "VmHWM") - idle
         case = f"peak memory over idle, for a request and reply of {moved / MIB:.0f} MiB together"
         rows.append([case, f"{extra / MIB:.0f} MiB ({ratio(extra / moved)})"])
     return table(["server", "measured"], rows)

@@ -107,7 +107,7 @@ def overload() -> str:
     rows = []
     for form, size in (("binary", 8000), ("gzip", 8000), ("JSON", 3400)):
         with running_server(memory_budget=BUDGET, stall_timeout=60) as server:
-            idle = memory(server)
+            idle = memory(server.process.pid)
             job, small = _density_job(server, size, form), _density_job(server, 1, "JSON", 16)
             _fill_the_cache(server)
             with _stalled_uploads(server), _load(server, 32, 20, job.send) as (tally, is_running):
@@ -115,7 +115,7 @@ def overload() -> str:
                 while is_running():
                     assert small.send(prober) == 200, "A small request was turned away."
                     sleep(0.1)
-            sizes = (idle, memory(server, "VmHWM"), (BUDGET + idle) * 1.25)
+            sizes = (idle, memory(server.process.pid, "VmHWM"), (BUDGET + idle) * 1.25)
             rows.append([form, str(tally[200]), str(tally[503]), *(figure(n / MIB) for n in sizes)])
     return table(["64 MB of", "right answers", "503s", "idle, MiB", "peak", "allowed"], rows)
 
@@ -187,7 +187,9 @@ def refusals() -> str:
                 took = perf_counter() - started
                 assert reply.status in (413, 422), reply.read()
             rows.append([name, str(reply.status), figure(took * 1e3)])
-        rows.append(["peak resident memory, MiB", "", figure(memory(server, "VmHWM") / MIB)])
+        rows.append(
+            ["peak resident memory, MiB", "", figure(memory(server.process.pid, "VmHWM") / MIB)]
+        )
     return table(["input", "status", "ms, upload included"], rows)
 
 
@@ -233,10 +235,10 @@ def soak(minutes: int = 10) -> str:
         with _load(server, 8, 60 * minutes, lambda caller: random.choice(turns)(caller)) as load:
             tally, is_running = load
             while is_running():
-                resident.append(memory(server) / MIB)
+                resident.append(memory(server.process.pid) / MIB)
                 sleep(0.5)
         assert "Traceback" not in server.log()
-        peak = memory(server, "VmHWM") / MIB
+        peak = memory(server.process.pid, "VmHWM") / MIB
     medians = [figure(statistics.median(each)) for each in np.array_split(resident, minutes)]
     outcomes = ", ".join(f"{outcome}: {count:,}" for outcome, count in tally.most_common())
     by_minute = table(["minute", *map(str, range(1, minutes + 1))], [["resident MiB", *medians]])

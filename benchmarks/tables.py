@@ -1,4 +1,4 @@
-"""The CSV commands as whole processes, beside a script that uses pandas and SciPy."""
+"""Work on tables, beside pandas and SciPy."""
 
 import subprocess
 import sys
@@ -8,8 +8,10 @@ from time import perf_counter
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from benchmarks.timing import figure, ratio, table
+from benchmarks.timing import best_times, figure, ratio, table
+from probserve import tables
 
 ROWS, GROUPS, ROUNDS = 2_400_000, 1000, 3
 # Without round_trip, pandas misreads the last digit of some numbers.
@@ -45,6 +47,7 @@ def _cost(*arguments: object) -> tuple[float, float]:
 
 
 def commands() -> str:
+    """On CSV, as whole processes."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         data, ours, theirs = (Path(folder, name) for name in ("data", "ours", "theirs"))
@@ -71,3 +74,27 @@ def commands() -> str:
         "pandas and SciPy, MiB",
     ]
     return table([*head, "speed"], rows)
+
+
+def latencies(rows: int, hosts: int, seed: int = 0) -> pd.DataFrame:
+    random = np.random.default_rng(seed)
+    host, names = random.integers(hosts, size=rows), pd.Series(range(hosts)).map("host-{}".format)
+    return pd.DataFrame({"host": names.array[host], "sample": random.gamma(1 + host % 5, 2)})
+
+
+def by_label() -> str:
+    """From a Parquet file to each group's estimates."""
+    with tempfile.TemporaryDirectory() as folder:
+        latencies(10**7, 10**4).to_parquet(path := Path(folder, "data.parquet"))
+
+        def ours() -> np.ndarray:
+            return tables.fit("gamma", path, groups="host")["alpha"].to_numpy()
+
+        def theirs() -> np.ndarray:
+            groups = pd.read_parquet(path).groupby("host", sort=False)["sample"]
+            return groups.agg(lambda x: stats.gamma.fit(x, floc=0)[0]).to_numpy()
+
+        np.testing.assert_allclose(ours(), theirs(), 1e-8)
+        mine, peer = best_times({"ours": ours, "theirs": theirs}).values()
+    head = ["gamma", "probserve, ms", "pandas and SciPy, ms", "speed"]
+    return table(head, [["10⁷ rows in 10⁴ groups", figure(mine), figure(peer), ratio(peer / mine)]])

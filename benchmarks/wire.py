@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.support.servers import Server, binary_request
+from tests.support.servers import binary_request
 
 MIB = 1 << 20
 
@@ -44,7 +44,7 @@ class Caller(http.client.HTTPConnection):
         return body, reply.headers
 
 
-def memory(server: Server, kind: str = "VmRSS") -> int:
+def memory(pid: int, kind: str = "VmRSS") -> int:
     """Resident bytes now, or with "VmHWM" at their peak. Linux only."""
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    status = Path(f"/proc/{pid}/status").read_text()
     return int(re.search(rf"{kind}:\s*(\d+)", status)[1]) * 1024
