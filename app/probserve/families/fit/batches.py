@@ -64,9 +64,8 @@ def _by_group(
     layout: Layout, lined_up: Mapping[str, Array], index: Array, footprint: Footprint
 ) -> Iterator[Batch]:
     """Groups of like size go together, so padding at most doubles them."""
-    sizes = np.bincount(index)
-    order = _stable_order(index)
-    starts = np.cumsum(sizes) - sizes
+    order, starts = _in_group_order(index, math.prod(layout.shape))
+    sizes = np.diff(starts)
     size_classes = np.frexp(sizes)[1]
     for size_class in np.unique(size_classes[sizes > 0]):
         members = np.flatnonzero(size_classes == size_class)
@@ -83,16 +82,18 @@ def _by_group(
             yield Batch(fits, tables, is_padding)
 
 
-def _stable_order(index: Array) -> Array:
-    """Sorting numbers that end in their own place is several times quicker than `argsort`."""
-    bits = len(index).bit_length()
-    keys = np.left_shift(index, bits, dtype=np.uint64, casting="unsafe")
-    for start in range(0, len(keys), _TALLIES):  # fresh memory costs more than the sort
-        some = keys[start : start + _TALLIES]
-        some |= np.arange(start, start + len(some), dtype=np.uint64)
-    keys.sort()
-    keys &= (1 << bits) - 1
-    return keys.view(INT64)
+def _in_group_order(index: Array, groups: int) -> tuple[Array, Array]:
+    """The observations' positions, group after group, and where each group starts and ends.
+
+    Transposing a sparse matrix is a counting sort. NumPy's sorts take up to ten times as long.
+    """
+    from scipy import sparse  # slow to load
+
+    kind = sparse.get_index_dtype(maxval=max(len(index) + 1, groups))
+    entries = np.ones(len(index), bool), index.astype(kind, copy=False)
+    one_a_column = np.arange(len(index) + 1, dtype=kind)
+    by_group = sparse.csc_array((*entries, one_a_column), (groups, len(index))).tocsr()
+    return by_group.indices, by_group.indptr
 
 
 def _rows(array: Array, fits: Array, observations: Array, *, is_grouped: bool) -> Array:
