@@ -324,17 +324,14 @@ def test_a_step_that_the_penalty_favours_does_not_run_off():
     ("y", "columns"),
     [
         ([0, 339, 0, 4], [[2, 0.1, 8, 0.3], [205.1, 0, 7, 0.8]]),
-        ([5, 0, 0, 0], [[1, 1 + 1e-8, 2, 3]]),
+        ([5, 0, 0, 0], [[0, 1e-8, 1, 2]]),  # from 0, or two coefficients of 4.5e9 must cancel
     ],
 )
 def test_what_only_negligible_means_determine_counts_as_infinite(name, y, columns):
-    design = with_intercept(*columns)
-    got = probserve.glm(name, y, design, cox_reid=True)
+    got = probserve.glm(name, y, with_intercept(*columns), cox_reid=True)
     assert (got.status, got.reason) == (1, 9)
     assert_allclose(got.loglik, stats.poisson.logpmf(y, y).sum(), atol=1e-6)
-    # Coefficients of 4.5e9 move a mean in steps of 1e-6 of it, and BLAS decides the last step.
-    last_places = np.spacing(np.abs(got.coefficients)).sum()
-    assert_allclose(np.exp(design @ got.coefficients), y, max(last_places, 1e-7), atol=1e-6)
+    assert_allclose(np.exp(with_intercept(*columns) @ got.coefficients), y, atol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(10))
