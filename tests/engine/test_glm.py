@@ -334,6 +334,14 @@ def test_what_only_negligible_means_determine_counts_as_infinite(name, y, column
     assert_allclose(np.exp(with_intercept(*columns) @ got.coefficients), y, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", COUNTS)
+def test_vast_coefficients_that_cancel_still_reach_the_highest_likelihood(name):
+    y = [5, 0, 0, 0]
+    got = probserve.glm(name, y, with_intercept([1, 1 + 1e-8, 2, 3]), cox_reid=True)
+    assert (got.status, got.reason) == (1, 9)
+    assert_allclose(got.loglik, stats.poisson.logpmf(y, y).sum(), atol=1e-6)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_ill_conditioned_columns_stay_finite_beside_an_infinite_one(seed):
     rng = np.random.default_rng(seed)
