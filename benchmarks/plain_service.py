@@ -4,6 +4,7 @@ import numpy as np
 import scipy.stats
 from fastapi import FastAPI
 from pydantic import BaseModel, ConfigDict
+from starlette.types import Receive, Scope, Send
 
 plain, tuned = FastAPI(), FastAPI()
 
@@ -44,3 +45,12 @@ def in_a_thread(request: Gamma) -> dict:
 async def on_the_event_loop(request: Gamma) -> Density:
     """With a declared reply, pydantic writes the JSON and FastAPI's slow encoder is left out."""
     return Density(density=Tensor(shape=request.sample.shape, data=request.density().tolist()))
+
+
+async def bare(scope: Scope, receive: Receive, send: Send) -> None:
+    """The least that any application under uvicorn can do: read the body, and send it back."""
+    if scope["type"] == "http":
+        body = (await receive())["body"]
+        headers = [(b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": body})

@@ -48,3 +48,17 @@ class Kernel:
         to. The GIL is released, and the work stops early once `cancelled[0]` is set. The kernel
         sets it too, when the time is up or a signal's handler has raised.
         """
+
+def find_json_arrays(document: memoryview, piece_bytes: int, /) -> list[JsonArray]:
+    """See cpu/json/finding.h. Raises OverflowError past a limit, ValueError for an open list."""
+
+class JsonArray:
+    start: int
+    end: int
+    size: int  # one more than its commas
+    shape: list[int]  # if it proves regular
+
+    def read(
+        self, document: memoryview, values: Array, exact: bool, null_is_nan: bool, threads: int, /
+    ) -> tuple[str, list[int], int] | None:
+        """Fills `values`: in its shape, and int64 if `exact`. Gives the first fault, if any."""

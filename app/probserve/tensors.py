@@ -25,6 +25,15 @@ FLOAT64 = np.dtype(np.float64)
 # NumPy has no bfloat16, so such an array holds its bits until it is cast.
 BFLOAT16 = np.dtype([("bfloat16", "<u2")])
 SEQUENCES = {list, tuple}
+# About an element of a nested list, by what it is.
+COMPLAINTS = {
+    "ragged": "differs in length or depth from the first of its neighbours: the list is ragged",
+    "null": 'is null; write "NaN" for a missing value',
+    "boolean": "is a boolean; write 1 or 0",
+    "text": 'is not a number; the only strings allowed are "NaN", "Infinity", "-Infinity"',
+    "object": "is not a number, but of type dict",
+    "not whole": "is not a whole number that fits the dtype",
+}
 
 
 @functools.cache
@@ -80,9 +89,13 @@ def cast(array: Array, dtype: Dtype, field: str) -> Array:
         return array.astype(dtype)
 
 
-def from_nested(nested: object, field: str, *, exact_integers: bool) -> Array:
+def from_nested(
+    nested: object, field: str, *, exact_integers: bool, null_is_nan: bool = False
+) -> Array:
     """A number or nested lists, as float64 or exact int64. Slow, but names what is wrong."""
     shape, elements = _flatten(nested, field)
+    if null_is_nan:
+        elements = [math.nan if each is None else each for each in elements]
     if not exact_integers and set(map(type, elements)) <= {float}:
         return np.array(elements, np.float64).reshape(shape)
     convert: Callable[[object], float] = _to_integer if exact_integers else _to_float
@@ -102,8 +115,7 @@ def _flatten(nested: object, field: str) -> tuple[Shape, list[Any]]:
             raise InvalidInput(f"{field} is nested too deeply.", field=field)
         length = _length(level[0])
         if any(is_odd := [_length(item) != length for item in level]):
-            complaint = "differs in length or depth from the first of its neighbours"
-            raise bad_element(field, shape, is_odd.index(True), f"{complaint}: the list is ragged")
+            raise bad_element(field, shape, is_odd.index(True), COMPLAINTS["ragged"])
         shape, level = (*shape, length), list(chain.from_iterable(level))
     return shape, level
 
@@ -123,16 +135,15 @@ def _does_not_fit(dtype: Dtype) -> str:
 
 def _to_number(element: object) -> Any:
     if element is None:
-        raise _BadElement('is null; write "NaN" for a missing value')
+        raise _BadElement(COMPLAINTS["null"])
     if isinstance(element, bool):
-        raise _BadElement("is a boolean; write 1 or 0")
+        raise _BadElement(COMPLAINTS["boolean"])
     if isinstance(element, str) and element in NON_FINITE:
         return NON_FINITE[element]
     if isinstance(element, int | float | Decimal | Real):
         return element
     if isinstance(element, str):
-        allowed = '"NaN", "Infinity", "-Infinity"'
-        raise _BadElement(f"is not a number; the only strings allowed are {allowed}")
+        raise _BadElement(COMPLAINTS["text"])
     raise _BadElement(f"is not a number, but of type {clipped(type(element).__name__)}")
 
 
@@ -148,4 +159,4 @@ def _to_integer(element: object) -> int:
     number = _to_number(element)
     if -(2**63) <= number < 2**63 and (isinstance(number, Integral) or number == int(number)):
         return int(number)
-    raise _BadElement("is not a whole number that fits the dtype")
+    raise _BadElement(COMPLAINTS["not whole"])

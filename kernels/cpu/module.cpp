@@ -9,6 +9,7 @@
 
 #include "cpu/call.h"
 #include "cpu/dispatch.h"
+#include "cpu/json/reading.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -103,6 +104,33 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
+std::string_view text_of(const Array& bytes) { return {bytes.data, size_t(bytes.shape[0])}; }
+
+// Giving up the GIL for less would cost a wait to get it back.
+std::optional<nb::gil_scoped_release> release_if_long(size_t bytes) {
+  if (bytes < 1 << 16) return {};
+  return std::optional<nb::gil_scoped_release>(std::in_place);
+}
+
+std::vector<json::ArrayText> find_json_arrays(nb::handle document, size_t piece_bytes) {
+  Buffers buffers;
+  const std::string_view text = text_of(buffers.input(document));
+  const auto release = release_if_long(text.size());
+  return json::find_arrays(text, piece_bytes);
+}
+
+std::optional<json::Fault> read_json_array(const json::ArrayText& array, nb::handle document,
+                                           nb::handle values, bool exact_integers, bool null_is_nan,
+                                           int threads) {
+  Buffers buffers;
+  const std::string_view text = text_of(buffers.input(document));
+  char* room = buffers.output(values).data;
+  const auto release = release_if_long(array.end - array.start);
+  return exact_integers
+             ? read_array(text, array, null_is_nan, threads, reinterpret_cast<int64_t*>(room))
+             : read_array(text, array, null_is_nan, threads, reinterpret_cast<double*>(room));
+}
+
 }  // namespace
 }  // namespace probserve
 
@@ -113,4 +141,12 @@ NB_MODULE(_native, module) {
       .def("__init__", probserve::make_kernel)
       .def("run", probserve::run_kernel, "inputs"_a, "weight"_a.none(), "groups"_a.none(),
            "value"_a.none(), "gradients"_a, "cancelled"_a, "seconds_allowed"_a, "heeds_signals"_a);
+  using probserve::json::ArrayText;
+  module.def("find_json_arrays", probserve::find_json_arrays);
+  nb::class_<ArrayText>(module, "JsonArray")
+      .def_ro("start", &ArrayText::start)
+      .def_ro("end", &ArrayText::end)
+      .def_ro("size", &ArrayText::size)
+      .def_ro("shape", &ArrayText::shape)
+      .def("read", probserve::read_json_array);
 }

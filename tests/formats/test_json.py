@@ -1,5 +1,7 @@
 import json
+import math
 import tracemalloc
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -8,27 +10,29 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from probserve.errors import Error, InvalidInput, TooLarge, Unreadable
-from probserve.formats import json_arrays, json_document, json_tensors, json_writing
+from probserve.formats import json_document, json_tensors, json_writing
 from probserve.formats.json_document import read_object
 from probserve.limits import Limits
 from probserve.tensors import from_nested
+from tests.fuzz.scanner import agrees_with_python, in_short_pieces
 
 LIMITS = Limits()
 shapes = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
 
 
 def read(text, exact_integers=False):
-    node = read_object(f'{{"a": [1], "x": {text}, "z]": ["b:]"]}}'.encode())["x"]
+    body = f'{{"a": [1], "n\\"[": NaN, "x": {text}, "z]": ["b:]"]}}'.encode()
+    node = read_object(body, threads=3)["x"]
     return json_tensors.read_tensor(node, "x", LIMITS, exact_integers=exact_integers)
 
 
-@pytest.fixture(params=["tiny", "short", "long"])
+@pytest.fixture(params=["no extension", "short", "long"])
 def size(request, monkeypatch):
     """Every text is read and written in the way that one of this size is."""
-    if request.param != "tiny":
-        monkeypatch.setattr(json_document, "_TINY", 0)
+    if request.param == "no extension":
+        monkeypatch.setattr(json_document, "_native", None)
     if request.param == "long":
-        monkeypatch.setattr(json_arrays, "PIECE", 2)
+        monkeypatch.setattr(json_document, "_arrays_in", in_short_pieces)
         monkeypatch.setattr(json_writing, "_ELEMENTS_A_PIECE", 2)
 
 
@@ -67,12 +71,73 @@ def test_the_fast_path_agrees_with_the_standard_parser(size, middle):
         assert_identical(read(text), want)
 
 
+DIGITS = st.text("0123456789", min_size=1, max_size=22)
+numbers = st.one_of(
+    st.floats().map(json.dumps),
+    st.integers(-(2**64), 2**64).map(str),
+    st.tuples(
+        st.sampled_from(["", "-"]),
+        DIGITS | st.sampled_from(["0", str(2**53 + 1), str(2**63 - 1), str(2**63)]),
+        st.sampled_from(["", ".", ".0", ".000"]) | DIGITS.map(".{}".format),
+        st.sampled_from(["", "e"]) | st.integers(-330, 330).map("{:+}".format).map("E{}".format),
+    ).map("".join),
+    st.builds(
+        lambda whole, shift: f"{Decimal(whole).scaleb(-shift):f}e{shift}",
+        st.integers(-(2**63) - 2, 2**63 + 2),
+        st.integers(-5, 25),
+    ),
+)
+
+
+@settings(max_examples=1500)
+@given(st.lists(numbers, min_size=1, max_size=2))
+def test_each_number_is_the_one_that_python_reads(texts):
+    agrees_with_python(b'{"x": [%s]}' % ",".join(texts).encode())
+
+
+leaves = st.sampled_from([1, -2.5, math.nan, "Infinity", None, True, "[,", '"', "\\", "NaN]", "é"])
+values = st.recursive(
+    leaves | arrays.arrays("int8", shapes).map(np.ndarray.tolist),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab["), inner),
+)
+
+
+@settings(max_examples=1500)
+@given(values, st.integers(0, 999), st.integers(0, 1), st.sampled_from(["", *'[]{},:"\\ 1N']))
+def test_a_document_with_a_slip_is_read_or_refused_as_python_does(value, place, cut, slip):
+    text = json.dumps({"x": value}, ensure_ascii=False)
+    place %= len(text)
+    agrees_with_python(text.encode())
+    agrees_with_python((text[:place] + slip + text[place + cut :]).encode())
+
+
+@pytest.mark.parametrize(
+    ("text", "where"),
+    [
+        ('{"a": [1,\n 2],\n "b": [3, 4] "c": [5, 6]}', "line 3, column 14"),
+        ('{"a": [1], "x": [1,\n 2,\n 3 4]}', "line 3, column 4"),
+        ('{"a": [10, 20] [30, 40]}', "line 1, column 16"),
+    ],
+)
+def test_broken_json_is_placed_in_the_whole_body(size, text, where):
+    with pytest.raises(Unreadable, match=where):
+        json_tensors.read_tensor(read_object(text.encode())["x"], "x", LIMITS, exact_integers=False)
+
+
+def test_null_can_stand_for_nan(size):
+    node = read_object(b'{"x": [[1, null], [null, 2]]}')["x"]
+    got = json_tensors.read_elements(node, "x", LIMITS, exact_integers=False, null_is_nan=True)
+    assert_identical(got, np.array([[1, np.nan], [np.nan, 2]]))
+    with pytest.raises(InvalidInput, match=r"x\[0, 1\] is not a whole number"):
+        json_tensors.read_elements(node, "x", LIMITS, exact_integers=True, null_is_nan=True)
+
+
 @pytest.mark.parametrize(
     "text", ['[1, NaN, "-Infinity", 2e-0]', "[[1, -0], [3, Infinity]]", '{"data": [[[7.0]]]}']
 )
 def test_everyday_tensors_never_become_python_objects(text, monkeypatch):
-    monkeypatch.setattr(json_arrays, "from_nested", pytest.fail)
-    assert read(text.ljust(2000)).size
+    monkeypatch.setattr(json_tensors, "from_nested", pytest.fail)
+    assert read(text).size
 
 
 @pytest.mark.parametrize(
@@ -179,7 +244,7 @@ def test_what_is_too_deep_or_too_many_is_refused(text):
     [
         (b'{"x": [%s', Unreadable, "not properly closed"),
         (b'{"x": [[%s 1], "y": 1}', Unreadable, "not properly closed"),
-        (b'{"x": [%s {}]}', InvalidInput, "holds an object"),
+        (b'{"x": [%s {}]}', InvalidInput, "x[100000] is not a number"),
         (b'{"x": ["1", %s 1]}', InvalidInput, "x[0] is not a number"),
         (b'{"x": {"shape": [3], "data": [%s 1]}}', InvalidInput, "its data has [100001]"),
         (b'{"x": [%s null]}', InvalidInput, "x[100000] is null"),
@@ -200,8 +265,13 @@ def test_a_fault_in_a_long_list_is_named_as_in_a_short_one(text, kind, says):
     ids=["flat", "nested", "words"],
 )
 @pytest.mark.parametrize("note", ["a", "\N{GAME DIE}"])
-def test_reading_takes_no_more_than_was_reserved(tensor, note):
-    body = memoryview(b'{"x": %s, "note": "%s"}' % (tensor, note.encode()))
+@pytest.mark.parametrize("way", ["utf-8", "utf-16", "no extension"])
+def test_reading_takes_no_more_than_was_reserved(tensor, note, way, monkeypatch):
+    text = f'{{"x": {tensor.decode()}, "note": "{note}"}}'
+    if way == "no extension":
+        monkeypatch.setattr(json_document, "_native", None)
+        text = text.replace("0," * 1000, "0,").replace("[0]," * 100, "[0],")  # it is slow to trace
+    body = memoryview(text.encode("utf-16" if way == "utf-16" else "utf-8"))
     tracemalloc.start()
     json_tensors.read_tensor(read_object(body)["x"], "x", LIMITS, exact_integers=False)
     _, peak = tracemalloc.get_traced_memory()

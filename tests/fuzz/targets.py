@@ -9,9 +9,10 @@ from unittest import mock
 import numpy as np
 
 from probserve.families import OPERATIONS
-from probserve.formats import json_arrays, json_document
+from probserve.formats import json_document
 from probserve.server import create_app
 from probserve.server.routes.v1 import path_of
+from tests.fuzz.scanner import agrees_with_python, in_short_pieces
 from tests.support.servers import binary_request, tensor
 
 _OPERATIONS = list(OPERATIONS.values())
@@ -52,12 +53,11 @@ def _post(path, body, headers):
 
 @mock.patch("secrets.randbelow", mock.Mock(return_value=1))  # or each reply has other draws
 def json_target(data):
-    """A byte for the operation, then the body. It is read as a tiny, a short and a long one is."""
+    """A byte for the operation, then the body. It is read whole, in pieces and by Python."""
     path, body = path_of(_OPERATIONS[sum(data[:1]) % len(_OPERATIONS)]), data[1:]
     replies = [_post(path, body, {})]
-    with mock.patch.object(json_document, "_TINY", 0):
-        replies.append(_post(path, body, {}))
-        with mock.patch.object(json_arrays, "PIECE", 3):
+    for change in ({"_arrays_in": in_short_pieces}, {"_native": None}):
+        with mock.patch.multiple(json_document, **change):
             replies.append(_post(path, body, {}))
     if any(status == 200 for status, _ in replies):
         assert len(set(replies)) == 1, replies
@@ -109,7 +109,16 @@ def binary_seeds():
         yield prefix + json.dumps({"id": "7", "inputs": entries, "outputs": outputs}).encode()
 
 
-TARGETS = {"json": (json_target, json_seeds), "binary": (binary_target, binary_seeds)}
+def scanner_seeds():
+    yield from (seed[1:] for seed in json_seeds())
+    yield from (b'{"x": [[%s, 2], [3, 4]]}' % word.encode() for word in WORDS)
+
+
+TARGETS = {
+    "json": (json_target, json_seeds),
+    "binary": (binary_target, binary_seeds),
+    "scanner": (agrees_with_python, scanner_seeds),
+}
 WORDS = [
     *("NaN", "-Infinity", '"Infinity"', "null", "true", "-0", "1e999", "1e-999", "[]", "[[", "]]"),
     *("9223372036854775808", "9007199254740993.0", "\\ud800", '"ref":', "ref_sample", "UINT8"),

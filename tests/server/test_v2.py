@@ -166,6 +166,13 @@ def test_optional_fields_may_be_null(server):
     assert add(server, id=None, outputs=outputs, parameters=parameters) == add(server)
 
 
+def test_null_in_json_data_is_nan_as_mlserver_writes_it(server):
+    reply = post(server, {"parameters": None, "data": [None, 1]}, b"")
+    assert reply.json()["outputs"][0]["data"] == ["NaN", 4]
+    reply = post(server, {"parameters": None, "data": [1, None], "datatype": "INT8"}, b"")
+    assert (reply.status_code, "lhs[1] is not a whole number" in reply.text) == (422, True)
+
+
 def test_of_several_unknown_names_the_first_is_reported(server):
     names = [f"x{number}" for number in range(100)]
     assert "'x0'" in add(server, **dict.fromkeys(names))["error"]

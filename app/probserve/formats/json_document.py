@@ -1,109 +1,78 @@
-"""Reading a JSON document while leaving its arrays of numbers as text.
+"""Reading a JSON document while leaving its arrays as text, so no element becomes an object.
 
-The standard library parses the few keys and options. Each array of numbers is only delimited, so
-that json_arrays can hand it to simdjson and no element becomes a Python object.
+The extension finds the arrays, and the standard library parses the few keys and options around
+them. Without the extension, it parses everything.
 """
 
 import codecs
 import json
-import json.decoder
-import json.scanner
 import math
-import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from probserve.errors import InvalidInput, TooLarge, Unreadable, clipped
+from probserve.errors import InvalidInput, TooLarge, Unreadable, clipped, element_name
+from probserve.tensors import COMPLAINTS, Array, Shape
 
-PIECE = 1 << 17  # so many characters fit the cache, and hold the GIL for under a millisecond
-EXACT_IN_FLOAT64 = 2**53
-_TINY = 1 << 10  # the standard decoder has read it all before this one has begun
-_SHORT = 1 << 12
-_MOST_VALUES = 4096  # outside arrays of numbers; a real request has a few dozen
-_DEEPEST = 64
-_OPENING = re.compile(rf"(?:\[[ \t\r\n]*+){{1,{_DEEPEST}}}+")
-_FIRST_ELEMENT = re.compile(r'[-0-9\]NIntf]|"(?:[-0-9.]|[nN][aA]|[iI]nf)')  # or is meant for one
+try:
+    from probserve import _native
+except ImportError:
+    _native = None  # type: ignore[assignment]
 
-Scanner = Callable[[str, int], tuple[Any, int]]
+PIECE = 1 << 17  # the bytes that a thread reads at a time
+_STAND_IN = b"NaN"  # for an array: the one value that the standard parser lets us supply
 
 
 @dataclass(slots=True)
 class ArrayText:
-    """A possibly nested array that starts like one of numbers. Its syntax is not yet checked."""
+    """A possibly nested array, whose syntax is not yet checked."""
 
-    document: str
-    start: int
-    end: int
-    rank: int  # as its first element has it
-    commas: int
-    is_flat: bool
-
-    def __len__(self) -> int:
-        return self.end - self.start
+    document: memoryview
+    found: "_native.JsonArray"
+    shape: Shape  # if it proves regular
+    threads: int
 
     @property
-    def text(self) -> str:
-        return self.document[self.start : self.end]
+    def is_long(self) -> bool:
+        return self.found.end - self.found.start > PIECE
 
-
-def parse_slowly(array: str | bytes) -> Any:
-    text = array if isinstance(array, str) else array.decode()
-    try:
-        return _STANDARD.decode(text)
-    except json.JSONDecodeError as error:
-        raise Unreadable(f"The body is not valid JSON: {error.msg} inside an array.") from None
-    except RecursionError:
-        raise _too_deep() from None
+    def read(self, field: str, exact_integers: bool, null_is_nan: bool) -> Array:
+        values = np.empty(self.shape, np.int64 if exact_integers else np.float64)
+        fault = self.found.read(self.document, values, exact_integers, null_is_nan, self.threads)
+        if fault is None:
+            return values
+        kind, index, offset = fault
+        if kind == "syntax":
+            raise _broken(f"{field} has a stray or missing character", self.document, offset)
+        complaint = f"{element_name(field, index)} {COMPLAINTS[kind]}."
+        raise InvalidInput(complaint, field=field, index=index)
 
 
 def reading_bytes(body: memoryview) -> int:
     """The most memory that reading a document and its arrays takes, the body aside."""
-    if len(body) <= _SHORT:
-        return 16 * len(body)
-    commas = brackets = 0
-    is_plain = True
-    for start in range(len(codecs.BOM_UTF8), len(body), PIECE):
-        piece = bytes(body[start : start + PIECE])
-        commas, brackets = commas + count_of(piece, ","), brackets + count_of(piece, "[")
-        is_plain = is_plain and piece.isascii()
-    text = len(body) * (1 if is_plain else 5)  # one wide character widens them all
-    return text + 9 * commas + 8 * brackets + 16 * min(len(body), PIECE)
+    arrays = [] if 0 in body[:4] else _arrays_in(body)  # UTF-16 and UTF-32 count as all outside
+    outside = len(body) - sum(each.end - each.start for each in arrays)
+    marks = (int(np.count_nonzero(np.asarray(body) == mark)) for mark in b",:[{")
+    objects = min(outside // 4, 1 << 14) if _native else sum(marks)
+    return len(body) + 8 * sum(each.size for each in arrays) + 10 * outside + 128 * objects
 
 
-def count_of(source: bytes, letter: str) -> int:
-    """Counts a letter. On a long text it is ten times as fast as `bytes.count`."""
-    if len(source) <= _SHORT:
-        return source.count(ord(letter))
-    if ord(letter) not in source:
-        return 0
-    return int(np.count_nonzero(np.frombuffer(source, np.uint8) == ord(letter)))
-
-
-def _number(text: str) -> float | Decimal:
-    """A float, unless that might lose some of an integer's digits."""
-    number = float(text)
-    return Decimal(text) if EXACT_IN_FLOAT64 <= abs(number) < math.inf else number
-
-
-def read_object(body: bytes | memoryview) -> dict[str, Any]:
+def read_object(body: bytes | memoryview, threads: int = 1) -> dict[str, Any]:
     if not body:
         raise Unreadable("The body is empty. It must be a JSON object.")
+    text, encoding = memoryview(body), json.detect_encoding(bytes(body[:4]))
     try:
-        text = str(body, json.detect_encoding(bytes(body[:4])))
-        is_tiny = len(text) <= _TINY and text.count("[") + text.count("{") <= _DEEPEST
-        document = (_STANDARD if is_tiny else _Decoder()).decode(text)
-    except UnicodeDecodeError:
-        raise Unreadable("The body is not UTF-8 text.") from None
-    except json.JSONDecodeError as error:
-        where = f"line {error.lineno}, column {error.colno}"
-        raise Unreadable(f"The body is not valid JSON: {error.msg} ({where}).") from None
+        if not encoding.startswith("utf-8"):
+            text = memoryview(str(body, encoding).encode())
+    except UnicodeError:
+        raise Unreadable(f"The body is not {encoding.upper()} text.") from None
+    text = text[len(codecs.BOM_UTF8) :] if encoding == "utf-8-sig" else text
+    document = _parse(text, 0, len(text), _arrays_in(text), threads)
+    if isinstance(document, ArrayText) and not document.is_long:
+        plain(document)  # which may prove to be no JSON at all
     if not isinstance(document, dict):
-        if isinstance(document, ArrayText) and len(document) <= PIECE:
-            parse_slowly(document.text)
         raise InvalidInput("The body must be a JSON object.")
     return document
 
@@ -112,24 +81,58 @@ def plain(value: Any) -> Any:
     """A value that is not a tensor, and so is short, with its array parsed."""
     if not isinstance(value, ArrayText):
         return value
-    if len(value) > PIECE or value.commas > _MOST_VALUES:
-        raise _too_many_values()
-    return parse_slowly(value.text)
+    if value.is_long or value.found.size > 4096:
+        raise TooLarge("The body has more than 4096 values that are not tensor data.")
+    return _parse(value.document, value.found.start, value.found.end, [], 1)
 
 
-def _not_numbers(text: str, stop: int) -> InvalidInput:
-    """The error for a bad list that is too long to be left to the standard decoder."""
-    if text.startswith("{", stop):
-        return InvalidInput("A list of numbers holds an object.")
-    return Unreadable("The body is not valid JSON: a list of numbers is not properly closed.")
+def _arrays_in(text: memoryview) -> list["_native.JsonArray"]:
+    try:
+        return _native.find_json_arrays(text, PIECE) if _native else []
+    except OverflowError as error:
+        raise TooLarge(str(error)) from None
+    except ValueError as error:
+        raise Unreadable(str(error)) from None
 
 
-def _too_deep() -> TooLarge:
-    return TooLarge("The body is nested too deeply.")
+def _parse(
+    text: memoryview, start: int, end: int, arrays: list["_native.JsonArray"], threads: int
+) -> Any:
+    """That stretch of the text, in which `arrays` stay as they are."""
+    between, unmet = [], iter(arrays)
+    for each in arrays:
+        between.append(text[start : each.start])
+        start = each.end
+    outline = _STAND_IN.join([*between, text[start:end]])
+
+    def constant(word: str) -> float | ArrayText:
+        found = next(unmet, None) if word == "NaN" else None
+        shape = tuple(found.shape) if found else ()
+        return ArrayText(text, found, shape, threads) if found and shape else float(word)
+
+    try:
+        return json.JSONDecoder(parse_constant=constant, **_HOOKS).decode(outline.decode())
+    except json.JSONDecodeError as error:
+        offset = end - len(error.doc[error.pos :].encode())
+        for each in reversed(arrays):
+            offset -= each.end - each.start - len(_STAND_IN) if offset < each.end else 0
+        raise _broken(error.msg, text, offset) from None
+    except UnicodeError:
+        raise Unreadable("The body is not UTF-8 text.") from None
+    except RecursionError:
+        raise TooLarge("The body is nested too deeply.") from None
 
 
-def _too_many_values() -> TooLarge:
-    return TooLarge(f"The body has more than {_MOST_VALUES} values that are not tensor data.")
+def _broken(cause: str, text: memoryview, offset: int) -> Unreadable:
+    before = bytes(text[:offset])
+    line, column = before.count(b"\n") + 1, offset - before.rfind(b"\n")
+    return Unreadable(f"The body is not valid JSON: {cause} (line {line}, column {column}).")
+
+
+def _number(text: str) -> float | Decimal:
+    """A float, unless that might lose some of an integer's digits."""
+    number = float(text)
+    return Decimal(text) if 2**53 <= abs(number) < math.inf else number
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -141,76 +144,4 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-_HOOKS: dict[str, Any] = {
-    "object_pairs_hook": _unique,
-    "parse_int": _number,
-    "parse_float": _number,
-}
-_STANDARD = json.JSONDecoder(**_HOOKS)
-
-
-class _Decoder(json.JSONDecoder):
-    """The standard decoder, on the pure-Python scanner that lets arrays be intercepted."""
-
-    def __init__(self) -> None:
-        super().__init__(**_HOOKS)
-        self._values = self._depth = 0
-        self._plain_until = 0
-        self.parse_object = self._parse_object
-        self.parse_array = self._parse_array
-        self.scan_once = json.scanner.py_make_scanner(self)  # type: ignore[attr-defined]
-
-    def _parse_object(self, at: tuple[str, int], strict: bool, _: Scanner, *hooks: Any) -> Any:
-        return json.decoder.JSONObject(at, strict, self._scan, *hooks)  # type: ignore[attr-defined]
-
-    def _parse_array(self, at: tuple[str, int], _: Scanner) -> Any:
-        text, start = at[0], at[1] - 1
-        if start >= self._plain_until and (opening := _OPENING.match(text, start)):
-            stop = opening.end()
-            if _FIRST_ELEMENT.match(text, stop):
-                stop = _next_structure(text, start)
-                end = text.rfind("]", start, stop) + 1 or stop
-                commas, opens, closes = _marks(text, start, end)
-                if opens == closes:
-                    rank = text.count("[", start, opening.end())
-                    return ArrayText(text, start, end, rank, commas, is_flat=opens == 1), end
-                if commas > _MOST_VALUES or text.count(",", end, stop) > _MOST_VALUES:
-                    raise _not_numbers(text, stop)
-            self._plain_until = stop  # or each inner array would search the same stretch again
-        return json.decoder.JSONArray(at, self._scan)  # type: ignore[attr-defined]
-
-    def _scan(self, text: str, start: int) -> tuple[Any, int]:
-        self._values += 1
-        self._depth += 1
-        if self._depth > _DEEPEST:
-            raise _too_deep()
-        if self._values > _MOST_VALUES:
-            raise _too_many_values()
-        scanned: tuple[Any, int] = self.scan_once(text, start)
-        self._depth -= 1
-        return scanned
-
-
-def _next_structure(text: str, start: int) -> int:
-    """Where the next key or brace is. An array of numbers holds neither, so it ends before that."""
-    for window in range(start, len(text), PIECE):
-        stop = limit = window + PIECE
-        for mark in ":}{":
-            if (found := text.find(mark, window, stop)) >= 0:
-                stop = found
-        if stop < limit:
-            if text[stop] == ":" and (key_end := text.rfind('"', start, stop)) > 0:
-                return max(text.rfind('"', start, key_end), start)
-            return stop
-    return len(text)
-
-
-def _marks(text: str, start: int, end: int) -> tuple[int, int, int]:
-    """How many commas, opening brackets and closing brackets there are."""
-    commas = opens = closes = 0
-    for window in range(start, end, PIECE):
-        piece = text[window : min(window + PIECE, end)].encode()
-        commas += count_of(piece, ",")
-        opens += count_of(piece, "[")
-        closes += count_of(piece, "]")
-    return commas, opens, closes
+_HOOKS: Any = {"object_pairs_hook": _unique, "parse_int": _number, "parse_float": _number}

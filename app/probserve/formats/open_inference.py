@@ -55,10 +55,12 @@ def header_of(body: memoryview, header_length: int | None, limits: Limits) -> me
     return body[:header_length]
 
 
-def read_request(body: memoryview, header_length: int | None, limits: Limits) -> InferRequest:
+def read_request(
+    body: memoryview, header_length: int | None, limits: Limits, threads: int
+) -> InferRequest:
     """Binary inputs are views of `body`."""
     text = header_of(body, header_length, limits)
-    header, binary = read_object(text), body[len(text) :]
+    header, binary = read_object(text, threads), body[len(text) :]
     for key in header:
         if key not in ("id", "inputs", "outputs", "parameters", "model_name"):
             raise InvalidInput(
@@ -170,8 +172,9 @@ def _read_input(
         raise InvalidInput(f"{field} is BF16, which must be sent as binary data.", field=field)
     if not isinstance(data, list | ArrayText):
         raise InvalidInput(f"The data of {field} must be a list.", field=field)
-    array = json_tensors.read_data(data, shape, field, limits, exact_integers=dtype.kind != "f")
-    return cast(array, dtype, field), binary
+    # MLServer writes NaN as null.
+    array = json_tensors.read_elements(data, field, limits, dtype.kind != "f", null_is_nan=True)
+    return cast(json_tensors.reshaped(array, shape, field), dtype, field), binary
 
 
 def _read_binary(

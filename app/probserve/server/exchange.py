@@ -27,6 +27,7 @@ class Head:
     headers: Mapping[str, str]  # names in lower case
     query: bytes  # still percent-encoded
     limits: Limits
+    threads: int  # that may share the decoding
     kept_inputs: KeptInputs  # the caller's kept tensors
     cancellation: Cancellation  # set at the deadline, or when the caller leaves
 
@@ -34,13 +35,17 @@ class Head:
 class Exchange(Protocol):
     """One request and its reply, made from a `Head`. Any step may raise an `Error`.
 
-    The two estimates are reserved against the memory budget. They run on the event loop and must
-    be quick. `decode` and `encode` run in a thread unless the request is tiny.
+    The two estimates are reserved against the memory budget. `encoding_bytes` runs on the event
+    loop and must be quick. The other steps run in a thread unless the request is tiny.
     """
 
     body_limit: str  # the name of the limit on the body's length
 
-    def decoding_bytes(self, body: memoryview) -> int:
+    def text_of(self, body: memoryview) -> memoryview:
+        """The part that has to be parsed."""
+        return body
+
+    def decoding_bytes(self, text: memoryview) -> int:
         """The most memory that `decode` holds at once, the body aside."""
         ...
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic, perf_counter
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route
@@ -44,6 +44,7 @@ class Pipeline:
     def __init__(self, engine: Engine, settings: ServerSettings) -> None:
         self.engine = engine
         self.limits = settings.limits
+        self.threads = cast(int, engine.cpu.describe()["threads"])
         self.default_device = settings.device
         budget = settings.memory_budget_a_worker
         queueing = Queueing(settings.queue_length, settings.queue_timeout)
@@ -85,7 +86,9 @@ class _Handler:
         self._kept = KeptInputs(pipeline.kept, self._record.caller)
         self._cancellation = Cancellation()
         request = scope["path_params"], self._record.headers, scope["query_string"]
-        self._head = Head(*request, pipeline.limits, self._kept, self._cancellation)
+        self._head = Head(
+            *request, pipeline.limits, pipeline.threads, self._kept, self._cancellation
+        )
         self._caller_leaves: asyncio.Future[Any] | None = None
 
     async def serve(self, open_exchange: Callable[[Head], Exchange], send: Send) -> None:
@@ -123,7 +126,8 @@ class _Handler:
         seconds["upload"] = perf_counter() - started - seconds.get("queue", 0)
         job = None
         try:
-            decoding = exchange.decoding_bytes(body)
+            text = exchange.text_of(body)
+            decoding = await self._perform(len(text) // 8, lambda: exchange.decoding_bytes(text))
             await self._reserve(len(body) + decoding, growth * len(body))
             job = await self._perform(decoding, lambda: self._decode(exchange, body))
             self._check_limits(job.plan)

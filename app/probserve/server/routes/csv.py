@@ -12,7 +12,7 @@ from probserve.engine.plan import Job
 from probserve.engine.results import Result
 from probserve.errors import InvalidInput, Unreadable, clipped
 from probserve.families import FAMILIES, find_operation
-from probserve.server.exchange import Head
+from probserve.server.exchange import Exchange, Head
 from probserve.server.http.reply import Reply
 from probserve.server.pipeline import Pipeline
 from probserve.tables import estimates
@@ -42,7 +42,7 @@ def header_of(field: str) -> str:
     return f"probserve-{field.replace('_', '-')}"
 
 
-class _CsvExchange:
+class _CsvExchange(Exchange):
     body_limit = "max_text_body"
 
     def __init__(self, family: str, head: Head) -> None:
@@ -50,8 +50,8 @@ class _CsvExchange:
         operation = find_operation(family, head.path["subject"])
         self._request = read_request(operation, _query_words(head.query))
 
-    def decoding_bytes(self, body: memoryview) -> int:
-        return estimates.to_read(self._request, body, self._head.limits)
+    def decoding_bytes(self, text: memoryview) -> int:
+        return estimates.to_read(self._request, text, self._head.limits)
 
     def decode(self, body: memoryview) -> Job:
         task, head = Task(self._request), self._head

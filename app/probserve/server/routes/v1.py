@@ -16,7 +16,7 @@ from probserve.fields import Role
 from probserve.formats.json_document import plain, read_object, reading_bytes
 from probserve.formats.json_tensors import length_if_long, read_ref, read_tensor
 from probserve.formats.json_writing import tensor_node, write_document
-from probserve.server.exchange import Head, json_reply_bytes, refuse_fields_in_query
+from probserve.server.exchange import Exchange, Head, json_reply_bytes, refuse_fields_in_query
 from probserve.server.http.reply import Reply
 from probserve.server.pipeline import Pipeline
 from probserve.tensors import Array, Dtype, cast
@@ -35,7 +35,7 @@ def path_of(operation: Operation, subject: str | None = None) -> str:
     return f"/v1/{operation.family.name}/{subject or operation.subject}{ending}"
 
 
-class _JsonExchange:
+class _JsonExchange(Exchange):
     body_limit = "max_text_body"
 
     def __init__(self, family: str, with_gradients: bool, head: Head) -> None:
@@ -43,12 +43,13 @@ class _JsonExchange:
         self._operation = find_operation(family, subject, with_gradients=with_gradients)
         refuse_fields_in_query(self._operation, head.query)
         self._limits, self._kept_inputs = head.limits, head.kept_inputs
+        self._threads = head.threads
 
-    def decoding_bytes(self, body: memoryview) -> int:
-        return reading_bytes(body)
+    def decoding_bytes(self, text: memoryview) -> int:
+        return reading_bytes(text)
 
     def decode(self, body: memoryview) -> Job:
-        operation, fields = self._operation, read_object(body)
+        operation, fields = self._operation, read_object(body, self._threads)
         check_names(operation, fields, [*operation.tensors, *operation.options])
         options = read_options(
             operation, {name: plain(fields[name]) for name in operation.options if name in fields}
@@ -78,7 +79,7 @@ class _JsonExchange:
         operation, choices = self._operation, tuple(options.values())
         for name in operation.input_names:
             is_per_element = operation.tensors[name].role in (Role.SAMPLE, Role.OPERAND)
-            if is_per_element and (length := length_if_long(fields.get(name))):
+            if is_per_element and (length := length_if_long(fields.get(name), name, self._limits)):
                 self._limits.check_shape((length,), name)
                 least = tuple(
                     (n, (length,) if n == name else (), float) for n in operation.required

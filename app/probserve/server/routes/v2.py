@@ -16,7 +16,7 @@ from probserve.families import OPERATIONS, find_model
 from probserve.formats import open_inference
 from probserve.formats.json_document import reading_bytes
 from probserve.formats.open_inference import REF_PREFIX
-from probserve.server.exchange import Head, json_reply_bytes, refuse_fields_in_query
+from probserve.server.exchange import Exchange, Head, json_reply_bytes, refuse_fields_in_query
 from probserve.server.http.reply import Reply
 from probserve.server.http.upload import header_number
 from probserve.server.pipeline import Pipeline
@@ -88,7 +88,7 @@ def _configuration(operation: Operation) -> dict[str, object]:
     return {**model, "input": marked, "output": outputs}
 
 
-class _InferExchange:
+class _InferExchange(Exchange):
     _id: str | None
     _is_binary: dict[str, bool]  # for each output that the reply will hold, in order
 
@@ -96,15 +96,21 @@ class _InferExchange:
         self._operation = _model(head.path)
         refuse_fields_in_query(self._operation, head.query)
         self._limits, self._kept_inputs = head.limits, head.kept_inputs
+        self._threads = head.threads
         self._header_length = header_number(head.headers, open_inference.HEADER_LENGTH)
         self.body_limit = "max_text_body" if self._header_length is None else "max_binary_body"
 
-    def decoding_bytes(self, body: memoryview) -> int:
-        return reading_bytes(open_inference.header_of(body, self._header_length, self._limits))
+    def text_of(self, body: memoryview) -> memoryview:
+        return open_inference.header_of(body, self._header_length, self._limits)
+
+    def decoding_bytes(self, text: memoryview) -> int:
+        return reading_bytes(text)
 
     def decode(self, body: memoryview) -> Job:
         operation = self._operation
-        request = open_inference.read_request(body, self._header_length, self._limits)
+        request = open_inference.read_request(
+            body, self._header_length, self._limits, self._threads
+        )
         for name, option in operation.options.items():
             if option.kind == "list" and isinstance(listed := request.parameters.get(name), str):
                 items = map(str.strip, listed.split(",", len(operation.tensors)))

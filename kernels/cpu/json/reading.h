@@ -1,0 +1,157 @@
+// Reading the elements of a JSON array straight into memory, while checking that it is regular.
+#pragma once
+
+#include <atomic>
+#include <charconv>
+#include <clocale>
+#include <cmath>
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <tuple>
+#if __has_include(<xlocale.h>)
+#include <xlocale.h>
+#endif
+
+#include "cpu/json/finding.h"
+#include "cpu/thread_pool.h"
+
+namespace probserve::json {
+
+// What stood there ("syntax", or a key of tensors.COMPLAINTS), its index, and where in the text.
+using Fault = std::tuple<const char*, std::vector<size_t>, size_t>;
+
+struct Cursor {
+  const char *at, *end;
+  bool null_is_nan;
+
+  char peek(const char* place) const { return place < end ? *place : 0; }
+  bool is_digit(const char* place) const { return unsigned(peek(place) - '0') < 10; }
+  char next() {
+    while (is_space(peek(at))) ++at;
+    return peek(at);
+  }
+  bool take(char mark) { return next() == mark && ++at; }
+
+  bool take(std::string_view word) {
+    const bool is_quoted = peek(at) == '"' && word[0] < 'a';  // only the words for numbers may be
+    const char* place = at + is_quoted;
+    for (const char letter : word) {
+      int code = 0;
+      const bool is_escape = is_quoted && end - place > 5 && place[0] == '\\' && place[1] == 'u' &&
+                             std::from_chars(place + 2, place + 6, code, 16).ptr == place + 6;
+      if ((is_escape ? code : peek(place)) != letter) return false;
+      place += is_escape ? 6 : 1;
+    }
+    return (!is_quoted || peek(place++) == '"') && (at = place);
+  }
+
+  bool read(double& value) {
+    const bool is_negative = next() == '-';
+    const char *digits = at + is_negative, *place = digits;
+    uint64_t whole = 0;
+    for (; is_digit(place); ++place) whole = 10 * whole + (*place - '0');
+    if (place == digits) {
+      value = take("Infinity") ? INFINITY : take("-Infinity") ? -INFINITY : NAN;
+      return !std::isnan(value) || take("NaN") || (null_is_nan && take("null"));
+    }
+    const char after = peek(place);
+    if ((*digits == '0' && place > digits + 1) || (after == '.' && !is_digit(place + 1)))
+      return false;
+    if (after != '.' && (after | 32) != 'e' && place - digits < 19) {
+      value = is_negative ? -double(int64_t(whole)) : double(int64_t(whole));
+      return (at = place);
+    }
+#if __cpp_lib_to_chars
+    if (const auto [stop, error] = std::from_chars(at, end, value); error == std::errc()) {
+      return (at = stop);
+    }
+#endif
+    // For what overflows or underflows, and for libraries whose from_chars reads only integers.
+    static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+    const std::string_view rest(at, end - at);
+    const std::string number(rest.substr(0, rest.find_first_not_of("0123456789+-.eE")));
+    char* stop;
+    value = strtod_l(number.c_str(), &stop, plain);
+    return (at += stop - number.c_str());
+  }
+
+  bool read(int64_t& value) {
+    const char* start = (next(), at);
+    if (double number; read(number) && std::abs(number) < 0x1p53) {
+      if ((value = number) == number) return true;
+    } else if (at > start && std::abs(number) <= 0x1p63) {
+      // A double has lost digits, but still says how many stand before the point.
+      uint64_t whole = 0;
+      bool is_whole = true;
+      for (const char* place = start; place < at && (*place | 32) != 'e'; ++place) {
+        if (is_digit(place) && whole > std::abs(number) / 2) is_whole &= *place == '0';
+        if (is_digit(place) && whole <= std::abs(number) / 2) whole = 10 * whole + (*place - '0');
+      }
+      while (whole <= std::abs(number) / 2) whole *= 10;
+      value = number < 0 ? -whole : whole;
+      if (is_whole && (value < 0) == (number < 0)) return true;
+    }
+    at = start;
+    return false;
+  }
+
+  const char* kind_of_value() {
+    if (double number; read(number)) return "not whole";
+    if (take("true") || take("false")) return "boolean";
+    if (take("null")) return "null";
+    return take('"') ? "text" : take('{') ? "object" : take('[') ? "ragged" : "syntax";
+  }
+};
+
+template <class T>
+std::optional<Fault> read_piece(std::string_view text, const ArrayText& array, size_t piece,
+                                bool null_is_nan, T* values) {
+  const auto [offset, first] = array.pieces[piece];
+  const size_t last =
+      piece + 1 < array.pieces.size() ? array.pieces[piece + 1].position : array.size;
+  const size_t *shape = array.shape.data(), rank = array.shape.size();
+  const bool is_empty = !shape[rank - 1];
+  size_t index[deepest] = {}, depth = 0;
+  for (size_t axis = rank - is_empty, rest = first; rest; rest /= shape[axis]) {
+    --axis;
+    if ((index[axis] = rest % shape[axis])) depth = std::max(depth, axis + 1);
+  }
+  Cursor cursor = {text.data() + offset, text.data() + array.end, null_is_nan};
+  const auto fault = [&](const char* kind, size_t axes) {
+    return Fault(kind, {index, index + axes}, cursor.at - text.data());
+  };
+  for (size_t position = first; position < last; ++position) {
+    const size_t opened_from = depth;
+    while (depth < rank && cursor.take('[')) ++depth;
+    if (depth < rank || !(is_empty || cursor.read(values[position]))) {
+      if (depth > opened_from && cursor.next() == ']') return fault("ragged", depth - 1);
+      const char* kind = cursor.kind_of_value();
+      return fault(depth < rank && std::strcmp(kind, "syntax") ? "ragged" : kind, depth);
+    }
+    for (; depth && ++index[depth - 1] >= shape[depth - 1] && cursor.take(']');) index[--depth] = 0;
+    if (depth && (index[depth - 1] >= shape[depth - 1] || !cursor.take(','))) {
+      const bool is_ragged = cursor.next() == ',' || cursor.next() == ']' || !shape[depth - 1];
+      return fault(is_ragged ? "ragged" : "syntax", depth - 1);
+    }
+  }
+  return {};
+}
+
+// `values` has room for `array.size` elements, or none if the last axis is empty.
+template <class T>
+std::optional<Fault> read_array(std::string_view text, const ArrayText& array, bool null_is_nan,
+                                int threads, T* values) {
+  std::atomic<size_t> next = 0, first_faulty = array.pieces.size();
+  share_work(std::min<size_t>(threads, array.pieces.size()), [&](int) {
+    for (size_t piece; (piece = next++) < first_faulty;) {
+      if (!read_piece(text, array, piece, null_is_nan, values)) continue;
+      for (size_t known = first_faulty; piece < known;)
+        first_faulty.compare_exchange_weak(known, piece);
+    }
+  });
+  if (first_faulty == array.pieces.size()) return {};
+  return read_piece(text, array, first_faulty, null_is_nan, values);
+}
+
+}  // namespace probserve::json
