@@ -10,6 +10,7 @@ import numpy as np
 
 import probserve
 from benchmarks.timing import best_times, figure, ratio, table
+from benchmarks.wire import Caller, in_binary
 from probserve.formats.open_inference import HEADER_LENGTH
 from probserve.formats.open_inference_client import write_request
 from tests.support.servers import running_server
@@ -48,8 +49,11 @@ def _times(url: str, port: int, sample: np.ndarray) -> dict[str, float]:
         client, twin = stack.enter_context(probserve.Client(url)), probserve.AsyncClient(url)
         stack.callback(lambda: run(twin.aclose()))
         arguments = {"distribution": "exponential", "sample": sample, "lam": 1.5, "is_log": True}
+        caller = stack.enter_context(contextlib.closing(Caller(port)))
+        request = in_binary("pdf_exponential", {"lam": 1.5, "sample": sample}, is_log=True)
         contenders = {
             "bare socket": _bare(connection, sample),
+            "http.client": lambda: np.frombuffer(caller.answer(request)[0])[-sample.size :],
             "Client": lambda: client.pdf(**arguments).density,
             "AsyncClient": lambda: run(twin.pdf(**arguments)).density,
         }
@@ -64,7 +68,6 @@ def overhead() -> str:
     with running_server() as server:
         for size in SIZES:
             times = _times(str(server.base_url), server.port, np.random.default_rng(0).random(size))
-            bare, *clients = times.values()
-            ratios = (ratio(time / bare) for time in clients)
-            rows.append([f"{size:,}", *map(figure, times.values()), *ratios])
-    return table(["samples", *times, "Client over bare", "AsyncClient over bare"], rows)
+            ratios = [times["Client"] / times[peer] for peer in ("bare socket", "http.client")]
+            rows.append([f"{size:,}", *map(figure, times.values()), *map(ratio, ratios)])
+    return table(["samples", *times, "Client over bare", "over http.client"], rows)

@@ -27,13 +27,10 @@ class Limits:
                 f"{what} is over the limit of {allowed} ({variable_of(limit)}).", field=field
             )
 
-    def check_rank(self, rank: int, field: str) -> None:
-        if rank > self.max_rank:
-            self.check("max_rank", rank, f"The rank of {field}", field)
-
     def check_shape(self, shape: Shape, field: str) -> None:
         """An empty axis counts as 1, for the other axes could still size a gradient."""
-        self.check_rank(len(shape), field)
+        if len(shape) > self.max_rank:
+            self.check("max_rank", len(shape), f"The rank of {field}", field)
         elements = math.prod(filter(None, shape))
         if elements > self.max_elements:
             what = f"The number of elements in {field} {list(shape)}"

@@ -25,6 +25,7 @@ FLOAT64 = np.dtype(np.float64)
 # NumPy has no bfloat16, so such an array holds its bits until it is cast.
 BFLOAT16 = np.dtype([("bfloat16", "<u2")])
 SEQUENCES = {list, tuple}
+_SIZES = (float, int, Decimal, np.integer)
 # About an element of a nested list, by what it is.
 COMPLAINTS = {
     "ragged": "differs in length or depth from the first of its neighbours: the list is ragged",
@@ -44,7 +45,7 @@ def dtype_name(dtype: Dtype) -> str:
 
 def is_size(number: Any) -> bool:
     """Whether it is a whole number that could be the length of an axis."""
-    if isinstance(number, bool) or not isinstance(number, int | float | Decimal | np.integer):
+    if isinstance(number, bool) or not isinstance(number, _SIZES):
         return False
     return bool(0 <= number < 10**30 and number == int(number))
 

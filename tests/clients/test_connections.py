@@ -14,7 +14,7 @@ import pytest
 
 import probserve
 from probserve.client import clients, retries
-from probserve.client.transport import is_direct
+from probserve.client.direct import is_direct
 from probserve.formats.open_inference import HEADER_LENGTH
 from tests.support.servers import free_port, running_server
 from tests.support.stand_ins import forwarded, stand_in
@@ -169,6 +169,20 @@ def test_a_reply_that_a_proxy_compressed(connect, server):
 
     with stand_in(compress) as url:
         assert double(connect(url)) == 42
+
+
+def test_a_load_balancers_cookie_is_sent_back(connect, server, pauses):
+    seen, sticky = [], httpx.Response(503, headers={"set-cookie": "replica=2; Path=/"})
+    with relay(server, sticky, seen=seen) as url:
+        assert double(connect(url)) == 42
+    assert [request.headers.get("cookie") for request in seen] == [None, "replica=2"]
+
+
+def test_a_password_in_the_url_is_sent(connect, server):
+    seen = []
+    with relay(server, seen=seen) as url:
+        assert double(connect(url.replace("//", "//me:secret@"))) == 42
+    assert seen[0].headers["authorization"] == "Basic bWU6c2VjcmV0"
 
 
 def test_the_environments_proxy_is_used(connect, server, monkeypatch):

@@ -16,7 +16,7 @@ NAMES = {
         *("connection_made(transport)", "connection_lost(exc)", "data_received(data)"),
         *("on_headers_complete()", "on_message_complete()", "shutdown()", "on_response_complete()"),
         *("_unset_keepalive_if_required()", "send_400_response(msg)"),
-        *("cycle", "headers", "loop", "parser", "transport", "url"),
+        *("cycle", "headers", "loop", "parser", "scope", "transport", "url"),
     ],
     "protocols.http.httptools_impl.RequestResponseCycle": ["more_body", "response_complete"],
     "supervisors.multiprocess.Multiprocess": [

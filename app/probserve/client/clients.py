@@ -5,7 +5,7 @@ import os
 import ssl
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Generic, Self, TypeVar
 
 import httpx
@@ -13,14 +13,17 @@ from numpy.typing import ArrayLike
 
 from probserve import api
 from probserve.api import P, R, Request, described_by
+from probserve.client.direct import AsyncDirectTransport, DirectTransport, is_direct
 from probserve.client.kept import Kept
 from probserve.client.remote_call import RemoteCall
 from probserve.client.retries import Retries
-from probserve.client.transport import AsyncDirectTransport, DirectTransport, is_direct, joined
+from probserve.client.through_httpx import AsyncHttpxTransport, HttpxTransport
 from probserve.errors import InvalidInput
 from probserve.tensors import is_size
 
-Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+Http = TypeVar("Http")
+Blocking = DirectTransport | HttpxTransport
+Awaiting = AsyncDirectTransport | AsyncHttpxTransport
 
 
 class _Base(Generic[Http]):
@@ -57,7 +60,6 @@ class _Base(Generic[Http]):
             "verify": verify,
         }
         self._http, self._process = self._open(), os.getpid()
-        self._urls: dict[str, httpx.URL] = {}
 
     def keep(self, array: ArrayLike) -> Kept:
         """A handle that stands for `array`, which is then sent only to a server that lacks it.
@@ -69,12 +71,6 @@ class _Base(Generic[Http]):
 
     def _open(self) -> Http:
         raise NotImplementedError
-
-    def _url(self, path: str) -> httpx.URL:
-        """Cached, because httpx is slow to join a path to the base URL."""
-        if path not in self._urls:
-            self._urls[path] = self._http.build_request("POST", path).url
-        return self._urls[path]
 
     def _connections(self) -> Http:
         # A forked process that shared its parent's connections would read the parent's replies.
@@ -103,7 +99,7 @@ def _awaitable(
     return described_by(describe, method, owner="AsyncClient")
 
 
-class Client(_Base[httpx.Client]):
+class Client(_Base[Blocking]):
     """The library's functions, with the same results and errors, answered by a server.
 
     It keeps its connections open until it is closed. Threads may share one.
@@ -132,29 +128,25 @@ class Client(_Base[httpx.Client]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> httpx.Client:
-        transport = DirectTransport() if is_direct(self._settings["base_url"]) else None
-        return httpx.Client(**self._settings, transport=transport)
+    def _open(self) -> Blocking:
+        is_plain = is_direct(self._settings["base_url"])
+        return (DirectTransport if is_plain else HttpxTransport)(**self._settings)
 
     def _answer(self, request: Request[R]) -> R:
         call = RemoteCall(request, self._retries)
         while call.result is None:
             if call.pause:
                 time.sleep(call.pause)
-            message = call.message()
             try:
-                with self._connections().stream(
-                    "POST", self._url(message.path), headers=message.headers, content=message.pieces
-                ) as response:
-                    body = joined(list(response.iter_bytes()))
+                answer = self._connections().post(call.message())
             except httpx.RequestError as failure:
-                call.failed(failure)
+                call.failed(failure, self._settings["base_url"])
             else:
-                call.answered(response, body)
+                call.answered(answer)
         return call.result
 
 
-class AsyncClient(_Base[httpx.AsyncClient]):
+class AsyncClient(_Base[Awaiting]):
     """`Client`, for asyncio."""
 
     pdf = _awaitable(api.pdf)
@@ -180,33 +172,21 @@ class AsyncClient(_Base[httpx.AsyncClient]):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _open(self) -> httpx.AsyncClient:
-        transport = AsyncDirectTransport() if is_direct(self._settings["base_url"]) else None
-        return httpx.AsyncClient(**self._settings, transport=transport)
+    def _open(self) -> Awaiting:
+        is_plain = is_direct(self._settings["base_url"])
+        return (AsyncDirectTransport if is_plain else AsyncHttpxTransport)(**self._settings)
 
     async def _answer(self, request: Request[R]) -> R:
         call = RemoteCall(request, self._retries)
         while call.result is None:
             await asyncio.sleep(call.pause)
-            message = call.message()
             try:
-                async with self._connections().stream(
-                    "POST",
-                    self._url(message.path),
-                    headers=message.headers,
-                    content=_each(message.pieces),
-                ) as response:
-                    body = joined([piece async for piece in response.aiter_bytes()])
+                answer = await self._connections().apost(call.message())
             except httpx.RequestError as failure:
-                call.failed(failure)
+                call.failed(failure, self._settings["base_url"])
             else:
-                call.answered(response, body)
+                call.answered(answer)
         return call.result
-
-
-async def _each(pieces: Iterable[bytes]) -> AsyncIterator[bytes]:
-    for piece in pieces:
-        yield piece
 
 
 def _checked_url(url: str) -> httpx.URL:
@@ -222,6 +202,7 @@ def _checked_url(url: str) -> httpx.URL:
 
 def _headers(api_key: str | None) -> dict[str, str]:
     headers = {"content-type": "application/octet-stream", "accept-encoding": "identity"}
+    headers["user-agent"] = "probserve"  # some firewalls refuse a request that has none
     if not api_key:
         return headers
     key = api_key.strip()  # one that was read from a file ends in a newline

@@ -2,8 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Generic
 
 import httpx
 import numpy as np
@@ -12,6 +11,7 @@ import orjson
 from probserve import errors
 from probserve.api import R, Request
 from probserve.client.kept import Kept
+from probserve.client.messages import Answer, Message
 from probserve.client.retries import PASSING_STATUSES, Retries
 from probserve.engine.arguments import Arguments, read_arguments
 from probserve.engine.options import check_names
@@ -27,13 +27,6 @@ _BY_STATUS = {
     413: errors.TooLarge,
     **dict.fromkeys(PASSING_STATUSES, errors.Unavailable),
 }
-
-
-@dataclass(frozen=True)
-class Message:
-    path: str
-    headers: dict[str, str]
-    pieces: list[Any]  # bytes and views of arrays
 
 
 class RemoteCall(Generic[R]):
@@ -84,35 +77,34 @@ class RemoteCall(Generic[R]):
             [b"".join(parts)] if length <= _PIECE_BYTES else list(_in_pieces(parts)),
         )
 
-    def answered(self, response: httpx.Response, body: memoryview) -> None:
-        if response.status_code == httpx.codes.OK:
-            self.result = self._read(response, body)
+    def answered(self, answer: Answer) -> None:
+        if answer.status == 200:
+            self.result = self._read(answer)
             return
-        error = _refusal(response, body)
+        error = _refusal(answer)
         if isinstance(error, errors.UnknownRef) and self._own_refs:
             # Send every kept array again, because the next try may reach yet another worker.
             self._own_refs, self.pause = {}, 0
         else:
-            self._retry_or_raise(response, error)
+            self._retry_or_raise(answer, error)
 
-    def failed(self, failure: httpx.RequestError) -> None:
-        address = failure.request.url.netloc.decode()
+    def failed(self, failure: httpx.RequestError, url: httpx.URL) -> None:
+        address = url.netloc.decode()
         reason = "timed out" if isinstance(failure, httpx.TimeoutException) else failure
         error = errors.Unavailable(f"There was no answer from {address}: {reason}.")
         error.__cause__ = failure
         self._retry_or_raise(failure, error)
 
-    def _retry_or_raise(
-        self, failure: httpx.Response | httpx.RequestError, error: errors.Error
-    ) -> None:
+    def _retry_or_raise(self, failure: Answer | httpx.RequestError, error: errors.Error) -> None:
         pause = self._retries.pause(failure, self._failures)
         if pause is None:
             raise error
         self.pause, self._failures = pause, self._failures + 1
 
-    def _read(self, response: httpx.Response, body: memoryview) -> R:
+    def _read(self, answer: Answer) -> R:
         try:
-            outputs, fields = read_reply(body, int(response.headers.get(HEADER_LENGTH, len(body))))
+            header_length = int(answer.headers.get(HEADER_LENGTH, len(answer.body)))
+            outputs, fields = read_reply(answer.body, header_length)
             refs = {
                 key.removeprefix(REF_PREFIX): fields[key]
                 for key in fields
@@ -166,11 +158,13 @@ def _in_pieces(parts: list[bytes | memoryview]) -> Iterator[bytes | memoryview]:
             yield part[start : start + _PIECE_BYTES]
 
 
-def _refusal(response: httpx.Response, body: memoryview) -> errors.Error:
-    kind = _BY_STATUS.get(response.status_code, errors.Error)
+def _refusal(answer: Answer) -> errors.Error:
+    kind = _BY_STATUS.get(answer.status, errors.Error)
     with contextlib.suppress(ValueError, LookupError, TypeError):
-        problem = orjson.loads(response.headers[PROBLEM_HEADER])
+        problem = orjson.loads(answer.headers[PROBLEM_HEADER])
         return (errors.error_class(problem["type"]) or kind)(
-            orjson.loads(body)["error"], field=problem.get("field"), index=problem.get("index")
+            orjson.loads(answer.body)["error"],
+            field=problem.get("field"),
+            index=problem.get("index"),
         )
-    return kind(f"The server answered {response.status_code} {response.reason_phrase}.")
+    return kind(f"The server answered {answer.status} {answer.reason}.")

@@ -8,6 +8,8 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
+from probserve.client.messages import Answer
+
 PASSING_STATUSES = (408, 429, 502, 503, 504)
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 5.0
@@ -18,11 +20,11 @@ class Retries:
     most: int
     longest_wait: float | None
 
-    def pause(self, failure: httpx.Response | httpx.RequestError, so_far: int) -> float | None:
+    def pause(self, failure: Answer | httpx.RequestError, so_far: int) -> float | None:
         """The seconds to wait before another try, or None to give up."""
         if so_far >= self.most or not _may_pass(failure):
             return None
-        asked = _retry_after(failure) if isinstance(failure, httpx.Response) else 0
+        asked = _retry_after(failure) if isinstance(failure, Answer) else 0
         if self.longest_wait is not None and asked > self.longest_wait:
             return None
         # At random, or callers that were refused together would come back together.
@@ -30,15 +32,15 @@ class Retries:
         return asked + backoff * random.uniform(0.5, 1)
 
 
-def _may_pass(failure: httpx.Response | httpx.RequestError) -> bool:
-    if isinstance(failure, httpx.Response):
-        return failure.status_code in PASSING_STATUSES
+def _may_pass(failure: Answer | httpx.RequestError) -> bool:
+    if isinstance(failure, Answer):
+        return failure.status in PASSING_STATUSES
     # Not a timeout: the caller has said how long to wait.
     return isinstance(failure, httpx.NetworkError | httpx.RemoteProtocolError)
 
 
-def _retry_after(response: httpx.Response) -> float:
-    text = response.headers.get("retry-after", "")
+def _retry_after(answer: Answer) -> float:
+    text = answer.headers.get("retry-after", "")
     if text.isdecimal():
         return float(text)
     with contextlib.suppress(ValueError, OverflowError):

@@ -4,11 +4,12 @@ The extension finds the arrays, and the standard library parses the few keys and
 them. Without the extension, it parses everything.
 """
 
-import codecs
 import json
 import math
+from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,8 @@ class ArrayText:
 
 def reading_bytes(body: memoryview) -> int:
     """The most memory that reading a document and its arrays takes, the body aside."""
+    if len(body) <= 2048 and _native:  # too little to be worth a look
+        return 16 * len(body)
     arrays = [] if 0 in body[:4] else _arrays_in(body)  # UTF-16 and UTF-32 count as all outside
     outside = len(body) - sum(each.end - each.start for each in arrays)
     marks = (int(np.count_nonzero(np.asarray(body) == mark)) for mark in b",:[{")
@@ -64,54 +67,50 @@ def read_object(body: bytes | memoryview, threads: int = 1) -> dict[str, Any]:
         raise Unreadable("The body is empty. It must be a JSON object.")
     text, encoding = memoryview(body), json.detect_encoding(bytes(body[:4]))
     try:
-        if not encoding.startswith("utf-8"):
-            text = memoryview(str(body, encoding).encode())
+        if encoding != "utf-8":
+            text = text[3:] if encoding == "utf-8-sig" else memoryview(str(body, encoding).encode())
     except UnicodeError:
         raise Unreadable(f"The body is not {encoding.upper()} text.") from None
-    text = text[len(codecs.BOM_UTF8) :] if encoding == "utf-8-sig" else text
-    document = _parse(text, 0, len(text), _arrays_in(text), threads)
-    if isinstance(document, ArrayText) and not document.is_long:
-        plain(document)  # which may prove to be no JSON at all
+    arrays, between, nodes, start = _arrays_in(text), [], [], 0
+    for each in arrays:
+        between.append(text[start : each.start])
+        start, shape = each.end, tuple(each.shape)
+        nodes.append(ArrayText(text, each, shape, threads) if shape else math.nan)
+    outline, unmet = _STAND_IN.join([*between, text[start:]]), iter(nodes)
+    decoder = _decoder(
+        parse_constant=lambda word: next(unmet, math.nan) if word == "NaN" else float(word)
+    )
+    document = _parse(decoder, outline, text, len(text), arrays)
     if not isinstance(document, dict):
+        if isinstance(document, ArrayText) and not document.is_long:
+            plain(document)  # which may prove to be no JSON at all
         raise InvalidInput("The body must be a JSON object.")
     return document
 
 
 def plain(value: Any) -> Any:
     """A value that is not a tensor, and so is short, with its array parsed."""
-    if not isinstance(value, ArrayText):
+    if type(value) is not ArrayText:
         return value
-    if value.is_long or value.found.size > 4096:
+    start, end = value.found.start, value.found.end
+    if end - start > PIECE or value.found.size > 4096:
         raise TooLarge("The body has more than 4096 values that are not tensor data.")
-    return _parse(value.document, value.found.start, value.found.end, [], 1)
+    return _parse(_PLAIN, value.document[start:end], value.document, end, [])
 
 
 def _arrays_in(text: memoryview) -> list["_native.JsonArray"]:
     try:
         return _native.find_json_arrays(text, PIECE) if _native else []
-    except OverflowError as error:
-        raise TooLarge(str(error)) from None
-    except ValueError as error:
-        raise Unreadable(str(error)) from None
+    except (OverflowError, ValueError) as error:
+        raise (Unreadable if isinstance(error, ValueError) else TooLarge)(str(error)) from None
 
 
 def _parse(
-    text: memoryview, start: int, end: int, arrays: list["_native.JsonArray"], threads: int
+    decoder: json.JSONDecoder, part: Any, text: memoryview, end: int, arrays: list[Any]
 ) -> Any:
-    """That stretch of the text, in which `arrays` stay as they are."""
-    between, unmet = [], iter(arrays)
-    for each in arrays:
-        between.append(text[start : each.start])
-        start = each.end
-    outline = _STAND_IN.join([*between, text[start:end]])
-
-    def constant(word: str) -> float | ArrayText:
-        found = next(unmet, None) if word == "NaN" else None
-        shape = tuple(found.shape) if found else ()
-        return ArrayText(text, found, shape, threads) if found and shape else float(word)
-
+    """`part` is the text up to `end`, from any start and with stand-ins for `arrays`."""
     try:
-        return json.JSONDecoder(parse_constant=constant, **_HOOKS).decode(outline.decode())
+        return decoder.decode(str(part, "utf-8"))
     except json.JSONDecodeError as error:
         offset = end - len(error.doc[error.pos :].encode())
         for each in reversed(arrays):
@@ -136,12 +135,13 @@ def _number(text: str) -> float | Decimal:
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise InvalidInput(f"'{clipped(key)}' is given twice.", field=clipped(key))
-        members[key] = value
+    if len(members := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InvalidInput(f"'{clipped(key)}' is given twice.", field=clipped(key))
     return members
 
 
-_HOOKS: Any = {"object_pairs_hook": _unique, "parse_int": _number, "parse_float": _number}
+_decoder = partial(
+    json.JSONDecoder, object_pairs_hook=_unique, parse_int=_number, parse_float=_number
+)
+_PLAIN = _decoder()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from collections.abc import AsyncIterator
 from importlib.metadata import version
 
@@ -35,7 +36,9 @@ def create_app() -> FastAPI:
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        readings = asyncio.create_task(metrics.keep_gauges_fresh())
+        # The event loop waits this long for the GIL after each read, while a reply is written.
+        sys.setswitchinterval(0.0002)
+        readings = asyncio.create_task(metrics.keep_fresh())
         with (
             draining.on_sigterm(),
             contextlib.closing(log),

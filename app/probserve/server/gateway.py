@@ -1,6 +1,7 @@
 """What every request passes, whatever its route: an id, the key check, the log and the metrics."""
 
 import contextlib
+import functools
 import itertools
 import logging
 import re
@@ -20,10 +21,12 @@ from probserve.server.http.draining import Draining
 from probserve.server.http.reply import Reply
 from probserve.server.http.timeout import TransferTimeout
 from probserve.server.keys import NOBODY, Keys
+from probserve.server.pipeline import OperationRoute
 from probserve.server.telemetry.record import SCOPE_KEY, Record
 
 _USABLE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
 _SECONDS_FOR_UNINVITED_BODY = 0.5
+_LONGEST_PATH = 512  # whose route is remembered
 
 _logger = logging.getLogger("probserve")
 
@@ -44,6 +47,8 @@ class Gateway:
         self._keys = keys
         self._limits = limits
         self._paths = {each.endpoint: each.path for each in routes if isinstance(each, Route)}
+        self._operations = [each for each in routes if isinstance(each, OperationRoute)]
+        self._route_to_operation = functools.lru_cache(512)(self._match_operation)
         self._public = public
         self._draining = draining
         self._report = report
@@ -74,7 +79,12 @@ class Gateway:
         try:
             if self._keys.are_required:
                 self._authenticate(scope, record)
-            return await self._app(scope, channel.receive, channel.send)
+            # Operations skip the framework's router and layers, a fifth of a small request's time.
+            path = scope["path"][:_LONGEST_PATH]
+            routed = self._route_to_operation(scope["method"], path, scope.get("root_path", ""))
+            scope.update(routed)
+            app: ASGIApp = routed.get("endpoint", self._app)
+            return await app(scope, channel.receive, channel.send)
         except ClientDisconnect:
             return None
         except Exception as failure:
@@ -82,6 +92,14 @@ class Gateway:
                 raise
             refusal = _refusal(failure, scope, record)
         return await refusal.send(channel.send)
+
+    def _match_operation(self, method: str, path: str, root_path: str) -> Scope:
+        request = {"type": "http", "method": method, "path": path, "root_path": root_path}
+        for route in self._operations if len(path) < _LONGEST_PATH else ():
+            match, routed = route.matches(request)
+            if match is Match.FULL:
+                return {**routed, "route": route}
+        return {}
 
     def _authenticate(self, scope: Scope, record: Record) -> None:
         record.caller = self._keys.identify(record.headers.get("authorization", ""))

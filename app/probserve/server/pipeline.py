@@ -18,7 +18,7 @@ from probserve.errors import Error, Stalled, TooLarge, TooSlow
 from probserve.server.exchange import Exchange, Head
 from probserve.server.http.reply import Reply
 from probserve.server.http.timeout import TransferTimeout
-from probserve.server.http.upload import Upload
+from probserve.server.http.upload import HAS_ARRIVED, Upload
 from probserve.server.resources.admission import Pool, Queueing, Share
 from probserve.server.resources.heap import Heap
 from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors
@@ -36,6 +36,10 @@ _FIRST_GUESS = {"max_binary_body": 2, "max_text_body": 4}
 _UNRESERVED = 1 << 14  # less than a connection's own buffers
 _LARGE = 1 << 20
 _SENT_AT_ONCE = 1 << 16
+
+
+class OperationRoute(Route):
+    """Its endpoint needs nothing of the framework."""
 
 
 class Pipeline:
@@ -59,7 +63,7 @@ class Pipeline:
         )
 
     def route(self, path: str, open_exchange: Callable[[Head], Exchange]) -> Route:
-        return Route(path, _Endpoint(self, open_exchange), methods=["POST"])
+        return OperationRoute(path, _Endpoint(self, open_exchange), methods=["POST"])
 
     def load(self) -> Load:
         waiting = self.memory.waiting + self.thread_pools.waiting
@@ -89,6 +93,7 @@ class _Handler:
         self._head = Head(
             *request, pipeline.limits, pipeline.threads, self._kept, self._cancellation
         )
+        self._has_arrived = HAS_ARRIVED in scope
         self._caller_leaves: asyncio.Future[Any] | None = None
 
     async def serve(self, open_exchange: Callable[[Head], Exchange], send: Send) -> None:
@@ -122,26 +127,29 @@ class _Handler:
         growth = _FIRST_GUESS[exchange.body_limit]
         upload = Upload(self._receive, self._head, exchange.body_limit, partial(self._hold, growth))
         started = perf_counter()
-        body = await upload.read()
+        body = await upload.read(self._has_arrived)
         seconds["upload"] = perf_counter() - started - seconds.get("queue", 0)
         job = None
         try:
             text = exchange.text_of(body)
             decoding = await self._perform(len(text) // 8, lambda: exchange.decoding_bytes(text))
-            await self._reserve(len(body) + decoding, growth * len(body))
+            if len(body) + decoding > _UNRESERVED:
+                await self._reserve(len(body) + decoding, growth * len(body))
             job = await self._perform(decoding, lambda: self._decode(exchange, body))
             self._check_limits(job.plan)
 
             encoding = exchange.encoding_bytes(job)
-            # An iterative family may read the index to estimate its memory.
             operation = job.plan.operation
             is_iterative, index = operation.family.is_iterative, job.arrays.get(operation.index)
-            reading = index.size if is_iterative and index is not None else 0
-            working = await self._perform(reading, lambda: job.working_bytes)
+            if is_iterative and index is not None:  # the estimate may read it
+                working = await self._perform(index.size, lambda: job.working_bytes)
+            else:
+                working = job.working_bytes
             working += self._kept.bytes_to_keep(job)
             scratch = self._pipeline.engine.scratch_bytes(job.plan)
             needed = len(body) + decoding + working + scratch + encoding
-            await self._reserve(needed)
+            if needed > _UNRESERVED:
+                await self._reserve(needed)
             self._memory.shrink_to(needed)
             effort = job.plan.evaluations + working // 8 + encoding
             if is_iterative or "gpu" in (job.plan.options["device"], self._pipeline.default_device):

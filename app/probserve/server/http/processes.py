@@ -21,6 +21,7 @@ from probserve.errors import Error
 from probserve.server.app import create_app
 from probserve.server.http.uvicorn_internals import STARTUP_FAILURE, Connection, Supervisor
 from probserve.server.telemetry import metrics
+from probserve.server.telemetry.request_log import RequestLog
 from probserve.settings import ServerSettings
 
 _SHARED_MEMORY = "/dev/shm"  # writable in a container whose root is not
@@ -70,6 +71,7 @@ def create_worker() -> FastAPI:
     try:
         settings = environment.read(ServerSettings)
         Connection.stall_timeout = settings.stall_timeout
+        RequestLog.is_alone = settings.workers == 1
         if settings.workers > 1:
             threading.Thread(target=_stop_with_supervisor, daemon=True).start()
         return create_app()

@@ -20,20 +20,22 @@ class Reply:
         return sum(map(len, self.parts))
 
     async def send(self, send: Send) -> None:
-        for message in self.messages():
-            await send(message)
+        """For one that is short."""
+        body = b"".join(self.parts)
+        await send(self._start(len(body)))
+        await send({"type": "http.response.body", "body": body})
 
     def messages(self) -> Iterator[Message]:
-        length = self.length
-        headers = {"content-type": self.media_type, "content-length": str(length), **self.headers}
-        encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
-        yield {"type": "http.response.start", "status": self.status, "headers": encoded}
-        if length <= _PIECE:
-            yield {"type": "http.response.body", "body": b"".join(self.parts)}
-            return
+        yield self._start(self.length)
         for part in self.parts:
             for start in range(0, len(part), _PIECE):
                 # A copy, for a view that was stuck in an unread connection would keep it all alive.
                 piece = bytes(part[start : start + _PIECE])
                 yield {"type": "http.response.body", "body": piece, "more_body": True}
         yield {"type": "http.response.body"}
+
+    def _start(self, length: int) -> Message:
+        headers = [(b"content-type", self.media_type.encode()), (b"content-length", b"%d" % length)]
+        for name, value in self.headers.items():
+            headers.append((name.encode(), value.encode()))
+        return {"type": "http.response.start", "status": self.status, "headers": headers}

@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 import numpy as np
 from isal import isal_zlib as zlib  # several times as fast as the standard library's
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive
+from starlette.types import Message, Receive
 
 from probserve.errors import Stalled, Unreadable
 from probserve.server.exchange import Head
 from probserve.server.http.timeout import TransferTimeout
 
+HAS_ARRIVED = "probserve.has_arrived"  # in the scope, once our own server has the whole body
 _GROWTH = 8
 _INFLATE_STEP = 1 << 18
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -44,18 +45,21 @@ class Upload:
         self._head = head
         self._limit = limit
         self._reserve = reserve
-        self._timeout = TransferTimeout(head.limits)
         self._is_complete = False
 
-    async def read(self) -> memoryview:
+    async def read(self, has_arrived: bool) -> memoryview:
         encoding = self._head.headers.get("content-encoding", "").strip().lower() or "identity"
         if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
             raise Unreadable("Content-Encoding must be gzip or deflate.")
         declared = header_number(self._head.headers, "content-length")
         self._check(declared or 0)
-        await self._reserve(0, declared or 0)
+        if not has_arrived:
+            await self._reserve(0, declared or 0)
         inflater = None if encoding == "identity" else _Inflater(encoding)
-        chunk, received = await self._next_chunk(), 0
+        timeout = TransferTimeout(self._head.limits)
+        # Setting a timer takes a twentieth of a small request's time.
+        first = await (self._receive() if has_arrived else self._wait(timeout))
+        chunk, received = self._chunk_in(first), 0
         if self._is_complete and declared == len(chunk) and not inflater:
             return memoryview(chunk)
 
@@ -73,7 +77,7 @@ class Upload:
                     await asyncio.sleep(0)  # one chunk may inflate to hundreds of pieces
             if self._is_complete:
                 break
-            chunk = await self._next_chunk()
+            chunk = self._chunk_in(await self._wait(timeout))
         if inflater:
             inflater.finish()
         return body.content
@@ -81,12 +85,14 @@ class Upload:
     def _check(self, length: int, what: str = "The body's length") -> None:
         self._head.limits.check(self._limit, length, what)
 
-    async def _next_chunk(self) -> bytes:
+    async def _wait(self, timeout: TransferTimeout) -> Message:
         try:
-            async with self._timeout.step():
-                message = await self._receive()
+            async with timeout.step():
+                return await self._receive()
         except TimeoutError:
             raise Stalled("The body stopped coming, or came too slowly.") from None
+
+    def _chunk_in(self, message: Message) -> bytes:
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         self._is_complete = not message.get("more_body", False)

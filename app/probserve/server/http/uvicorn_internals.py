@@ -5,13 +5,16 @@ import resource
 import socket
 import sys
 from collections import OrderedDict
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import httptools
 from uvicorn.config import STARTUP_FAILURE as STARTUP_FAILURE
 from uvicorn.config import Config
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
+
+from probserve.server.http.joined_writes import JoinedWrites
+from probserve.server.http.upload import HAS_ARRIVED
 
 _LONGEST_HEAD = 1 << 20
 _SECONDS_FOR_FIRST_REQUEST = 1  # once the server is stopping
@@ -31,7 +34,7 @@ class Connection(HttpToolsProtocol):
     _head_length = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        super().connection_made(cast(asyncio.Transport, JoinedWrites(transport, self.loop)))
         self._cut_off_after(self.stall_timeout)
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # or closing waits for an unread reply for ever
             milliseconds = min(int(self.stall_timeout * 1000), 2**31 - 1)
@@ -66,6 +69,7 @@ class Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_message_complete()
+            self.scope[HAS_ARRIVED] = True  # type: ignore[literal-required]
 
     def on_response_complete(self) -> None:
         self._note_activity()

@@ -13,7 +13,7 @@ from probserve.engine.results import Result
 from probserve.errors import InvalidInput
 from probserve.families import OPERATIONS, find_operation
 from probserve.fields import Role
-from probserve.formats.json_document import plain, read_object, reading_bytes
+from probserve.formats.json_document import PIECE, plain, read_object, reading_bytes
 from probserve.formats.json_tensors import length_if_long, read_ref, read_tensor
 from probserve.formats.json_writing import tensor_node, write_document
 from probserve.server.exchange import Exchange, Head, json_reply_bytes, refuse_fields_in_query
@@ -55,7 +55,8 @@ class _JsonExchange(Exchange):
             operation, {name: plain(fields[name]) for name in operation.options if name in fields}
         )
         options["dtype"] = options["dtype"] or "float64"
-        self._refuse_a_long_reply(fields, options)
+        if len(body) > PIECE:
+            self._refuse_a_long_reply(fields, options)
         dtype = np.dtype(options["dtype"])
         arrays = {
             name: self._tensor(fields[name], name, entry.dtype_in(dtype), options)

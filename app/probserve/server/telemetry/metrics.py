@@ -1,9 +1,12 @@
 """Prometheus metrics. Workers add theirs up through files, if there is a directory for them."""
 
 import asyncio
+import bisect
+import collections
 import functools
 import os
 from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +28,18 @@ from probserve.server.telemetry.record import Record
 DIRECTORY_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS_BETWEEN_READINGS = 0.1
 _BUCKETS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 60)
+_LARGEST_BATCH = 256
+_KIND = attrgetter("route", "operation", "status", "problem", "device", "elements", "fell_back")
+
+
+class _Histogram(Histogram):
+    def observe_all(self, amounts: list[float]) -> None:
+        amounts, counted = sorted(amounts), 0
+        self._sum.inc(sum(amounts))
+        for bound, bucket in zip(self._upper_bounds, self._buckets, strict=True):
+            within = bisect.bisect_right(amounts, bound)
+            bucket.inc(within - counted)
+            counted = within
 
 
 class Load(NamedTuple):
@@ -38,6 +53,7 @@ class Metrics:
     def __init__(self, read_load: Callable[[], Load]) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._read_load = read_load
+        self._uncounted: list[Record] = []
         self._registry = own = CollectorRegistry()
         if directory := os.environ.get(DIRECTORY_VARIABLE):
             _forget_dead_workers(Path(directory))
@@ -53,7 +69,7 @@ class Metrics:
         requests = counter("requests", "Requests.", "route", "operation", "status")
         elements = counter("elements", "Elements evaluated.", "operation", "device")
         refusals = counter("refusals", "Errors, by the problem's type.", "type")
-        phases = Histogram(
+        phases = _Histogram(
             "probserve_phase_seconds",
             "Time that operations spend in each phase, and in total.",
             ["phase"],
@@ -74,32 +90,42 @@ class Metrics:
         )
 
     def count(self, record: Record) -> None:
-        self._requests(record.route, record.operation, record.status).inc()
-        if record.problem:
-            self._refusals(record.problem).inc()
-        if record.fell_back:
-            self._fallbacks.inc()
-        if record.device:
-            self._elements(record.operation, record.device).inc(record.elements)
-            for phase, seconds in record.seconds.items():
-                self._phases(phase).observe(seconds)
+        """Counts in batches, because each step of a series takes a lock, and perhaps a file."""
+        self._uncounted.append(record)
+        if len(self._uncounted) >= _LARGEST_BATCH:
+            self._settle()
 
-    def scrape(self, _: Request) -> Response:
-        self._set_gauges()
-        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    async def scrape(self, _: Request) -> Response:
+        self._settle()
+        text = await asyncio.to_thread(generate_latest, self._registry)
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    async def keep_gauges_fresh(self) -> None:
-        """Updates this worker's gauges regularly, for scrapes that another worker answers."""
+    async def keep_fresh(self) -> None:
+        """Updates this worker's series regularly, for scrapes that another worker answers."""
         while True:
-            self._set_gauges()
+            self._settle()
             await asyncio.sleep(_SECONDS_BETWEEN_READINGS)
 
     def close(self) -> None:
         """Withdraws this worker's gauges. A successor that has already started would not."""
+        self._settle()
         if os.environ.get(DIRECTORY_VARIABLE):
             multiprocess.mark_process_dead(os.getpid())  # type: ignore[no-untyped-call]
 
-    def _set_gauges(self) -> None:
+    def _settle(self) -> None:
+        records, self._uncounted = self._uncounted, []
+        kinds = collections.Counter(map(_KIND, records))
+        for (route, operation, status, problem, device, elements, fell_back), n in kinds.items():
+            self._requests(route, operation, status).inc(n)
+            if problem:
+                self._refusals(problem).inc(n)
+            if fell_back:
+                self._fallbacks.inc(n)
+            if device:
+                self._elements(operation, device).inc(n * elements)
+        timings = [record.seconds for record in records if record.device]
+        for phase in set().union(*timings):
+            self._phases(phase).observe_all([each[phase] for each in timings if phase in each])
         for gauge, reading in zip(self._gauges, self._read_load(), strict=True):
             gauge.set(reading)
 

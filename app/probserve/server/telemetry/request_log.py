@@ -1,12 +1,13 @@
 """One line of JSON on standard output for each request."""
 
 import contextlib
+import math
 import os
 import select
 import threading
-import time
 from datetime import UTC, datetime
 from queue import SimpleQueue
+from typing import ClassVar
 
 import orjson
 from starlette.types import Scope
@@ -16,13 +17,16 @@ from probserve.server.telemetry.record import Record
 _STANDARD_OUTPUT = 1
 _LONGEST_PATH = 200
 _MOST_UNWRITTEN = 20_000
-_SECONDS_BETWEEN_WRITES = 0.02
+_SECONDS_BETWEEN_WRITES = 0.1
 
 
 class RequestLog:
     """A thread does the writing, so that a log that nobody reads loses lines, not requests."""
 
+    is_alone: ClassVar[bool] = False  # known to be the only worker
+
     def __init__(self) -> None:
+        self._is_closed = threading.Event()
         self._lines: SimpleQueue[bytes] = SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="probserve-log", daemon=True)
         self._writer.start()
@@ -49,24 +53,26 @@ class RequestLog:
 
     def close(self) -> None:
         self._lines.put(b"")
+        self._is_closed.set()
         self._writer.join(timeout=1)
 
     def _write(self) -> None:
-        batch = b""
+        # Each write ends in a wait for the GIL, which slows the requests. But a pipe that other
+        # workers write to keeps only short writes whole.
+        longest = math.inf if self.is_alone else select.PIPE_BUF
+        batch = bytearray()
         while line := self._lines.get():
-            # A pipe keeps writes up to this long whole, whatever other workers write meanwhile.
-            if len(batch) + len(line) > select.PIPE_BUF:
+            if len(batch) + len(line) > longest:
                 _put_out(batch)
-                batch = b""
             batch += line
             if self._lines.empty():
                 _put_out(batch)
-                batch = b""
-                time.sleep(_SECONDS_BETWEEN_WRITES)
+                self._is_closed.wait(_SECONDS_BETWEEN_WRITES)
         _put_out(batch)
 
 
-def _put_out(text: bytes) -> None:
+def _put_out(batch: bytearray) -> None:
     with contextlib.suppress(OSError):
-        while text:
-            text = text[os.write(_STANDARD_OUTPUT, text) :]
+        while batch:
+            del batch[: os.write(_STANDARD_OUTPUT, batch)]
+    batch.clear()
