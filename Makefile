@@ -16,7 +16,7 @@ export PROBSERVE_REQUIRE_NATIVE := 1
 export PATH := $(BIN):$(PATH)
 
 # docs/architecture.md says what each target checks, and what it needs.
-.PHONY: build serve test lint format bench fuzz pins gpu-check compile-amd clean
+.PHONY: build serve test lint format bench fuzz fuzz-scanner pins gpu-check compile-amd clean
 .PHONY: $(addprefix test-,arm clients deploy hiprtc images install jax nvrtc old-cpu page sanitizers shim torch)
 .PRECIOUS: $(VENV)/.group-%
 
@@ -89,10 +89,24 @@ gpu-check: $(TESTABLE) $(VENV)/.group-$(EXTRA) $(VENV)/.group-bench
 
 # The service and its clients
 
-fuzz: $(TESTABLE) $(VENV)/.group-fuzz
+fuzz: fuzz-scanner
 	$(BIN)/python -m tests.fuzz json $(ARGS)
 	$(BIN)/python -m tests.fuzz binary $(ARGS)
 	SCHEMA_EXAMPLES=25 $(PYTEST) tests/server/test_schema.py
+
+# The module again, with the scanner instrumented. The kernels are those of the usual build.
+fuzz-scanner: $(TESTABLE) $(VENV)/.group-fuzz
+	mkdir -p build/fuzz
+	clang++ -std=c++17 -O1 -g -shared -fPIC \
+	  -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function \
+	  -fno-sanitize-recover=all -Ikernels \
+	  -I$$(python -m nanobind --include_dir) \
+	  -I$$(python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
+	  kernels/cpu/module.cpp $(BUILD_DIR)/libkernels.a $(BUILD_DIR)/libnanobind-static.a \
+	  -o build/fuzz/_native.so
+	LD_PRELOAD="$$(python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so \
+	  $$($(CXX) -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
+	  python -m tests.fuzz scanner $(ARGS)
 
 test-clients: $(TESTABLE) build/generators/.installed
 	$(PYTEST) tests/clients/check_generated.py $(ARGS)

@@ -5,11 +5,12 @@ import contextlib
 import re
 import socket
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 import probserve
-from benchmarks.timing import best_times, figure, ratio, table
+from benchmarks.timing import best_times, figure, noted, ratio, table
 from benchmarks.wire import Caller, in_binary
 from probserve.formats.open_inference import HEADER_LENGTH
 from probserve.formats.open_inference_client import write_request
@@ -62,6 +63,7 @@ def _times(url: str, port: int, sample: np.ndarray) -> dict[str, float]:
         return best_times(contenders)
 
 
+@cache
 def overhead() -> str:
     """Milliseconds for the float64 exponential log density, the cheapest to compute."""
     rows = []
@@ -69,5 +71,6 @@ def overhead() -> str:
         for size in SIZES:
             times = _times(str(server.base_url), server.port, np.random.default_rng(0).random(size))
             ratios = [times["Client"] / times[peer] for peer in ("bare socket", "http.client")]
+            noted(f"Client, {size}", ratios[-1])
             rows.append([f"{size:,}", *map(figure, times.values()), *map(ratio, ratios)])
     return table(["samples", *times, "Client over bare", "over http.client"], rows)

@@ -1,7 +1,7 @@
 """The log densities in process, beside SciPy, PyTorch and jitted JAX."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 import probserve
 from benchmarks import peers, workloads
 from benchmarks.plots import draw_ratios
-from benchmarks.timing import best_times, figure, ratio, table
+from benchmarks.timing import best_times, figure, noted, ratio, table
 from probserve import _native, machine
 from probserve.backends.native import NativeBackend
 from probserve.distributions import DISTRIBUTIONS
@@ -86,23 +86,33 @@ def _against_the_best(times: Mapping[str, float]) -> float:
     return min(others) / ours
 
 
+def _kind(name: str) -> str:
+    if name not in WITH_SPECIAL_FUNCTIONS:
+        return "simple"
+    return "counts" if DISTRIBUTIONS[name].is_discrete else "shapes"
+
+
+@cache
 def values() -> str:
     rows, plotted = [], {}
     for dtype in AGREEMENT:
         for name in DISTRIBUTIONS:
             times = checked_times(_value_contenders(name, workloads.draw(name, dtype)), dtype)
             ratios = (times["SciPy"] / times["probserve"], _against_the_best(times))
+            noted(f"{_kind(name)}, {dtype}", ratios[-1])
             rows.append([name, dtype, *map(figure, times.values()), *map(ratio, ratios)])
             plotted.setdefault(dtype, {})[name] = times
     draw_ratios(plotted)
     return table(["log density", "dtype", *times, "against SciPy", "against the best"], rows)
 
 
+@cache
 def gradients() -> str:
     rows = []
     for name in WITH_SPECIAL_FUNCTIONS:
         times = checked_times(_gradient_contenders(name, workloads.draw(name, "float64")))
-        rows.append([name, *map(figure, times.values()), ratio(_against_the_best(times))])
+        lead = noted("gradients", _against_the_best(times))
+        rows.append([name, *map(figure, times.values()), ratio(lead)])
     return table(["with gradients", *times, "against the best"], rows)
 
 
@@ -147,10 +157,12 @@ def instruction_sets() -> str:
         return engine.run(job).tensors["density"]
 
     for name in DISTRIBUTIONS:
-        inputs = workloads.draw(name, "float64")
-        calls = {isa: partial(density, engine, name, inputs) for isa, engine in engines.items()}
-        rows.append([name, *map(figure, checked_times(calls).values())])
-    return table(["log density", *engines], rows)
+        rows.append([name])
+        for dtype in AGREEMENT:
+            inputs = workloads.draw(name, dtype)
+            calls = {isa: partial(density, engine, name, inputs) for isa, engine in engines.items()}
+            rows[-1] += map(figure, checked_times(calls, dtype).values())
+    return table(["log density", *(f"{isa}, {d}" for d in AGREEMENT for isa in engines)], rows)
 
 
 def scaling() -> str:

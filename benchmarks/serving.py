@@ -6,7 +6,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
 
 import jax
@@ -17,7 +17,7 @@ import tritonclient.http
 
 import probserve
 from benchmarks import peers, serving_peers, workloads
-from benchmarks.timing import ROUNDS, best_times, figure, ratio, table
+from benchmarks.timing import ROUNDS, best_times, figure, noted, ratio, table
 from benchmarks.wire import MIB, Caller, Request, in_binary, in_json, memory
 from tests.support.servers import Server, array, running_server, tensor
 
@@ -36,6 +36,7 @@ def _compared(times: dict[str, float]) -> list[str]:
     return [figure(ours), *(f"{figure(each)} ({ratio(each / ours)})" for each in others)]
 
 
+@cache
 def binary() -> str:
     rows = []
     with _client() as client:
@@ -44,7 +45,9 @@ def binary() -> str:
             remote = partial(client.pdf, name, **inputs, is_log=True)
             local = partial(peers.SCIPY[name], *inputs.values())
             assert_close(remote().density, local())
-            rows.append([name, *_compared(best_times({"remote": remote, "local": local}))])
+            times = best_times({"remote": remote, "local": local})
+            noted("binary", times["local"] / times["remote"])
+            rows.append([name, *_compared(times)])
     return table(["log density, ms", "probserve over HTTP", "SciPy in process"], rows)
 
 
@@ -72,6 +75,7 @@ def _checked_request(services: dict[str, Server], inputs: dict[str, np.ndarray])
     return request
 
 
+@cache
 def large_json() -> str:
     """From sending the request's bytes to having the reply's."""
     rows, inputs = [], workloads.draw("gamma", "float64")
@@ -80,7 +84,9 @@ def large_json() -> str:
             inputs["sample"][:, outside] = -1
             request = _checked_request(services, inputs)
             calls = {name: partial(_ask, each.port, request) for name, each in services.items()}
-            rows.append([case, *_compared(best_times(calls))])
+            times = best_times(calls)
+            noted("large JSON", times["plain FastAPI"] / times["probserve"])
+            rows.append([case, *_compared(times)])
     return table(["JSON round trip, ms", *services], rows)
 
 
@@ -92,20 +98,24 @@ def _requests_a_second(server: Server, request: Request) -> float:
         )
         script.flush()
         url = str(server.base_url.join(request.path))
-        command = ["wrk", "-t1", "-c16", "-d2s", "-s", script.name, url]
+        command = ["wrk", "-t1", "-c16", "-d1s", "-s", script.name, url]
         report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "Non-2xx" not in report, report
     return float(re.search(r"Requests/sec:\s*([\d.]+)", report)[1])
 
 
+@cache
 def small_json() -> str:
     """Needs wrk."""
-    with _json_services() as services:
+    with _json_services() as services, serving_peers.plain_service("bare") as bare:
         request = _checked_request(services, workloads.draw("gamma", "float64", 1, 16))
+        services["bare ASGI"] = bare
         turns = [
-            [_requests_a_second(each, request) for each in services.values()] for _ in range(ROUNDS)
+            [_requests_a_second(each, request) for each in services.values()]
+            for _ in range(3 * ROUNDS)
         ]
     ours, *others = np.max(turns, axis=0)
+    noted("small JSON", ours / others[-1])
     cells = [f"{figure(each)} ({ratio(ours / each)})" for each in others]
     return table(["16 samples", *services], [["requests a second", figure(ours), *cells]])
 

@@ -1,6 +1,7 @@
-"""Coverage-guided fuzzing: `python -m tests.fuzz json|binary [libFuzzer's options]`."""
+"""Coverage-guided fuzzing: `python -m tests.fuzz json|binary|scanner [libFuzzer's options]`."""
 
 import gc
+import importlib.util
 import random
 import re
 import sys
@@ -9,7 +10,13 @@ from types import FunctionType
 
 import atheris
 
-from tests.fuzz.targets import TARGETS, WORDS
+name, *options = sys.argv[1:]
+if name == "scanner":  # `make fuzz-scanner` builds it
+    sanitized = importlib.util.spec_from_file_location("probserve._native", "build/fuzz/_native.so")
+    sys.modules[sanitized.name] = importlib.util.module_from_spec(sanitized)
+    sanitized.loader.exec_module(sys.modules[sanitized.name])
+
+from tests.fuzz.targets import TARGETS, WORDS  # noqa: E402
 
 _VALUE = re.compile(rb'-?[\d.e+-]+|"[^"]*"|\[[^][{}]*\]|true|false')
 
@@ -30,7 +37,6 @@ for each in gc.get_objects():
     if type(each) is FunctionType and each.__globals__.get("__name__", "").startswith("probserve"):
         atheris.instrument_func(each)
 
-name, *options = sys.argv[1:]
 target, seeds = TARGETS[name]
 directory = Path("build/fuzz", name)
 corpus, words = directory / "corpus", directory / "words"

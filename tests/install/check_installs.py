@@ -1,5 +1,6 @@
 """Each way to install, in a new environment outside the checkout. Run by `make test-install`."""
 
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -57,6 +58,17 @@ def test_make_serve():
 def test_a_wheel_from_git(python, wheel):
     pip(python, "install", wheel)
     assert serve_and_describe(python)[0] == "native"
+
+
+@pytest.mark.skipif(not shutil.which("python3.14"), reason="python3.14 is not on the PATH")
+def test_a_wheel_on_the_newest_python_needs_no_dependency_compiled(tmp_path):
+    subprocess.run(["python3.14", "-m", "venv", tmp_path / "venv"], check=True)
+    python = tmp_path / "venv" / "bin" / "python"
+    pip(python, "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{PROJECT.as_uri()}")
+    pip(python, "install", "--only-binary", ":all:", *tmp_path.glob("*.whl"))
+    assert serve_and_describe(python)[0] == "native"
+    with running_server([python.with_name("probserve"), "serve"], cwd=python.parent) as server:
+        subprocess.run([python, "-c", CALLS, str(server.base_url)], check=True, cwd=python.parent)
 
 
 def test_the_cuda_extra_is_harmless_without_a_card(python, wheel):

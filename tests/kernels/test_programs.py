@@ -38,6 +38,14 @@ def test_philox_gives_the_published_answers(tmp_path):
         assert [f"{word[0]:08x}" for word in words] == block.split()
 
 
+def test_json_numbers_are_read_where_from_chars_has_no_floats(tmp_path):
+    doubles = np.random.default_rng(0).integers(0, 0x7FF << 52, 500).view(np.float64)
+    texts = [*map(repr, doubles.tolist()), "-0.0", "1e999", "-1e-999", "5e-324", "9" * 400, "1E+2"]
+    printed = lines_from("json_without_from_chars", tmp_path, *texts, "0x10", "1e", "1.e1", "01")
+    assert [float.fromhex(each).hex() for each in printed[:-4]] == [float(t).hex() for t in texts]
+    assert printed[-4:] == ["refused"] * 4
+
+
 def test_whatever_is_not_retried_agrees_with_the_retry(tmp_path):
     *disagreements, fewest_kept = lines_from("lanes_against_wide", tmp_path, "20000")
     assert disagreements == []
