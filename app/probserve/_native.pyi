@@ -50,7 +50,7 @@ class Kernel:
         """
 
 def find_json_arrays(document: memoryview, piece_bytes: int, /) -> list[JsonArray]:
-    """See cpu/json/finding.h. Raises OverflowError past a limit, ValueError for an open list."""
+    """See finding.h. Raises OverflowError past a limit, ValueError(offset) if unclosed."""
 
 class JsonArray:
     start: int

@@ -104,31 +104,28 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
-std::string_view text_of(const Array& bytes) { return {bytes.data, size_t(bytes.shape[0])}; }
-
-// Giving up the GIL for less would cost a wait to get it back.
-std::optional<nb::gil_scoped_release> release_if_long(size_t bytes) {
-  if (bytes < 1 << 16) return {};
-  return std::optional<nb::gil_scoped_release>(std::in_place);
+// Calls `work` with the document's text. For a short one, getting the GIL back would cost more.
+template <class Work>
+auto with_text(nb::handle document, Work work) {
+  Buffers buffers;
+  const Array bytes = buffers.input(document);
+  std::optional<nb::gil_scoped_release> release;
+  if (bytes.shape[0] > 1 << 16) release.emplace();
+  return work(std::string_view(bytes.data, bytes.shape[0]));
 }
 
-std::vector<json::ArrayText> find_json_arrays(nb::handle document, size_t piece_bytes) {
-  Buffers buffers;
-  const std::string_view text = text_of(buffers.input(document));
-  const auto release = release_if_long(text.size());
-  return json::find_arrays(text, piece_bytes);
+auto find_json_arrays(nb::handle document, size_t piece_bytes) {
+  return with_text(document, [&](auto text) { return json::find_arrays(text, piece_bytes); });
 }
 
-std::optional<json::Fault> read_json_array(const json::ArrayText& array, nb::handle document,
-                                           nb::handle values, bool exact_integers, bool null_is_nan,
-                                           int threads) {
+auto read_json_array(const json::ArrayText& array, nb::handle document, nb::handle values,
+                     bool exact, bool null_is_nan, int threads) {
   Buffers buffers;
-  const std::string_view text = text_of(buffers.input(document));
-  char* room = buffers.output(values).data;
-  const auto release = release_if_long(array.end - array.start);
-  return exact_integers
-             ? read_array(text, array, null_is_nan, threads, reinterpret_cast<int64_t*>(room))
-             : read_array(text, array, null_is_nan, threads, reinterpret_cast<double*>(room));
+  void* room = buffers.output(values).data;
+  return with_text(document, [&](auto text) {
+    return exact ? read_array(text, array, null_is_nan, threads, static_cast<int64_t*>(room))
+                 : read_array(text, array, null_is_nan, threads, static_cast<double*>(room));
+  });
 }
 
 }  // namespace

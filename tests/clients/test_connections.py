@@ -185,6 +185,12 @@ def test_a_password_in_the_url_is_sent(connect, server):
     assert seen[0].headers["authorization"] == "Basic bWU6c2VjcmV0"
 
 
+def test_a_closed_client_says_so(client):
+    client.close()
+    with pytest.raises(RuntimeError, match="has been closed"):
+        double(client)
+
+
 def test_the_environments_proxy_is_used(connect, server, monkeypatch):
     seen = []
     with relay(server, seen=seen) as proxy:
@@ -194,6 +200,7 @@ def test_the_environments_proxy_is_used(connect, server, monkeypatch):
         assert double(connect("http://behind-the-proxy.invalid")) == 42
     assert [request.url.host for request in seen] == ["behind-the-proxy.invalid"]
     assert is_direct(server.base_url)
+    assert is_direct(server.base_url.copy_with(username="me", password="secret"))
 
 
 def test_threads_share_a_client(server):

@@ -116,12 +116,29 @@ def test_a_document_with_a_slip_is_read_or_refused_as_python_does(value, place, 
     [
         ('{"a": [1,\n 2],\n "b": [3, 4] "c": [5, 6]}', "line 3, column 14"),
         ('{"a": [1], "x": [1,\n 2,\n 3 4]}', "line 3, column 4"),
+        pytest.param("a,b,12:00\n" * 5000, "line 1, column 1", id="CSV"),
+        pytest.param('{"a": 1, "b": [2]}\n' * 5000, "line 2, column 1", id="NDJSON"),
+        pytest.param('{"x": %s 1]}' % ("1," * 5000), "line 1, column 9", id="no opening"),
         ('{"a": [10, 20] [30, 40]}', "line 1, column 16"),
     ],
 )
 def test_broken_json_is_placed_in_the_whole_body(size, text, where):
     with pytest.raises(Unreadable, match=where):
         json_tensors.read_tensor(read_object(text.encode())["x"], "x", LIMITS, exact_integers=False)
+
+
+def test_a_list_that_is_never_closed_is_placed():
+    with pytest.raises(Unreadable, match="line 2, column 7"):
+        read_object(b'{"a": [1],\n "x": [1, 2, "y": 0}')
+
+
+@pytest.mark.parametrize("items", ['"a",' * 1000, '0, {"a": "%s"},' % ("b" * 30_000)], ids=range(2))
+def test_lists_that_are_no_tensors_share_one_limit(items):
+    body = json.dumps(dict.fromkeys("abcde", json.loads(f"[{items} 0]")))
+    *first, last = read_object(body.encode()).values()
+    assert all(map(json_document.plain, first))
+    with pytest.raises(TooLarge):
+        json_document.plain(last)
 
 
 def test_null_can_stand_for_nan(size):
@@ -215,7 +232,19 @@ def test_faults_are_explained(size, text, index, advice):
 
 
 @pytest.mark.parametrize(
-    "text", ["[1 2]", "[1,]", "[01]", "[1NaN]", "[-NaN]", "[[1]2]", "[1", "[.5]"]
+    "text",
+    [
+        "[1 2]",
+        "[1,]",
+        "[01]",
+        "[1NaN]",
+        "[-NaN]",
+        "[[1]2]",
+        "[1",
+        "[.5]",
+        "[[1], [2,]]",
+        "[[], [,]]",
+    ],
 )
 def test_broken_json_is_unreadable(size, text):
     with pytest.raises(Unreadable):

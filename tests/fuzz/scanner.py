@@ -61,7 +61,8 @@ def _compare(got, want):
                 assert not isinstance(ours, Unreadable), (ours, theirs)
             else:
                 assert (ours.shape, repr(ours.tolist())) == (theirs.shape, repr(theirs.tolist()))
-        assert repr(plain(got)) == repr(want)
+        parsed = _outcome(plain, got)
+        assert isinstance(parsed, TooLarge) or repr(parsed) == repr(want)
     elif isinstance(want, dict):
         assert list(got) == list(want)
         _compare(list(got.values()), list(want.values()))

@@ -65,3 +65,11 @@ def test_the_stalest_before_descriptors_run_out(sent):
             assert newcomer.fit("gamma", [1, 2, 4]).status == 0
         closed, _, _ = select.select([working.sock, silent[0], silent[-1]], [], [], 60)
         assert closed == [silent[0]]
+
+
+def test_a_caller_that_has_stopped_sending_gets_the_reply(server):
+    for _ in range(20):
+        with socket.create_connection(("127.0.0.1", server.port), timeout=60) as caller:
+            caller.sendall(b"GET /healthz HTTP/1.1\r\nhost: a\r\n\r\n")
+            caller.shutdown(socket.SHUT_WR)
+            assert caller.recv(4096).startswith(b"HTTP/1.1 200")

@@ -81,6 +81,12 @@ def test_bodies_declared_chunked_and_compressed(strict):
     assert_over(strict.post(infer, content=body * 2, headers=binary), "MAX_BINARY_BODY")
 
 
+def test_a_body_that_is_mostly_spaces_fits_a_budget_of_seven_times_its_length():
+    with running_server(memory_budget="56MiB") as server:
+        body = json.dumps(crossed(1, 1)).encode().ljust(8 << 20)
+        assert server.post("/v1/pdf/poisson", content=body).status_code == 200
+
+
 def test_chunks_of_any_size_make_one_body(server):
     lhs = np.arange(200_000)
     text = json.dumps({"lhs": lhs.tolist(), "rhs": 0}).encode()

@@ -8,6 +8,7 @@ import httpx
 
 from probserve.engine.runner import Engine
 from probserve.server import create_app
+from probserve.server.telemetry.metrics import _Histogram
 from tests.support.servers import (
     SERVE,
     Server,
@@ -55,6 +56,27 @@ def test_labels_do_not_come_from_callers(server):
         assert server.post(path, json={}).status_code == 404
     assert "made_up" not in server.get("/metrics").text
     assert server.metric("requests_total", route="/v1/pdf/{subject}", status="404") >= 1
+
+
+def test_a_batch_fills_a_histogram_as_single_observations_do():
+    amounts = [0.5, 1, 1, 0, 7, 2.5, 2]
+    together, singly = (_Histogram("h", "", registry=None, buckets=[1, 2, 3]) for _ in range(2))
+    together.observe_all(amounts[:5])
+    together.observe_all(amounts[5:])
+    for amount in amounts:
+        singly.observe(amount)
+    assert together.collect()[0].samples[:6] == singly.collect()[0].samples[:6]
+
+
+def test_every_request_of_a_burst_is_counted_and_logged():
+    with running_server() as server:
+        for _ in range(300):
+            server.post("/v1/pdf/gamma", json=GAMMA)
+        assert server.metric("requests_total", route="/v1/pdf/{subject}", status="200") == 300
+        assert server.metric("elements_total") == 900
+        server.process.terminate()
+        server.process.wait(60)
+        assert sum(each["operation"] == "pdf_gamma" for each in server.logged_requests()) == 300
 
 
 def test_metrics_add_up_across_workers():

@@ -5,6 +5,7 @@ bookkeeping doubles that of a small one. Here a reply is received straight into 
 """
 
 import asyncio
+import base64
 import contextlib
 import socket
 import urllib.request
@@ -21,11 +22,12 @@ _MOST_ASYNC_CALLS = 100  # at once, as in httpx
 
 
 def is_direct(url: httpx.URL) -> bool:
-    """Whether these transports can be used. Otherwise httpx's are needed."""
+    """Whether these transports can be used. With TLS or a proxy, httpx's are needed."""
     has_proxy = not {"http", "all"}.isdisjoint(urllib.request.getproxies())
     is_local = url.host in ("localhost", "127.0.0.1", "::1")  # no proxy could reach it
-    is_plain = url.scheme == "http" and not url.userinfo
-    return is_plain and (not has_proxy or is_local or bool(urllib.request.proxy_bypass(url.host)))
+    return url.scheme == "http" and (
+        not has_proxy or is_local or bool(urllib.request.proxy_bypass(url.host))
+    )
 
 
 class DirectTransport:
@@ -37,6 +39,10 @@ class DirectTransport:
         self._url, self._timeout = base_url, timeout
         self._prefix = base_url.raw_path.decode().removesuffix("/") + "/"
         self._headers = {"host": base_url.netloc.decode(), **headers}
+        if base_url.username or base_url.password:
+            secret = f"{base_url.username}:{base_url.password}".encode()
+            self._headers["authorization"] = f"Basic {base64.b64encode(secret).decode()}"
+        self._is_closed = False
         self._cookies = httpx.Cookies()  # a load balancer's, which keep us with our kept tensors
         self._idle: list[HTTPConnection] = []  # append and pop are atomic, so threads may share it
 
@@ -47,10 +53,13 @@ class DirectTransport:
         return answer
 
     def close(self) -> None:
+        self._is_closed = True
         while connection := self._take():
             connection.close()
 
     def _connection(self) -> HTTPConnection:
+        if self._is_closed:
+            raise RuntimeError("Cannot send a request, as the client has been closed.")
         url = self._url
         return self._take() or HTTPConnection(url.raw_host.decode(), url.port or 80, self._timeout)
 

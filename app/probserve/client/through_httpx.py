@@ -1,4 +1,4 @@
-"""Transports for TLS, proxies and passwords in the URL."""
+"""Transports for TLS and proxies."""
 
 from collections.abc import AsyncIterator, Iterable
 from typing import Any

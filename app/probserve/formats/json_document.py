@@ -34,6 +34,7 @@ class ArrayText:
     found: "_native.JsonArray"
     shape: Shape  # if it proves regular
     threads: int
+    allowance: list[int]  # of values that `plain` may still make, shared by the whole document
 
     @property
     def is_long(self) -> bool:
@@ -47,8 +48,8 @@ class ArrayText:
         kind, index, offset = fault
         if kind == "syntax":
             raise _broken(f"{field} has a stray or missing character", self.document, offset)
-        complaint = f"{element_name(field, index)} {COMPLAINTS[kind]}."
-        raise InvalidInput(complaint, field=field, index=index)
+        name = element_name(field, index)
+        raise InvalidInput(f"{name} {COMPLAINTS[kind]}.", field=field, index=index)
 
 
 def reading_bytes(body: memoryview) -> int:
@@ -59,7 +60,8 @@ def reading_bytes(body: memoryview) -> int:
     outside = len(body) - sum(each.end - each.start for each in arrays)
     marks = (int(np.count_nonzero(np.asarray(body) == mark)) for mark in b",:[{")
     objects = min(outside // 4, 1 << 14) if _native else sum(marks)
-    return len(body) + 8 * sum(each.size for each in arrays) + 10 * outside + 128 * objects
+    copies = 3 if np.max(body[3:], initial=0) < 128 else 10  # one wide character widens them all
+    return len(body) + 8 * sum(each.size for each in arrays) + copies * outside + 128 * objects
 
 
 def read_object(body: bytes | memoryview, threads: int = 1) -> dict[str, Any]:
@@ -71,18 +73,18 @@ def read_object(body: bytes | memoryview, threads: int = 1) -> dict[str, Any]:
             text = text[3:] if encoding == "utf-8-sig" else memoryview(str(body, encoding).encode())
     except UnicodeError:
         raise Unreadable(f"The body is not {encoding.upper()} text.") from None
-    arrays, between, nodes, start = _arrays_in(text), [], [], 0
+    arrays, between, nodes, start, allowance = _arrays_in(text), [], [], 0, [4096]
     for each in arrays:
         between.append(text[start : each.start])
         start, shape = each.end, tuple(each.shape)
-        nodes.append(ArrayText(text, each, shape, threads) if shape else math.nan)
+        nodes.append(ArrayText(text, each, shape, threads, allowance) if shape else math.nan)
     outline, unmet = _STAND_IN.join([*between, text[start:]]), iter(nodes)
     decoder = _decoder(
         parse_constant=lambda word: next(unmet, math.nan) if word == "NaN" else float(word)
     )
     document = _parse(decoder, outline, text, len(text), arrays)
     if not isinstance(document, dict):
-        if isinstance(document, ArrayText) and not document.is_long:
+        if isinstance(document, ArrayText) and document.found.end < 4096:
             plain(document)  # which may prove to be no JSON at all
         raise InvalidInput("The body must be a JSON object.")
     return document
@@ -93,7 +95,8 @@ def plain(value: Any) -> Any:
     if type(value) is not ArrayText:
         return value
     start, end = value.found.start, value.found.end
-    if end - start > PIECE or value.found.size > 4096:
+    value.allowance[0] -= max(value.found.size, (end - start) // 32)
+    if value.allowance[0] < 0:
         raise TooLarge("The body has more than 4096 values that are not tensor data.")
     return _parse(_PLAIN, value.document[start:end], value.document, end, [])
 
@@ -101,8 +104,10 @@ def plain(value: Any) -> Any:
 def _arrays_in(text: memoryview) -> list["_native.JsonArray"]:
     try:
         return _native.find_json_arrays(text, PIECE) if _native else []
-    except (OverflowError, ValueError) as error:
-        raise (Unreadable if isinstance(error, ValueError) else TooLarge)(str(error)) from None
+    except OverflowError as error:
+        raise TooLarge(str(error)) from None
+    except ValueError as error:
+        raise _broken("a list is not properly closed", text, int(str(error))) from None
 
 
 def _parse(

@@ -15,13 +15,11 @@ def read_ref(node: Any, field: str) -> object:
     """The id in {"ref": id}, or None. Generated clients add an empty or null shape and data."""
     if not isinstance(node, dict) or node.get("ref") is None:
         return None
-    if any(_is_given(node[key]) or key not in _MEMBERS for key in node.keys() - {"ref"}):
+    is_long = isinstance(data := node.get("data"), ArrayText) and data.is_long
+    others = (plain(node[key]) for key in node.keys() - {"ref"})
+    if is_long or not node.keys() <= _MEMBERS or any(each not in (None, []) for each in others):
         raise InvalidInput(f'With a ref, {field} must be just {{"ref": ...}}.', field=field)
     return node["ref"]
-
-
-def _is_given(node: Any) -> bool:
-    return (isinstance(node, ArrayText) and node.is_long) or plain(node) not in (None, [])
 
 
 def length_if_long(node: Any, field: str, limits: Limits) -> int:

@@ -1,7 +1,5 @@
 """Writing JSON documents that hold arrays. Long ones go piece by piece, to let go of the GIL."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import orjson
 
@@ -28,21 +26,17 @@ def write_document(document: object) -> list[bytes]:
 
     first, *rest = orjson.dumps(document, default=write_array).split(_GAP)
     parts = [first]
-    for array, text_after in zip(long_arrays, rest, strict=True):
-        parts += [*_elements_of(array), text_after]
+    for flat, text_after in zip(long_arrays, rest, strict=True):
+        for start in range(0, flat.size, _ELEMENTS_A_PIECE):
+            text = memoryview(_list_of(flat[start : start + _ELEMENTS_A_PIECE]))
+            parts.append((b"," if start else b"") + text[1:-1])
+        parts.append(text_after)
     return parts
-
-
-def _elements_of(flat: Array) -> Iterator[bytes]:
-    for start in range(0, flat.size, _ELEMENTS_A_PIECE):
-        text = memoryview(_list_of(flat[start : start + _ELEMENTS_A_PIECE]))
-        yield (b"," if start else b"") + text[1:-1]
 
 
 def _list_of(flat: Array) -> bytes:
     """Floats are written as doubles, so a reader of either width gets exactly the value."""
-    if flat.dtype.kind == "f":
-        flat = flat.astype(np.float64, copy=False)
+    flat = flat.astype(np.float64, copy=False) if flat.dtype.kind == "f" else flat
     text = orjson.dumps(flat, option=orjson.OPT_SERIALIZE_NUMPY)
     if ord("n") not in text:
         return text

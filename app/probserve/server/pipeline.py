@@ -132,6 +132,7 @@ class _Handler:
         job = None
         try:
             text = exchange.text_of(body)
+            # A look at the text costs about an eighth of parsing it.
             decoding = await self._perform(len(text) // 8, lambda: exchange.decoding_bytes(text))
             if len(body) + decoding > _UNRESERVED:
                 await self._reserve(len(body) + decoding, growth * len(body))

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -57,26 +58,27 @@ inline ArrayText delimit(std::string_view text, size_t start, size_t rank, size_
       } else if (text[at] == '[') {
         check_depth(++depth);
       } else if (text[at] == ']' && --depth < unsized) {
-        inner *= array.shape[unsized = depth] = (array.size + inner - 1) / inner;
-        if (depth) continue;
+        array.shape[depth] = (array.size + inner - 1) / inner;
         array.end = at + 1;
-        return array;
+        if (!depth) return array;
+        inner *= array.shape[depth];
+        unsized = depth;
       } else if (text[at] == ',' && (++array.size, at >= next_cut)) {
         array.pieces.push_back({at + 1, array.size - 1});
         next_cut = at + piece_bytes;
       }
     }
   }
-  throw std::invalid_argument("The body is not valid JSON: a list is not properly closed.");
+  throw std::invalid_argument(std::to_string(start));  // it is never closed
 }
 
 // Every array but those that start with an object, and every other bare NaN, with no shape.
 inline std::vector<ArrayText> find_arrays(std::string_view text, size_t piece_bytes) {
   std::vector<ArrayText> found;
-  for (size_t at = 0, depth = 0, commas = 0, others = 0; at < text.size(); ++at) {
+  for (size_t at = 0, depth = 0, lists = 0, items = 0, keys = 0; at < text.size(); ++at) {
     const char c = text[at];
     size_t first = at, rank = 0;
-    for (; c == '[' && first < text.size() && (text[first] == '[' || is_space(text[first]));) {
+    while (c == '[' && first < text.size() && (text[first] == '[' || is_space(text[first]))) {
       check_depth(depth + (rank += text[first++] == '['));
     }
     if (rank && text.substr(first, 1) != "{") {
@@ -85,17 +87,16 @@ inline std::vector<ArrayText> find_arrays(std::string_view text, size_t piece_by
       at = array.end - 1;
     } else if (c == 'N' && text.substr(at, 3) == "NaN") {
       found.push_back({at, at + 3, 0, {}, {}});
-      at += 2;
     } else if (c == '"') {
       at = closing_quote(text, at);
     } else if (c == '{' || rank) {
-      check_depth(depth += std::max<size_t>(rank, 1));
-      others += std::max<size_t>(rank, 1);
-      if (rank) at = first - 1;
+      check_depth(depth += rank + 1);
+      lists += rank, items += rank, at = first;
     } else if (c == '}' || c == ']') {
-      depth -= depth > 0;
+      depth -= depth > 0, lists -= lists && c == ']';
     }
-    if (std::max(commas += c == ',', others + found.size()) > most_values) {
+    if (!depth && c > ' ' && c <= '~') break;  // the document has ended, or is none
+    if (std::max({items += lists && c == ',', keys += c == ':', found.size()}) > most_values) {
       throw std::overflow_error("The body has more than 4096 values that are not tensor data.");
     }
   }

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstdlib>
 #include <optional>
-#include <string>
 #include <tuple>
 #if __has_include(<xlocale.h>)
 #include <xlocale.h>
@@ -18,7 +17,8 @@
 
 namespace probserve::json {
 
-// What stood there ("syntax", or a key of tensors.COMPLAINTS), its index, and where in the text.
+inline constexpr char syntax[] = "syntax";
+// What stood there (`syntax`, or a key of tensors.COMPLAINTS), its index, and where in the text.
 using Fault = std::tuple<const char*, std::vector<size_t>, size_t>;
 
 struct Cursor {
@@ -33,8 +33,8 @@ struct Cursor {
   }
   bool take(char mark) { return next() == mark && ++at; }
 
-  bool take(std::string_view word) {
-    const bool is_quoted = peek(at) == '"' && word[0] < 'a';  // only the words for numbers may be
+  bool take(std::string_view word, bool may_be_quoted = false) {
+    const bool is_quoted = may_be_quoted && peek(at) == '"';
     const char* place = at + is_quoted;
     for (const char letter : word) {
       int code = 0;
@@ -52,13 +52,12 @@ struct Cursor {
     uint64_t whole = 0;
     for (; is_digit(place); ++place) whole = 10 * whole + (*place - '0');
     if (place == digits) {
-      value = take("Infinity") ? INFINITY : take("-Infinity") ? -INFINITY : NAN;
-      return !std::isnan(value) || take("NaN") || (null_is_nan && take("null"));
+      value = take("Infinity", true) ? INFINITY : take("-Infinity", true) ? -INFINITY : NAN;
+      return !std::isnan(value) || take("NaN", true) || (null_is_nan && take("null"));
     }
-    const char after = peek(place);
-    if ((*digits == '0' && place > digits + 1) || (after == '.' && !is_digit(place + 1)))
-      return false;
-    if (after != '.' && (after | 32) != 'e' && place - digits < 19) {
+    const bool has_point = peek(place) == '.', is_padded = *digits == '0' && place > digits + 1;
+    if (is_padded || (has_point && !is_digit(place + 1))) return false;
+    if (!has_point && (peek(place) | 32) != 'e' && place - digits < 19) {
       value = is_negative ? -double(int64_t(whole)) : double(int64_t(whole));
       return (at = place);
     }
@@ -77,22 +76,23 @@ struct Cursor {
   }
 
   bool read(int64_t& value) {
-    const char* start = (next(), at);
-    if (double number; read(number) && std::abs(number) < 0x1p53) {
-      if ((value = number) == number) return true;
-    } else if (at > start && std::abs(number) <= 0x1p63) {
-      // A double has lost digits, but still says how many stand before the point.
-      uint64_t whole = 0;
-      bool is_whole = true;
-      for (const char* place = start; place < at && (*place | 32) != 'e'; ++place) {
-        if (is_digit(place) && whole > std::abs(number) / 2) is_whole &= *place == '0';
-        if (is_digit(place) && whole <= std::abs(number) / 2) whole = 10 * whole + (*place - '0');
+    const Cursor before = *this;
+    double number;
+    const bool fits = read(number) && std::abs(number) <= 0x1p63;
+    if (fits && std::abs(number) < 0x1p53 && (value = number) == number) return true;
+    if (fits && std::abs(number) >= 0x1p53) {
+      // The double has lost digits, but still says how many stand before the point.
+      uint64_t whole = 0, half = std::abs(number) / 2;
+      bool is_fraction = false;
+      for (const char* place = before.at; place < at && (*place | 32) != 'e'; ++place) {
+        if (is_digit(place) && whole > half) is_fraction |= *place != '0';
+        if (is_digit(place) && whole <= half) whole = 10 * whole + (*place - '0');
       }
-      while (whole <= std::abs(number) / 2) whole *= 10;
+      while (whole <= half) whole *= 10;
       value = number < 0 ? -whole : whole;
-      if (is_whole && (value < 0) == (number < 0)) return true;
+      if (!is_fraction && (value < 0) == (number < 0)) return true;
     }
-    at = start;
+    *this = before;
     return false;
   }
 
@@ -100,7 +100,7 @@ struct Cursor {
     if (double number; read(number)) return "not whole";
     if (take("true") || take("false")) return "boolean";
     if (take("null")) return "null";
-    return take('"') ? "text" : take('{') ? "object" : take('[') ? "ragged" : "syntax";
+    return take('"') ? "text" : take('{') ? "object" : take('[') ? "ragged" : syntax;
   }
 };
 
@@ -108,8 +108,7 @@ template <class T>
 std::optional<Fault> read_piece(std::string_view text, const ArrayText& array, size_t piece,
                                 bool null_is_nan, T* values) {
   const auto [offset, first] = array.pieces[piece];
-  const size_t last =
-      piece + 1 < array.pieces.size() ? array.pieces[piece + 1].position : array.size;
+  const size_t last = ++piece < array.pieces.size() ? array.pieces[piece].position : array.size;
   const size_t *shape = array.shape.data(), rank = array.shape.size();
   const bool is_empty = !shape[rank - 1];
   size_t index[deepest] = {}, depth = 0;
@@ -125,14 +124,15 @@ std::optional<Fault> read_piece(std::string_view text, const ArrayText& array, s
     const size_t opened_from = depth;
     while (depth < rank && cursor.take('[')) ++depth;
     if (depth < rank || !(is_empty || cursor.read(values[position]))) {
-      if (depth > opened_from && cursor.next() == ']') return fault("ragged", depth - 1);
+      if (cursor.next() == ']' && depth > opened_from) return fault("ragged", depth - 1);
       const char* kind = cursor.kind_of_value();
-      return fault(depth < rank && std::strcmp(kind, "syntax") ? "ragged" : kind, depth);
+      return fault(depth < rank && kind != syntax ? "ragged" : kind, depth);
     }
     for (; depth && ++index[depth - 1] >= shape[depth - 1] && cursor.take(']');) index[--depth] = 0;
     if (depth && (index[depth - 1] >= shape[depth - 1] || !cursor.take(','))) {
-      const bool is_ragged = cursor.next() == ',' || cursor.next() == ']' || !shape[depth - 1];
-      return fault(is_ragged ? "ragged" : "syntax", depth - 1);
+      const bool may_go_on = cursor.take(',') || !shape[depth - 1];
+      const bool is_ragged = may_go_on ? cursor.kind_of_value() != syntax : cursor.next() == ']';
+      return fault(is_ragged ? "ragged" : syntax, depth - 1);
     }
   }
   return {};
@@ -142,16 +142,17 @@ std::optional<Fault> read_piece(std::string_view text, const ArrayText& array, s
 template <class T>
 std::optional<Fault> read_array(std::string_view text, const ArrayText& array, bool null_is_nan,
                                 int threads, T* values) {
-  std::atomic<size_t> next = 0, first_faulty = array.pieces.size();
-  share_work(std::min<size_t>(threads, array.pieces.size()), [&](int) {
-    for (size_t piece; (piece = next++) < first_faulty;) {
-      if (!read_piece(text, array, piece, null_is_nan, values)) continue;
-      for (size_t known = first_faulty; piece < known;)
-        first_faulty.compare_exchange_weak(known, piece);
+  std::atomic<size_t> next = 0;
+  std::vector<std::optional<Fault>> faults(array.pieces.size());
+  share_work(std::min<size_t>(threads, faults.size()), [&](int) {
+    for (size_t piece; (piece = next++) < faults.size();) {
+      faults[piece] = read_piece(text, array, piece, null_is_nan, values);
     }
   });
-  if (first_faulty == array.pieces.size()) return {};
-  return read_piece(text, array, first_faulty, null_is_nan, values);
+  for (const auto& fault : faults) {
+    if (fault) return fault;
+  }
+  return {};
 }
 
 }  // namespace probserve::json

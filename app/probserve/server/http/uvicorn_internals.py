@@ -34,7 +34,8 @@ class Connection(HttpToolsProtocol):
     _head_length = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, JoinedWrites(transport, self.loop)))
+        self._writes = JoinedWrites(transport, self.loop)
+        super().connection_made(cast(asyncio.Transport, self._writes))
         self._cut_off_after(self.stall_timeout)
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # or closing waits for an unread reply for ever
             milliseconds = min(int(self.stall_timeout * 1000), 2**31 - 1)
@@ -47,6 +48,9 @@ class Connection(HttpToolsProtocol):
         self._open.pop(self, None)
         self._cut_off_after(None)
         super().connection_lost(exc)
+
+    def eof_received(self) -> None:
+        self._writes.flush()  # a caller that has only stopped sending still reads
 
     def data_received(self, data: bytes) -> None:
         self._note_activity()
