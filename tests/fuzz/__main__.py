@@ -49,6 +49,8 @@ words.write_text("".join(f'"{word}"\n' for word in escaped))
 defaults = [
     "-max_total_time=600",
     "-timeout=20",
+    "-rss_limit_mb=6000",  # atheris leaks the result of each comparison of arrays
+    "-malloc_limit_mb=2048",
     f"-dict={words}",
     f"-artifact_prefix={directory}/",
 ]
