@@ -29,7 +29,7 @@ def mlserver() -> Iterator[tuple[int, int]]:
     """Its HTTP port and its gRPC port. The first use installs it."""
     command = _ENVIRONMENT / "bin" / "mlserver"
     if not command.exists():
-        venv.create(_ENVIRONMENT, with_pip=True)
+        venv.create(_ENVIRONMENT, with_pip=True, upgrade_deps=True)  # an old pip cannot resolve it
         pip = command.with_name("pip")
         subprocess.run([pip, "install", "-qr", _MODEL / "requirements.txt"], check=True)
     http, grpc = free_port(), free_port()
