@@ -60,7 +60,7 @@ def reading_bytes(body: memoryview) -> int:
     outside = len(body) - sum(each.end - each.start for each in arrays)
     marks = (int(np.count_nonzero(np.asarray(body) == mark)) for mark in b",:[{")
     objects = min(outside // 4, 1 << 14) if _native else sum(marks)
-    copies = 3 if np.max(body[3:], initial=0) < 128 else 10  # one wide character widens them all
+    copies = 3 if outside > PIECE and np.max(body[3:]) < 128 else 10  # one wide letter widens all
     return len(body) + 8 * sum(each.size for each in arrays) + copies * outside + 128 * objects
 
 
