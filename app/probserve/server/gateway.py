@@ -79,7 +79,7 @@ class Gateway:
         try:
             if self._keys.are_required:
                 self._authenticate(scope, record)
-            # Operations skip the framework's router and layers, a fifth of a small request's time.
+            # Operations skip the framework's router and layers, which small requests would feel.
             path = scope["path"][:_LONGEST_PATH]
             routed = self._route_to_operation(scope["method"], path, scope.get("root_path", ""))
             scope.update(routed)

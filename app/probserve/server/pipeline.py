@@ -132,10 +132,9 @@ class _Handler:
         job = None
         try:
             text = exchange.text_of(body)
-            # A look at the text costs about an eighth of parsing it.
+            # A look at the text costs far less than parsing it.
             decoding = await self._perform(len(text) // 8, lambda: exchange.decoding_bytes(text))
-            if len(body) + decoding > _UNRESERVED:
-                await self._reserve(len(body) + decoding, growth * len(body))
+            await self._reserve(len(body) + decoding, growth * len(body))
             job = await self._perform(decoding, lambda: self._decode(exchange, body))
             self._check_limits(job.plan)
 
@@ -149,8 +148,7 @@ class _Handler:
             working += self._kept.bytes_to_keep(job)
             scratch = self._pipeline.engine.scratch_bytes(job.plan)
             needed = len(body) + decoding + working + scratch + encoding
-            if needed > _UNRESERVED:
-                await self._reserve(needed)
+            await self._reserve(needed)
             self._memory.shrink_to(needed)
             effort = job.plan.evaluations + working // 8 + encoding
             if is_iterative or "gpu" in (job.plan.options["device"], self._pipeline.default_device):
@@ -177,8 +175,9 @@ class _Handler:
             await self._grow(arrived, goal)
 
     async def _reserve(self, needed: int, likely: int = 0) -> None:
-        amount = min(max(needed, likely), self._room_for(needed))
-        await self._grow(amount, amount)
+        if needed > _UNRESERVED:
+            amount = min(max(needed, likely), self._room_for(needed))
+            await self._grow(amount, amount)
 
     def _room_for(self, needed: int) -> int:
         """The most that this request could ever have. Refuses it if that is too little."""

@@ -57,7 +57,7 @@ class Upload:
             await self._reserve(0, declared or 0)
         inflater = None if encoding == "identity" else _Inflater(encoding)
         timeout = TransferTimeout(self._head.limits)
-        # Setting a timer takes a twentieth of a small request's time.
+        # A body that is here cannot stall, which spares small requests a timer.
         first = await (self._receive() if has_arrived else self._wait(timeout))
         chunk, received = self._chunk_in(first), 0
         if self._is_complete and declared == len(chunk) and not inflater:

@@ -5,6 +5,7 @@ import math
 import os
 import select
 import threading
+import time
 from datetime import UTC, datetime
 from queue import SimpleQueue
 from typing import ClassVar
@@ -26,7 +27,6 @@ class RequestLog:
     is_alone: ClassVar[bool] = False  # known to be the only worker
 
     def __init__(self) -> None:
-        self._is_closed = threading.Event()
         self._lines: SimpleQueue[bytes] = SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="probserve-log", daemon=True)
         self._writer.start()
@@ -53,7 +53,6 @@ class RequestLog:
 
     def close(self) -> None:
         self._lines.put(b"")
-        self._is_closed.set()
         self._writer.join(timeout=1)
 
     def _write(self) -> None:
@@ -67,7 +66,7 @@ class RequestLog:
             batch += line
             if self._lines.empty():
                 _put_out(batch)
-                self._is_closed.wait(_SECONDS_BETWEEN_WRITES)
+                time.sleep(_SECONDS_BETWEEN_WRITES)
         _put_out(batch)
 
 
