@@ -1,4 +1,4 @@
-"""The pages' routes. What they do in a browser is in check_browser.py."""
+"""The pages' routes. What they do in a browser is in the check_*.py files."""
 
 import re
 

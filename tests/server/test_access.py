@@ -38,6 +38,7 @@ def test_nothing_else_does(locked, header):
     reply = locked.post(**ADD, headers={"authorization": header})
     assert (reply.status_code, reply.json()["type"]) == (401, "unauthorized")
     assert reply.headers["www-authenticate"] == "Bearer"
+    assert ("key is wrong" in reply.json()["detail"]) == header.startswith(b"Bearer ")
 
 
 @pytest.mark.parametrize("prefix", ["", "/stats"])

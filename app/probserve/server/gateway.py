@@ -102,10 +102,13 @@ class Gateway:
         return {}
 
     def _authenticate(self, scope: Scope, record: Record) -> None:
-        record.caller = self._keys.identify(record.headers.get("authorization", ""))
+        authorization = record.headers.get("authorization", "")
+        record.caller = self._keys.identify(authorization)
         if record.caller == NOBODY and not any(
             route.matches(scope)[0] is Match.FULL for route in self._public
         ):
+            if authorization.lower().startswith("bearer "):
+                raise Unauthorized("The API key is wrong: it is not one of this server's.")
             raise Unauthorized("Send an API key of this server as 'Authorization: Bearer KEY'.")
 
 

@@ -2,16 +2,18 @@
 
 export const BASE = new URL("..", import.meta.url).href.replace(/\/$/, "");
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(status, problem) {
     super(problem?.detail ?? `The server answered with status ${status}.`);
-    Object.assign(this, { status, field: problem?.field });
+    Object.assign(this, { status, field: problem?.field, index: problem?.index });
   }
 }
 
 export async function post(path, body, key) {
   const headers = { "Content-Type": "application/json" };
-  if (key) headers.Authorization = `Bearer ${key}`;
+  // A header holds bytes, and the server compares those of UTF-8.
+  if (key)
+    headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
   const request = { method: "POST", headers, body: JSON.stringify(body) };
   const reply = await fetch(BASE + path, { ...request, signal: AbortSignal.timeout(30_000) }).catch(
     (error) => Promise.reject(new Error(`The call failed: ${error.message}`)),

@@ -1,0 +1,57 @@
+// The service's replies as figures: the density with its tails, and each gradient.
+
+import { draw } from "./plot.js";
+import { numbers } from "./service.js";
+import { label, rounded } from "./ticks.js";
+
+const LEAST_LOG = -700; // below this, a probability underflows
+const container = document.getElementById("plots");
+let plots = [];
+
+export function showFigures(view, { xs, mark, isLog, marked, curves, tails }) {
+  // A log density of −∞ is only a density of 0, so it leaves a gap where a pole goes to the edge.
+  const densities = numbers(curves.density).map((y) => (y === -Infinity ? NaN : y));
+  const series = [[isLog ? "log density" : "density", densities, numbers(marked.density)[0]]];
+  for (const name of [...view.parameters.map(({ name }) => name), "sample"]) {
+    const [slopes, atMark] = [curves, marked].map((reply) => numbers(reply.gradients[name]));
+    atMark.forEach((y, component) => {
+      const ys = slopes.filter((_, i) => i % atMark.length === component);
+      series.push([`∂/∂${view.component(name, component)}`, ys, y]);
+    });
+  }
+  const [isDiscrete, sampleName] = [view.isDiscrete, view.mark.label];
+  plots = series.map(([title, ys, y], place) => {
+    const figure = document.getElementById("plot").content.firstElementChild.cloneNode(true);
+    const svg = figure.querySelector("svg");
+    figure.querySelector("span").textContent = title;
+    figure.querySelector("output").textContent = readout(y);
+    svg.ariaLabel = `${title}, for ${sampleName} from ${xs[0]} to ${xs.at(-1)}`;
+    const notes = place ? [] : tails.map(([event, log]) => `${event} = ${probability(log)}`);
+    if (!place && marked.outside_support) notes.push(`${label(mark)} is outside the support`);
+    const pole = ys.findIndex((y) => Math.abs(y) === Infinity);
+    if (pole >= 0) notes.push(`${ys[pole] < 0 ? "−∞" : "∞"} at ${sampleName} = ${label(xs[pole])}`);
+    for (const note of notes) {
+      figure.querySelector("ul").appendChild(document.createElement("li")).textContent = note;
+    }
+    return { figure, redraw: () => draw(svg, { xs, ys, isDiscrete, mark: { x: mark, y } }) };
+  });
+  container.replaceChildren(...plots.map(({ figure }) => figure));
+  redraw();
+}
+
+/** Six digits, and no zeros after them that would pass for more. */
+function readout(number) {
+  const shown = rounded(number, 6);
+  return Math.abs(shown) < 1e6 ? label(shown) : shown.toExponential().replace("+", "");
+}
+
+function probability(log) {
+  const underflows = log < LEAST_LOG && isFinite(log);
+  return underflows ? `exp(${readout(log)})` : readout(Math.exp(log));
+}
+
+function redraw() {
+  for (const plot of plots) plot.redraw();
+}
+
+new ResizeObserver(redraw).observe(container);

@@ -1,0 +1,71 @@
+// Which samples to plot. Quantiles say where the mass lies, so no distribution is named here.
+
+import { numbers } from "./service.js";
+import { finite, part, rounded, ticks } from "./ticks.js";
+
+const SLICES = 500; // of equal probability. The first and the last may be left off the plot.
+const LEVELS = Array.from({ length: SLICES + 1 }, (_, i) => i / SLICES);
+const MOST_POINTS = 400;
+const MOST_ZOOM_OUT = 6;
+
+/** A sample from a place on the x axis. For vectors, that is a line through the mean. */
+export function sampleAt({ hasComponents }, parameters, x) {
+  if (!hasComponents) return x;
+  const [, ...others] = Object.values(parameters)[0];
+  const total = others.reduce((sum, each) => sum + each);
+  return [x, ...others.map((each) => rounded((1 - x) * (each / total), 15))];
+}
+
+/** The ends of the support, the range that holds the mass, its median and its densest sample. */
+export async function findMass(distribution, parameters, call) {
+  const xs = (await quantiles(distribution, parameters, call)).map(finite);
+  const sample = xs.map((x) => sampleAt(distribution, parameters, x));
+  const along = distribution.hasComponents ? mapValues(parameters, (each) => [each]) : parameters;
+  const logs = numbers((await call("pdf", { ...along, sample, is_log: true })).density);
+  return {
+    support: [xs[0], xs.at(-1)],
+    bulk: padded([xs[1], xs.at(-2)], distribution),
+    median: xs[SLICES / 2],
+    peak: xs[Math.max(logs.indexOf(Math.max(...logs.filter((log) => !isNaN(log)))), 0)],
+  };
+}
+
+async function quantiles({ hasComponents }, parameters, call) {
+  if (!hasComponents) {
+    return numbers((await call("quantile", { ...parameters, probability: LEVELS })).quantile);
+  }
+  // A vector has no quantile, so sorted draws of its first component stand in.
+  const { sample } = await call("draw", { ...parameters, size: SLICES - 1, seed: 0 });
+  const first = numbers(sample).filter((_, i) => i % sample.shape.at(-1) === 0);
+  return [0, ...first.sort((a, b) => a - b), 1];
+}
+
+/** The range with a margin, and with round ends. */
+function padded([low, high], { isDiscrete }) {
+  const margin = Math.max(part([low, high], 0.03), Math.abs(high) * 1e-12) || 1;
+  const round = ticks([low - margin, high + margin].map(finite), 30, isDiscrete ? 1 : undefined);
+  return [round[0], round.at(-1)];
+}
+
+export const holds = ([low, high], x) => low <= x && x <= high;
+
+/** The x axis: `current` for as long as it will do, so that the curve moves and the axis does not. */
+export function axisFor(distribution, { bulk }, mark, current) {
+  const needed = [Math.min(bulk[0], mark), Math.max(bulk[1], mark)];
+  const isWideEnough = current && needed.every((end) => holds(current, end));
+  if (isWideEnough && part(needed, 0.5) > part(current, 0.5 / MOST_ZOOM_OUT)) return current;
+  return holds(bulk, mark) ? bulk : padded(needed, distribution);
+}
+
+/** Round samples across the axis, and the ones that such a grid could step over. */
+export function grid({ isDiscrete }, { support, bulk, peak }, mark, axis) {
+  const across = (range) => ticks(range, MOST_POINTS, isDiscrete ? 1 : undefined);
+  const beyond = isDiscrete ? 1 : part(bulk, 1e-4);
+  const edges = [support[0] - beyond, ...support, support[1] + beyond];
+  const marks = !isDiscrete || Number.isInteger(mark) ? [mark] : [];
+  const xs = new Set([...axis, ...across(axis), ...across(bulk), ...edges, peak, ...marks]);
+  return [...xs].filter((x) => holds(axis, x)).sort((a, b) => a - b);
+}
+
+export const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([name, value]) => [name, change(value)]));
