@@ -87,6 +87,7 @@ class Option:
     choices: tuple[str, ...] = ()  # of a choice or a list
     default: Any = None
     below: int | None = None  # a bound on a count
+    example: Any = None  # if the operation's example request should set it
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import starmap
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
 from probserve.families import OPERATIONS
+from tests.docs.output import matches
 
 COMMITTED = Path(__file__).parents[2] / "docs" / "openapi.json"
 
@@ -51,10 +53,23 @@ def nodes(node):
             yield from nodes(child)
 
 
+def reply_content(post):
+    [content] = post["responses"]["200"]["content"].values()
+    return content
+
+
+def take_replies(document):
+    posts = (item["post"] for item in document["paths"].values() if "post" in item)
+    return [str(reply_content(post).pop("example")) for post in posts]
+
+
 def test_the_command_the_server_and_the_committed_copy_agree(document):
     printed = subprocess.check_output([sys.executable, "-m", "probserve", "openapi"])
     assert json.loads(printed) == document
-    is_current = json.loads(COMMITTED.read_text()) == document
+    committed, served = json.loads(COMMITTED.read_text()), json.loads(printed)
+    # The last digits of a reply depend on the machine that wrote the copy.
+    replies = zip(take_replies(committed), take_replies(served), strict=True)
+    is_current = committed == served and all(starmap(matches, replies))
     assert is_current, "If the API was meant to change: probserve openapi > docs/openapi.json"
 
 
@@ -68,6 +83,7 @@ def test_every_example_works_as_described(document, server):
         check(document, body["schema"], body["example"])
         reply = server.post(path, json=body["example"])
         assert reply.status_code == 200, reply.text
+        assert reply.json() == reply_content(post)["example"]
         assert "NaN" not in json.dumps(reply.json().get("parameters")), path
         check_reply(document, post, reply)
 
@@ -80,6 +96,7 @@ def test_every_example_table_works_as_described(document, server):
         query = {each["name"]: each["example"] for each in post["parameters"] if "example" in each}
         reply = server.post(path, params=query, content=body["example"])
         assert reply.status_code == 200, reply.text
+        assert reply.text == reply_content(post)["example"]
         always_sent = post["responses"]["200"]["headers"].keys() - {"probserve-warning"}
         assert always_sent <= reply.headers.keys()
         assert "NaN" not in reply.text or "fit/uniform" in path, reply.text
@@ -92,8 +109,11 @@ def test_every_optional_field_is_described_and_may_be_null(document, server):
         with_nulls = dict.fromkeys(fields) | body["example"]
         check(document, body["schema"], with_nulls)
         reply = server.post(path, json=with_nulls)
-        seed = {"seed": reply.json()["seed"]} if "seed" in fields else {}
-        assert reply.text == server.post(path, json=body["example"] | seed).text
+        assert reply.text == server.post(path, json=body["example"]).text
+        if "seed" in fields:
+            reply = server.post(path, json=with_nulls | {"size": None, "seed": None})
+            again = body["example"] | {"size": 1, "seed": reply.json()["seed"]}
+            assert reply.text == server.post(path, json=again).text
 
 
 def test_refusals_and_status_are_as_described(document, server):

@@ -5,9 +5,12 @@ from importlib.metadata import version
 
 import typer
 
+from probserve.library import default_engine
+
 
 def openapi() -> None:
     """Print the OpenAPI document, from which clients are generated."""
-    from probserve.server.openapi import document  # the other commands need no web stack
+    from probserve.server.openapi import document, examples  # the others need no web stack
 
-    typer.echo(json.dumps(document(version("probserve")), indent=2))
+    whole = examples.with_replies(document(version("probserve")), default_engine().cpu)
+    typer.echo(json.dumps(whole, indent=2))

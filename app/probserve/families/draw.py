@@ -19,8 +19,10 @@ from probserve.tensors import NUMPY_MAX_RANK, Array, dtype_name
 
 _SEEDS = 1 << 53  # as many as a JSON number holds exactly in every language
 _OPTIONS = (
-    Option("size", "How many draws for each parameter set. Default: 1.", "count", default=1),
-    Option("seed", "Default: a fresh one, which the reply gives.", "count", below=_SEEDS),
+    Option("size", "How many draws for each parameter set. Default: 1.", "count", (), 1, example=3),
+    Option(
+        "seed", "Default: a fresh one, which the reply gives.", "count", below=_SEEDS, example=1
+    ),
     Option("first", "How many draws of each set to skip. Default: 0.", "count", (), 0, _SEEDS),
 )
 _EXPOSURE = replace(EXPOSURE, role=Role.PARAMETER)

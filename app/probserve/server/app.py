@@ -64,8 +64,7 @@ def create_app() -> FastAPI:
     app = FastAPI(
         title="probserve",
         version=release,
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
         root_path=settings.root_path,
         redirect_slashes=False,
         exception_handlers={HTTPException: problems.raise_as_error},
@@ -73,7 +72,7 @@ def create_app() -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},  # 5% of a small request
     )
     app.openapi = lambda: openapi.document(release)  # type: ignore[method-assign]
-    public = [*status.health_routes(draining), *pages.routes(), *app.routes]  # and /openapi.json
+    public = [*status.health_routes(draining), *pages.routes(), openapi.route(release, engine.cpu)]
     app.router.routes = [*guarded, *public]
     app.add_middleware(
         Gateway,

@@ -6,8 +6,13 @@ media type. So it publishes only the object form of a tensor, and gives defaults
 
 import functools
 
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from probserve.backends.protocol import CpuBackend
 from probserve.families import FAMILIES, OPERATIONS
-from probserve.server.openapi import csv_paths, paths, schemas
+from probserve.server.openapi import csv_paths, examples, paths, schemas
 from probserve.server.openapi.notation import Schema
 
 _DESCRIPTION = """\
@@ -28,8 +33,20 @@ _TAGS = {
 }
 
 
+def route(release: str, cpu: CpuBackend) -> Route:
+    """The first call runs every example, so the handler is one for a thread."""
+    whole = functools.cache(lambda: examples.with_replies(document(release), cpu))
+
+    def serve(request: Request) -> Response:
+        prefix = request.scope.get("root_path", "").rstrip("/")
+        return JSONResponse(whole() | ({"servers": [{"url": prefix}]} if prefix else {}))
+
+    return Route("/openapi.json", serve)
+
+
 @functools.cache
 def document(release: str) -> Schema:
+    """All but the example replies, which have to be computed."""
     named = schemas.shared()
     for operation in OPERATIONS.values():
         named |= schemas.of_operation(operation)

@@ -3,6 +3,7 @@
 from probserve.engine.operation import Operation
 from probserve.families import OPERATIONS
 from probserve.fields import Option
+from probserve.server.openapi import examples
 from probserve.server.openapi.notation import BOOLEAN, SIZE, STRING, Schema, body, one_of
 from probserve.server.openapi.paths import post
 from probserve.server.routes import csv
@@ -32,7 +33,7 @@ def _post(operation: Operation) -> Schema:
         f"csv_{operation.name}",
         operation.summary,
         "csv",
-        request=body(table, _FILE, _UPLOAD, example=_example_table(operation)),
+        request=body(table, _FILE, _UPLOAD, example=examples.csv_request(operation)),
         reply=body(rows, STRING, csv.MEDIA_TYPE) | {"headers": headers},
         description="Each input is a column's name or a number, by default the column of its name.",
         parameters=[
@@ -48,28 +49,11 @@ def _in_query(name: str, meaning: str, schema: Schema) -> Schema:
 
 def _input(operation: Operation, name: str) -> Schema:
     parameter = _in_query(name, describe_input(operation, name), STRING)
-    if operation.has_components and name in operation.required:
-        parameter["example"] = ",".join(_example_columns(operation, name))
+    if example := examples.csv_query(operation).get(name):
+        parameter["example"] = example
     return parameter
 
 
 def _option(option: Option) -> Schema:
     schema = one_of(option.choices) if option.choices else BOOLEAN
     return _in_query(option.name, option.meaning, schema)
-
-
-def _example_columns(operation: Operation, name: str) -> dict[str, tuple[float, ...]]:
-    entry = operation.tensors[name]
-    if not operation.has_components:
-        return {name: entry.example}
-    width = entry.example_shape[-1]
-    return {f"{name}{column + 1}": entry.example[column::width] for column in range(width)}
-
-
-def _example_table(operation: Operation) -> str:
-    columns: dict[str, tuple[float, ...]] = {}
-    for name in operation.required:
-        columns |= _example_columns(operation, name)
-    length = max(map(len, columns.values()))
-    rows = ([each[row % len(each)] for each in columns.values()] for row in range(length))
-    return "\n".join([",".join(columns), *(",".join(map(str, row)) for row in rows), ""])

@@ -1,11 +1,12 @@
 """The routes, with their examples and refusals."""
 
-from probserve.engine.operation import Operation
 from probserve.families import OPERATIONS
 from probserve.server import problems
+from probserve.server.openapi import examples
 from probserve.server.openapi.notation import STRING, Schema, body, named
 from probserve.server.openapi.schemas import title
 from probserve.server.routes import v1
+from probserve.server.routes.status import DRAINING, WELL
 
 # No call that follows the document meets 405 or 500.
 _REFUSALS = {
@@ -27,7 +28,9 @@ def refusals() -> dict[str, Schema]:
             error.code: kind for error, kind in problems.KINDS.items() if kind.status == status
         }
         text = " ".join(f"`{code}`: {kind.title}." for code, kind in kinds.items())
-        described[name] = body(text, named("Problem"), problems.MEDIA_TYPE)
+        code, kind = next(iter(kinds.items()))
+        example = {"type": code, "title": kind.title, "status": status, "detail": "..."}
+        described[name] = body(text, named("Problem"), problems.MEDIA_TYPE, example=example)
     wait = {"description": "The seconds to wait before trying again.", "schema": STRING}
     described[_REFUSALS[503]]["headers"] = {"Retry-After": wait}
     return described
@@ -42,7 +45,7 @@ def in_json() -> dict[str, Schema]:
             request=body(
                 "The inputs and options.",
                 named(title(operation.name, "request")),
-                example=_example(operation),
+                example=examples.json_request(operation),
             ),
             reply=body("The results.", named(title(operation.name, "reply"))),
         )
@@ -53,7 +56,8 @@ def in_json() -> dict[str, Schema]:
 def of_status() -> dict[str, Schema]:
     info = body("The description.", named("Info"))
     metrics = body("In Prometheus's text format.", STRING, "text/plain")
-    well, draining = (body(text, named("Health")) for text in ("Yes.", "It is shutting down."))
+    well = body("Yes.", named("Health"), example=WELL)
+    draining = body("It is shutting down.", named("Health"), example=DRAINING)
     return {
         "/v1/info": _get("info", "Version, devices, limits and operations", {"200": info}),
         "/metrics": _get("metrics", "Counts and timings", {"200": metrics}),
@@ -61,14 +65,6 @@ def of_status() -> dict[str, Schema]:
         "/readyz": _get(
             "readyz", "Whether it takes requests", {"200": well, "503": draining}, is_public=True
         ),
-    }
-
-
-def _example(operation: Operation) -> Schema:
-    inputs = (operation.tensors[name] for name in operation.required)
-    return {
-        each.name: {"shape": each.example_shape if each.example[1:] else (), "data": each.example}
-        for each in inputs
     }
 
 

@@ -121,8 +121,7 @@ def shared() -> dict[str, Schema]:
     }
     refs = {"type": "object", "additionalProperties": STRING}
     return {
-        "Tensor": record({"shape": shape, "data": described(data, elements)})
-        | {"examples": [{"shape": [3], "data": [-0.5, -2.25, "-Infinity"]}]},
+        "Tensor": record({"shape": shape, "data": described(data, elements)}),
         "TensorInput": described(closed(record(tensor_input, ())), "Give either data or ref."),
         "Refs": described(refs, "The id of each input that was named in keep."),
         **_enums(),

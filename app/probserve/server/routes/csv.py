@@ -27,7 +27,7 @@ _CHARSET = re.compile(r"""charset="?([\w-]+)""", re.IGNORECASE)
 
 def routes(pipeline: Pipeline) -> list[Route]:
     return [
-        pipeline.route(f"/v1/csv/{family.name}/{{subject}}", partial(_CsvExchange, family.name))
+        pipeline.route(f"/v1/csv/{family.name}/{{subject}}", partial(CsvExchange, family.name))
         for family in FAMILIES
         if has_a_route(family)
     ]
@@ -42,7 +42,7 @@ def header_of(field: str) -> str:
     return f"probserve-{field.replace('_', '-')}"
 
 
-class _CsvExchange(Exchange):
+class CsvExchange(Exchange):
     body_limit = "max_text_body"
 
     def __init__(self, family: str, head: Head) -> None:

@@ -7,7 +7,7 @@ import math
 from functools import partial
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
@@ -40,6 +40,7 @@ def routes() -> list[Route]:
     return [
         Route("/", partial(file, name="explorer.html")),
         Route("/docs", partial(file, name="docs.html")),
+        Route("/docs/", lambda _: RedirectResponse("../docs")),
         Route("/static/distributions.json", catalog),
         Route("/static/{name}", file),
     ]

@@ -11,6 +11,8 @@ from probserve.server.http.draining import Draining
 from probserve.server.models import Health, Info
 from probserve.server.routes.v1 import path_of
 
+WELL, DRAINING = (Health(status=word).model_dump() for word in ("ok", "draining"))
+
 
 def info_route(engine: Engine, limits: Limits, release: str) -> Route:
     def info(_: Request) -> Response:
@@ -36,10 +38,9 @@ def health_routes(draining: Draining) -> list[Route]:
 
         return Route(path, answer)
 
-    ok = Health(status="ok").model_dump()
     return [
-        probe("/healthz", ok),
-        probe("/readyz", ok, Health(status="draining").model_dump()),
+        probe("/healthz", WELL),
+        probe("/readyz", WELL, DRAINING),
         probe("/v2/health/live", {"live": True}),
         probe("/v2/health/ready", {"ready": True}, {"ready": False}),
     ]

@@ -24,7 +24,7 @@ from probserve.tensors import Array, Dtype, cast
 
 def routes(pipeline: Pipeline) -> list[Route]:
     exchanges = {
-        path_of(each, "{subject}"): partial(_JsonExchange, each.family.name, each.with_gradients)
+        path_of(each, "{subject}"): partial(JsonExchange, each.family.name, each.with_gradients)
         for each in OPERATIONS.values()
     }
     return [pipeline.route(path, exchange) for path, exchange in exchanges.items()]
@@ -35,7 +35,7 @@ def path_of(operation: Operation, subject: str | None = None) -> str:
     return f"/v1/{operation.family.name}/{subject or operation.subject}{ending}"
 
 
-class _JsonExchange(Exchange):
+class JsonExchange(Exchange):
     body_limit = "max_text_body"
 
     def __init__(self, family: str, with_gradients: bool, head: Head) -> None:
