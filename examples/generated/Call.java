@@ -3,7 +3,7 @@
 import java.util.List;
 import org.openapitools.client.ApiClient;
 import org.openapitools.client.ApiException;
-import org.openapitools.client.api.PdfApi;
+import org.openapitools.client.api.*;
 import org.openapitools.client.model.*;
 
 public class Call {
@@ -22,6 +22,14 @@ public class Call {
 
     var slopes = new PdfGammaGradRequest().sample(tensor(2, 3)).alpha(one).beta(one).isLog(true);
     print("gradient", api.pdfGammaGrad(slopes).getGradients().getBeta());
+
+    var tail = new SfPoissonRequest().sample(tensor(1, 2)).lam(one).inclusive(true);
+    print("tail", new SfApi(client).sfPoisson(tail).getProbability());
+
+    // An intercept, and the effect of a treatment that the last two counts had.
+    var design = tensor(1, 0, 1, 0, 1, 1, 1, 1).shape(List.of(4L, 2L));
+    var regression = new GlmPoissonRequest().sample(tensor(1, 3, 8, 8)).design(design);
+    print("coefficients", new GlmApi(client).glmPoisson(regression).getCoefficients());
 
     try {
       api.pdfGamma(new PdfGammaRequest().sample(one).alpha(one).beta(tensor(-1)));

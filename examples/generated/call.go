@@ -15,7 +15,8 @@ import (
 func main() {
 	configuration := probserve.NewConfiguration()
 	configuration.Servers = probserve.ServerConfigurations{{URL: os.Args[1]}}
-	api := probserve.NewAPIClient(configuration).PdfAPI
+	client := probserve.NewAPIClient(configuration)
+	api := client.PdfAPI
 	ctx := context.WithValue(context.Background(), probserve.ContextAccessToken, os.Getenv("API_KEY"))
 	one := tensor(1)
 
@@ -33,6 +34,20 @@ func main() {
 	reply, _, err := api.PdfGammaGrad(ctx).PdfGammaGradRequest(*slopes).Execute()
 	check(err)
 	show("gradient", reply.Gradients.GetBeta())
+
+	counts := probserve.NewSfPoissonRequest(tensor(1, 2), one)
+	counts.SetInclusive(true)
+	tail, _, err := client.SfAPI.SfPoisson(ctx).SfPoissonRequest(*counts).Execute()
+	check(err)
+	show("tail", tail.Probability)
+
+	// An intercept, and the effect of a treatment that the last two counts had.
+	design := tensor(1, 0, 1, 0, 1, 1, 1, 1)
+	design.Shape = []int64{4, 2}
+	model := probserve.NewGlmPoissonRequest(tensor(1, 3, 8, 8), design)
+	regression, _, err := client.GlmAPI.GlmPoisson(ctx).GlmPoissonRequest(*model).Execute()
+	check(err)
+	show("coefficients", regression.Coefficients)
 
 	wrong := probserve.NewPdfGammaRequest(one, one, tensor(-1))
 	_, _, err = api.PdfGamma(ctx).PdfGammaRequest(*wrong).Execute()

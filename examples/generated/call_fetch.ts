@@ -1,10 +1,11 @@
 // Calls the service through a client made by openapi-generator's typescript-fetch.
 // See docs/clients.md.
 
-import { Configuration, PdfApi, ProblemFromJSON, ResponseError } from "./client-ts";
+import { Configuration, GlmApi, PdfApi, ProblemFromJSON, ResponseError, SfApi } from "./client-ts";
 
 async function main(basePath: string) {
-  const api = new PdfApi(new Configuration({ basePath, accessToken: process.env.API_KEY }));
+  const configuration = new Configuration({ basePath, accessToken: process.env.API_KEY });
+  const api = new PdfApi(configuration);
   const one = { data: [1] };
 
   // One alpha for each row. JSON has no NaN or infinity, so they travel as strings.
@@ -18,6 +19,18 @@ async function main(basePath: string) {
     pdfGammaGradRequest: { sample: { data: [2, 3] }, alpha: one, beta: one, isLog: true },
   });
   console.log("gradient", gradients.beta?.data.join(" "));
+
+  const { probability } = await new SfApi(configuration).sfPoisson({
+    sfPoissonRequest: { sample: { data: [1, 2] }, lam: one, inclusive: true },
+  });
+  console.log("tail", probability.data.join(" "));
+
+  // An intercept, and the effect of a treatment that the last two counts had.
+  const design = { shape: [4, 2], data: [1, 0, 1, 0, 1, 1, 1, 1] };
+  const { coefficients } = await new GlmApi(configuration).glmPoisson({
+    glmPoissonRequest: { sample: { data: [1, 3, 8, 8] }, design },
+  });
+  console.log("coefficients", coefficients.data.join(" "));
 
   try {
     await api.pdfGamma({ pdfGammaRequest: { sample: one, alpha: one, beta: { data: [-1] } } });

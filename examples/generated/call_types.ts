@@ -21,6 +21,18 @@ async function main(baseUrl: string) {
   });
   console.log("gradient", slopes.data?.gradients.beta?.data.join(" "));
 
+  const tail = await client.POST("/v1/sf/poisson", {
+    body: { sample: { data: [1, 2] }, lam: one, inclusive: true },
+  });
+  console.log("tail", tail.data?.probability.data.join(" "));
+
+  // An intercept, and the effect of a treatment that the last two counts had.
+  const design = { shape: [4, 2], data: [1, 0, 1, 0, 1, 1, 1, 1] };
+  const regression = await client.POST("/v1/glm/poisson", {
+    body: { sample: { data: [1, 3, 8, 8] }, design },
+  });
+  console.log("coefficients", regression.data?.coefficients.data.join(" "));
+
   const { error } = await client.POST("/v1/pdf/gamma", {
     body: { sample: one, alpha: one, beta: { data: [-1] } },
   });

@@ -53,10 +53,13 @@ def run(directory):
 def assert_calls_work(run, guarded):
     def check(*program):
         printed = run(*program, f"http://127.0.0.1:{guarded.port}")
-        density, gradient, refused = (line.split()[1:] for line in printed.splitlines())
+        lines = (line.split()[1:] for line in printed.splitlines())
+        density, gradient, tail, coefficients, refused = lines
         expected = [-1, math.nan, math.log(2) - 2, -math.inf]
         assert list(map(float, density)) == pytest.approx(expected, rel=1e-14, nan_ok=True)
         assert list(map(float, gradient)) == pytest.approx([(1 - 2) + (1 - 3)], rel=1e-14)
+        assert list(map(float, tail)) == pytest.approx([1 - 1 / math.e, 1 - 2 / math.e], rel=1e-14)
+        assert list(map(float, coefficients)) == pytest.approx([math.log(2), math.log(4)], rel=1e-9)
         assert refused == ["422", "beta"]
 
     return check
