@@ -15,7 +15,7 @@ TESTABLE := build $(VENV)/.group-test
 export PROBSERVE_REQUIRE_NATIVE := 1
 export PATH := $(BIN):$(PATH)
 
-# docs/architecture.md says what each target checks, and what it needs.
+# docs/testing.md says what each target checks, and what it needs.
 .PHONY: build serve test lint format bench fuzz fuzz-scanner pins gpu-check compile-amd clean
 .PHONY: $(addprefix test-,arm clients deploy hiprtc images install jax nvrtc old-cpu page sanitizers shim torch)
 .PRECIOUS: $(VENV)/.group-%
@@ -109,7 +109,7 @@ fuzz-scanner: $(TESTABLE) $(VENV)/.group-fuzz
 	  python -m tests.fuzz scanner $(ARGS)
 
 test-clients: $(TESTABLE) build/generators/.installed
-	$(PYTEST) tests/clients/check_generated.py $(ARGS)
+	$(PYTEST) tests/clients/check_generated.py tests/clients/check_javascript.py $(ARGS)
 
 test-page: $(TESTABLE) $(VENV)/.group-browser
 	$(PYTEST) $(wildcard tests/page/check_*.py) $(ARGS)

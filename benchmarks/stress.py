@@ -1,4 +1,4 @@
-"""The server under more load than it can take: the tables in docs/operations.md. Linux only.
+"""The server under more load than it can take. Linux only.
 
 Each request's reply is first compared with the library's answer, and every later reply with that.
 """

@@ -1,7 +1,7 @@
 """Running the fenced blocks of a page of the manual.
 
-- Every block names its language. `sh` and `python` blocks are run, in the page's order, in one
-  empty directory with `examples/` linked in. Python blocks share their names. A live server
+- Every block names its language. `sh`, `python` and `js` blocks are run, in the page's order, in
+  one empty directory with `examples/` linked in. Python blocks share their names. A live server
   stands in for http://127.0.0.1:8000.
 - A `json`, `text` or `csv` block directly after one of those is what it must print. Spacing is
   free, a number must agree to the digits shown, and `...` stands for anything. Without such a
@@ -28,7 +28,7 @@ from tests.support.servers import environment, running_server
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-RUN = ("sh", "python")
+RUN = ("sh", "python", "js")
 OUTPUT = ("json", "text", "csv")
 SHOWN = ("http", "ini", "toml", "yaml", "cpp", "nginx", "promql", "dockerfile")
 
@@ -95,6 +95,8 @@ class Reader:
 
     def follow(self, block):
         code = _ADDRESS.sub(f"127.0.0.1:{self._port}", block.code)
+        if block.language == "js":
+            code = f"node --input-type=module --eval {shlex.quote(code)}"
         try:
             printed = self._python(code) if block.language == "python" else self._shell(code, block)
             assert block.output is None or matches(block.output, printed), f"It printed:\n{printed}"

@@ -1,12 +1,15 @@
 """Every command and snippet in the README and docs. pages.py says how to write them."""
 
 import re
+import shlex
 import shutil
+from urllib.parse import urlsplit
 
 import pytest
 
 from tests.docs import pages
 from tests.docs.output import matches
+from tests.support.servers import running_server
 
 each_page = pytest.mark.parametrize("page", pages.PAGES, ids=lambda page: page.name)
 
@@ -21,6 +24,14 @@ def follow(page, directory, server):
 @pytest.mark.skipif(not shutil.which("curl"), reason="the pages' commands need curl")
 def test_each_block_runs_and_prints_what_is_shown(page, tmp_path, server):
     follow(page, tmp_path, server)
+
+
+@pytest.mark.parametrize("settings", [{}, {"isa": "baseline"}, {"cpu_backend": "scipy"}], ids=str)
+def test_the_first_reply_is_the_same_to_the_last_digit_for_every_reader(settings):
+    block = pages.blocks_to_run(pages.ROOT / "README.md")[0]
+    _, url, _, body = shlex.split(block.code)
+    with running_server(**settings) as server:
+        assert server.post(urlsplit(url).path, content=body).text == block.output.strip()
 
 
 @each_page

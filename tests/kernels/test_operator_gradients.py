@@ -73,6 +73,7 @@ def test_nothing_overflows_or_underflows_where_the_answer_fits(kernels, name, dt
         ("mod", 11, -4, 1, 3),
         ("mod", 8, 4, 1, -2),
         ("mod", -1, inf, 1, 1),
+        ("mod", inf, 3, 1, nan),
         ("div", 0, 2, 0.5, 0),
         ("div", 1, 0, inf, -inf),
         ("div", 1, inf, 0, 0),

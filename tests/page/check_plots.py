@@ -105,7 +105,7 @@ def test_the_example_sample_follows_the_mass(explorer):
 
 def test_a_pole_is_named(explorer):
     xs, ys = plotted(enter(explorer, "gamma", alpha=0.3, beta=1e6))
-    assert notes(explorer)[-1] == "∞ at sample = 0"
+    assert notes(explorer)[-1] == "Rises to ∞ at sample = 0"
     peer = stats.gamma(0.3, scale=1e-6)
     assert xs[0] <= 0 < peer.ppf(0.99) < xs[-1] < 8 * peer.ppf(0.99)
     assert ys.max() < 10 * peer.pdf(xs[-1] / 100)  # so the rest is not flattened

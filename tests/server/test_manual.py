@@ -28,6 +28,6 @@ def test_every_setting_is_listed_with_its_default(monkeypatch):
 
 
 def test_every_metric_is_listed(server):
-    page = (DOCS / "operations.md").read_text()
+    page = (DOCS / "running.md").read_text()
     served = set(re.findall(r"^# TYPE (\w+)", server.get("/metrics").text, re.MULTILINE))
     assert set(re.findall(r"^\| `(probserve_\w+)`", page, re.MULTILINE)) == served

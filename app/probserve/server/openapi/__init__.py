@@ -16,8 +16,8 @@ from probserve.server.openapi import csv_paths, examples, paths, schemas
 from probserve.server.openapi.notation import Schema
 
 _DESCRIPTION = """\
-Probability densities, tails, quantiles, draws, likelihoods, fits and elementwise arithmetic, with \
-gradients, in batches.
+Probability densities, tails, quantiles, draws, likelihoods, fits, regressions and elementwise \
+arithmetic, with gradients, in batches.
 
 A tensor is `{"shape": [2, 2], "data": [1, 2, 3, "NaN"]}`. A request written by hand may also give \
 a bare number or a nested list. JSON has no words for `"NaN"`, `"Infinity"` and `"-Infinity"`, so \

@@ -29,7 +29,8 @@ export function showFigures(view, { xs, mark, isLog, marked, curves, tails }) {
     const notes = place ? [] : tails.map(([event, log]) => `${event} = ${probability(log)}`);
     if (!place && marked.outside_support) notes.push(`${label(mark)} is outside the support`);
     const pole = ys.findIndex((y) => Math.abs(y) === Infinity);
-    if (pole >= 0) notes.push(`${ys[pole] < 0 ? "−∞" : "∞"} at ${sampleName} = ${label(xs[pole])}`);
+    const trend = ys[pole] < 0 ? "Falls to −∞" : "Rises to ∞";
+    if (pole >= 0) notes.push(`${trend} at ${sampleName} = ${label(xs[pole])}`);
     for (const note of notes) {
       figure.querySelector("ul").appendChild(document.createElement("li")).textContent = note;
     }
