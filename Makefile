@@ -112,7 +112,7 @@ test-clients: $(TESTABLE) build/generators/.installed
 	$(PYTEST) tests/clients/check_generated.py tests/clients/check_javascript.py $(ARGS)
 
 test-page: $(TESTABLE) $(VENV)/.group-browser
-	$(PYTEST) $(wildcard tests/page/check_*.py) $(ARGS)
+	$(PYTEST) -n auto --maxprocesses 4 $(wildcard tests/page/check_*.py) $(ARGS)
 
 test-torch: $(TESTABLE) $(VENV)/.group-torch
 	$(PYTEST) tests/clients/check_torch.py $(ARGS)

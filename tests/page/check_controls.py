@@ -153,6 +153,23 @@ def test_a_late_reply_does_not_move_the_slider_back(page, server):
         expect(page.locator("#curl")).to_contain_text('"sample": 6,')
 
 
+def test_the_slider_stays_under_the_pointer(page, server):
+    page.goto(str(server.base_url.join("/?distribution=normal&sample=100")))
+    slider = settled(page).get_by_role("slider", name="sample")
+    ends = [slider.get_attribute(end) for end in ("min", "max")]
+    slider.click(position={"x": slider.bounding_box()["width"] / 8, "y": 15})
+    assert abs(float(box(settled(page), "sample").input_value())) < 10
+    assert [slider.get_attribute(end) for end in ("min", "max")] == ends
+
+
+def test_plots_that_wait_for_a_reply_are_dimmed(explorer):
+    explorer.route("**/v1/**", lambda _: None)  # never answered
+    box(explorer, "alpha").fill("3")
+    expect(explorer.locator("figure").first).to_have_css("opacity", "0.3")
+    explorer.get_by_label("Distribution").select_option("poisson")
+    expect(explorer.locator("#curl")).to_be_hidden()
+
+
 @pytest.mark.parametrize(
     "sabotage",
     [
@@ -196,3 +213,27 @@ def test_an_address_that_was_mistyped_is_not_plotted_as_another(page, server):
 
     page.goto(str(server.base_url.join("/?distribution=poisson&lam=x&axis=5&axis=NaN")))
     expect(message_under(box(page, "lam"))).to_have_text("lam needs a number.")
+
+
+@pytest.mark.parametrize(
+    ("query", "unmet"),
+    [
+        ("distribution=poisson&lambda=7", "lambda=7"),
+        ("lam=4", "lam=4"),
+        ("distribution=dirichlet&alpha=2&alpha=3", "alpha=2,3"),
+        ("is_log=maybe", "is_log=maybe"),
+        ("distribution=poisson&lam=3&sample=9&is_log=True", None),
+    ],
+)
+def test_what_the_address_asks_in_vain_is_named(page, server, query, unmet):
+    page.goto(str(server.base_url.join(f"/?{query}")))
+    expected = f"The address has {unmet}, which does not fit these fields." if unmet else ""
+    assert settled(page).locator("#unmet").text_content() == expected
+    assert page.get_by_role("checkbox").is_checked() == (unmet is None)
+
+
+def test_the_example_sample_still_follows_after_a_reload(explorer):
+    enter(explorer, "poisson").wait_for_url("**poisson*")
+    explorer.reload()
+    box(settled(explorer), "lam").fill("1000")
+    assert box(settled(explorer), "sample").input_value() == "1000"

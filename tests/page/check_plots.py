@@ -70,7 +70,8 @@ def test_the_peak_is_the_true_one_and_the_axis_fits_the_mass(
     assert np.abs(xs[ys == ys.max()] - mode).min() <= width / 100
     least, most = peer.ppf([0.002, 0.998])
     assert xs[0] <= least <= most <= xs[-1]
-    assert width < 8 * max(most - least, 2 * DISTRIBUTIONS[name].is_discrete)
+    margins = 2 * DISTRIBUTIONS[name].is_discrete  # a whole count on each side
+    assert width < 8 * (most - least + margins)
 
 
 @pytest.mark.parametrize("alpha", [(2, 3, 4), (1e6, 3e6, 1e3), (1.001, 5e4, 2), (1e6, 1, 1)])
@@ -112,6 +113,32 @@ def test_a_pole_is_named(explorer):
     explorer.screenshot(path=SCREENSHOTS / "pole.png")
 
 
+@pytest.mark.parametrize(
+    ("alpha", "note"),
+    [
+        ((0.5, 0.5, 0.5), "Rises to ∞ at sample[0] = 0 and 1"),
+        ((0.1, 0.8, 0.8), "Rises to ∞ at sample[0] = 0 and 1"),
+        ((2, 0.2, 1.5), "Undefined at sample[0] = 1"),
+    ],
+)
+def test_each_of_a_dirichlets_poles_is_named(explorer, alpha, note):
+    enter(explorer, "dirichlet", **{f"alpha[{i}]": each for i, each in enumerate(alpha)})
+    assert notes(explorer) == [note]
+
+
+def test_an_overflow_is_not_called_a_pole(explorer):
+    plots = enter(explorer, "normal", sigma=1e-300).locator("#plots")
+    expect(plots).to_contain_text("Overflows to ∞")
+    expect(plots).not_to_contain_text("Rises")
+
+
+def test_only_the_user_puts_the_mark_on_a_pole(explorer):
+    assert np.isfinite(readouts(enter(explorer, "gamma", alpha=1e-4, beta=1e6))).all()
+    assert readouts(enter(explorer, "gamma", alpha=0.5, sample=0))[0] == np.inf
+    expect(explorer.locator(".marked").first).to_have_class("marked infinite")
+    assert_all_is_in_view_and_apart(explorer)
+
+
 def assert_all_is_in_view_and_apart(page):
     for svg in page.locator("svg").all():
         frame, *parts = svg.evaluate(_BOXES)
@@ -131,6 +158,7 @@ def assert_all_is_in_view_and_apart(page):
         ("exponential", {"lam": 1e-6}),
         ("normal", {"mu": -123456.789, "sigma": 1e-5}),
         ("gamma", {"beta": 1e-120}),
+        ("uniform", {"high": 1e9 + 0.005, "low": 1e9}),
         ("negative_binomial", {"k": 0.2, "p": 0.01}),
     ],
 )
@@ -140,7 +168,7 @@ def test_labels_are_whole_and_apart_and_the_mark_is_on_the_plot(explorer, name, 
     enter(explorer, name, **values)
     assert_all_is_in_view_and_apart(explorer)
     expect(explorer.locator(".marked")).to_have_count(len(readouts(explorer)))
-    assert explorer.locator("svg").first.locator("text.x").count() >= 2 - is_phone
+    assert all(svg.locator("text.x").count() >= 2 for svg in explorer.locator("svg").all())
     explorer.screenshot(path=SCREENSHOTS / f"scale_{name}{'_phone' * is_phone}.png", full_page=True)
 
 

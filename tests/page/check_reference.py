@@ -64,15 +64,25 @@ def test_a_csv_route_also_takes_a_file(reference, tmp_path):
     names, values = (line.split(",") for line in executed(operation).split())
     assert float(values[names.index("lam")]) == 7
 
+    operation.get_by_label("Request content type").select_option("text/csv")
+    expect(operation.locator("textarea")).to_have_value("sample\n0\n2\n5\n")
+    operation.get_by_role("button", name="Execute").click()
+    expect(operation.locator(".live-responses-table")).to_contain_text("2.333")
 
-@pytest.mark.parametrize("phrase", ["gamma", "Gamma", " fit  GAMMA", "/v1/sf", "pdf_poisson_grad"])
+
+@pytest.mark.parametrize(
+    "phrase", ["gamma", "Gamma", " fit  GAMMA", "/v1/sf", "pdf_poisson_grad", "survival", "status"]
+)
 def test_the_filter_finds_operations(reference, server, phrase):
     reference.get_by_placeholder("Filter, such as").fill(phrase)
     expected = {
         path
         for path, item in server.get("/openapi.json").json()["paths"].items()
         for each in item.values()
-        if all(word in f"{path} {each['operationId']}" for word in phrase.lower().split())
+        if all(
+            word in f"{path} {each['operationId']} {each['summary']} {each['tags'][0]}".lower()
+            for word in phrase.lower().split()
+        )
     }
     shown = reference.locator(".opblock-summary-path")
     assert expected

@@ -39,7 +39,7 @@ class Cdf(Family):
     name = "cdf"
     description = "The probability of a value at or below the sample."
     table_rows = "observations"
-    _event = "P(X <= x)"
+    _title, _event = "Lower tail", "P(X <= x)"
     _options: tuple[Option, ...] = (_IS_LOG,)
 
     def operations(self) -> Iterator[Operation]:
@@ -52,7 +52,7 @@ class Cdf(Family):
         tail = Operation(
             family=self,
             subject=each.name,
-            summary=f"{self._event} under {each.title}",
+            summary=f"{self._title}, {self._event}, under {each.title}",
             formulas=each.tail_formulas,
             inputs=(sample, *each.parameters),
             outputs=(Output("probability", f"{self._event}, or with is_log its logarithm."),),
@@ -67,7 +67,7 @@ class Cdf(Family):
 class Sf(Cdf):
     name = "sf"
     description = "The probability of a value above the sample."
-    _event = "P(X > x)"
+    _title, _event = "Upper tail or survival function", "P(X > x)"
     _options = (_IS_LOG, _INCLUSIVE)
 
     def switches(self, options: Options) -> dict[str, bool]:

@@ -1,16 +1,12 @@
-// The form: its fields, the numbers typed in them, the fault in one, and their copy in the address.
+// The form: its fields, the numbers typed in them, and the message under the one at fault.
 
 const form = document.getElementById("controls");
-const ADDRESS_DELAY = 300; // browsers ignore a page that rewrites its address too often
-let addressTimer;
 
 /** A text box and a slider for one number. Inputs of type "number" drop a typed comma. */
 export function addField(name, label, value, meaning, range) {
   const row = document.getElementById("slider").content.firstElementChild.cloneNode(true);
-  const [box, slider] = document
-    .getElementById("sliders")
-    .appendChild(row)
-    .querySelectorAll("input");
+  const [box, slider] = row.querySelectorAll("input");
+  document.getElementById("sliders").append(row);
   row.querySelector("code").textContent = slider.ariaLabel = label;
   row.querySelector("small").textContent = meaning.replace(/<=/g, "≤").replace(/>=/g, "≥");
   const moveSlider = (range) => {
@@ -20,7 +16,7 @@ export function addField(name, label, value, meaning, range) {
   Object.assign(box, { name, value, oninput: () => moveSlider() });
   slider.oninput = () => (box.value = slider.value);
   moveSlider(range);
-  return { row, box, label, moveSlider };
+  return { row, box, slider, label, moveSlider };
 }
 
 const NUMBER = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i;
@@ -47,11 +43,10 @@ export function report(error) {
   const input = error && inputAtFault(error);
   const place = input?.closest(".field") ?? form;
   if (message.parentElement !== place) place.append(message);
-  message.textContent = error?.message ?? "";
+  const lacksKey = error?.status === 401 && !input.value.trim();
+  message.textContent = lacksKey ? "This server needs an API key." : (error?.message ?? "");
   place.hidden = false;
   for (const each of form.elements) each.ariaInvalid = each === input;
-  if (error?.status === 401 && !input.value.trim())
-    message.textContent = "This server needs an API key.";
 }
 
 function inputAtFault({ input, status, field, index }) {
@@ -63,12 +58,4 @@ function inputAtFault({ input, status, field, index }) {
 export function clearFields() {
   report(null); // the message may be inside a field
   document.getElementById("sliders").replaceChildren();
-}
-
-/** The key's input has no name, so it is never written. */
-export function writeAddress(axis) {
-  const query = new URLSearchParams(new FormData(form));
-  for (const end of axis ?? []) query.append("axis", end);
-  clearTimeout(addressTimer);
-  addressTimer = setTimeout(() => history.replaceState(null, "", `?${query}`), ADDRESS_DELAY);
 }

@@ -16,12 +16,12 @@ for (const { post } of Object.values(spec.paths)) {
   post.requestBody.content = { "text/csv": text, ...post.requestBody.content };
 }
 
-/** The operations whose path, id and summary have every word. Swagger UI's own filter reads only tags. */
+/** The operations whose path, id, summary and tag have every word. Swagger UI reads only tags. */
 function opsFilter(byTag, phrase) {
   const words = phrase.toLowerCase().split(/\s+/);
   const matches = (each) => {
-    const { operationId, summary } = spec.paths[each.get("path")][each.get("method")];
-    const text = `${each.get("path")} ${operationId} ${summary}`;
+    const { operationId, summary, tags } = spec.paths[each.get("path")][each.get("method")];
+    const text = `${each.get("path")} ${operationId} ${summary} ${tags}`;
     return words.every((word) => text.toLowerCase().includes(word));
   };
   return byTag
@@ -35,5 +35,28 @@ function FilterContainer(Original, { React: { createElement } }) {
   return (props) => createElement("div", { ref }, createElement(Original, props));
 }
 
-const plugins = [() => ({ fn: { opsFilter }, wrapComponents: { FilterContainer } })];
-SwaggerUIBundle({ spec, plugins, dom_id: "#reference", deepLinking: true, filter: true });
+/** Swagger UI would go on sending a file while it shows a text box, and the reverse. */
+function setRequestContentType(original, { oas3Actions, oas3Selectors }) {
+  return ({ value, pathMethod }) => {
+    const before = oas3Selectors.requestContentType(...pathMethod);
+    if (before && before !== value) {
+      oas3Actions.setRetainRequestBodyValueFlag({ value: false, pathMethod });
+      oas3Actions.setRequestBodyValue({ value: undefined, pathMethod });
+    }
+    return original({ value, pathMethod });
+  };
+}
+
+const changes = {
+  fn: { opsFilter },
+  wrapComponents: { FilterContainer },
+  statePlugins: { oas3: { wrapActions: { setRequestContentType } } },
+};
+SwaggerUIBundle({
+  spec,
+  dom_id: "#reference",
+  plugins: [() => changes],
+  deepLinking: true,
+  filter: true,
+  defaultModelsExpandDepth: 0,
+});

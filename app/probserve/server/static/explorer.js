@@ -1,13 +1,15 @@
 // The explorer: fields made from the catalog, and one refresh that follows every change.
 
-import { addField, clearFields, read, report, writeAddress } from "./controls.js";
+import { readAddress, unmet, writeAddress } from "./address.js";
+import { addField, clearFields, read, report } from "./controls.js";
 import { showFigures } from "./figures.js";
-import { axisFor, findMass, grid, holds, mapValues, sampleAt } from "./samples.js";
+import { axisFor, findMass, grid, holds, mapValues, sampleAt, typicalSample } from "./samples.js";
 import { BASE, numbers, post } from "./service.js";
 import { showSnippets } from "./snippets.js";
-import { label, part, ticks } from "./ticks.js";
+import { label, part } from "./ticks.js";
 
 const byId = (id) => document.getElementById(id);
+const main = document.querySelector("main");
 const chooser = byId("distribution");
 const catalog = await (await fetch(`${BASE}/static/distributions.json`)).json();
 
@@ -31,10 +33,11 @@ function choose(given = new URLSearchParams()) {
   const mark = add("sample", 0, sample.example[hasComponents ? 0 : 1], sample.meaning + rest, {
     step: "any",
   });
-  mark.isChosen = given.has("sample");
-  mark.row.oninput = () => (mark.isChosen = true);
+  mark.isChosen = given.has("sample") && !given.has("follow");
   const axis = given.getAll("axis").map(Number).filter(isFinite);
-  view = { ...distribution, parameters, mark, component, axis: axis.length === 2 ? axis : null };
+  view = { ...distribution, parameters, mark, component, keepsAxis: true };
+  if (axis.length === 2) view.axis = axis;
+  main.classList.add("stale"); // the plots are still another distribution's
 }
 
 async function evaluate(view) {
@@ -49,13 +52,13 @@ async function evaluate(view) {
   let mark = read(view.mark);
 
   const mass = await findMass(view, parameters, call);
-  let axis = axisFor(view, mass, mass.median, view.axis);
+  let axis = axisFor(view, mass, mass.median);
   // The axis stretches to a sample that the user chose. The example's follows the mass instead.
   if (!view.mark.isChosen && !holds(axis, mark)) {
-    mark = ticks([mass.median, mass.median], 1, sliderStep(view, axis)).at(-1);
+    mark = typicalSample(mass, sliderStep(view, axis));
     view.mark.box.value = label(mark);
   }
-  axis = axisFor(view, mass, mark, view.axis);
+  axis = axisFor(view, mass, mark);
 
   // A gradient has its input's shape, so each point needs its own copy of the parameters.
   const xs = grid(view, mass, mark, axis);
@@ -94,40 +97,48 @@ let isRefreshing = false;
 let hasChanged = false;
 
 async function refresh() {
-  const main = document.querySelector("main");
   hasChanged = true;
   if (isRefreshing) return;
   main.ariaBusy = isRefreshing = true;
   while (hasChanged) {
     hasChanged = false;
     const asked = view;
-    const error = await evaluate(asked)
-      .then((answers) => asked === view && show(asked, answers))
-      .then(
-        () => null,
-        (error) => error,
-      );
+    let error = null;
+    try {
+      const answers = await evaluate(asked);
+      if (asked === view) show(asked, answers);
+    } catch (failure) {
+      error = failure;
+    }
     if (asked !== view) continue;
     report(error);
     main.classList.toggle("stale", Boolean(error));
-    writeAddress(view.axis);
+    writeAddress(view);
   }
   main.ariaBusy = isRefreshing = false;
 }
 
 chooser.append(...catalog.map(({ name }) => new Option(name)));
 chooser.oninput = () => choose();
-byId("controls").oninput = () => view && refresh();
+byId("controls").oninput = ({ target }) => {
+  if (!view) return;
+  view.mark.isChosen ||= view.mark.row.contains(target);
+  view.keepsAxis = target === view.mark.slider; // or the slider would rescale under the pointer
+  byId("unmet").textContent = "";
+  refresh();
+};
 byId("controls").onsubmit = (event) => event.preventDefault();
 
-const address = new URLSearchParams(location.search);
+const address = readAddress();
 chooser.value = address.get("distribution") ?? "gamma";
 byId("is-log").checked = address.get("is_log") === "true";
 if (chooser.value) {
   choose(address);
+  const rest = unmet(address).join(" and ");
+  if (rest) byId("unmet").textContent = `The address has ${rest}, which does not fit these fields.`;
   refresh();
 } else {
   const message = `The address asks for "${address.get("distribution")}". Choose a distribution here.`;
   report({ message, input: chooser });
-  document.querySelector("main").ariaBusy = false;
+  main.ariaBusy = false;
 }

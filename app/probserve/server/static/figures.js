@@ -5,13 +5,18 @@ import { numbers } from "./service.js";
 import { label, rounded } from "./ticks.js";
 
 const LEAST_LOG = -700; // below this, a probability underflows
+const MOST_POLES = 2; // one at each end of the support
+const NOT_FINITE = [
+  [Infinity, "Rises to ∞", "Overflows to ∞"],
+  [-Infinity, "Falls to −∞", "Overflows to −∞"],
+  [NaN, "Undefined", "Undefined"],
+];
 const container = document.getElementById("plots");
 let plots = [];
 
 export function showFigures(view, { xs, mark, isLog, marked, curves, tails }) {
-  // A log density of −∞ is only a density of 0, so it leaves a gap where a pole goes to the edge.
-  const densities = numbers(curves.density).map((y) => (y === -Infinity ? NaN : y));
-  const series = [[isLog ? "log density" : "density", densities, numbers(marked.density)[0]]];
+  const title = isLog ? "log density" : "density";
+  const series = [[title, numbers(curves.density), numbers(marked.density)[0]]];
   for (const name of [...view.parameters.map(({ name }) => name), "sample"]) {
     const [slopes, atMark] = [curves, marked].map((reply) => numbers(reply.gradients[name]));
     atMark.forEach((y, component) => {
@@ -28,16 +33,27 @@ export function showFigures(view, { xs, mark, isLog, marked, curves, tails }) {
     svg.ariaLabel = `${title}, for ${sampleName} from ${xs[0]} to ${xs.at(-1)}`;
     const notes = place ? [] : tails.map(([event, log]) => `${event} = ${probability(log)}`);
     if (!place && marked.outside_support) notes.push(`${label(mark)} is outside the support`);
-    const pole = ys.findIndex((y) => Math.abs(y) === Infinity);
-    const trend = ys[pole] < 0 ? "Falls to −∞" : "Rises to ∞";
-    if (pole >= 0) notes.push(`${trend} at ${sampleName} = ${label(xs[pole])}`);
+    // A log density of −∞ is only a density of 0, so it leaves a gap and needs no note.
+    const isZero = (y) => !place && y === -Infinity;
+    const noted = ys.map((y) => (isZero(y) ? 0 : y));
+    notes.push(...notFinite(xs, noted, sampleName));
+    const drawn = ys.map((y) => (isZero(y) ? NaN : y));
     for (const note of notes) {
       figure.querySelector("ul").appendChild(document.createElement("li")).textContent = note;
     }
-    return { figure, redraw: () => draw(svg, { xs, ys, isDiscrete, mark: { x: mark, y } }) };
+    return { figure, redraw: () => draw(svg, { xs, ys: drawn, isDiscrete, mark: { x: mark, y } }) };
   });
   container.replaceChildren(...plots.map(({ figure }) => figure));
   redraw();
+}
+
+/** Notes on the values that no axis can show. */
+function* notFinite(xs, ys, sampleName) {
+  for (const [value, atPoints, overRange] of NOT_FINITE) {
+    const at = xs.filter((_, i) => Object.is(ys[i], value)).map(label);
+    if (at.length > MOST_POLES) yield `${overRange} for ${sampleName} in ${at[0]} to ${at.at(-1)}`;
+    else if (at.length) yield `${atPoints} at ${sampleName} = ${at.join(" and ")}`;
+  }
 }
 
 /** Six digits, and no zeros after them that would pass for more. */

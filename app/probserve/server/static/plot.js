@@ -34,10 +34,18 @@ export function draw(svg, { xs, ys, mark, isDiscrete }) {
     set(yLabels[i], { x: left - GAP, y: toY(y) });
   });
   const xTicks = ticks(xRange, (right - left) / 40, isDiscrete ? 1 : undefined);
-  const xLabels = xTicks
-    .filter((x) => xRange[0] <= x && x <= xRange[1])
-    .map((x) => add("text", { class: "x", x: toX(x), y: height - 4 }, label(x)));
-  thinOut(xLabels, width);
+  const xLabel = (x, style) => add("text", { class: style, x: toX(x), y: height - 4 }, label(x));
+  const inView = xTicks.filter((x) => xRange[0] <= x && x <= xRange[1]);
+  const xLabels = thinOut(
+    inView.map((x) => xLabel(x, "x")),
+    width,
+  );
+  if (xLabels.length < 2) {
+    // One label gives no scale. Long ones fit best at the ends.
+    const ends = [xLabel(xRange[0], "x first"), xLabel(xRange[1], "x last")];
+    const doEndsFit = 2 * widest(ends) + GAP < right - left;
+    for (const each of doEndsFit ? xLabels : ends) each.remove();
+  }
 
   const hasStems = isDiscrete && xs.length <= MOST_STEMS;
   const segments = xs.map((x, i) => {
@@ -50,8 +58,9 @@ export function draw(svg, { xs, ys, mark, isDiscrete }) {
   add("path", { class: "curve", d: segments.join("") });
 
   add("path", { class: "mark", d: `M${toX(mark.x)},${top}V${bottom}` });
-  if (isFinite(mark.y))
-    add("circle", { class: "marked", cx: toX(mark.x), cy: toY(mark.y), r: 4.5 });
+  if (isNaN(mark.y)) return;
+  const style = isFinite(mark.y) ? "marked" : "marked infinite";
+  add("circle", { class: style, cx: toX(mark.x), cy: toY(mark.y), r: 4.5 });
 }
 
 function set(element, attributes) {
@@ -61,7 +70,7 @@ function set(element, attributes) {
 
 const widest = (labels) => Math.max(...labels.map((each) => each.getComputedTextLength()));
 
-/** Removes the labels that would be cut off, or would touch the one before. */
+/** Removes the labels that would be cut off, or would touch the one before. Returns the rest. */
 function thinOut(labels, width) {
   const reach = widest(labels) / 2;
   let free = 0;
@@ -70,6 +79,7 @@ function thinOut(labels, width) {
     if (x - reach < free || x + reach > width) each.remove();
     else free = x + reach + 2 * GAP;
   }
+  return labels.filter((each) => each.isConnected);
 }
 
 /** From values to pixels. An infinite one goes to the edge. */

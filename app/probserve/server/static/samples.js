@@ -16,15 +16,17 @@ export function sampleAt({ hasComponents }, parameters, x) {
   return [x, ...others.map((each) => rounded((1 - x) * (each / total), 15))];
 }
 
-/** The ends of the support, the range that holds the mass, its median and its densest sample. */
+/** The ends of the support, the range that holds the mass, its median, its peak and its poles. */
 export async function findMass(distribution, parameters, call) {
   const xs = (await quantiles(distribution, parameters, call)).map(finite);
   const sample = xs.map((x) => sampleAt(distribution, parameters, x));
   const along = distribution.hasComponents ? mapValues(parameters, (each) => [each]) : parameters;
   const logs = numbers((await call("pdf", { ...along, sample, is_log: true })).density);
+  const poles = xs.filter((_, i) => logs[i] === Infinity);
   return {
+    poles,
     support: [xs[0], xs.at(-1)],
-    bulk: padded([xs[1], xs.at(-2)], distribution),
+    bulk: padded([Math.min(xs[1], ...poles), Math.max(xs.at(-2), ...poles)], distribution),
     median: xs[SLICES / 2],
     peak: xs[Math.max(logs.indexOf(Math.max(...logs.filter((log) => !isNaN(log)))), 0)],
   };
@@ -49,12 +51,20 @@ function padded([low, high], { isDiscrete }) {
 
 export const holds = ([low, high], x) => low <= x && x <= high;
 
-/** The x axis: `current` for as long as it will do, so that the curve moves and the axis does not. */
-export function axisFor(distribution, { bulk }, mark, current) {
+/** The x axis: the last one while it will do, so that the curve moves and the axis does not. */
+export function axisFor(view, { bulk }, mark) {
   const needed = [Math.min(bulk[0], mark), Math.max(bulk[1], mark)];
-  const isWideEnough = current && needed.every((end) => holds(current, end));
-  if (isWideEnough && part(needed, 0.5) > part(current, 0.5 / MOST_ZOOM_OUT)) return current;
-  return holds(bulk, mark) ? bulk : padded(needed, distribution);
+  if (view.axis && needed.every((end) => holds(view.axis, end))) {
+    const isTooWide = part(view.axis, 0.5 / MOST_ZOOM_OUT) > part(needed, 0.5);
+    if (view.keepsAxis || !isTooWide) return view.axis;
+  }
+  return holds(bulk, mark) ? bulk : padded(needed, view);
+}
+
+/** A multiple of `step` near the median, and not on a pole. */
+export function typicalSample({ median, poles, support }, step) {
+  const round = ticks([median, median], 1, step).at(-1);
+  return poles.includes(round) ? rounded(round + (round > support[0] ? -step : step), 15) : round;
 }
 
 /** Round samples across the axis, and the ones that such a grid could step over. */
