@@ -10,14 +10,12 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from probserve.distributions import DISTRIBUTIONS
 from probserve.errors import Error
 from probserve.families import operations_of
 from probserve.fields import Role
 from probserve.tables.extras import MissingExtra
 from probserve.tables.request import describe_input, inputs_of, options_of
 
-DistributionName = Annotated[str, typer.Argument(help=f"One of: {', '.join(DISTRIBUTIONS)}.")]
 TableFile = Annotated[
     Path, typer.Argument(help="CSV, compressed or not, Parquet or Arrow; - is standard input.")
 ]
@@ -31,10 +29,13 @@ Command = Callable[..., None]
 
 
 def with_flags_of(family: str) -> Callable[[Command], Command]:
-    """Puts a flag for each of the family's inputs and options in place of `**flags`."""
+    """Puts the family's inputs and options in place of `**flags`, and lists its distributions."""
+    subjects = ", ".join(dict.fromkeys(each.subject for each in operations_of(family)))
 
     def decorate(command: Command) -> Command:
-        *own, _ = inspect.signature(command).parameters.values()
+        first, *own, _ = inspect.signature(command).parameters.values()
+        listed = Annotated[str, typer.Argument(help=f"One of: {subjects}.")]
+        own.insert(0, first.replace(annotation=listed))
         added = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
             for name, flag in _flags(family).items()

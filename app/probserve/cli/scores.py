@@ -19,7 +19,7 @@ RESULTS = {
 
 def command_for(family: str) -> common.Command:
     def command(
-        distribution: common.DistributionName,
+        distribution: str,
         file: common.TableFile,
         output: Annotated[
             Path, typer.Option("--output", "-o", help=common.OUTPUT)

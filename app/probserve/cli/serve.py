@@ -13,7 +13,7 @@ from probserve.settings import ServerSettings
 
 def _flag(name: str, meaning: str) -> object:
     default = getattr(ServerSettings, name)
-    shown = "the CPU quota over the workers" if default is None else str(default)
+    shown = "usable cores / workers" if default is None else str(default)
     return typer.Option(help=meaning, envvar=environment.variable_of(name), show_default=shown)
 
 

@@ -15,7 +15,7 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help=common.OUTPU
 
 @common.with_flags_of("fit")
 def fit(
-    distribution: common.DistributionName,
+    distribution: str,
     file: common.TableFile,
     output: Output = None,
     plot: Annotated[
@@ -35,7 +35,7 @@ def fit(
 
 @common.with_flags_of("glm")
 def glm(
-    distribution: common.DistributionName,
+    distribution: str,
     file: common.TableFile,
     output: Output = None,
     formula: Annotated[
@@ -49,7 +49,7 @@ def glm(
 
 @common.with_flags_of("loglik")
 def loglik(
-    distribution: common.DistributionName,
+    distribution: str,
     file: common.TableFile,
     output: Output = None,
     **flags: object,

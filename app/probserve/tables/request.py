@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from probserve.distributions.common.distribution import LEVEL
 from probserve.engine.family import Family
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, read_options, unsupported_choice
@@ -128,4 +129,4 @@ def describe_input(operation: Operation, name: str) -> str:
         Role.DESIGN: "A column for each coefficient, with commas between; 1 is an intercept.",
         Role.INDEX: f"Columns of labels, with commas between, {labels}.",
     }
-    return meanings.get(entry.role, entry.meaning)
+    return entry.meaning if entry is LEVEL else meanings.get(entry.role, entry.meaning)
