@@ -176,4 +176,6 @@ def scaling() -> str:
         ours, copy, ours_large, copy_large = best_times(contenders).values()
         growths = (ours_large / ours, copy_large / copy)
         rows.append([name, *map(ratio, growths), f"{growths[0] / growths[1]:.2f}"])
-    return table(["10^6 to 10^7 samples", "our time grows", "a copy's grows", "ratio"], rows)
+    return table(
+        ["10^6 to 10^7 samples", "probserve's time grows", "a copy's grows", "ratio"], rows
+    )

@@ -13,9 +13,13 @@ LEADS = [
         0.9,
     ),
     ("gamma and Dirichlet, likewise, in float64", ["shapes, float64"], 4),
-    ("the counts, in float64", ["counts, float64"], 15),
-    ("those five in float32", ["shapes, float32", "counts, float32"], 1.5),
-    ("those five with gradients, in float64", ["gradients"], 4),
+    ("the count distributions, in float64", ["counts, float64"], 15),
+    (
+        "gamma, Dirichlet and the count distributions, in float32",
+        ["shapes, float32", "counts, float32"],
+        1.5,
+    ),
+    ("the same five with gradients, in float64", ["gradients"], 4),
 ]
 
 
