@@ -12,6 +12,7 @@ from openapi_spec_validator import validate
 
 from probserve.families import OPERATIONS
 from tests.docs.output import matches
+from tests.support.servers import running_server
 
 COMMITTED = Path(__file__).parents[2] / "docs" / "openapi.json"
 
@@ -86,6 +87,12 @@ def test_every_example_works_as_described(document, server):
         assert reply.json() == reply_content(post)["example"]
         assert "NaN" not in json.dumps(reply.json().get("parameters")), path
         check_reply(document, post, reply)
+
+
+def test_without_the_extension_the_example_replies_are_that_servers_own():
+    with running_server(cpu_backend="scipy") as server:
+        for path, post, body in posts(server.get("/openapi.json").json()):
+            assert server.post(path, json=body["example"]).json() == reply_content(post)["example"]
 
 
 def test_every_example_table_works_as_described(document, server):
