@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from probserve.distributions.common.distribution import LEVEL
 from probserve.engine.family import Family
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, read_options, unsupported_choice
@@ -125,8 +124,8 @@ def describe_input(operation: Operation, name: str) -> str:
     several = "a vector's components" + " or more observations" * by_group
     labels = "with a row of results for each" if by_group else "which come back as they are"
     meanings = {
-        Role.SAMPLE: f"The observations. Several, with commas between, are {several}.",
-        Role.DESIGN: "A column for each coefficient, with commas between; 1 is an intercept.",
-        Role.INDEX: f"Columns of labels, with commas between, {labels}.",
+        "sample": f"The observations. Several, with commas between, are {several}.",
+        "design": "A column for each coefficient, with commas between; 1 is an intercept.",
+        "groups": f"Columns of labels, with commas between, {labels}.",
     }
-    return entry.meaning if entry is LEVEL else meanings.get(entry.role, entry.meaning)
+    return meanings.get(name, entry.meaning)

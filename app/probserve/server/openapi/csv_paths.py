@@ -1,13 +1,12 @@
 """The CSV routes."""
 
 from probserve.engine.operation import Operation
-from probserve.families import OPERATIONS
 from probserve.fields import Option
 from probserve.server.openapi import examples
 from probserve.server.openapi.notation import BOOLEAN, SIZE, STRING, Schema, body, one_of
 from probserve.server.openapi.paths import post
 from probserve.server.routes import csv
-from probserve.tables.request import describe_input, has_a_route, inputs_of, is_by_group, options_of
+from probserve.tables.request import describe_input, inputs_of, is_by_group, options_of
 
 # Generators make a file upload of this. openapi-python-client drops a route that takes text/csv.
 _UPLOAD = "application/octet-stream"
@@ -15,11 +14,7 @@ _FILE = STRING | {"format": "binary"}
 
 
 def in_csv() -> dict[str, Schema]:
-    return {
-        csv.path_of(operation): _post(operation)
-        for operation in OPERATIONS.values()
-        if has_a_route(operation.family) and not operation.with_gradients
-    }
+    return {csv.path_of(operation): _post(operation) for operation in csv.operations()}
 
 
 def _post(operation: Operation) -> Schema:

@@ -54,9 +54,9 @@ def with_replies(document: Schema, cpu: CpuBackend) -> Schema:
     for each in OPERATIONS.values():
         in_json = v1.JsonExchange(each.family.name, each.with_gradients, _head(each, {}))
         answer(v1.path_of(each), in_json, json.dumps(json_request(each)), json.loads)
-        if csv.path_of(each) in document["paths"] and not each.with_gradients:
-            in_csv = csv.CsvExchange(each.family.name, _head(each, csv_query(each)))
-            answer(csv.path_of(each), in_csv, csv_request(each), str)
+    for each in csv.operations():
+        in_csv = csv.CsvExchange(each.family.name, _head(each, csv_query(each)))
+        answer(csv.path_of(each), in_csv, csv_request(each), str)
     return document
 
 

@@ -11,7 +11,7 @@ from probserve.engine.operation import Operation
 from probserve.engine.plan import Job
 from probserve.engine.results import Result
 from probserve.errors import InvalidInput, Unreadable, clipped
-from probserve.families import FAMILIES, find_operation
+from probserve.families import FAMILIES, OPERATIONS, find_operation
 from probserve.server.exchange import Exchange, Head
 from probserve.server.http.reply import Reply
 from probserve.server.pipeline import Pipeline
@@ -30,6 +30,13 @@ def routes(pipeline: Pipeline) -> list[Route]:
         pipeline.route(f"/v1/csv/{family.name}/{{subject}}", partial(CsvExchange, family.name))
         for family in FAMILIES
         if has_a_route(family)
+    ]
+
+
+def operations() -> list[Operation]:
+    """Those that have a CSV route."""
+    return [
+        each for each in OPERATIONS.values() if has_a_route(each.family) and not each.with_gradients
     ]
 
 

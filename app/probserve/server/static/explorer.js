@@ -3,10 +3,10 @@
 import { readAddress, unmet, writeAddress } from "./address.js";
 import { addField, clearFields, read, report } from "./controls.js";
 import { showFigures } from "./figures.js";
-import { axisFor, findMass, grid, holds, mapValues, sampleAt, typicalSample } from "./samples.js";
+import { axisFor, findMass, grid, mapValues, sampleAt, typicalSample } from "./samples.js";
 import { BASE, numbers, post } from "./service.js";
 import { showSnippets } from "./snippets.js";
-import { label, part } from "./ticks.js";
+import { holds, label, part } from "./ticks.js";
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");

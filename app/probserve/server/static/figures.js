@@ -2,7 +2,7 @@
 
 import { draw } from "./plot.js";
 import { numbers } from "./service.js";
-import { label, rounded } from "./ticks.js";
+import { label, rounded, scientific } from "./ticks.js";
 
 const LEAST_LOG = -700; // below this, a probability underflows
 const MOST_POLES = 2; // one at each end of the support
@@ -59,7 +59,7 @@ function* notFinite(xs, ys, sampleName) {
 /** Six digits, and no zeros after them that would pass for more. */
 function readout(number) {
   const shown = rounded(number, 6);
-  return Math.abs(shown) < 1e6 ? label(shown) : shown.toExponential().replace("+", "");
+  return Math.abs(shown) < 1e6 ? label(shown) : scientific(shown);
 }
 
 function probability(log) {

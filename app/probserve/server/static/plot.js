@@ -1,6 +1,6 @@
 // One series as SVG: a line, or stems for counts, with one point marked.
 
-import { label, part, ticks } from "./ticks.js";
+import { holds, label, part, ticks } from "./ticks.js";
 
 const MARGIN = { leastLeft: 40, right: 14, top: 10, bottom: 23 };
 const GAP = 6; // beside a label
@@ -35,7 +35,7 @@ export function draw(svg, { xs, ys, mark, isDiscrete }) {
   });
   const xTicks = ticks(xRange, (right - left) / 40, isDiscrete ? 1 : undefined);
   const xLabel = (x, style) => add("text", { class: style, x: toX(x), y: height - 4 }, label(x));
-  const inView = xTicks.filter((x) => xRange[0] <= x && x <= xRange[1]);
+  const inView = xTicks.filter((x) => holds(xRange, x));
   const xLabels = thinOut(
     inView.map((x) => xLabel(x, "x")),
     width,

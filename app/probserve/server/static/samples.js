@@ -1,7 +1,7 @@
 // Which samples to plot. Quantiles say where the mass lies, so no distribution is named here.
 
 import { numbers } from "./service.js";
-import { finite, part, rounded, ticks } from "./ticks.js";
+import { finite, holds, part, rounded, ticks } from "./ticks.js";
 
 const SLICES = 500; // of equal probability. The first and the last may be left off the plot.
 const LEVELS = Array.from({ length: SLICES + 1 }, (_, i) => i / SLICES);
@@ -48,8 +48,6 @@ function padded([low, high], { isDiscrete }) {
   const round = ticks([low - margin, high + margin].map(finite), 30, isDiscrete ? 1 : undefined);
   return [round[0], round.at(-1)];
 }
-
-export const holds = ([low, high], x) => low <= x && x <= high;
 
 /** The x axis: the last one while it will do, so that the curve moves and the axis does not. */
 export function axisFor(view, { bulk }, mark) {

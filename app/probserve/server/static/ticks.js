@@ -6,6 +6,8 @@ export const rounded = (number, digits) => Number(number.toPrecision(digits));
 
 export const finite = (number) => Math.min(Math.max(number, -Number.MAX_VALUE), Number.MAX_VALUE);
 
+export const holds = ([low, high], x) => low <= x && x <= high;
+
 /** A share of the distance from low to high, which may itself overflow. */
 export const part = ([low, high], share) => high * share - low * share;
 
@@ -23,9 +25,9 @@ export function ticks([low, high], count, leastStep = 1e-320) {
   return Array.from({ length: last - first + 1 }, (_, i) => tick(first + i));
 }
 
+export const scientific = (number) => number.toExponential().replace("+", "");
+
 export function label(number) {
-  const [plain, scientific] = [String(number), number.toExponential().replace("+", "")];
-  return String(Math.abs(number)).length > 5 && scientific.length < plain.length
-    ? scientific
-    : plain;
+  const [plain, short] = [String(number), scientific(number)];
+  return String(Math.abs(number)).length > 5 && short.length < plain.length ? short : plain;
 }
