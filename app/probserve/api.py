@@ -228,6 +228,7 @@ def glm(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    offset: Tensor | None = None,
     ridge: Tensor | None = None,
     prior_alpha: Tensor | None = None,
     prior_width: Tensor | None = None,
@@ -241,9 +242,9 @@ def glm(
 ) -> Request[GlmResult]:
     """A regression of each row or group of `sample` on the columns of `design`.
 
-    The mean is `design @ coefficients` for "normal", and `exposure` times its exponential for
-    "poisson", "generalized_negative_binomial" and "gamma". `sigma` or `alpha` is held fixed if it
-    is given, and otherwise estimated. `status` and `reason` are as in `fit`.
+    The mean is `design @ coefficients + offset` for "normal", and `exposure` times its exponential
+    for "poisson", "generalized_negative_binomial" and "gamma". `sigma` or `alpha` is held fixed if
+    it is given, and otherwise estimated. `status` and `reason` are as in `fit`.
     """
     return Request(find_operation("glm", distribution))
 

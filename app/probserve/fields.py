@@ -120,6 +120,9 @@ WEIGHTS = Input(
     "weights", Role.PER_OBSERVATION, "How often each observation counts.", (1,), NONNEGATIVE
 )
 EXPOSURE = Input("exposure", Role.PER_OBSERVATION, "Multiplies the mean.", (1.5,), NONNEGATIVE)
+OFFSET = Input(
+    "offset", Role.PER_OBSERVATION, "Added to the design times the coefficients.", (0.5,), FINITE
+)
 GROUPS = Input(
     "groups",
     Role.INDEX,

@@ -666,3 +666,33 @@ def test_the_memory_estimate_is_enough_and_close(fits, rows, columns, is_grouped
     probserve.glm("gamma", [1, 2], [[1], [1]])  # imports SciPy
     _, peak = peak_of(lambda: default_engine().run(job))
     assert peak < job.working_bytes < 4 * peak
+
+
+@pytest.mark.parametrize("name", ["normal", "poisson", "generalized_negative_binomial", "gamma"])
+@pytest.mark.parametrize(("rows", "groups"), [(60, None), (60, 3), (40_000, None)])
+def test_an_offset_is_added_to_the_predictors(name, rows, groups):
+    random = np.random.default_rng(0)
+    design, offset = np.c_[np.ones(rows), random.normal(size=rows)], random.normal(size=rows)
+    y = 1.0 + random.poisson(random.gamma(2, np.exp(1 + design[:, 1] / 2 + offset)))
+    others = {"groups": np.arange(rows) % groups} if groups else {}
+    if name == "normal":
+        expected = probserve.glm(name, y - offset, design, **others)
+    else:
+        expected = probserve.glm(name, y, design, exposure=np.exp(offset), **others)
+    found = probserve.glm(name, y, design, offset=offset + 1000, **others)  # past exp's range
+    assert not found.status.any()
+    np.testing.assert_allclose(
+        found.coefficients + np.array([1000, 0]), expected.coefficients, rtol=1e-8
+    )
+    np.testing.assert_allclose(found.coefficient_errors, expected.coefficient_errors, rtol=1e-7)
+    np.testing.assert_allclose(found.loglik, expected.loglik, rtol=1e-10)
+
+
+def test_a_missing_offset_drops_its_observation_and_an_infinite_one_is_refused():
+    y, design = [2, 99, 6, 0, 0], [[1, 0], [1, 0], [1, 0], [1, 1], [1, 1]]
+    found = probserve.glm("poisson", y, design, offset=[0, np.nan, np.log(3), 50, 50])
+    assert (found.missing, found.reason) == (1, 9)
+    np.testing.assert_allclose(found.coefficients[0], np.log(2))
+    assert np.exp(found.coefficients.sum() + 50) < 1e-13
+    with pytest.raises(probserve.InvalidInput, match=r"offset\[1\] must be finite"):
+        probserve.glm("poisson", y, design, offset=[0, np.inf, 0, 0, 0])

@@ -75,9 +75,10 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
 
     spread = data.average(data.each(lambda some: _log_shortfall(some.sample, mean[:, None])))
     data.check_time()
-    # The gap lies between 1/(2 alpha) and 1/alpha.
+    # The gap is close to (1 + 1/(1 + 6 alpha))/(2 alpha), which is a quadratic in alpha.
+    guess = (3 - spread + np.sqrt((spread - 3) ** 2 + 24 * spread)) / (12 * spread)
     alpha, status = falling_root(
-        lambda at, rows: (digamma_gap(at) - spread[rows], -trigamma_gap(at) / at), 0.5 / spread
+        lambda at, rows: (digamma_gap(at) - spread[rows], -trigamma_gap(at) / at), guess
     )
     beta, gap = alpha / mean, trigamma_gap(alpha)
     errors = {

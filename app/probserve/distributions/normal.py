@@ -63,7 +63,8 @@ class _Regression(ProportionalRegression):
 
     @staticmethod
     def unit(data: Observations) -> Array:
-        return np.asarray(np.abs(data.sample).max(1) + np.finfo(float).tiny)
+        shift = 0 if data.offset is None else np.abs(data.offset).max(1)
+        return np.asarray(np.abs(data.sample).max(1) + shift + np.finfo(float).tiny)
 
     @property
     def score(self) -> Array:

@@ -66,6 +66,7 @@ class Observations:
     exposure: Array | None
     evaluate: "Evaluate"
     check_time: Callable[[], None]  # raises once the request is cancelled, as `evaluate` does
+    offset: Array | None = None  # of a regression's predictors
 
     @_Once
     def size(self) -> Array:
@@ -85,9 +86,12 @@ class Observations:
         """The observations of some fits. `chosen` must be increasing."""
         if len(chosen) == len(self.sample):
             return self
-        exposure = None if self.exposure is None else self.exposure.take(chosen, 0)
-        sample, weights = self.sample.take(chosen, 0), self.weights.take(chosen, 0)
-        return replace(self, sample=sample, weights=weights, exposure=exposure)
+        return self.with_tables(lambda table: table.take(chosen, 0))
+
+    def with_tables(self, change: Callable[[Array], Array]) -> "Observations":
+        tables = {name: getattr(self, name) for name in ("sample", "weights", "exposure", "offset")}
+        changed: Any = {name: change(each) for name, each in tables.items() if each is not None}
+        return replace(self, **changed)
 
     def each(self, function: Callable[["Observations"], Array]) -> Array:
         """A table in which each entry depends on one observation, and which is more than ufuncs."""

@@ -27,6 +27,7 @@ from probserve.fields import (
     INFORMATION,
     NONNEGATIVE,
     NUM_GROUPS,
+    OFFSET,
     POSITIVE,
     WEIGHTS,
     Input,
@@ -80,10 +81,7 @@ _OF_COEFFICIENTS = (
     Output("coefficient_errors", "NaN for an infinite coefficient.", unknowns_axes=1),
     Output("p_values", "Two-sided Wald tests, by the normal distribution.", unknowns_axes=1),
 )
-_FOREIGN_NAMES = {
-    **dict.fromkeys(("exog", "X", "x", "covariates"), "design holds the covariates"),
-    "offset": "exposure is the offset's exponential; for normal, subtract it from sample",
-}
+_FOREIGN_NAMES = dict.fromkeys(("exog", "X", "x", "covariates"), "design holds the covariates")
 _PRODUCTS_AN_EVALUATION = 32  # BLAS does about this many in the time of a density
 _FACTORISATIONS = 16  # keeps each short, for nothing can interrupt one
 _TABLES = 2  # a regression holds this many times a fit's temporaries
@@ -130,7 +128,7 @@ class Glm(Fit):
                     COVARIANCE,
                 ),
                 result_type=GlmResult,
-                extra_inputs=(WEIGHTS, GROUPS, *exposure, _RIDGE),
+                extra_inputs=(WEIGHTS, GROUPS, *exposure, OFFSET, _RIDGE),
                 optional=tuple(each.name for each in optional),
                 own_options=(NUM_GROUPS, _COX_REID, _INFORMATION, INCLUDE_COVARIANCE),
                 holders=("parameters", "standard_errors"),

@@ -36,7 +36,8 @@ class Model(Generic[R]):
 
     @classmethod
     def of(cls, kind: type[R], data: Observations, given: Fixed, design: Design) -> Self:
-        return cls(kind, data, given, design, kind.offset(data), kind.unit(data))
+        offset = kind.offset(data) if data.offset is None else kind.offset(data) + data.offset
+        return cls(kind, data, given, design, offset, kind.unit(data))
 
     def rows(self, chosen: Array) -> Self:
         """`chosen` must be increasing."""
@@ -51,10 +52,8 @@ class Model(Generic[R]):
         def thin(table: Array) -> Array:
             return table[..., ::stride].copy()
 
-        data, exposure = self.data, None if self.data.exposure is None else thin(self.data.exposure)
-        data = replace(
-            data, sample=thin(data.sample), weights=stride * thin(data.weights), exposure=exposure
-        )
+        data = self.data.with_tables(thin)
+        data = replace(data, weights=stride * data.weights)
         design = replace(self.design, columns=thin(self.design.columns))
         return replace(self, data=data, design=design, offset=thin(self.offset))
 

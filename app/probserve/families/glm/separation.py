@@ -83,6 +83,6 @@ def _free_directions(design: Design) -> Array:
 def far_enough(data: Observations, matrix: Array, coefficients: Array, found: Separation) -> Array:
     """A stand-in for the infinite move, after which the means that vanish add up to nearly 0."""
     logarithms = (matrix @ coefficients[..., None])[..., 0] + np.log(data.size)[:, None]
-    logarithms += log_exposure(data)
+    logarithms += log_exposure(data) + (0 if data.offset is None else data.offset)
     needed = np.where(found.vanishes, (_FAR + np.maximum(logarithms, 0)) / found.falls, 0)
     return np.asarray(needed.max(1, keepdims=True) * found.direction)
