@@ -152,5 +152,5 @@ build/generators/.installed: $(wildcard tests/clients/generators/*)
 # An editable install notices neither a changed header nor a moved module; make does.
 BUILD_DIR ?= build/cmake
 $(VENV)/.built: $(VENV)/.group-build $(KERNELS) $(BUILD_FILES) $(PACKAGES)
-	$(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD_DIR) --editable .
+	$(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD_DIR) --editable '.[tables]'
 	touch $@

@@ -12,7 +12,8 @@ pin() {
 }
 
 pin build --group build "$@"
-pin cpu pyproject.toml "$@"
+pin cpu pyproject.toml --extra tables "$@"
 for extra in cuda12 cuda13; do
-  pin $extra pyproject.toml --extra $extra --constraint deploy/requirements/cpu.txt "$@"
+  pin $extra pyproject.toml --extra tables --extra $extra \
+    --constraint deploy/requirements/cpu.txt "$@"
 done

@@ -98,7 +98,7 @@ def test_without_the_extension_the_example_replies_are_that_servers_own():
 def test_every_example_table_works_as_described(document, server):
     tables = list(posts(document, "application/octet-stream"))
     families = {path.split("/")[3] for path, _, _ in tables}
-    assert families == {"pdf", "cdf", "sf", "quantile", "loglik", "fit"}
+    assert families == {"pdf", "cdf", "sf", "quantile", "draw", "loglik", "fit", "glm"}
     for path, post, body in tables:
         query = {each["name"]: each["example"] for each in post["parameters"] if "example" in each}
         reply = server.post(path, params=query, content=body["example"])

@@ -4,22 +4,22 @@ import io
 import numpy as np
 
 from probserve.families import find_operation
+from probserve.formats.csv.writing import csv_of
 from probserve.library import default_engine
-from probserve.tables.csv_table import CsvTable
 from probserve.tables.request import read_request
+from probserve.tables.sources.csv import CsvTable
 from probserve.tables.task import Task, warnings_of
 
 
 def job_for(route, table, charset=None, **words):
     request = read_request(find_operation(*route.split("/")), {k: str(v) for k, v in words.items()})
     data = table.encode() if isinstance(table, str) else table
-    task = Task(request)
-    names = task.names_in_the_header()
-    return task.prepare(CsvTable(data, names, charset=charset, mark=request.mark))
+    task = Task.of(request)
+    return task.prepare(CsvTable(data, task.reading(charset=charset)))
 
 
 def written(work, result):
-    return list(work.inputs.table.as_csv(work.answer(result)))
+    return list(csv_of([work.inputs.table.as_arrow(work.answer(result), for_csv=True)]))
 
 
 def labels_of(work):

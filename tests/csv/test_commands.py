@@ -25,9 +25,18 @@ def run(tmp_path, monkeypatch):
 def test_fit_prints_a_table(run):
     done = run("fit normal data.csv --sample serving --groups site")
     header, first, second = (line.split() for line in done.stdout.splitlines())
-    assert header == ["site", "mu", "sigma", "se_mu", "se_sigma", "loglik", "status"]
-    assert first[:3] + first[-2:] == ["$a_$", "25.25", "5.25", "0", "converged"]
-    assert second[:1] + second[-3:] == [r"b\x1b[2J", "2", "no", "estimate"]
+    assert header == [
+        "site",
+        "mu",
+        "sigma",
+        "se_mu",
+        "se_sigma",
+        "loglik",
+        "status",
+        "distribution",
+    ]
+    assert first[:3] + first[-3:-1] == ["$a_$", "25.25", "5.25", "0", "converged"]
+    assert second[:1] + second[-4:-1] == [r"b\x1b[2J", "2", "no", "estimate"]
     assert done.stderr == "Observations missing: 1\nGroup 'b?[2J': the data are constant.\n"
 
 
@@ -40,7 +49,7 @@ def test_fit_prints_a_table(run):
             ["The fit: an observation has a zero", "row 7."],
         ),
         (
-            "gamma",
+            "gamma --weights weights",
             "sample,weights\n-1,0\n0,1\nNA,1\n-2,1\n",
             ["outside the support, first in row 5"],
         ),
@@ -49,7 +58,11 @@ def test_fit_prints_a_table(run):
             "g,a,b\nx,1,2\ny,0,0\nz,1,1\nz,1,.5\nx,-1,1\n",
             ["Group 'x' and 1 more: an", "row 6.", "Group 'y': all counts are zero."],
         ),
-        ("uniform --groups g", "g,sample,low\nx,1,0\ny,5,4\ny,3,4\n", ["Group 'y'", "row 4."]),
+        (
+            "uniform --groups g --low low",
+            "g,sample,low\nx,1,0\ny,5,4\ny,3,4\n",
+            ["Group 'y'", "row 4."],
+        ),
         ("dirichlet --sample a,b --alpha 2,2", "a,b\n.5,.5\n40,60\n", ["support, first in row 3"]),
         ("negative_binomial", "sample\n4\n5\n", ["The fit: the counts are not overdispersed."]),
         ("normal", "sample\n", ["The fit: no observations"]),
@@ -59,12 +72,12 @@ def test_fit_says_why_there_is_no_estimate(run, line, table, said):
     done = run(f"fit {line} - -o -", input=table)
     assert done.exit_code == 0
     assert [words for words in said if words not in done.stderr] == []
-    assert done.stdout.splitlines()[0].endswith(",status")
+    assert done.stdout.splitlines()[0].endswith(",status,distribution")
 
 
 def test_the_reason_is_a_column_on_request(run):
     line = "fit normal data.csv --sample serving --groups site --include-reason"
-    assert run(line).stdout.endswith("2 no estimate  2 the data are constant\n")
+    assert run(line).stdout.endswith("2 no estimate  2 the data are constant  normal\n")
     expected = answer("fit/normal", TABLE, sample="serving", groups="site", include_reason=1)
     assert run(f"{line} -o -").stdout == expected
     assert columns(expected)["reason"] == ["0", "2"]
@@ -150,7 +163,7 @@ def panels(route, table, **words):
 
 
 def test_the_plot_shows_the_weighted_data_and_the_fitted_density():
-    (axes,) = panels("fit/poisson", "sample,weights\n0,1\n2,3\nNA,1\n")
+    (axes,) = panels("fit/poisson", "sample,weights\n0,1\n2,3\nNA,1\n", weights="weights")
     assert [bar.get_height() for bar in axes.patches] == [0.25, 0, 0.75]
     points, curve = axes.lines[0].get_data()
     assert points.tolist() == [0, 1, 2]
@@ -158,7 +171,7 @@ def test_the_plot_shows_the_weighted_data_and_the_fitted_density():
 
 
 def test_the_plot_averages_over_exposures():
-    (axes,) = panels("fit/poisson", "sample,exposure\n1,1\n3,3\n")
+    (axes,) = panels("fit/poisson", "sample,exposure\n1,1\n3,3\n", exposure="exposure")
     points, curve = axes.lines[0].get_data()
     each = probserve.pdf("poisson", points[None], lam=[1, 3]).density
     np.testing.assert_allclose(curve, each.mean(axis=0))
@@ -169,4 +182,4 @@ def test_the_plot_has_a_panel_for_each_component_and_for_the_first_groups():
     drawn = panels("fit/dirichlet", shares, sample="a,b,c")
     assert [axes.get_xlabel() for axes in drawn] == ["a", "b", "c"]
     table = "groups,sample\n" + "".join(f"{group},1\n" for group in range(99))
-    assert len(panels("fit/poisson", table)) == MOST_PANELS
+    assert len(panels("fit/poisson", table, groups="groups")) == MOST_PANELS

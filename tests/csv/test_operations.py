@@ -41,6 +41,7 @@ def test_each_distribution_agrees_with_the_library(name):
     errors = {f"se_{k}": v for k, v in fitted.standard_errors.items()}
     expected = fitted.parameters | errors | {"loglik": fitted.loglik, "status": fitted.status}
     reply = columns(answer(f"fit/{name}", table, **dict.fromkeys(parameters, "")))
+    assert reply.pop("distribution") == [name]
     assert list(reply) == list(expected)
     assert_array_equal([float(*cells) for cells in reply.values()], list(expected.values()))
 
@@ -57,13 +58,6 @@ def test_a_row_for_each_group_in_order_of_appearance():
     reply = columns(answer("fit/poisson", VISITS, sample="n", groups="CLINIC", exposure="days"))
     assert reply["clinic"] == ["b", "a"]
     assert_allclose(numbers(reply["lam"]), [12 / 5, 1 / 3], rtol=1e-14)
-
-
-def test_optional_inputs_default_to_their_own_columns_and_can_be_turned_off():
-    table = "groups,sample,weights\na,1,3\na,5,1\n"
-    assert columns(answer("fit/poisson", table))["lam"] == ["2.0"]
-    assert answer("fit/poisson", table, weights="", groups="").startswith("lam,")
-    assert columns(answer("fit/poisson", table, weights=""))["lam"] == ["3.0"]
 
 
 def test_a_parameter_column_gives_each_group_its_own():
@@ -116,8 +110,11 @@ def test_dirichlet_takes_a_column_or_number_for_each_component():
 
 def test_a_table_with_no_rows():
     assert answer("pdf/poisson", "sample,lam\n") == "sample,lam,density\n"
-    assert answer("fit/poisson", "sample,groups\n") == "groups,lam,se_lam,loglik,status\n"
-    assert answer("loglik/poisson", "sample,groups,lam\n") == "groups,loglik,grad_lam\n"
+    assert (
+        answer("fit/poisson", "sample,g\n", groups="g")
+        == "g,lam,se_lam,loglik,status,distribution\n"
+    )
+    assert answer("loglik/poisson", "sample,g,lam\n", groups="g") == "g,loglik,grad_lam\n"
     assert columns(answer("fit/poisson", "sample\n"))["status"] == ["2"]
     assert columns(answer("loglik/poisson", "sample,lam\n"))["loglik"] == ["0.0"]
 

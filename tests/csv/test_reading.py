@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 
 from probserve import InvalidInput
 from probserve.errors import Unreadable
-from probserve.formats.csv.rows import RowReader
 from tests.csv.support import answer, columns, job_for, labels_of, sample_of
 
 CLEAN = "site,flight hours,crew\nZürich,1.5,2\nOslo,1200.25,3\nZürich,7,2\nOslo,0.125,4\n"
@@ -187,10 +186,10 @@ def test_a_charset_is_used_only_for_what_is_not_unicode():
 
 def test_labels_that_look_the_same_are_one_group():
     table = "groups,sample\né ,1\ne\N{COMBINING ACUTE ACCENT},1\né,1\nÉ,1\n"
-    assert labels_of(job_for("fit/poisson", table)) == ["é", "É"]
+    assert labels_of(job_for("fit/poisson", table, groups="groups")) == ["é", "É"]
 
 
-LONG = 40_000  # rows enough for several batches
+LONG = 80_000  # rows enough for several batches
 
 
 def test_a_late_cell_settles_the_early_ones():
@@ -248,14 +247,13 @@ def test_no_text_gives_another_kind_of_error_or_a_ragged_reply(table):
     line_end=st.sampled_from(["\n", "\r\n", "\r"]),
     block=st.integers(1, 20),
 )
-def test_neither_blocks_nor_the_quick_way_change_the_reply(rows, line_end, block):
+def test_blocks_do_not_change_the_reply(rows, line_end, block):
     def reply():
         try:
             return answer("pdf/poisson", line_end.join(["x,g", *rows, ""]), sample="x", lam=1)
         except InvalidInput as error:
             return error.detail
 
-    with mock.patch.object(RowReader, "_split", return_value=None):
-        expected = reply()
-    with mock.patch("probserve.formats.csv.text.BLOCK", block):
+    expected = reply()
+    with mock.patch("probserve.formats.csv.cells.block_size", return_value=block):
         assert reply() == expected

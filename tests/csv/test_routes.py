@@ -2,16 +2,12 @@ import gzip
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from probserve.families import find_operation
-from probserve.library import default_engine
-from probserve.limits import Limits
-from probserve.tables import estimates
-from probserve.tables.request import read_request
-from tests.csv.support import columns, job_for, numbers, written
-from tests.support.memory import peak_of
+import probserve
+from tests.csv.support import columns, numbers
 from tests.support.servers import running_server
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -34,7 +30,7 @@ def test_a_compressed_fit_in_a_named_charset(server):
         content=gzip.compress("都市,件数\n東京都,1\n東京都,\n東京都,4\n".encode("euc-jp")),
         headers={"content-encoding": "gzip", "content-type": 'text/csv; charset="EUC-JP"'},
     )
-    assert reply.text.startswith("都市,lam,se_lam,loglik,status\n東京都,2.5,")
+    assert reply.text.startswith("都市,lam,se_lam,loglik,status,distribution\n東京都,2.5,")
     assert reply.headers["probserve-missing"] == "1"
 
 
@@ -92,33 +88,6 @@ def test_keys_and_limits_apply():
             assert limit in reply.json()["detail"]
 
 
-@pytest.mark.parametrize(
-    ("route", "row", "words"),
-    [
-        ("pdf/poisson", "{},0,é", {"lam": 1}),
-        ("pdf/poisson", "1,,=", {"lam": 1}),
-        ("fit/poisson", "1,{} ,a", {"groups": "y"}),
-        ("fit/poisson", "1,2,a", {"sample": "x,y,x,y", "groups": "z", "weights": "y"}),
-        ("loglik/poisson", "1,{},a", {"lam": "y"}),
-        ("fit/poisson", "1,{0},A{0}", {"groups": "y,z"}),
-        ("fit/poisson", "1,{},😀", {"groups": "z,x"}),
-        ("fit/dirichlet", "1,{},a", {"sample": "x,y", "normalize": True}),
-    ],
-)
-def test_the_memory_that_is_reserved_is_enough(route, row, words, monkeypatch):
-    # Small batches, so that what grows with the table is most of the estimate.
-    monkeypatch.setattr("probserve.formats.csv.text.BLOCK", 1 << 10)
-    monkeypatch.setattr(estimates, "BLOCK", 1 << 10)
-    data = "\n".join(["x,y,z", *map(row.format, range(20_000))]).encode()
-    words = {"sample": "x"} | {name: str(word) for name, word in words.items()}
-    request = read_request(find_operation(*route.split("/")), words)
-
-    table_job, peak = peak_of(lambda: job_for(route, data, **words))
-    assert peak < estimates.to_read(request, memoryview(data), Limits())
-    result = default_engine().run(table_job.job)
-    assert peak_of(lambda: written(table_job, result))[1] < estimates.to_write(len(data), table_job)
-
-
 @pytest.mark.skipif(not DATA.exists(), reason="needs ../shared/data")
 def test_real_data_gives_the_reference_fits(server):
     for entry in json.loads((DATA / "index.json").read_text()):
@@ -145,9 +114,45 @@ def test_tails_quantiles_and_several_labels(server):
 
 def test_a_warning_is_a_header_in_which_a_label_stays_text(server):
     table = 'groups,sample\n"é\r\nSet-Cookie: a",1\n"É\r\nSet-Cookie: a",2\n'
-    reply = server.post("/v1/csv/fit/poisson", content=table)
+    reply = server.post("/v1/csv/fit/poisson?groups=groups", content=table)
     assert "'\\xe9" in reply.headers["probserve-warning"]
     assert "set-cookie" not in reply.headers
     assert (
         "probserve-warning" not in server.post("/v1/csv/fit/poisson", content="sample\n1\n").headers
     )
+
+
+def test_a_draw_says_its_seed(server):
+    url, table = "/v1/csv/draw/poisson?size=3", "site,lam\na,5\nb,500\n"
+    reply = server.post(url, content=table)
+    seed = int(reply.headers["probserve-seed"])
+    found = columns(reply.text)
+    assert (found["site"], found["draw"]) == ([*"aaabbb"], [*"012012"])
+    expected = probserve.draw("poisson", lam=[5.0, 500], size=3, seed=seed).sample
+    assert numbers(found["sample"]).tolist() == expected.ravel().tolist()
+    assert server.post(f"{url}&seed={seed}", content=table).text == reply.text
+
+
+def test_a_regression(server):
+    table = "y,arm,hours\n2,a,1\n6,a,3\n30,b,5\n6,b,1\n"
+    query = {"formula": "y ~ arm + offset(log(hours))"}
+    found = columns(server.post("/v1/csv/glm/poisson", params=query, content=table).text)
+    assert found["term"] == ["Intercept", "arm[T.b]"]
+    assert_allclose(numbers(found["coefficient"]), np.log([2, 3]))
+    assert server.post("/v1/csv/fit/poisson", params=query, content=table).status_code == 422
+
+
+def test_what_a_small_request_makes_vast_is_refused_before_it_is_made():
+    table = "y,a,b\n" + "".join(f"1,a{n % 900},b{n % 10}\n" for n in range(9000))
+    with running_server(memory_budget="128MiB") as server:
+        for route, query, status, words in (
+            ("glm/poisson", {"formula": "y ~ a"}, 413, "MEMORY_BUDGET"),
+            ("glm/poisson", {"formula": "y ~ a * b"}, 413, "MAX_ELEMENTS"),
+            ("glm/poisson", {"formula": "y ~ (a + b)**999"}, 422, "up to 10"),
+            ("glm/poisson", {"formula": "y ~ poly(y, 10**9)"}, 422, "at most 100"),
+            ("draw/poisson", {"lam": "y", "size": 10**6}, 413, "MAX_ELEMENTS"),
+            ("draw/poisson", {"lam": "y", "size": 5000}, 413, "MEMORY_BUDGET"),
+            ("glm/poisson", {"formula": "y ~ b"}, 200, "b[T.b9]"),
+        ):
+            reply = server.post(f"/v1/csv/{route}", params=query, content=table)
+            assert (reply.status_code, words in reply.text) == (status, True), reply.text

@@ -188,3 +188,45 @@ def test_text_that_is_unlike_prose_is_decoded(label, encoding, end):
     data = f"id,x\n{label},-1e-5{end}".encode(encoding, "replace")
     expected = label.encode(encoding, "replace").decode(encoding)
     assert labels_of(job_for("fit/normal", data, sample="x", groups="id")) == [expected]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "time,x,rain\nUTC,degC,mm\n2024-01-01,2,0\n2024-01-02,4.5,1\n",
+        "Station 7\nday;x;rain\n;[°C];(mm)\n1;2;0\n2;4,5;1\n",
+        "yyyy  mm   x   rain\n         degC   mm\n2024   1   2    0\n2024   2  4.5   1\n",
+        '"at","x"\n"TS","m/s"\n"","Avg"\n"2024-01-01",2\n"2024-01-02",4.5\n',
+        "x\n1/s\n2\nx\n1/s\n4.5\n",
+    ],
+)
+def test_a_row_of_units_is_skipped_and_reported(table):
+    assert sample_of(table) == [2, 4.5]
+    assert "skipped as a row of units" in warnings_for("fit/normal", table, sample="x")
+
+
+@pytest.mark.parametrize("first", ["a,12 kg", "a,<5", "a,$3", "a,(5)", "a,#DIV/0!", "b,lost"])
+def test_a_first_row_with_a_bad_value_is_no_row_of_units(first):
+    with pytest.raises(InvalidInput, match="Row 2, column 'x'"):
+        sample_of(f"id,x\n{first}\nb,2\nc,3\n")
+
+
+def test_rows_keep_their_numbers_below_units():
+    with pytest.raises(InvalidInput, match="Row 303, column 'x'"):
+        sample_of("x,y\nmm,kg\n" + "1,2\n" * 300 + "lost,2\n")
+
+
+@pytest.mark.parametrize(
+    ("table", "is_warned"),
+    [
+        ("id,x\na,1.5\nb,2\nc,4\n,7.5\n", True),
+        ("x,y\n3,1\n5,1\n40,NA\n48,2\n", True),
+        ("year,x\n2001,3\n2002,5\n,8\n", True),
+        ("id,x\na,1\nb,2\nc,3\n", False),
+        ("id,x\na,1\nb,2\n,4\n", False),
+        ("x\n0\n0\n0\n", False),
+        ("x\n0\n4\n4\n", False),
+    ],
+)
+def test_an_unlabelled_row_of_sums_is_warned_of(table, is_warned):
+    assert ("sum of the rows" in warnings_for("fit/normal", table, sample="x")) == is_warned

@@ -1,8 +1,13 @@
+import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 from numpy.testing import assert_allclose
+from typer.testing import CliRunner
+
+from probserve.cli import app
 
 LABELS = ["service", "host"]
 KINDS = {
@@ -10,6 +15,29 @@ KINDS = {
     "polars": pl.from_pandas,
     "arrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
 }
+HOLDERS = [*KINDS, "csv", "parquet", "dask"]
+
+
+def held_as(kind, frame, folder):
+    if kind in KINDS:
+        return KINDS[kind](frame)
+    if kind == "dask":
+        return dd.from_pandas(frame, npartitions=3)
+    folder.mkdir(exist_ok=True)
+    getattr(frame, f"to_{kind}")(folder / "table", index=False)
+    return folder / "table"
+
+
+def computed(result):
+    is_lazy = isinstance(result, dd.DataFrame)
+    with dask.config.set(scheduler="synchronous"):
+        return result.compute() if is_lazy else as_pandas(result)
+
+
+def command(*words):
+    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done
 
 
 def history(rows=600, seed=0):

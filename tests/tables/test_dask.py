@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from probserve import InvalidInput, tables
 from probserve.cli import app
-from probserve.tables import workers
+from probserve.tables.cluster import workers
 from tests.support.clusters import running_cluster
 from tests.tables.support import LABELS, assert_same, history
 
@@ -129,7 +129,7 @@ def test_warnings_come_when_the_result_is_computed(client):
 def test_a_bad_value_is_named_by_its_partition(client, groups):
     frame = spread(FRAME.assign(weights=np.where(FRAME.index == 152, -1, 1)))
     with pytest.raises(InvalidInput, match=r"In partition 2: Row 2 \(from 0\), column 'weights'"):
-        tables.fit("normal", frame, sample="age", groups=groups).compute()
+        tables.fit("normal", frame, sample="age", groups=groups, weights="weights").compute()
 
 
 def test_what_is_refused(client):
@@ -138,10 +138,44 @@ def test_what_is_refused(client):
     with pytest.raises(InvalidInput, match="no column 'x'"):
         tables.fit("gamma", spread(), sample="x")
     with pytest.raises(InvalidInput, match="differs by partition"):
-        tables.fit("normal", spread(FRAME.assign(mu=FRAME.index // 150)), sample="age").compute()
-    for term in ("center(age)", "I(age - age.mean())", "lag(age)", "I(age.cumsum())"):
-        with pytest.raises(InvalidInput, match="own row alone"):
-            tables.glm("poisson", spread(), formula=f"visits ~ {term}", groups="host").compute()
+        varying = spread(FRAME.assign(mu=FRAME.index // 150))
+        tables.fit("normal", varying, sample="age", mu="mu").compute()
+    for term in ("I(age > np.median(age))", "I(age - age.mean())", "lag(age)", "I(age.cumsum())"):
+        with pytest.raises(InvalidInput, match="Compute that as a column first"):
+            tables.glm("poisson", spread(), formula=f"visits ~ {term}", groups="host")
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "center(age) * plan",
+        "poly(age, 3) + scale(hours)",
+        "bs(age, df=5)",
+        "cr(age, df=3) - 1",
+        "C(center(age) > 0.1)",
+        "service + plan + offset(log(hours))",
+    ],
+)
+def test_a_formulas_statistics_are_those_of_the_whole_table(client, terms):
+    frame = FRAME.sort_values("age", ignore_index=True)
+    inputs = {"formula": f"visits ~ {terms}", "groups": "host"}
+    assert_as_in_memory("glm", "poisson", ["host", "term"], frame, **inputs)
+
+
+def test_draws_are_those_of_the_whole_table(client, tmp_path):
+    inputs = {"parameters": FITS, "size": 3, "seed": 7}
+    assert_as_in_memory("draw", "gamma", **inputs)
+    assert_as_in_memory("draw", "dirichlet", alpha=[1, 2, "hours"], seed=1)
+    expected = tables.draw("gamma", FRAME, **inputs)["sample"]
+    last = tables.draw("gamma", spread(), **inputs).partitions[-1]["sample"].compute()
+    assert last.tolist() == expected[-450:].tolist()
+    for number in range(6):
+        FRAME[100 * number :][:100].to_parquet(tmp_path / f"{number}.parquet")
+    found = tables.draw("gamma", dd.read_parquet(tmp_path), **inputs)["sample"].compute()
+    assert found.tolist() == expected.tolist()
+    unseeded = tables.draw("normal", spread(), mu=0, sigma=1)["sample"]
+    assert unseeded.compute().tolist() == unseeded.compute().tolist()
+    assert unseeded.compute().is_unique
 
 
 def test_dates_are_labels(client):
@@ -212,3 +246,53 @@ def test_workers_read_the_names_of_folders_as_we_do(client, tmp_path):
     words = "fit", "poisson", str(tmp_path), "--groups", "zip", "-o", "-"
     done = CliRunner().invoke(app, [*words, "--scheduler", client.scheduler.address])
     assert {row[:5] for row in done.stdout.splitlines()[1:]} == {"007,1", "7,3.0"}
+
+
+def test_the_commands_read_a_folder_alike_with_and_without_a_cluster(client, tmp_path):
+    (folder := tmp_path / "rows" / "year=2024").mkdir(parents=True)
+    FRAME[:2][["visits"]].to_parquet(folder / "a.parquet")
+    plans = FRAME[2:76][["visits", "plan"]].astype({"plan": "category"})
+    plans.to_parquet(folder / "000000_0", index=False, row_group_size=10)
+    (folder / "_SUCCESS").touch()
+    for words in (["pdf", "--lam", "2"], ["fit", "--groups", "plan,year"]):
+        line = [
+            words[0],
+            "poisson",
+            str(folder.parent),
+            "--sample",
+            "visits",
+            *words[1:],
+            "-o",
+            "-",
+        ]
+        here = CliRunner().invoke(app, line).stdout.splitlines()
+        there = CliRunner().invoke(app, [*line, "--scheduler", client.scheduler.address]).stdout
+        assert sorted(there.splitlines()) == sorted(here)
+        assert len(here) == (77 if words[0] == "pdf" else 3)
+
+
+def test_a_csv_files_factors_are_read_alike_on_a_cluster(client, tmp_path):
+    text = "g,y,zip,land\na,1,007,NA\na ,2,007,DE\na,4,8,DE\na,4,8,FR\na,2,007,FR\n"
+    (path := tmp_path / "a.csv").write_text(text)
+    line = ["glm", "poisson", str(path), "--formula", "y ~ C(zip) + land", "--groups", "g"]
+    here = CliRunner().invoke(app, line)
+    there = CliRunner().invoke(app, [*line, "--scheduler", client.scheduler.address])
+    assert [row.split()[:2] for row in there.stdout.splitlines()[1:]] == [
+        ["a", term] for term in ("Intercept", "C(zip)[T.8]", "land[T.FR]")
+    ]
+    assert "keep_na" in here.stderr
+    assert "keep_na" in there.stderr
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_late_partitions_error_leaves_the_old_output(client, suffix, tmp_path):
+    (folder := tmp_path / "rows").mkdir()
+    for number in range(8):
+        pd.DataFrame({"sample": [1], "lam": [7 - 2 * (number // 7) * 7]}).to_parquet(
+            folder / f"{number}.parquet"
+        )
+    (output := tmp_path / f"out.{suffix}").write_text("yesterday")
+    line = ["pdf", "poisson", folder, "-o", output, "--scheduler", client.scheduler.address]
+    done = CliRunner().invoke(app, list(map(str, line)))
+    assert (done.exit_code, "In partition 7" in done.stderr) == (2, True)
+    assert (output.read_text(), len(list(tmp_path.iterdir()))) == ("yesterday", 2)

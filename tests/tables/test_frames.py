@@ -31,7 +31,8 @@ def test_a_fit_by_two_labels(kind):
     result = tables.fit("gamma", table, **FIT)
     assert type(result) is type(table)
     fits = as_pandas(result)
-    assert list(fits) == [*LABELS, "alpha", "beta", "se_alpha", "se_beta", "loglik", "status"]
+    results = "alpha", "beta", "se_alpha", "se_beta", "loglik", "status", "distribution"
+    assert list(fits) == [*LABELS, *results]
     groups = FRAME.groupby(LABELS, sort=False).latency
     assert list(zip(fits.service, fits.host, strict=True)) == [key for key, _ in groups]
     assert_allclose(fits.alpha, [stats.gamma.fit(x, floc=0)[0] for _, x in groups], rtol=1e-8)
@@ -146,7 +147,7 @@ def test_numbers_as_frames_hold_them(column):
 )
 def test_labels_keep_their_type_and_a_missing_one_is_a_group(kind, labels):
     table = KINDS[kind](pd.DataFrame({"groups": labels, "sample": [1, 10, 3, 30]}))
-    fits = tables.fit("poisson", table)
+    fits = tables.fit("poisson", table, groups="groups")
     assert as_pandas(fits).lam.tolist() == [2, 20]
     pd.testing.assert_series_equal(as_pandas(fits).groups, as_pandas(table).groups[:2])
     scores = tables.quantile("poisson", table, probability=0.5, parameters=fits)
@@ -203,7 +204,7 @@ def test_vectors_are_lists_of_names_or_numbers():
         (FRAME, {"sample": "latency", "formula": "a ~ b"}, "does not take 'formula'"),
         (pd.DataFrame({"sample": pd.to_timedelta([1], "s")}), {}, "holds duration"),
         (pd.DataFrame({"sample": ["1,234"]}), {}, "may set off thousands"),
-        (pa.table({"sample": [1], "groups": [[1]]}), {}, "needs labels"),
+        (pa.table({"sample": [1], "groups": [[1]]}), {"groups": "groups"}, "needs labels"),
         (np.ones((2, 2)), {}, "not ndarray"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -216,7 +217,7 @@ def test_what_is_refused(table, inputs, message):
 def test_warnings_point_at_the_caller():
     frame = pd.DataFrame({"groups": ["a", "a", "A ", "A "], "sample": [1, 2, 0, 3]})
     with pytest.warns(UserWarning, match="case|zero") as caught:
-        fits = tables.fit("gamma", frame, include_reason=True)
+        fits = tables.fit("gamma", frame, groups="groups", include_reason=True)
     assert [each.filename for each in caught] == [__file__] * 2
     assert "Group 'A ': an observation has a zero" in str(caught[1].message)
     assert_array_equal(fits[["status", "reason"]], [[0, 0], [2, 4]])
@@ -253,12 +254,18 @@ def test_the_other_columns_of_a_csv_file_lose_nothing(tmp_path):
     }
 
 
-def test_without_the_extras_csv_works_and_the_rest_names_them(tmp_path):
+def test_without_the_extras_files_work_and_the_rest_names_them(tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"g,sample\na,1\na,3\n"))
     FRAME.to_parquet(tmp_path / "a.parquet")
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["pyarrow", "pandas", "formulaic", "dask", "distributed"]))
+
+class Absent:  # Arrow takes a None in sys.modules for pandas itself
+    def find_spec(self, name, *_):
+        if name.partition(".")[0] in ("pandas", "formulaic", "dask", "distributed"):
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Absent())
 from typer.testing import CliRunner
 from probserve.cli import app
 for line in sys.argv[1:]:
@@ -268,8 +275,8 @@ for line in sys.argv[1:]:
     lines = {
         "fit poisson a.csv.gz --groups g -o fits.csv --lam 2": "Held fixed",
         "quantile poisson a.csv.gz --probability 0.5 --parameters fits.csv": "a,3,2.0",
-        "fit poisson a.parquet": "probserve[tables]",
-        "fit poisson a.csv.gz -o b.arrow": "probserve[tables]",
+        "fit gamma a.parquet --sample latency --groups host": "converged",
+        "sf gamma a.csv.gz --alpha 1 --beta 1 -o b.arrow": "''",
         "glm poisson a.csv.gz --formula sample~1": "probserve[tables]",
         "fit poisson a.csv.gz --scheduler tcp://127.0.0.1:1": "probserve[dask]",
     }

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from probserve import InvalidInput, tables
 from probserve.cli import app
-from tests.tables.support import KINDS, LABELS, as_pandas, history
+from tests.tables.support import KINDS, LABELS, as_pandas, command, held_as, history
 
 FITS = tables.fit("gamma", history(), sample="latency", groups=LABELS)
 NEW = history(50, seed=1)
@@ -22,19 +22,6 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 def expected_tails(new):
     joined = new.merge(FITS, how="left", on=LABELS)
     return stats.gamma(joined.alpha, scale=1 / joined.beta).sf(joined.latency)
-
-
-def command(*words):
-    done = CliRunner().invoke(app, list(map(str, words)))
-    assert done.exit_code == 0, done.output
-    return done
-
-
-def held_as(kind, frame, path):
-    if kind in KINDS:
-        return KINDS[kind](frame)
-    getattr(frame, f"to_{kind}")(path, index=False)
-    return path
 
 
 @pytest.mark.parametrize("fits_kind", [*KINDS, "csv", "parquet"])

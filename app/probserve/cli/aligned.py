@@ -1,28 +1,29 @@
 """Results as a text table. Rich would cut numbers short, and is slow on long tables."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+
+import pyarrow as pa
 
 from probserve.families.fit.reasons import WORDS
-from probserve.tables.labels import text_of
+from probserve.formats import arrow
 
 _STATUSES = ("converged", "on the boundary", "no estimate", "not converged")
 _WORDS = {"status": _STATUSES, "reason": tuple(WORDS.values())}
 _WIDEST_COLUMN = 48
 
-Named = Iterable[tuple[str, Sequence[Any]]]
 
-
-def aligned(labels: Named, results: Named) -> Iterator[bytes]:
-    columns = [_padded([name, *map(text_of, values)], "<") for name, values in labels]
-    for name, values in results:
-        if name == "term":
-            columns.append(_padded([name, *values], "<"))
+def aligned(table: pa.Table, labels: int) -> Iterator[bytes]:
+    """The first columns are labels."""
+    columns = []
+    for place, (name, column) in enumerate(zip(table.schema.names, table.columns, strict=True)):
+        if place < labels or arrow.is_text(column.type):
+            texts = (text for chunk in column.chunks for text in arrow.texts_of(chunk).to_pylist())
+            columns.append(_padded([name, *(text or "" for text in texts)], "<"))
         elif words := _WORDS.get(name):
-            columns.append(_padded([name, *(f"{code} {words[code]}" for code in values)], "<"))
+            columns.append(_padded([name, *(f"{n} {words[n]}" for n in column.to_pylist())], "<"))
         else:
-            columns.append(_padded([name, *(f"{value:.7g}" for value in values)], ">"))
+            columns.append(_padded([name, *(f"{x:.7g}" for x in arrow.numbers_of(column))], ">"))
     for row in zip(*columns, strict=True):
         yield ("  ".join(row).rstrip() + "\n").encode(sys.stdout.encoding, "backslashreplace")
 

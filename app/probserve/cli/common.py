@@ -3,7 +3,9 @@
 import contextlib
 import inspect
 import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -12,14 +14,16 @@ import typer
 
 from probserve.errors import Error
 from probserve.families import operations_of
-from probserve.fields import Role
 from probserve.tables.extras import MissingExtra
-from probserve.tables.request import describe_input, inputs_of, options_of
+from probserve.tables.request import describe_input, inputs_of, options_of, parameters_of
 
 TableFile = Annotated[
     Path, typer.Argument(help="CSV, compressed or not, Parquet or Arrow; - is standard input.")
 ]
-OUTPUT = "CSV with every digit, unless it ends in .parquet or .arrow; - is standard output."
+OUTPUT = (
+    "CSV with every digit, unless it ends in .tsv, .parquet or .arrow. "
+    "A further .gz, .bz2 or .xz compresses text; - is standard output."
+)
 _SHARED = {
     "parameters": ("FILE", "What `fit` wrote. Each row's parameters are looked up by its labels."),
     "charset": ("NAME", "Of a CSV file that is neither Unicode nor Windows-1252."),
@@ -53,15 +57,17 @@ def _flags(family: str) -> dict[str, Any]:
     for operation in operations:
         for name in inputs_of(operation):
             meaning = describe_input(operation, name)
-            if name in operation.named(Role.PARAMETER):
+            if name in parameters_of(operation):
                 users = ", ".join(each.subject for each in operations if name in each.tensors)
                 meaning = f"Of {users}."
-            panel = "Inputs: a column or a number; by default, the column of that name"
+            panel = "Inputs: a column or a number; one that is needed defaults to its own column"
             option = typer.Option(help=meaning, metavar="COLUMN", rich_help_panel=panel)
             flags.setdefault(name, Annotated[str | None, option])
         for name, entry in options_of(operation).items():
-            option = typer.Option(help=entry.meaning, metavar="|".join(entry.choices) or None)
-            flags[name] = Annotated[str | None if entry.choices else bool | None, option]
+            kind, metavar = {"flag": (bool, None), "count": (str, "N")}.get(
+                entry.kind, (str, "|".join(entry.choices))
+            )
+            flags[name] = Annotated[kind | None, typer.Option(help=entry.meaning, metavar=metavar)]
     for name, (metavar, meaning) in _SHARED.items():
         flags[name] = Annotated[str | None, typer.Option(help=meaning, metavar=metavar)]
     return flags
@@ -70,6 +76,21 @@ def _flags(family: str) -> dict[str, Any]:
 def fail(message: str) -> NoReturn:
     typer.echo(f"probserve: {message}", err=True)
     raise typer.Exit(2)
+
+
+@contextlib.contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """So that a command that is told to end removes its unfinished files, as after Ctrl-C."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    fatal = [each for each in numbers if is_main and signal.getsignal(each) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @contextlib.contextmanager
@@ -84,4 +105,5 @@ def errors_as_messages() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise typer.Exit(1) from None
     except OSError as error:
-        fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.")
+        cause = error.strerror or error
+        fail(f"{error.filename}: {cause}." if error.filename else f"{cause}.")

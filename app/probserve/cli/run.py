@@ -1,22 +1,24 @@
 """One command's work on one table."""
 
+import contextlib
+import os
 import sys
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from probserve.cli.aligned import aligned
-from probserve.cli.cluster import run_on_cluster
-from probserve.cli.common import errors_as_messages, fail
-from probserve.cli.streams import STANDARD_STREAM, Bars, tell, write, write_tables
+from probserve.cli.cluster import on_a_cluster
+from probserve.cli.common import errors_as_messages, unwinding_on_signals
+from probserve.cli.streams import Bars, tell
 from probserve.library import default_engine
-from probserve.tables import extras
 from probserve.tables.calls import task_of
-from probserve.tables.files import is_columnar, open_table
-from probserve.tables.summary import Summary
-from probserve.tables.table import Answer, Table
+from probserve.tables.output import STANDARD_STREAM, Format, refuse_overwriting, replacing
+from probserve.tables.sources.files import open_table
 from probserve.tables.task import warnings_of
+from probserve.tables.work.summary import Summary
 
 
 def run(
@@ -30,61 +32,59 @@ def run(
     """With no `output`, the results are shown as a text table."""
     arguments = dict(flags)
     charset, scheduler = arguments.pop("charset"), arguments.pop("scheduler")
-    with errors_as_messages():
-        for each in (output, plot):
-            _refuse_overwriting(each, {"table": file, "parameters' file": flags["parameters"]})
-        if output and is_columnar(output):
-            extras.load("pyarrow")  # before the work, and not after it
-        task = task_of(family, distribution, arguments)
-        source = sys.stdin.buffer.read() if file == STANDARD_STREAM else file
-        bars, names = Bars(source), task.names_in_the_header()
-        opened = partial(
-            open_table,
-            source,
-            names,
-            charset=charset,
-            mark=task.request.mark,
-            progress=bars.advance,
-        )
-        if scheduler:
-            run_on_cluster(scheduler, task, source, opened, output, bars)
-            return
+    file, target, plot = (
+        _at_home(file),
+        _at_home(output or STANDARD_STREAM),
+        plot and _at_home(plot),
+    )
+    sources = {"table": file}
+    if flags["parameters"]:
+        sources["parameters' file"] = _at_home(flags["parameters"])
+    with errors_as_messages(), unwinding_on_signals(), contextlib.ExitStack() as files:
+        form = Format(target)
+        for each in filter(None, (target, plot)):
+            for what, path in sources.items():
+                refuse_overwriting(each, path, what)
+        # Both are opened before the work, and take their places only after all of it.
+        picture = files.enter_context(replacing(plot)) if plot else None
+        stream = files.enter_context(replacing(target))
 
+        task = task_of(family, distribution, arguments)
+        if task.request.options.get("seed", 0) is None:
+            task = task.seeded()
+            tell(f"Seed: {task.request.options['seed']}")
+        source = sys.stdin.buffer.read() if file == STANDARD_STREAM else file
+        bars, engine = Bars(source), default_engine()
+        reading = task.reading(charset=charset, threads=engine.threads, progress=bars.advance)
+
+        def write(tables: Iterable[pa.Table], labels: int) -> None:
+            if output:
+                form.write(tables, stream)
+            else:
+                stream.writelines(aligned(pa.concat_tables(tables), labels))
+
+        if scheduler:
+            with bars.step("Computing", target):
+                on_a_cluster(scheduler, task, open_table(source, reading), write, bars)
+            return
         with bars.step("Reading"):
-            work = task.prepare(opened())
+            work = task.prepare(open_table(source, reading))
         with bars.step("Computing"):
-            result = default_engine().run(work.job)
-        with bars.step("Writing", output or STANDARD_STREAM):
-            _write(work.inputs.table, work.answer(result), output)
-        if held := [
-            name for name in work.inputs.parameters if name in task.request.operation.optional
-        ]:
+            result = engine.run(work.job)
+        inputs = work.inputs
+        with bars.step("Writing", target):
+            results = inputs.table.as_arrow(work.answer(result), for_csv=form.is_text)
+            write([results], len(inputs.groups))
+        if held := [name for name in inputs.parameters if name in task.request.operation.optional]:
             tell(f"Held fixed: {', '.join(held)}")
-        for line in warnings_of(work, result, default_engine(), in_full=True):
+        for line in warnings_of(work, result, engine, in_full=True):
             tell(line)
-        if plot and isinstance(work, Summary):
+        if plot and picture and isinstance(work, Summary):
             from probserve.tables.plot import figure
 
-            figure(work, work.outputs(result)).savefig(plot)
+            figure(work, work.outputs(result)).savefig(picture, format=plot.suffix[1:].lower())
 
 
-def _write(table: Table, answer: Answer, output: Path | None) -> None:
-    if output is None:
-        assert answer.rows is not None
-        labels = ((table.header[each.place], each.of(answer.rows)) for each in answer.labels)
-        results = ((name, values.tolist()) for name, values in answer.columns.items())
-        write(aligned(labels, results), STANDARD_STREAM)
-    elif is_columnar(output):
-        write_tables([table.as_arrow(answer)], output)
-    else:
-        write(table.as_csv(answer), output)
-
-
-def _refuse_overwriting(output: Path | None, sources: Mapping[str, Path | str | None]) -> None:
-    for what, source in sources.items():
-        if not (output and source and Path(source).exists()) or output == STANDARD_STREAM:
-            continue
-        if output.exists() and output.samefile(source):
-            fail(f"{output} is the {what} itself. Write to another file.")
-        if output.resolve().is_relative_to(Path(source).resolve()):
-            fail(f"{output} would become part of the {what}. Write to another folder.")
+def _at_home(path: Path | str) -> Path:
+    """A shell leaves the ~ of --output=~/x, or of a quoted path, as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111  # Path's own fails on ~$book.csv

@@ -1,4 +1,4 @@
-"""`probserve pdf`, `cdf`, `sf` and `quantile`"""
+"""`probserve pdf`, `cdf`, `sf`, `quantile` and `draw`"""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,13 +7,14 @@ import typer
 
 from probserve.cli import common
 from probserve.cli.run import run
-from probserve.cli.streams import STANDARD_STREAM
+from probserve.tables.output import STANDARD_STREAM
 
 RESULTS = {
     "pdf": "each row's density",
     "cdf": "each row's probability of a value at or below its sample",
     "sf": "each row's probability of a value above its sample",
     "quantile": "the quantile at each row's probability",
+    "draw": "random draws from each row's distribution",
 }
 
 

@@ -1,39 +1,17 @@
-"""Where a command's results, messages and progress go."""
+"""Where a command's messages and progress go."""
 
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import typer
 
-from probserve.formats.arrow import csv_of
-from probserve.formats.csv.table import Progress
-from probserve.tables.files import is_columnar, is_parquet, write_columnar
+from probserve.formats.csv.cells import Progress
+from probserve.tables.output import STANDARD_STREAM
+from probserve.tables.sources.parquet import is_parquet
 
-STANDARD_STREAM = Path("-")
 _LONG_FILE = 1 << 22
-
-
-def write(parts: Iterable[bytes], output: Path) -> None:
-    if output == STANDARD_STREAM:
-        sys.stdout.buffer.writelines(parts)
-        sys.stdout.buffer.flush()
-    else:
-        with output.open("wb") as file:
-            file.writelines(parts)
-
-
-def write_tables(tables: Iterable[Any], output: Path) -> None:
-    """Arrow tables that have the same columns, as one. The file is opened once there is a first."""
-    tables = iter(tables)
-    first = next(tables)
-    if is_columnar(output):
-        write_columnar(chain([first], tables), first.schema, output)
-    else:
-        write(csv_of(chain([first], tables)), output)
 
 
 def tell(message: str) -> None:
@@ -49,8 +27,8 @@ class Bars:
             self._is_long = len(source) >= _LONG_FILE
         else:
             self._is_long = (
-                source.is_dir() and is_parquet(source)
-            ) or source.stat().st_size >= _LONG_FILE
+                is_parquet(source) if source.is_dir() else source.stat().st_size >= _LONG_FILE
+            )
         self._advance: Progress = lambda _: None
 
     def advance(self, share: float) -> None:

@@ -8,6 +8,7 @@ import typer
 
 from probserve.cli import common
 from probserve.cli.run import run
+from probserve.tables.request import FORMULA_MEANING
 
 _PICTURES = (".png", ".svg", ".pdf")
 Output = Annotated[Path | None, typer.Option("--output", "-o", help=common.OUTPUT)]
@@ -38,9 +39,7 @@ def glm(
     distribution: str,
     file: common.TableFile,
     output: Output = None,
-    formula: Annotated[
-        str | None, typer.Option(help="Such as 'visits ~ age + C(plan)'. It is run as Python.")
-    ] = None,
+    formula: Annotated[str | None, typer.Option(help=FORMULA_MEANING)] = None,
     **flags: object,
 ) -> None:
     """Fit a regression to each group of a table."""

@@ -14,7 +14,7 @@ from probserve.engine.shapes import InputShapes, Layout
 from probserve.tensors import FLOAT64, Dtype, Shape, dtype_name
 
 # What each row of a table of a family's results stands for. None if it takes no tables.
-TableRows = Literal["observations", "groups", "terms"] | None
+TableRows = Literal["observations", "draws", "groups", "terms"] | None
 
 
 class Family(Protocol):

@@ -126,6 +126,8 @@ class Job:
     plan: Plan
     arrays: Mapping[str, Array]  # as given: not yet converted, and their values not yet checked
     kept: Sequence[Array] = ()  # those of the arrays that outlive the request, unchanged
+    first_row: int = 0  # of the whole table, if the arrays are a partition of one
+    threads: int = 1  # that may work on its batches at once, each with its own memory
 
     @property
     def working_bytes(self) -> int:

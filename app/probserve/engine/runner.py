@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from typing import cast
 
 from probserve.backends.gpu.dispatch import Dispatcher, Gpu, NotInPlace
 from probserve.backends.protocol import Cancellation, CpuBackend
@@ -17,6 +18,7 @@ class Engine:
     def __init__(self, cpu: CpuBackend, gpu: Gpu | None = None) -> None:
         self.cpu, self.gpu = cpu, gpu or Gpu(Settings(device="cpu"))
         self.dispatcher = Dispatcher(self.cpu, self.gpu)
+        self.threads = cast(int, cpu.describe()["threads"])
 
     def scratch_bytes(self, plan: Plan) -> int:
         """What the CPU needs besides the job's `working_bytes`. It grows only with long vectors."""

@@ -28,6 +28,10 @@ _OPTIONS = (
 _EXPOSURE = replace(EXPOSURE, role=Role.PARAMETER)
 
 
+def fresh_seed() -> int:
+    return secrets.randbelow(_SEEDS)
+
+
 @dataclass(frozen=True, eq=False)
 class DrawResult(BaseResult):
     sample: Array
@@ -37,6 +41,7 @@ class DrawResult(BaseResult):
 class Draw(Family):
     name = "draw"
     description = "Random samples, which a seed repeats. They are not for cryptography."
+    table_rows = "draws"
 
     def operations(self) -> Iterator[Operation]:
         for each in DISTRIBUTIONS.values():
@@ -66,10 +71,11 @@ class Draw(Family):
 
     def run(self, job: Job, compute: calls.Compute, cancellation: Cancellation) -> Result:
         plan, seed = job.plan, job.plan.options["seed"]
-        seed = secrets.randbelow(_SEEDS) if seed is None else seed
+        seed = fresh_seed() if seed is None else seed
         space = plan.layout.space
         axis = len(space) - 1 - plan.operation.has_components
         positions = Positions.over(space, axis, seed, plan.options["first"])
+        positions = replace(positions, start=job.first_row * positions.strides[0])
         outputs = compute(plan.make_call(calls.lined_up(job), None, None, job.kept).at(positions))
         tensors = {} if outputs.value is None else {plan.operation.value_name: outputs.value}
         fields = {"seed": seed, "dtype": dtype_name(plan.dtype), "device": outputs.device}

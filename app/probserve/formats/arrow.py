@@ -1,86 +1,159 @@
-"""Arrow columns as numbers, as labels and as CSV. Whoever holds such a column has pyarrow."""
+"""Arrow columns, however they are encoded, as numbers, as distinct values and as text."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from probserve.formats.csv import writing
 from probserve.tensors import Array
 
-_ROWS_AT_ONCE = 1 << 14
+Column: TypeAlias = Any  # a chunked array
+Values: TypeAlias = Any  # an array in one piece
+
+_ROWS_A_CHUNK = 1 << 16
+_TIME_SPELLINGS = {r"\.0+($|[Z+-])": r"\1", "Z$": "+0000", r"(:.*[+-]\d\d)(\d\d)$": r"\1:\2"}
+
+
+def is_dictionary(kind: Any) -> bool:
+    return bool(pa.types.is_dictionary(kind))
+
+
+def plain_type(kind: Any) -> Any:
+    """The type of a column's values, in the form that Arrow's functions take."""
+    held = kind.value_type if is_dictionary(kind) else kind
+    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(held), held)
 
 
 def is_text(kind: Any) -> bool:
-    held = kind.value_type if _is_encoded(kind) else kind
-    return str(held) in ("string", "large_string", "string_view")
+    return plain_type(kind) in (pa.string(), pa.large_string())
 
 
 def is_numeric(kind: Any) -> bool:
-    from pyarrow import types
-
-    held = kind.value_type if _is_encoded(kind) else kind
-    kinds = (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean, types.is_null)
-    return any(is_kind(held) for is_kind in kinds)
+    types = pa.types
+    tests = types.is_floating, types.is_integer, types.is_decimal, types.is_boolean, types.is_null
+    return any(test(plain_type(kind)) for test in tests)
 
 
-def numbers_of(column: Any) -> Array:
+def plain(column: Column) -> Column:
+    """With no dictionary and no views."""
+    kind = plain_type(column.type)
+    if is_dictionary(column.type):
+        parts = [chunk.dictionary.cast(kind).take(chunk.indices) for chunk in column.chunks]
+        return pa.chunked_array(parts, kind)
+    return column if kind == column.type else column.cast(kind)
+
+
+def numbers_of(column: Column) -> Array:
     """Of a numeric column, in float64, with NaN for null."""
-    from pyarrow import float64, string, types
-
-    if _is_encoded(column.type):
-        column = column.cast(column.type.value_type)
-    if types.is_decimal(column.type):  # the direct cast is not rounded to the nearest
-        column = column.cast(string()).cast(float64())
-    return np.asarray(column.cast(float64(), safe=False).to_numpy())
+    column = plain(column)
+    if pa.types.is_decimal(column.type):  # the direct cast is not rounded to the nearest
+        column = column.cast(pa.string())
+    return joined([chunk.cast(pa.float64(), safe=False) for chunk in column.chunks], np.float64)
 
 
-def labels_of(column: Any) -> tuple[list[object], Array]:
-    """The distinct values, and each row's index in them. NaN is null, and null is a label."""
-    from pyarrow import BaseExtensionType, chunked_array, compute, types
-
-    if not len(column):  # Arrow fails to encode an empty column of dates
-        return [], np.empty(0, np.int64)
-    extension = column.type if isinstance(column.type, BaseExtensionType) else None
-    if extension is not None:
-        column = chunked_array(chunk.storage for chunk in column.chunks)
-    if types.is_floating(column.type):
-        column = compute.if_else(compute.is_nan(column), None, compute.add(column, 0))  # no -0
-    encoded = column if _is_encoded(column.type) else column.dictionary_encode()
-    encoded = encoded.unify_dictionaries().combine_chunks()
-    distinct, indices = encoded.dictionary, encoded.indices
-    values = (distinct if extension is None else extension.wrap_array(distinct)).to_pylist()
-    if indices.null_count:
-        indices = indices.cast("int64").fill_null(len(values))
-        values.append(None)
-    return values, indices.to_numpy()
+def joined(chunks: list[Values], dtype: type) -> Array:
+    parts = [chunk.to_numpy(zero_copy_only=False) for chunk in chunks]
+    return np.asarray(parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts]))
 
 
-def take(column: Any, rows: Array) -> Any:
-    is_view = str(column.type) == "string_view"  # which Arrow cannot pick from
-    column = column[: rows.max(initial=0) + 1]  # for take joins the chunks
-    return (column.cast("large_string") if is_view else column).take(rows)
+def distinct(column: Column) -> tuple[Values, Array]:
+    """Each value once, and each row's index in them. NaN is null, and null is a value.
+
+    They are in the order of the column's dictionary if it has one, and else as they first come.
+    """
+    kind = column.type
+    if is_dictionary(kind):
+        return _distinct_entries(column)
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
+        values, indices = distinct(storage)
+        return kind.wrap_array(values), indices
+    column = plain(column)
+    if not len(column) or pa.types.is_null(kind):
+        return pa.nulls(min(len(column), 1), column.type), np.zeros(len(column), np.int32)
+    if pa.types.is_floating(kind):
+        column = column.cast(pa.float32()) if kind == pa.float16() else column
+        column = pc.if_else(pc.is_nan(column), None, pc.add(column, pa.scalar(0, column.type)))
+    chunks = column.dictionary_encode(null_encoding="encode").chunks
+    return chunks[-1].dictionary, joined([chunk.indices for chunk in chunks], np.int32)
 
 
-def csv_of(tables: Iterable[Any]) -> Iterator[bytes]:
-    """The tables have the same columns."""
-    for number, table in enumerate(tables):
-        if not number:
-            yield writing.header(table.schema.names, [])
-        for batch in table.to_batches(_ROWS_AT_ONCE):
-            yield writing.lines(list(map(_cells, batch.columns)))
+def _distinct_entries(column: Column) -> tuple[Values, Array]:
+    """Each chunk has its own dictionary, which may repeat a value or hold a null."""
+    kind = plain_type(column.type)
+    dictionaries: list[Values] = []
+    starts, end = [], 0
+    for chunk in column.chunks:
+        if not (dictionaries and chunk.dictionary.equals(dictionaries[-1])):
+            dictionaries.append(chunk.dictionary)
+            end += len(chunk.dictionary)
+        starts.append(end - len(chunk.dictionary))
+    entries = [
+        *(each.cast(kind) for each in dictionaries),
+        pa.nulls(min(column.null_count, 1), kind),
+    ]
+    values, numbers = distinct(pa.chunked_array(entries, kind))
+    indices, done = np.empty(len(column), np.int32), 0
+    for chunk, start in zip(column.chunks, starts, strict=True):
+        own = chunk.indices
+        own = own.cast(pa.int64()).fill_null(end - start) if own.null_count else own
+        # Arrow has checked the range, and checking it again would buffer the result.
+        numbers[start:].take(own.to_numpy(), out=indices[done : done + len(own)], mode="clip")
+        done += len(own)
+    return values, indices
 
 
-def _is_encoded(kind: Any) -> bool:
-    return hasattr(kind, "index_type")
+def with_one_dictionary(column: Column) -> Column:
+    """A dictionary column in the one form that every writer and frame takes."""
+    if not is_dictionary(column.type):
+        return column
+    values, indices = distinct(column)
+    is_null = values.is_null().to_numpy(zero_copy_only=False)
+    numbers = pa.array(np.cumsum(~is_null, dtype=np.int32) - 1, mask=is_null).take(indices)
+    parts = numbers, values.drop_null()
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(*parts, ordered=column.type.ordered)])
 
 
-def _cells(column: Any) -> Sequence[str]:
-    from pyarrow import types
+def take(column: Column, rows: Array) -> Column:
+    """`rows` must not fall. Arrow's own would first join the chunks, which may overflow."""
+    if column.type in (pa.string_view(), pa.binary_view()):
+        column = plain(column)
+    starts = np.cumsum([0, *map(len, column.chunks)])
+    parts = zip(column.chunks, starts, np.split(rows, rows.searchsorted(starts[1:])), strict=False)
+    taken = [
+        chunk.take(own[done : done + _ROWS_A_CHUNK] - start)
+        for chunk, start, own in parts
+        for done in range(0, len(own), _ROWS_A_CHUNK)
+    ]
+    return with_one_dictionary(pa.chunked_array(taken, column.type))
 
-    is_whole = types.is_integer(column.type) and not column.null_count
-    if not (is_whole or types.is_floating(column.type)):
-        return writing.text_cells(
-            ["" if cell is None else str(cell) for cell in column.to_pylist()]
-        )
-    return writing.number_cells(column.to_numpy(zero_copy_only=False))
+
+def texts_of(values: Values) -> Values:
+    """As Python spells them. Null stays null."""
+    values = plain(pa.chunked_array([values])).combine_chunks()
+    kind, types = values.type, pa.types
+    if is_text(kind) or types.is_integer(kind) or types.is_date(kind):
+        return values.cast(pa.string())
+    if types.is_timestamp(kind) or types.is_time(kind):  # Python has no nanoseconds
+        texts = values.cast(pa.string())
+        for pattern, spelling in _TIME_SPELLINGS.items():
+            texts = pc.replace_substring_regex(texts, pattern, spelling)
+        return texts
+    return pa.array([None if each is None else str(each) for each in values.to_pylist()], "string")
+
+
+def bytes_of(texts: Values) -> bytes:
+    """The cells of a text array, end to end."""
+    _, offsets, letters = texts.buffers()
+    if not (len(texts) and letters):
+        return b""
+    kind = np.int32 if texts.type == pa.string() else np.int64
+    ends = np.frombuffer(offsets, kind, texts.offset + len(texts) + 1)
+    return bytes(letters[ends[texts.offset] : ends[-1]])
+
+
+def holds(condition: Column) -> Array:
+    """A column of Booleans, in which null is false."""
+    known = condition.fill_null(False) if condition.null_count else condition
+    return np.asarray(known.to_numpy(zero_copy_only=False))

@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncIterator
 from importlib.metadata import version
 
+import pyarrow
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
@@ -38,6 +39,7 @@ def create_app() -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         # The event loop waits this long for the GIL after each read, while a reply is written.
         sys.setswitchinterval(0.0002)
+        pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # the one that `Heap` can trim
         readings = asyncio.create_task(metrics.keep_fresh())
         with (
             draining.on_sigterm(),

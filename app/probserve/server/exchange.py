@@ -32,6 +32,13 @@ class Head:
     cancellation: Cancellation  # set at the deadline, or when the caller leaves
 
 
+class NeedsMemory(Exception):
+    """Raised by `decode`, which is called again once `size` more bytes are reserved."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+
 class Exchange(Protocol):
     """One request and its reply, made from a `Head`. Any step may raise an `Error`.
 
@@ -46,7 +53,7 @@ class Exchange(Protocol):
         return body
 
     def decoding_bytes(self, text: memoryview) -> int:
-        """The most memory that `decode` holds at once, the body aside."""
+        """The most memory that `decode` holds at once, the body aside, unless it asks."""
         ...
 
     def decode(self, body: memoryview) -> Job: ...

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic, perf_counter
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route
@@ -15,7 +15,7 @@ from probserve.backends.protocol import Cancellation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.runner import Engine
 from probserve.errors import Error, Stalled, TooLarge, TooSlow
-from probserve.server.exchange import Exchange, Head
+from probserve.server.exchange import Exchange, Head, NeedsMemory
 from probserve.server.http.reply import Reply
 from probserve.server.http.timeout import TransferTimeout
 from probserve.server.http.upload import HAS_ARRIVED, Upload
@@ -48,7 +48,7 @@ class Pipeline:
     def __init__(self, engine: Engine, settings: ServerSettings) -> None:
         self.engine = engine
         self.limits = settings.limits
-        self.threads = cast(int, engine.cpu.describe()["threads"])
+        self.threads = engine.threads
         self.default_device = settings.device
         budget = settings.memory_budget_a_worker
         queueing = Queueing(settings.queue_length, settings.queue_timeout)
@@ -134,8 +134,12 @@ class _Handler:
             text = exchange.text_of(body)
             # A look at the text costs far less than parsing it.
             decoding = await self._perform(len(text) // 8, lambda: exchange.decoding_bytes(text))
-            await self._reserve(len(body) + decoding, growth * len(body))
-            job = await self._perform(decoding, lambda: self._decode(exchange, body))
+            while job is None:
+                await self._reserve(len(body) + decoding, growth * len(body))
+                try:
+                    job = await self._perform(decoding, lambda: self._decode(exchange, body))
+                except NeedsMemory as more:
+                    decoding += more.size
             self._check_limits(job.plan)
 
             encoding = exchange.encoding_bytes(job)

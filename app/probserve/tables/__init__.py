@@ -6,17 +6,18 @@ from typing import Any, TypeVar
 
 from probserve.tables.calls import call as _call
 
-__all__ = ["cdf", "fit", "glm", "loglik", "pdf", "quantile", "sf"]
+__all__ = ["cdf", "draw", "fit", "glm", "loglik", "pdf", "quantile", "sf"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MEANINGS = {
     "distribution": 'Its name, such as "gamma".',
     "table": "A path or a frame. The result is of its kind: Arrow for a path, lazy for Dask.",
-    "formula": 'Such as "y ~ x + C(plan)". It is run as Python, so take none from a stranger.',
+    "formula": 'Such as "y ~ x + C(plan)". It is parsed, and never run as Python.',
     "parameters": "What `fit` returned, or its file, in which each row's labels are looked up.",
     "inputs": (
-        "Each is a column's name, a list of names or a number, by default the column of its own "
-        "name. Also the operation's options, and `header`, `normalize`, `decimal` and `charset`."
+        "Each is a column's name, a list of names or a number. One that is needed defaults to the "
+        "column of its own name. Also the operation's options, and `header`, `normalize`, "
+        "`keep_na`, `decimal` and `charset`."
     ),
 }
 
@@ -52,6 +53,12 @@ def quantile(distribution: str, table: Any, *, parameters: Any = None, **inputs:
 
 
 @_with_arguments
+def draw(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any) -> Any:
+    """Each row `size` times, with the number of its `draw` and a random `sample`."""
+    return _call("draw", distribution, table, {"parameters": parameters, **inputs})
+
+
+@_with_arguments
 def loglik(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any) -> Any:
     """A row for each of the `groups`: its labels, its log-likelihood and the gradients."""
     return _call("loglik", distribution, table, {"parameters": parameters, **inputs})
@@ -59,7 +66,7 @@ def loglik(distribution: str, table: Any, *, parameters: Any = None, **inputs: A
 
 @_with_arguments
 def fit(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any) -> Any:
-    """A row for each of the `groups`: its labels, estimates and standard errors.
+    """A row for each of the `groups`: its labels, estimates, errors, and how they were made.
 
     A parameter that is given is held fixed. A warning says why a group has no estimate.
     """

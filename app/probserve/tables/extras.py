@@ -1,4 +1,4 @@
-"""The optional packages that tables other than CSV need."""
+"""The optional packages that formulas and Dask need."""
 
 import importlib
 from typing import Any
@@ -7,7 +7,7 @@ _EXTRAS = {"dask": "dask", "distributed": "dask"}
 
 
 class MissingExtra(ImportError):
-    pass
+    """Its message says what to install."""
 
 
 def load(module: str) -> Any:

@@ -1,69 +1,60 @@
-"""Columns of labels, and the groups that they make."""
+"""Columns of labels, the groups that they make, and every rule for when two labels are equal."""
 
+import contextlib
+import datetime
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import filterfalse
+from decimal import Decimal
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from probserve.errors import clipped
+from probserve.formats import arrow
+from probserve.formats.csv.writing import as_sent
 from probserve.tensors import INT64, Array
 
 _ROWS_AT_ONCE = 1 << 16
-_COUNTER = re.compile(r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)")
+_MISSING = ("", "NA", "NaN", "nan", "NaT")
+_NUMBER = re.compile(r"-?(?:(?:0|[1-9]\d*)(?:\.\d*)?(?:[eE][+-]?\d{1,4})?|[iI]nf(?:inity)?)")
+_BOOLEANS = {"true": "1", "false": "0"}
+_NANOSECONDS = re.compile(r"\.\d{6}(\d*?)0*(?!\d)")
 
 
 @dataclass(frozen=True)
 class Labels:
-    place: int  # in the header
-    values: Sequence[object]  # each once; None where the label is missing
+    values: arrow.Values  # each once; null where the label is missing
     indices: Array  # of each row's value
+    are_cells: bool = False  # of a CSV file, where the spaces around one mean nothing
 
-    def of(self, rows: Array) -> list[object]:
-        return [self.values[index] for index in self.indices[rows].tolist()]
+    @cached_property
+    def texts(self) -> list[str | None]:
+        return list(arrow.texts_of(self.values).to_pylist())
 
+    def of(self, rows: Array) -> list[str]:
+        return [self.texts[index] or "" for index in self.indices[rows].tolist()]
 
-class TextLabels:
-    """Numbers the labels in order of first appearance. Labels that look the same are equal."""
+    def merged(self) -> "Labels":
+        """Cells that look the same become one, spelt tidily if any is, and else as the first."""
+        return self._merged or self
 
-    def __init__(self, check_count: Callable[[int], None]) -> None:
-        self._check_count = check_count
-        self.labels: list[str] = []
-        self._numbers: dict[str, int] = {}  # of each spelling that was sent
-        self._only_untidy: dict[str, int] = {}
-        self._bytes = bytearray()
-
-    @property
-    def indices(self) -> Array:
-        return np.frombuffer(self._bytes, INT64)
-
-    def extend(self, cells: Sequence[str]) -> None:
-        try:
-            self._append(cells)
-        except KeyError:  # most batches bring no new label, and need no search for one
-            for cell in filterfalse(self._numbers.__contains__, cells):
-                self._numbers[cell] = self._number_of(cell)
-            self._check_count(len(self._numbers))
-            self._append(cells)
-
-    def _append(self, cells: Sequence[str]) -> None:
-        self._bytes += np.fromiter(map(self._numbers.__getitem__, cells), INT64, len(cells)).data
-
-    def _number_of(self, spelling: str) -> int:
-        """A label is shown in its tidy spelling if that was sent, else in its first."""
-        tidy = tidied(spelling)
-        number = self._numbers.get(tidy, self._only_untidy.get(tidy))
-        if number is None:
-            number = len(self.labels)
-            self.labels.append(spelling)
-            if spelling != tidy:
-                self._only_untidy[tidy] = number
-        elif spelling == tidy:
-            self.labels[self._only_untidy.pop(tidy)] = tidy
-        return number
+    @cached_property
+    def _merged(self) -> "Labels | None":
+        if not self.are_cells:
+            return None
+        tidy = [text or None for text in _tidied(text or "" for text in self.texts)]
+        if tidy == self.texts:
+            return None
+        values, numbers = arrow.distinct(pa.chunked_array([tidy], pa.string()))
+        sent, firsts = set(self.texts), np.unique(numbers, return_index=True)[1].tolist()
+        pairs = zip(values.to_pylist(), firsts, strict=True)
+        shown = [text if text in sent else self.texts[first] for text, first in pairs]
+        return Labels(pa.array(shown, pa.string()), numbers.take(self.indices), self.are_cells)
 
 
 class Groups:
@@ -73,7 +64,8 @@ class Groups:
         self.columns, self._rows = columns, rows
         self.first_rows = np.zeros(1, INT64)
         if columns:
-            self.indices, self.first_rows = _numbered(*combined(map(_codes, columns), rows))
+            codes = ((each.indices, len(each.values)) for each in columns)
+            self.indices, self.first_rows = _numbered(*combined(codes, rows))
 
     def __len__(self) -> int:
         return len(self.first_rows)
@@ -85,6 +77,13 @@ class Groups:
 
     def name(self, group: int) -> str:
         return name_of(self.columns, int(self.first_rows[group]))
+
+    def fingerprints(self) -> Array:
+        """The same in every partition. Labels that look alike share one, so that they meet."""
+        labels = zip(*(each.of(self.first_rows) for each in self.columns), strict=True)
+        parts = ((text.casefold().removesuffix(".0") for text in _tidied(each)) for each in labels)
+        keys = map("\0".join, parts)
+        return np.array([zlib.crc32(key.encode()) for key in keys], INT64)
 
 
 def combined(columns: Iterable[tuple[Array, int]], rows: int) -> tuple[Array, int]:
@@ -98,49 +97,6 @@ def combined(columns: Iterable[tuple[Array, int]], rows: int) -> tuple[Array, in
     return codes, count
 
 
-def name_of(columns: Sequence[Labels], row: int) -> str:
-    return ", ".join(text_of(each.values[each.indices[row]]) for each in columns)
-
-
-def text_of(label: object) -> str:
-    return "" if label is None else str(label)
-
-
-def tidied(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip())
-
-
-def likeness(label: object) -> str:
-    """Equal for labels that a reader would take for the same."""
-    is_whole = isinstance(label, float) and label.is_integer()
-    return tidied(f"{label:.0f}" if is_whole else text_of(label)).casefold()
-
-
-def lookalikes(labels: Iterable[object], name: str) -> Iterator[str]:
-    """A warning of labels that are kept apart, but may be one."""
-    seen: dict[str, str] = {}
-    for label in labels:
-        if isinstance(label, str) and (first := seen.setdefault(likeness(label), label)) != label:
-            yield (
-                f"In column '{clipped(name)}', '{clipped(first)}' and '{clipped(label)}' differ "
-                "only in case or spacing, and are kept apart."
-            )
-            return
-
-
-def counters(cells: Iterable[object]) -> Iterator[str]:
-    """A warning of the rows that HTSeq adds below its genes."""
-    if found := [cell for cell in cells if isinstance(cell, str) and _COUNTER.fullmatch(cell)]:
-        yield (
-            f"{', '.join(dict.fromkeys(found))}: HTSeq's counters of unassigned reads were "
-            "read as data. Delete the rows that start with __ to leave them out."
-        )
-
-
-def _codes(labels: Labels) -> tuple[Array, int]:
-    return labels.indices, len(labels.values)
-
-
 def _numbered(codes: Array, count: int) -> tuple[Array, Array]:
     firsts = np.full(count, len(codes))
     step = max(count, _ROWS_AT_ONCE)
@@ -152,4 +108,83 @@ def _numbered(codes: Array, count: int) -> tuple[Array, Array]:
     first_rows = np.sort(firsts[firsts < len(codes)])
     numbers = np.empty(count, INT64)
     numbers[codes[first_rows]] = np.arange(len(first_rows))
-    return numbers[codes], first_rows
+    return numbers.take(codes), first_rows
+
+
+def name_of(columns: Sequence[Labels], row: int) -> str:
+    return ", ".join(each.of(np.array([row]))[0] for each in columns)
+
+
+def lookalikes(labels: Labels, name: str) -> Iterator[str]:
+    """A warning of labels that are kept apart, but may be one."""
+    texts = [t for t in labels.texts if t is not None] if arrow.is_text(labels.values.type) else []
+    seen: dict[str, str] = {}
+    for text, likeness in zip(texts, map(str.casefold, _tidied(texts)), strict=True):
+        if (first := seen.setdefault(likeness, text)) != text:
+            yield (
+                f"In column '{clipped(name)}', '{clipped(first)}' and '{clipped(text)}' differ "
+                "only in case or spacing, and are kept apart."
+            )
+            return
+
+
+def matches(labels: Labels, known: Labels) -> Array:
+    """For each of the values, its index in those of `known`, or else their number.
+
+    The same spelling wins. Failing that, both sides are read as the type that either has.
+    """
+    absent = len(known.values)
+    spelled = {text: index for index, text in enumerate(known.texts)}
+    found = np.array([spelled.get(text, absent) for text in labels.texts], INT64)
+    if len(rest := np.flatnonzero(found == absent)):
+        key = _key_for(labels, known)
+        meant = {key(text or ""): index for text, index in reversed(spelled.items())}
+        found[rest] = [meant.get(key(labels.texts[each] or ""), absent) for each in rest.tolist()]
+    return found
+
+
+def _key_for(*sides: Labels) -> Callable[[str], Hashable]:
+    """Makes equal the ways in which we, pandas, Polars and R write one label."""
+    kinds, types = [each.values.type for each in sides], pa.types
+    if all(map(arrow.is_text, kinds)):
+        is_loose = any(each.are_cells for each in sides)
+        return lambda text: next(_tidied([as_sent(text)])) if is_loose else as_sent(text)
+    read: Callable[[str], Hashable] = str
+    if any(types.is_timestamp(kind) or types.is_date(kind) for kind in kinds):
+        read = _instant
+    elif any(map(types.is_time, kinds)):
+        read = lambda text: _instant(f"2000-01-01 {text}")  # noqa: E731
+    elif any(map(arrow.is_numeric, kinds)):
+        read = _number_reader(kinds)
+
+    def key(text: str) -> Hashable:
+        text = as_sent(text).strip()
+        with contextlib.suppress(ValueError):
+            return None if text in _MISSING else read(text)
+        return text
+
+    return key
+
+
+def _number_reader(kinds: Sequence[Any]) -> Callable[[str], Hashable]:
+    """A float is known to its own precision, and any other number exactly."""
+    floats = [kind for kind in kinds if pa.types.is_floating(kind)]
+    is_exact = not floats or any(map(pa.types.is_integer, kinds))
+    number: Any = Decimal if is_exact else np.float32 if pa.float32() in floats else float
+
+    @np.errstate(over="ignore")
+    def read(text: str) -> Hashable:
+        text = _BOOLEANS.get(text.lower(), text)
+        return number(text) if _NUMBER.fullmatch(text) else text  # 007 is a code
+
+    return read
+
+
+def _instant(text: str) -> Hashable:
+    """With its offset from UTC, so that the hour that comes twice is two hours."""
+    nanoseconds = _NANOSECONDS.search(text)
+    return datetime.datetime.fromisoformat(text), nanoseconds[1] if nanoseconds else ""
+
+
+def _tidied(texts: Iterable[str]) -> Iterator[str]:
+    return map(partial(unicodedata.normalize, "NFC"), map(str.strip, texts))

@@ -15,7 +15,7 @@ from probserve.distributions.common.distribution import Distribution
 from probserve.errors import clipped
 from probserve.fields import EXPOSURE, WEIGHTS
 from probserve.library import pdf
-from probserve.tables.summary import Summary
+from probserve.tables.work.summary import Summary
 from probserve.tensors import Array
 
 MOST_PANELS = 16

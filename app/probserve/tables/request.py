@@ -1,15 +1,15 @@
 """What is asked of a table, from the words of a query string, a command line or a call."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from probserve.engine.family import Family
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, read_options, unsupported_choice
 from probserve.errors import InvalidInput
 from probserve.families import OPERATIONS
-from probserve.fields import Option, Role
+from probserve.fields import GROUPS, NUM_GROUPS, Option, Role
 from probserve.formats.csv.numbers import MARK_NAMES, POINT, respelled
 
 DECIMAL = Option(
@@ -28,42 +28,64 @@ NORMALIZE = Option(
     "Whether to divide each row of the sample by its sum, as percentages need. Default: false.",
     default=False,
 )
+KEEP_NA = Option(
+    "keep_na",
+    "Whether NA in a CSV file's factor is a level, and not missing. Default: false.",
+    default=False,
+)
+FORMULA = "formula"
+FORMULA_MEANING = "Such as visits ~ age + C(plan), in place of sample and design."
 Words = str | Sequence[str]  # a string may be a list with commas
 
 _MARKS = {name: mark for mark, name in MARK_NAMES.items()}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
+class Number(str):
+    """The spelling of what a caller gave as a number, and not as text."""
+
+
 def is_by_group(operation: Operation) -> bool:
-    """Whether its table of results has a row for each group, and not for each observation."""
-    return operation.family.table_rows != "observations"
+    """Whether its table of results has rows for each group, and not for each of the table's."""
+    return operation.family.table_rows in ("groups", "terms")
 
 
-def has_a_route(family: Family) -> bool:
-    """A regression's table has none, for its formula is code."""
-    return family.table_rows in ("observations", "groups")
+def takes_a_formula(operation: Operation) -> bool:
+    return bool(operation.named(Role.DESIGN))
+
+
+def parameters_of(operation: Operation) -> list[str]:
+    """A draw's exposure lines up like one, but is none."""
+    return [name for name in operation.named(Role.PARAMETER) if name in operation.input_names]
 
 
 def options_of(operation: Operation) -> dict[str, Option]:
     """Those that apply to a table: not `num_groups`, `keep`, or one that asks for a matrix."""
     matrices = {output.on_request for output in operation.outputs if output.unknowns_axes > 1}
-    own = DECIMAL, HEADER, *[NORMALIZE] * operation.has_components
-    options = (each for each in (*operation.options.values(), *own) if each.name not in matrices)
-    return {option.name: option for option in options if option.kind in ("flag", "choice")}
+    left_out = {*matrices, NUM_GROUPS.name}
+    own = [DECIMAL, HEADER]
+    own += [NORMALIZE] * bool(operation.has_components and operation.sample)
+    own += [KEEP_NA] * takes_a_formula(operation)
+    options = (each for each in (*operation.options.values(), *own) if each.name not in left_out)
+    return {option.name: option for option in options if option.kind != "list"}
 
 
 def inputs_of(operation: Operation) -> list[str]:
-    return [name for name, entry in operation.tensors.items() if entry.role is not Role.COTANGENT]
+    """Any table may have labels, by which to look its parameters up."""
+    names = [name for name, entry in operation.tensors.items() if entry.role is not Role.COTANGENT]
+    return list(dict.fromkeys([*names, GROUPS.name]))
 
 
 @dataclass(frozen=True)
 class TableRequest:
     operation: Operation
-    inputs: Mapping[str, Words]  # names of columns, or numbers; empty turns an optional input off
+    inputs: Mapping[str, Words]  # names of columns, or numbers; empty says that there is none
     options: Options
+    formula: str
     mark: str | None
     has_header: bool
     normalize: bool
+    keeps_na: bool
 
     def __reduce__(self) -> tuple[object, ...]:
         """For a Dask worker, which has its own operations."""
@@ -75,26 +97,32 @@ class TableRequest:
         for name in inputs_of(self.operation):
             words = self.inputs.get(name) or (name if name in self.operation.required else "")
             parts = words.split(",") if isinstance(words, str) else words
-            if names := [part for part in parts if part and number_in(part) is None]:
+            if names := [unquoted(part) for part in parts if part and number_in(part) is None]:
                 yield from [*names, words] if isinstance(words, str) else names
 
 
 def read_request(operation: Operation, words: Mapping[str, Words]) -> TableRequest:
-    known = options_of(operation)
-    check_names(operation, words, [*inputs_of(operation), *known])
+    known, inputs = options_of(operation), inputs_of(operation)
+    check_names(operation, words, [*inputs, *[FORMULA] * takes_a_formula(operation), *known])
     given = {
         name: _option(operation, known[name], words[name]) for name in known if words.get(name)
     }
     mark = _MARKS.get(str(given.pop(DECIMAL.name, None)))
-    has_header, normalize = (bool(given.pop(o.name, o.default)) for o in (HEADER, NORMALIZE))
+    flags = [bool(given.pop(each.name, each.default)) for each in (HEADER, NORMALIZE, KEEP_NA)]
     options = read_options(operation, given)
     options["dtype"] = options["dtype"] or "float64"
-    inputs = {
-        name: word.strip() if isinstance(word, str) else word
-        for name, word in words.items()
-        if name not in known
-    }
-    return TableRequest(operation, inputs, options, mark, has_header, normalize)
+    named = {name: _stripped(words[name]) for name in inputs if name in words}
+    return TableRequest(operation, named, options, str(words.get(FORMULA, "")), mark, *flags)
+
+
+def _stripped(words: Words) -> Words:
+    return words.strip() if type(words) is str else words
+
+
+def unquoted(word: str) -> str:
+    """Backticks make a name of a word such as 2024."""
+    text = word.strip()
+    return text[1:-1] if len(text) > 2 and text[0] == text[-1] == "`" else word
 
 
 def number_in(word: str) -> float | None:
@@ -108,19 +136,21 @@ def _restored(operation: str, *others: Any) -> TableRequest:
     return TableRequest(OPERATIONS[operation], *others)
 
 
-def _option(operation: Operation, option: Option, given: Words) -> str | bool:
+def _option(operation: Operation, option: Option, given: Words) -> str | int:
     word = str(given).strip().lower()
     if option.choices:
         if word not in option.choices:
             raise unsupported_choice(operation, option)
         return word
+    if option.kind == "count":  # what is no count is refused with the other options
+        return int(word.partition(".")[0]) if re.fullmatch(r"\d{1,16}(\.0*)?", word) else word
     if word not in _BOOLEANS:
         raise InvalidInput(f"{option.name} must be true or false.", field=option.name)
     return _BOOLEANS[word]
 
 
 def describe_input(operation: Operation, name: str) -> str:
-    entry, by_group = operation.tensors[name], is_by_group(operation)
+    by_group = is_by_group(operation)
     several = "a vector's components" + " or more observations" * by_group
     labels = "with a row of results for each" if by_group else "which come back as they are"
     meanings = {
@@ -128,4 +158,4 @@ def describe_input(operation: Operation, name: str) -> str:
         "design": "A column for each coefficient, with commas between; 1 is an intercept.",
         "groups": f"Columns of labels, with commas between, {labels}.",
     }
-    return meanings.get(name, entry.meaning)
+    return meanings.get(name) or operation.tensors[name].meaning

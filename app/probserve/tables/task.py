@@ -2,22 +2,28 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from probserve.engine.results import Result
 from probserve.engine.runner import Engine
 from probserve.errors import InvalidInput
-from probserve.fields import Role
-from probserve.limits import Limits
-from probserve.tables.explanation import explanations
-from probserve.tables.formula import Formula
-from probserve.tables.inputs import Inputs
-from probserve.tables.lookup import Fits
-from probserve.tables.request import TableRequest, is_by_group
-from probserve.tables.scores import Scores
-from probserve.tables.summary import Summary
-from probserve.tables.table import Table
+from probserve.families.draw import fresh_seed
+from probserve.fields import GROUPS, Role
+from probserve.tables.allowance import Allowance
+from probserve.tables.formula.factors import Learned
+from probserve.tables.formula.model import Model
+from probserve.tables.formula.terms import Formula
+from probserve.tables.inputs.lookup import Fits
+from probserve.tables.inputs.naming import Naming
+from probserve.tables.inputs.values import Deriver, Inputs
+from probserve.tables.request import FORMULA, TableRequest
+from probserve.tables.sources.table import Reading, Table
+from probserve.tables.work.explanation import explanations
+from probserve.tables.work.scores import Draws, Scores
+from probserve.tables.work.summary import Summary
 
 Work = Scores | Summary
+_WORK: dict[str | None, type[Work]] = {"observations": Scores, "draws": Draws}
 _TOTALS = {"outside_support": "outside the support", "missing": "missing"}
 
 
@@ -26,37 +32,58 @@ class Task:
     request: TableRequest
     fits: Fits | None = None
     formula: Formula | None = None
+    learned: Learned | None = None  # of the whole table, if this is for a partition of it
 
-    def __post_init__(self) -> None:
-        operation, given = self.request.operation, self.request.inputs
-        for design in operation.named(Role.DESIGN):
-            if self.formula and (given.get(design) or given.get(operation.sample)):
-                raise InvalidInput("Give formula, or sample and design, but not both.")
-            if not (self.formula or given.get(design)):
-                raise InvalidInput('glm needs a formula, such as "visits ~ age + C(plan)".')
+    @classmethod
+    def of(cls, request: TableRequest, fits: Fits | None = None) -> "Task":
+        formula = Formula(request.formula) if request.formula else None
+        for name in formula.supplies if formula else ():
+            if request.inputs.get(name):
+                raise InvalidInput(f"Give {name} or a formula that has it, not both.", field=name)
+        if not formula and not all(map(request.inputs.get, request.operation.named(Role.DESIGN))):
+            raise InvalidInput('glm needs a formula, such as "y ~ age + C(plan)".', field=FORMULA)
+        return cls(request, fits, formula)
 
-    def names_in_the_header(self) -> set[str] | None:
-        """None if there is no header."""
+    def seeded(self) -> "Task":
+        """Of a draw: with a seed, which all of its partitions then share."""
+        options = self.request.options
+        seed = fresh_seed() if options["seed"] is None else options["seed"]
+        return replace(self, request=replace(self.request, options=options | {"seed": seed}))
+
+    def reading(self, **others: Any) -> Reading:
         names = {*self.request.names_in_the_header(), *(self.formula.names if self.formula else ())}
-        return names if self.request.has_header else None
+        header = frozenset(names) if self.request.has_header else None
+        return Reading(header, self.request.mark, **others)
 
     def inputs(self, table: Table) -> Inputs:
-        request = self.request
-        if labels := self.fits and self.fits.label_names(table):
-            request = replace(request, inputs={request.operation.index: labels, **request.inputs})
-        return Inputs(request, table, [each for each in (self.fits, self.formula) if each])
+        """Refuses what the header alone shows to be wrong."""
+        request, fits, formula = self.request, self.fits, self.formula
+        if labels := fits and fits.label_names(table):
+            request = replace(request, inputs={GROUPS.name: labels, **request.inputs})
+        supplied = [name for each in (fits, formula) if each for name in each.supplies]
+        naming = Naming(request, table, supplied, fits.origin if fits else None)
+        named = {table.require(name, FORMULA) for name in formula.names} if formula else set()
+        warnings = list(naming.unnamed(naming.places() | named))
+        derivers: list[Deriver] = [fits] if fits else []
+        if formula:
+            derivers.append(
+                Model.of(formula, table, naming.places(), request.keeps_na, self.learned)
+            )
+        inputs = Inputs(request, table, naming, derivers)
+        inputs.warnings += warnings
+        return inputs
 
-    def prepare(self, table: Table, limits: Limits | None = None) -> Work:
+    def prepare(self, table: Table, allowance: Allowance | None = None) -> Work:
         """Reads the table."""
-        kind = Summary if is_by_group(self.request.operation) else Scores
-        return kind(self.inputs(table), limits)
+        kind = _WORK.get(self.request.operation.family.table_rows, Summary)
+        return kind(self.inputs(table), allowance or Allowance())
 
 
 def warnings_of(
     work: Work, result: Result, engine: Engine | None = None, *, in_full: bool = False
 ) -> Iterator[str]:
     """In full, they also tell of what is ordinary: missing values, and fits on the boundary."""
-    yield from (*work.inputs.table.warnings, *work.inputs.warnings)
+    yield from dict.fromkeys([*work.inputs.table.warnings, *work.inputs.warnings])
     if in_full:
         yield from _totals(result.fields)
     if isinstance(work, Summary):

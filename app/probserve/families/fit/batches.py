@@ -1,7 +1,8 @@
 """Cutting a request into batches of fits, each a dense table with one row a fit."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,9 +37,12 @@ class Batch(NamedTuple):
     is_padding: Array
 
 
+Gather = Callable[[], Batch]  # copies a batch's observations, which any thread may do
+
+
 def batches(
     layout: Layout, lined_up: Mapping[str, Array], index: Array | None, footprint: Footprint
-) -> Iterator[Batch]:
+) -> Iterator[Gather]:
     """Fits that have no observations are left out."""
     if all(layout.space) and index is None:
         yield from _by_row(layout, lined_up, footprint)
@@ -46,40 +50,51 @@ def batches(
         yield from _by_group(layout, lined_up, index, footprint)
 
 
-def _by_row(layout: Layout, lined_up: Mapping[str, Array], footprint: Footprint) -> Iterator[Batch]:
+def _by_row(
+    layout: Layout, lined_up: Mapping[str, Array], footprint: Footprint
+) -> Iterator[Gather]:
     rank, count = len(layout.shape), math.prod(layout.shape)
     shape = (1, *layout.shape)  # the extra axis lets a single fit be indexed like many
-    step = footprint.fits_a_batch(layout.space[rank])
-    for start in range(0, count, step):
-        fits = np.arange(start, min(start + step, count))
+
+    def gather(fits: Array) -> Batch:
         rows = np.unravel_index(fits, shape)
         tables = {
             name: np.broadcast_to(array, shape + array.shape[rank:])[rows]
             for name, array in lined_up.items()
         }
-        yield Batch(fits, tables, np.zeros((len(fits), layout.space[rank]), bool))
+        return Batch(fits, tables, np.zeros((len(fits), layout.space[rank]), bool))
+
+    step = footprint.fits_a_batch(layout.space[rank])
+    for start in range(0, count, step):
+        yield partial(gather, np.arange(start, min(start + step, count)))
 
 
 def _by_group(
     layout: Layout, lined_up: Mapping[str, Array], index: Array, footprint: Footprint
-) -> Iterator[Batch]:
+) -> Iterator[Gather]:
     """Groups of like size go together, so padding at most doubles them."""
     order, starts = _in_group_order(index, math.prod(layout.shape))
     sizes = np.diff(starts)
+    # `take` is several times as quick as indexing, but would copy a strided array for each batch.
+    arrays = {name: np.ascontiguousarray(array) for name, array in lined_up.items()}
+
+    def gather(fits: Array) -> Batch:
+        columns = np.arange(sizes[fits].max(), dtype=sizes.dtype)
+        is_padding = columns >= sizes[fits, None]
+        observations = order.take(columns * ~is_padding + starts[fits, None])
+        tables = {
+            name: array.take(_rows(array, fits, observations, name in layout.grouped), 0)
+            for name, array in arrays.items()
+        }
+        return Batch(fits, tables, is_padding)
+
     size_classes = np.frexp(sizes)[1]
     for size_class in np.unique(size_classes[sizes > 0]):
         members = np.flatnonzero(size_classes == size_class)
-        columns = np.arange(sizes[members].max())
-        step = footprint.fits_a_batch(len(columns))
+        members = members[sizes[members].argsort(kind="stable")]
+        step = footprint.fits_a_batch(int(sizes[members[-1]]))
         for start in range(0, len(members), step):
-            fits = members[start : start + step]
-            is_padding = columns >= sizes[fits, None]
-            observations = order.take(starts[fits, None] + columns * ~is_padding)
-            tables = {
-                name: array[_rows(array, fits, observations, is_grouped=name in layout.grouped)]
-                for name, array in lined_up.items()
-            }
-            yield Batch(fits, tables, is_padding)
+            yield partial(gather, members[start : start + step])
 
 
 def _in_group_order(index: Array, groups: int) -> tuple[Array, Array]:
@@ -96,7 +111,7 @@ def _in_group_order(index: Array, groups: int) -> tuple[Array, Array]:
     return by_group.indices, by_group.indptr
 
 
-def _rows(array: Array, fits: Array, observations: Array, *, is_grouped: bool) -> Array:
+def _rows(array: Array, fits: Array, observations: Array, is_grouped: bool) -> Array:
     if is_grouped:
         return fits[:, None]
     return np.zeros((len(fits), 1), int) if len(array) == 1 else observations

@@ -13,10 +13,11 @@ from probserve.domains import refuse_out_of_bounds
 from probserve.engine.calls import Compute, groups_of, lined_up
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import Result
-from probserve.families.fit.batches import Batch, Footprint, batches
+from probserve.families.fit.batches import Batch, Footprint, Gather, batches
 from probserve.families.fit.reasons import Reason
-from probserve.fields import EXPOSURE, WEIGHTS, Role
+from probserve.fields import EXPOSURE, OFFSET, WEIGHTS, Role
 from probserve.tensors import FLOAT64, INT64, Array, dtype_name
+from probserve.threads import in_threads
 
 Part = tuple[Array, Mapping[str, Array | int]]  # some of a batch's rows, and outputs for them
 # From the observations, the parameters that were given and all of the batch's tables.
@@ -50,13 +51,17 @@ def run_in_batches(
         )
         for name, shape in plan.outputs.items()
     }
-    missing = 0
-    for batch in batches(layout, inputs, groups.index.ravel() if groups else None, footprint):
-        data, given, dropped = contents(batch, plan, compute, cancellation)
-        missing += dropped
+
+    def fill_in(gather: Gather) -> int:
+        batch = gather()
+        data, given, missing = contents(batch, plan, compute, cancellation)
         for rows, outputs in fit_batch(data, given, batch.tables):
             for name in outputs.keys() & results.keys():
                 results[name][batch.fits[rows]] = outputs[name]
+        return missing
+
+    gathers = batches(layout, inputs, groups.index.ravel() if groups else None, footprint)
+    missing = sum(in_threads(fill_in, gathers, job.threads, cancellation.cancel))
     tensors = {name: results[name].reshape(shape) for name, shape in plan.outputs.items()}
     return Result(tensors, {"missing": missing, "dtype": dtype_name(plan.dtype), "device": "cpu"})
 
@@ -65,14 +70,16 @@ def contents(
     batch: Batch, plan: Plan, compute: Compute, cancellation: Cancellation
 ) -> tuple[Observations, Fixed, int]:
     """Its observations, the parameters that were given, and how many observations are missing."""
-    tables, missing = _observations(batch, plan.operation.sample)
+    sample, weights, others, missing = _observations(batch, plan.operation.sample)
     given = {
         name: batch.tables[name][:, 0].astype(np.float64)
         for name in plan.operation.named(Role.PARAMETER)
         if name in batch.tables
     }
     evaluate = partial(_evaluate, compute, plan.simplex_tolerance)
-    return Observations(*tables, evaluate, cancellation.check), given, missing
+    exposure, offset = others.get(EXPOSURE.name), others.get(OFFSET.name)
+    data = Observations(sample, weights, exposure, evaluate, cancellation.check, offset)
+    return data, given, missing
 
 
 def _evaluate(
@@ -107,8 +114,8 @@ def _evaluate(
     return value.ravel(), gradients
 
 
-def _observations(batch: Batch, sample_name: str) -> tuple[tuple[Array, Array, Array | None], int]:
-    """The batch's sample, weights and exposure, and how many observations are missing."""
+def _observations(batch: Batch, sample_name: str) -> tuple[Array, Array, dict[str, Array], int]:
+    """The batch's sample, weights, any exposure and offset, and how many samples are missing."""
     shape = batch.is_padding.shape
 
     def table(name: str) -> Array:
@@ -118,17 +125,21 @@ def _observations(batch: Batch, sample_name: str) -> tuple[tuple[Array, Array, A
 
     sample = batch.tables[sample_name].astype(np.float64, copy=False)
     sample = np.broadcast_to(sample, shape + sample.shape[2:])
-    exposure = table(EXPOSURE.name) if EXPOSURE.name in batch.tables else None
-    is_missing = np.isnan(sample).reshape(*shape, -1).any(-1) & ~batch.is_padding
-    given_weights = table(WEIGHTS.name) if WEIGHTS.name in batch.tables else 1.0
-    weights = np.where(is_missing | batch.is_padding, 0.0, given_weights)
-    if exposure is not None:  # a count that could only have been 0 says nothing
-        weights[(exposure == 0) & (sample == 0)] *= 0
+    others = {name: table(name) for name in (EXPOSURE.name, OFFSET.name) if name in batch.tables}
+    is_missing = np.isnan(sample).any(-1) if sample.ndim == 3 else np.isnan(sample)
+    if OFFSET.name in others:
+        is_missing |= np.isnan(others[OFFSET.name])
+    is_missing &= ~batch.is_padding
+    is_kept = ~(is_missing | batch.is_padding)
+    has_weights = WEIGHTS.name in batch.tables
+    weights = np.where(is_kept, table(WEIGHTS.name), 0.0) if has_weights else is_kept.astype(float)
+    if EXPOSURE.name in others:  # a count that could only have been 0 says nothing
+        weights[(others[EXPOSURE.name] == 0) & (sample == 0)] *= 0
     is_counted = weights != 0
-    if not is_counted.all():
+    if not (is_counted | batch.is_padding).all():  # padding is a copy of the first already
         sample = _with_stand_ins(sample, is_counted)
-        exposure = None if exposure is None else _with_stand_ins(exposure, is_counted)
-    return (sample, weights, exposure), int(is_missing.sum())
+        others = {name: _with_stand_ins(each, is_counted) for name, each in others.items()}
+    return sample, weights, others, int(np.count_nonzero(is_missing))
 
 
 def _with_stand_ins(table: Array, is_counted: Array) -> Array:

@@ -41,8 +41,8 @@ class Block(NamedTuple):
 @np.errstate(all="ignore")
 def block_of(job: Job, compute: Compute) -> Block:
     """`job` is a single fit, of some of the observations."""
-    for batch in batches(job.plan.layout, checked_inputs(job), None, Footprint(1)):
-        data, fixed, missing = contents(batch, job.plan, compute, Cancellation())
+    for gather in batches(job.plan.layout, checked_inputs(job), None, Footprint(1)):
+        data, fixed, missing = contents(gather(), job.plan, compute, Cancellation())
         return Block(data if data.size[0] != 0 else None, fixed, missing)
     return Block(None, {}, 0)
 

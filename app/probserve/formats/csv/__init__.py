@@ -1,1 +1,1 @@
-"""CSV as people save it, read a batch of rows at a time; and CSV as programs expect it, written."""
+"""CSV as people save it, read by Arrow; and CSV as programs expect it, written."""

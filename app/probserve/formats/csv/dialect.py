@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 _DELIMITERS = ";,\t| "
 _WITH_NO_HEADER = ";\t|, "  # the first that cuts the rows evenly
 _QUOTED = re.compile('"[^"]*"')
+BAD_QUOTES = (
+    "has a cell that is too long, or that starts with a quote and does not end with one. "
+    'Inside quotes, write a quote as ""'
+)
 
 Row = list[str]
 
@@ -29,13 +33,6 @@ def parse(lines: Iterable[str], delimiter: str, *, strict: bool) -> "Reader":
     if delimiter == " ":  # an empty cell after trailing spaces would hide a missing one
         lines = (line.expandtabs().rstrip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def bad_quotes(row_number: int) -> InvalidInput:
-    return InvalidInput(
-        f"Row {row_number} has a cell that is too long, or that starts with a quote and does not "
-        'end with one. Inside quotes, write a quote as "".'
-    )
 
 
 def name_key(name: str) -> str:
@@ -69,6 +66,7 @@ class Dialect:
     first_rows: Sequence[Row]
     names_found: int
     has_bare_row_names: bool = False  # which could also be a first column, if the last has no name
+    units: Sequence[Row] = ()  # the rows under the header that give them, and are no data
 
     @cached_property
     def width(self) -> int:
@@ -82,9 +80,11 @@ class Dialect:
 
     @cached_property
     def usual_length(self) -> int:
-        """How many cells a row usually has, counting empty ones at its end."""
+        """How many cells a row usually has, counting empty ones at its end. At least the width."""
         lengths = Counter(len(row) for row in (self.header, *self.first_rows) if any(row))
-        return max(lengths, key=lambda length: (lengths[length], length))
+        return max(
+            self.width, max(lengths, key=lambda length: (lengths[length], length), default=0)
+        )
 
     def merit(self) -> tuple[int, ...]:
         overflowing = sum(filled_width(row) > self.width for row in self.first_rows)
@@ -101,7 +101,7 @@ def find_dialect(lines: Sequence[str], names: Collection[str]) -> Dialect | None
         try:  # an unclosed quote in the header would swallow the rows below it
             list(parse(best.header_lines, best.delimiter, strict=True))
         except csv.Error:
-            raise bad_quotes(best.header_number) from None
+            raise InvalidInput(f"Row {best.header_number} {BAD_QUOTES}.") from None
     return best
 
 

@@ -2,11 +2,17 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from probserve.formats.arrow import Column, Values, bytes_of, holds
 from probserve.tensors import Array
+from probserve.threads import in_threads
 
 POINT, COMMA = ".", ","
 MARK_NAMES = {POINT: "point", COMMA: "comma"}
@@ -14,13 +20,11 @@ _OTHER_MARK = {POINT: COMMA, COMMA: POINT}
 
 _DOTS = (".", "..", "...", "\N{HORIZONTAL ELLIPSIS}")
 _MISSING = ("", *_DOTS, "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "\\N")
-_AS_NAN = dict.fromkeys(_MISSING, "nan")
 _WORDS = {word.casefold(): "NaN" for word in (*_MISSING, "NaN", "-NaN")} | {
     sign + word: sign.strip("+") + "Infinity"
     for sign in ("", "+", "-")
     for word in ("inf", "infinity", "\N{INFINITY}")
 }
-_JSON_LETTERS = b"0123456789+-eE.,"
 _FULL_WIDTH = 0xFEE0  # from an ASCII character to its East Asian form
 _TO_ASCII = {ord(letter) + _FULL_WIDTH: letter for letter in "0123456789+-.,"} | {0x2212: "-"}
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
@@ -31,8 +35,8 @@ _SPELLINGS = {
     )
     for mark, other in _OTHER_MARK.items()
 }
-# A line such as 1.234 or 1,234, which is a number under either mark, but not the same one.
-_AMBIGUOUS = re.compile(r"^[^\S\n]*+[-+]?[1-9]\d{0,2}[.,]\d{3}[^\S\n]*+$", re.MULTILINE)
+_AMBIGUOUS = r"^-?[1-9]\d{0,2}[.,]\d{3}$"  # 1.234 or 1,234: a fraction, or over a thousand
+_PLAIN = r"^-?\d+[%s]?\d*([eE][+-]?\d+)?$"
 _ACCOUNTING_NEGATIVE = re.compile(r"\([\d.,]++\)|[\d.,]++-")
 
 
@@ -54,14 +58,40 @@ def is_text(cell: str) -> bool:
 
 def evident_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark of the first cell that is a number under only one."""
-    text = "\n".join(cells)
-    if POINT not in text and COMMA not in text:
-        return None
-    for line in dict.fromkeys(_AMBIGUOUS.sub("", text).split("\n")):
-        marks = [mark for mark in MARK_NAMES if respelled(line, mark)]
-        if len(marks) == 1:
+    for cell in cells:
+        if len(marks := [mark for mark in MARK_NAMES if respelled(cell, mark)]) == 1:
             return marks[0]
     return None
+
+
+class Evidence(NamedTuple):
+    """What a column shows of its decimal mark."""
+
+    mark: str | None
+    doubts: dict[str, int]  # if it shows none: the first row like 1,234, for each mark
+
+
+def evidence_in(column: Column) -> Evidence:
+    doubts: dict[str, int] = {}
+    start = 0
+    for chunk in column.chunks:
+        letters = bytes_of(chunk)
+        if b"." in letters or b"," in letters or not letters.isascii():
+            cells = chunk.filter(_having(chunk, POINT + COMMA))
+            clear = cells.filter(~holds(pc.match_substring_regex(cells, _AMBIGUOUS)))
+            if mark := evident_mark(cell.as_py() for cell in clear.unique()):
+                return Evidence(mark, {})
+            for mark in (each for each in MARK_NAMES if each not in doubts):
+                rows = np.flatnonzero(_having(chunk, mark)).tolist()
+                row = next((row for row in rows if is_number(chunk[row].as_py())), None)
+                doubts |= {} if row is None else {mark: start + row}
+        start += len(chunk)
+    return Evidence(None, doubts)
+
+
+def _having(cells: Values, marks: str) -> Array:
+    wide = "".join(chr(ord(mark) + _FULL_WIDTH) for mark in marks)
+    return holds(pc.match_substring_regex(cells, f"[{marks}{wide}]"))
 
 
 class NotANumber(Exception):
@@ -69,62 +99,42 @@ class NotANumber(Exception):
         self.index, self.complaint = index, complaint
 
 
-class NumberColumn:
-    """A column's numbers, gathered a batch at a time.
+def read_numbers(column: Column, mark: str, threads: int = 1) -> Array:
+    """Of a column of text, with NaN for what is missing."""
+    numbers, chunks = np.empty(len(column)), column.chunks
 
-    Until a cell shows which the decimal mark is, one like 1,234 is read as a fraction.
-    """
+    def read(chunk: tuple[Values, int]) -> None:
+        cells, start = chunk
+        numbers[start : start + len(cells)] = _numbers_in(cells, mark, start)
 
-    def __init__(self, mark: str | None) -> None:
-        self.mark = mark
-        self.guesses: dict[str, int] = {}  # each mark that was met before then, and where first
-        self._bytes = bytearray()
-
-    @property
-    def values(self) -> Array:
-        return np.frombuffer(self._bytes, np.float64)
-
-    def extend(self, cells: Sequence[str]) -> None:
-        start, text = len(self._bytes) // 8, "".join(cells)
-        if not text.isascii():
-            cells = [cell.translate(_TO_ASCII) for cell in cells]
-            text = "".join(cells)
-        self.mark = self.mark or evident_mark(cells)
-        for mark in MARK_NAMES:
-            if not self.mark and mark not in self.guesses and mark in text:
-                places = (i for i, c in enumerate(cells) if mark in c and _AMBIGUOUS.match(c))
-                if (place := next(places, None)) is not None:
-                    self.guesses[mark] = start + place
-        mark = self.mark or next(iter(self.guesses), POINT)
-        values = _read_plain(cells, text, mark)
-        self._bytes += (_read_any(cells, mark, start) if values is None else values).data
+    list(
+        in_threads(
+            read, zip(chunks, accumulate(map(len, chunks), initial=0), strict=False), threads
+        )
+    )
+    return numbers
 
 
-def _read_plain(cells: Sequence[str], text: str, mark: str) -> Array | None:
-    """The quick way, for cells that `float` takes as they stand."""
-    import orjson  # not at the top, because `probserve doctor` must run without it
+def _numbers_in(chunk: Values, mark: str, start: int) -> Array:
+    if mark == POINT:
+        with contextlib.suppress(pa.ArrowInvalid):
+            return _cast(chunk, mark)
+    is_plain = holds(pc.match_substring_regex(chunk, _PLAIN % mark))
+    numbers = np.empty(len(chunk))
+    numbers[is_plain] = _cast(chunk.filter(is_plain), mark)
+    others = chunk.filter(~is_plain).fill_null("").dictionary_encode()
+    cells = others.dictionary.to_pylist()
+    spellings = [respelled(cell, mark) for cell in cells]
+    if None in spellings:
+        cell = cells[spellings.index(None)]
+        raise NotANumber(start + chunk.index(cell).as_py(), _complaint(cell, mark))
+    numbers[~is_plain] = np.array([float(str(each)) for each in spellings])[others.indices]
+    return numbers
 
-    if "_" in text or _OTHER_MARK[mark] in text:
-        return None
-    if mark == COMMA:
-        cells = [cell.replace(COMMA, POINT) for cell in cells]
-    with contextlib.suppress(ValueError):
-        # JSON's parser rounds the same and is quicker, but drops the sign of -0.
-        if text and not text.encode().translate(None, _JSON_LETTERS) and "-0" not in cells:
-            return np.array(orjson.loads(f"[{','.join(cells)}]"), np.float64)
-    with contextlib.suppress(ValueError):
-        return np.fromiter(map(float, map(_AS_NAN.get, cells, cells)), np.float64, len(cells))
-    return None
 
-
-def _read_any(cells: Sequence[str], mark: str, start: int) -> Array:
-    numbers = {}
-    for cell in dict.fromkeys(cells):
-        spelling = respelled(cell, mark)
-        if spelling is None:
-            raise NotANumber(start + cells.index(cell), _complaint(cell, mark))
-        numbers[cell] = float(spelling)
-    return np.array([numbers[cell] for cell in cells], np.float64)
+def _cast(cells: Values, mark: str) -> Array:
+    pointed = cells if mark == POINT else pc.replace_substring(cells, mark, POINT)
+    return np.asarray(pointed.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
 def _complaint(cell: str, mark: str) -> str:

@@ -5,12 +5,12 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterator
+from itertools import islice
 
-from probserve.errors import InvalidInput, Unreadable
+from probserve.errors import Unreadable
 
 LONGEST_ROW = 1 << 18
-BLOCK = 1 << 16
+_FIRST_LINES = 256
 WESTERN = "cp1252"
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive",
@@ -41,16 +41,11 @@ def decoded(data: bytes, charset: str | None) -> tuple[str, str]:
     return str(chosen), chosen.encoding
 
 
-def blocks(text: str, start: int, stop: int) -> Iterator[tuple[str, int]]:
-    """Whole lines, and where they end."""
-    while start < stop:
-        limit = start + BLOCK + LONGEST_ROW
-        line_end = _LINE_END.search(text, start + BLOCK - 1, min(stop, limit))
-        if not line_end and stop > limit:
-            raise InvalidInput(f"A row is longer than {LONGEST_ROW} characters.")
-        end = line_end.end() if line_end else stop
-        yield text[start:end], end
-        start = end
+def first_lines(text: str) -> list[str]:
+    """Those among which the header must be."""
+    line_end = _LINE_END.search(text, LONGEST_ROW, 2 * LONGEST_ROW)
+    lines = io.StringIO(text[: line_end.end() if line_end else 2 * LONGEST_ROW], newline="")
+    return list(islice(lines, _FIRST_LINES))
 
 
 def lines_of(text: str) -> list[str]:

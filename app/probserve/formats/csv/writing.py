@@ -1,87 +1,70 @@
-"""Writing CSV in UTF-8 with commas and decimal points, in which no cell is a formula."""
+"""Writing CSV in UTF-8 with decimal points, in which no cell is a formula."""
 
 import re
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from probserve.formats.csv.numbers import COMMA, POINT, respelled
+from probserve.formats.arrow import Values, bytes_of, texts_of
 from probserve.tensors import Array
 
 _SIGNS = "=+@\uff1d\uff0b\uff0d\uff20-"  # some spreadsheets take the full-width ones too
-_FORMULA = re.compile(rf"[\t\r]|\s*+[{_SIGNS}]")
-_SIGNED_NUMBER = re.compile(
-    r"[+-](?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|inf(?:inity)?) *", re.IGNORECASE | re.ASCII
-)
-_QUOTED = ',"\n\r'
-_NEEDS_QUOTES = re.compile(f"[{_QUOTED}]")
-_MAY_BE_A_FORMULA = re.compile(rf"\n(?:[^\S\n]|[{_SIGNS}])")
-_PLAIN_LETTERS = b"0123456789+-eENA"
+_FORMULA = rf"^([\t\r]|[\pZ\s\x0b\x1c-\x1f\x85]*[{_SIGNS}])"
+_SIGNED_NUMBER = r"(?i)^[+-]((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?) *$"
+_DEFUSED = re.compile(rf"^'(?=[\t\r]|\s*[{_SIGNS}])")
+_MAY_NEED_CARE = re.compile(rb'[\t\r\n ",=+@\xef-]')
+_CELLS_AT_ONCE = 1 << 16
+_FEWEST_ROWS_AT_ONCE = 1 << 10
 
 
-def number_cells(numbers: Array) -> list[str]:
+def csv_of(tables: Iterable[pa.Table], delimiter: str = ",") -> Iterator[bytes]:
+    """The tables have the same columns."""
+    for number, table in enumerate(tables):
+        if not number:
+            names = _text_cells(pa.array(table.schema.names, pa.string()), delimiter)
+            yield (delimiter.join(names.to_pylist()) + "\n").encode()
+        for batch in table.to_batches(rows_at_once(table.num_columns)):
+            cells = [_cells(column, delimiter) for column in batch.columns]
+            rows = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
+            yield bytes_of(pc.binary_join_element_wise(rows, "", "\n"))
+
+
+def rows_at_once(columns: int) -> int:
+    return max(_CELLS_AT_ONCE // columns, _FEWEST_ROWS_AT_ONCE)
+
+
+def as_sent(cell: str) -> str:
+    """Without the apostrophe that kept it from being a formula."""
+    return _DEFUSED.sub("", cell)
+
+
+def _cells(values: Values, delimiter: str) -> Values:
+    if len(values) and pa.types.is_floating(values.type):
+        return _number_cells(values.to_numpy(zero_copy_only=False))
+    return _text_cells(texts_of(values), delimiter)
+
+
+def _number_cells(numbers: Array) -> Values:
     """The shortest text that reads back as the same double."""
     import orjson  # not at the top, because `probserve doctor` must run without it
 
-    if not numbers.size:
-        return []
-    wide = np.ascontiguousarray(numbers, np.float64 if numbers.dtype.kind == "f" else None)
-    cells = orjson.dumps(wide, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode().split(",")
+    wide = np.ascontiguousarray(numbers, np.float64)
+    listed = orjson.dumps(wide, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode()
+    cells = pc.split_pattern(pa.array([listed]), ",").flatten()
     for word, test in (("NaN", np.isnan), ("Infinity", np.isposinf), ("-Infinity", np.isneginf)):
-        for index in np.flatnonzero(test(wide)).tolist():
-            cells[index] = word
+        if (is_word := test(wide)).any():
+            cells = pc.if_else(is_word, word, cells)
     return cells
 
 
-def text_cells(cells: Sequence[str]) -> Sequence[str]:
-    text = "".join(cells)
-    if any(letter in text for letter in _QUOTED) or _MAY_BE_A_FORMULA.search(
-        "\n".join(["", *cells])
-    ):
-        return list(map(_text_cell, cells))
+def _text_cells(cells: Values, delimiter: str) -> Values:
+    """Quotes also keep a space at the start, and tell an empty text from a missing one."""
+    if _MAY_NEED_CARE.search(bytes_of(cells)) or pc.any(pc.equal(cells, "")).as_py():
+        matching = pc.match_substring_regex
+        is_formula = pc.and_not(matching(cells, _FORMULA), matching(cells, _SIGNED_NUMBER))
+        cells = pc.if_else(is_formula, pc.binary_join_element_wise("'", cells, ""), cells)
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+        return pc.if_else(matching(cells, f'[{delimiter},"\n\r]|^ |^$'), quoted, cells)
     return cells
-
-
-def respelled_cells(cells: Sequence[str], mark: str, *, are_numbers: bool) -> Sequence[str]:
-    """A column of numbers, with decimal points and no grouping. Other cells stay as they are."""
-    if not "".join(cells).encode().translate(None, _PLAIN_LETTERS + mark.encode()):
-        pointed = cells if mark == POINT else [cell.replace(COMMA, POINT) for cell in cells]
-        if are_numbers or _are_numbers(pointed):
-            return pointed
-    spellings = ((cell, respelled(cell, mark)) for cell in cells)
-    return [_text_cell(cell) if new in (None, "NaN") else str(new) for cell, new in spellings]
-
-
-def header(echoed: Sequence[str], added: Sequence[str]) -> bytes:
-    return lines([[_text_cell(name)] for name in distinct_names(echoed, added)])
-
-
-def distinct_names(echoed: Sequence[str], added: Sequence[str]) -> list[str]:
-    """An echoed column is renamed if an added one has its name."""
-    taken, numbers = {*echoed, *added}, count(1)
-
-    def renamed(name: str) -> str:
-        return next(new for number in numbers if (new := f"{name}_{number}") not in taken)
-
-    clashing = set(added)
-    return [*(renamed(name) if name in clashing else name for name in echoed), *added]
-
-
-def lines(columns: Sequence[Sequence[str]]) -> bytes:
-    """Rows of CSV, from columns of cells that the functions above have made."""
-    return "\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode()
-
-
-def _are_numbers(cells: Sequence[str]) -> bool:
-    try:
-        sum(map(float, filter(None, cells)))
-    except ValueError:
-        return False
-    return True
-
-
-def _text_cell(cell: str) -> str:
-    if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
-        cell = "'" + cell
-    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell

@@ -28,7 +28,7 @@ For large tensors, each JSON operation's id is also a model of the Open Inferenc
 
 _TAGS = {
     **{family.name: family.description for family in FAMILIES},
-    "csv": "Densities, likelihoods and fits of a table's columns.",
+    "csv": "The distributions' operations, on the columns of a table.",
     "status": "What this server is, and whether it is well.",
 }
 

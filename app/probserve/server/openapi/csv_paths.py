@@ -1,12 +1,21 @@
 """The CSV routes."""
 
+from collections.abc import Iterator
+
 from probserve.engine.operation import Operation
-from probserve.fields import Option
 from probserve.server.openapi import examples
 from probserve.server.openapi.notation import BOOLEAN, SIZE, STRING, Schema, body, one_of
 from probserve.server.openapi.paths import post
 from probserve.server.routes import csv
-from probserve.tables.request import describe_input, inputs_of, is_by_group, options_of
+from probserve.tables.request import (
+    FORMULA,
+    FORMULA_MEANING,
+    describe_input,
+    inputs_of,
+    is_by_group,
+    options_of,
+    takes_a_formula,
+)
 
 # Generators make a file upload of this. openapi-python-client drops a route that takes text/csv.
 _UPLOAD = "application/octet-stream"
@@ -30,25 +39,27 @@ def _post(operation: Operation) -> Schema:
         "csv",
         request=body(table, _FILE, _UPLOAD, example=examples.csv_request(operation)),
         reply=body(rows, STRING, csv.MEDIA_TYPE) | {"headers": headers},
-        description="Each input is a column's name or a number, by default the column of its name.",
+        description=(
+            "Each input is a column's name or a number. "
+            "One that is needed defaults to the column of its own name."
+        ),
         parameters=[
-            *(_input(operation, name) for name in inputs_of(operation)),
-            *map(_option, options_of(operation).values()),
+            _in_query(*each, examples.csv_query(operation).get(each[0]))
+            for each in _parameters(operation)
         ],
     )
 
 
-def _in_query(name: str, meaning: str, schema: Schema) -> Schema:
-    return {"name": name, "in": "query", "description": meaning, "schema": schema}
+def _parameters(operation: Operation) -> Iterator[tuple[str, str, Schema]]:
+    if takes_a_formula(operation):
+        yield FORMULA, FORMULA_MEANING, STRING
+    for name in inputs_of(operation):
+        yield name, describe_input(operation, name), STRING
+    for name, option in options_of(operation).items():
+        schema = one_of(option.choices) if option.choices else BOOLEAN
+        yield name, option.meaning, SIZE if option.kind == "count" else schema
 
 
-def _input(operation: Operation, name: str) -> Schema:
-    parameter = _in_query(name, describe_input(operation, name), STRING)
-    if example := examples.csv_query(operation).get(name):
-        parameter["example"] = example
-    return parameter
-
-
-def _option(option: Option) -> Schema:
-    schema = one_of(option.choices) if option.choices else BOOLEAN
-    return _in_query(option.name, option.meaning, schema)
+def _in_query(name: str, meaning: str, schema: Schema, example: object) -> Schema:
+    parameter = {"name": name, "in": "query", "description": meaning, "schema": schema}
+    return parameter if example is None else parameter | {"example": example}

@@ -22,14 +22,19 @@ def json_request(operation: Operation) -> Schema:
         each.name: {"shape": each.example_shape if each.example[1:] else (), "data": each.example}
         for each in inputs
     }
+    return tensors | _example_options(operation)
+
+
+def _example_options(operation: Operation) -> Schema:
     options = operation.options.values()
-    return tensors | {each.name: each.example for each in options if each.example is not None}
+    return {each.name: each.example for each in options if each.example is not None}
 
 
-def csv_query(operation: Operation) -> dict[str, str]:
-    """Only a vector's columns need naming."""
-    vectors = operation.required if operation.has_components else ()
-    return {name: ",".join(_columns(operation, name)) for name in vectors}
+def csv_query(operation: Operation) -> Schema:
+    """Only the columns of a vector or a design need naming. A formula would need an extra."""
+    columns = {name: [*_columns(operation, name)] for name in operation.required}
+    lists = {name: ",".join(each) for name, each in columns.items() if each != [name]}
+    return lists | _example_options(operation)
 
 
 def csv_request(operation: Operation) -> str:
@@ -62,12 +67,12 @@ def with_replies(document: Schema, cpu: CpuBackend) -> Schema:
 
 def _columns(operation: Operation, name: str) -> dict[str, tuple[float, ...]]:
     entry = operation.tensors[name]
-    if not operation.has_components:
+    if not (operation.has_components or entry.example_rows):
         return {name: entry.example}
     width = entry.example_shape[-1]
     return {f"{name}{column + 1}": entry.example[column::width] for column in range(width)}
 
 
-def _head(operation: Operation, query: dict[str, str]) -> Head:
+def _head(operation: Operation, query: Schema) -> Head:
     path, none_kept = {"subject": operation.subject}, KeptInputs(KeptTensors(0), caller=0)
     return Head(path, {}, urlencode(query).encode(), Limits(), 1, none_kept, Cancellation())

@@ -12,12 +12,15 @@ from probserve.engine.plan import Job
 from probserve.engine.results import Result
 from probserve.errors import InvalidInput, Unreadable, clipped
 from probserve.families import FAMILIES, OPERATIONS, find_operation
-from probserve.server.exchange import Exchange, Head
+from probserve.formats.csv.writing import csv_of
+from probserve.server.exchange import Exchange, Head, NeedsMemory
 from probserve.server.http.reply import Reply
 from probserve.server.pipeline import Pipeline
-from probserve.tables import estimates
-from probserve.tables.csv_table import CsvTable
-from probserve.tables.request import has_a_route, read_request
+from probserve.server.routes import csv_memory
+from probserve.tables.allowance import Allowance
+from probserve.tables.extras import MissingExtra
+from probserve.tables.request import FORMULA, read_request
+from probserve.tables.sources.csv import CsvTable
 from probserve.tables.task import Task, warnings_of
 
 MEDIA_TYPE = "text/csv"
@@ -29,14 +32,14 @@ def routes(pipeline: Pipeline) -> list[Route]:
     return [
         pipeline.route(f"/v1/csv/{family.name}/{{subject}}", partial(CsvExchange, family.name))
         for family in FAMILIES
-        if has_a_route(family)
+        if family.table_rows
     ]
 
 
 def operations() -> list[Operation]:
     """Those that have a CSV route."""
     return [
-        each for each in OPERATIONS.values() if has_a_route(each.family) and not each.with_gradients
+        each for each in OPERATIONS.values() if each.family.table_rows and not each.with_gradients
     ]
 
 
@@ -49,6 +52,27 @@ def header_of(field: str) -> str:
     return f"probserve-{field.replace('_', '-')}"
 
 
+class _Reservation(Allowance):
+    """What a request has claimed beyond the first estimate. It asks the pipeline for any more."""
+
+    def __init__(self, head: Head) -> None:
+        self.limits, self._cancellation = head.limits, head.cancellation
+        self._granted, self._claimed = csv_memory.SPARE, 0
+
+    def start(self) -> None:
+        self._claimed = 0
+
+    def claim(self, size: int) -> None:
+        self._claimed += size
+        if (lacking := self._claimed - self._granted) > 0:
+            more = max(lacking, self._granted // 2)  # room to spare keeps the tries few
+            self._granted += more
+            raise NeedsMemory(more)
+
+    def check_time(self) -> None:
+        self._cancellation.check()
+
+
 class CsvExchange(Exchange):
     body_limit = "max_text_body"
 
@@ -56,31 +80,40 @@ class CsvExchange(Exchange):
         self._head = head
         operation = find_operation(family, head.path["subject"])
         self._request = read_request(operation, _query_words(head.query))
+        self._reservation = _Reservation(head)
+        self._table: CsvTable | None = None  # kept if `decode` has to start again
 
     def decoding_bytes(self, text: memoryview) -> int:
-        return estimates.to_read(self._request, text, self._head.limits)
+        return csv_memory.to_read(self._request, text, self._head.limits)
 
     def decode(self, body: memoryview) -> Job:
-        task, head = Task(self._request), self._head
-        table = CsvTable(
-            bytes(body),
-            task.names_in_the_header(),
-            charset=_charset(head.headers),
-            mark=self._request.mark,
-            progress=lambda _: head.cancellation.check(),
-        )
-        self._size, self._work = len(body), task.prepare(table, head.limits)
+        reservation = self._reservation
+        reservation.start()
+        try:
+            task = Task.of(self._request)
+        except MissingExtra as error:
+            raise InvalidInput(f"This server takes no formula. {error}", field=FORMULA) from None
+        if self._table is None:
+            charset = _charset(self._head.headers)
+            reading = task.reading(charset=charset, progress=lambda _: reservation.check_time())
+            self._table = CsvTable(bytes(body), reading)
+        reservation.claim(csv_memory.for_columns(self._table.cells_a_row, len(body)))
+        self._size, self._work = len(body), task.prepare(self._table, reservation)
         return self._work.job
 
     def encoding_bytes(self, job: Job) -> int:
-        return estimates.to_write(self._size, self._work)
+        return csv_memory.to_write(self._size, self._work)
 
     def encode(self, job: Job, result: Result) -> Reply:
         fields = {name: str(value) for name, value in result.fields.items()}
         if warnings := " ".join(warnings_of(self._work, result)):
             fields[WARNING] = warnings.encode("unicode_escape").decode()  # it quotes labels
+        table, parts = self._work.inputs.table.as_arrow(self._work.answer(result), for_csv=True), []
+        for part in csv_of([table]):
+            self._reservation.check_time()
+            parts.append(part)
         return Reply(
-            list(self._work.inputs.table.as_csv(self._work.answer(result))),
+            parts,
             media_type=f"{MEDIA_TYPE}; charset=utf-8",
             headers={header_of(name): value for name, value in fields.items()},
         )

@@ -11,9 +11,10 @@ import numpy as np
 from probserve.backends.protocol import Cancellation
 from probserve.errors import InvalidInput
 from probserve.families.fit.spread import Block, Recipe, block_of, fit_spread
-from probserve.tables import extras, workers
-from probserve.tables.summary import HELD_FIXED
+from probserve.tables import extras
+from probserve.tables.cluster import workers
 from probserve.tables.task import Task, warnings_of
+from probserve.tables.work.summary import HELD_FIXED
 
 
 def whole_fit(task: Task, frame: Any, meta: Any, in_full: bool) -> Any:
@@ -58,17 +59,9 @@ def _lead(task: Task, frame: Any, in_full: bool, *_: Any) -> Any:
 
 
 def _a_pass(frame: Any, function: Callable[[Any, Any], Any]) -> list[Any]:
-    pandas = extras.load("pandas")
-    boxed = _Sealed(lambda *arguments: pandas.Series([_Box(function(*arguments))]))
+    boxed = _Sealed(lambda *arguments: workers.boxed(function(*arguments)))
     boxes = frame.map_partitions(boxed, meta=(None, object), enforce_metadata=False)
     return [box.content for box in boxes.clear_divisions().compute()]
-
-
-class _Box:
-    """Keeps pandas from taking what it holds apart."""
-
-    def __init__(self, content: Any) -> None:
-        self.content = content
 
 
 def _block(task: Task, partition: Any) -> tuple[Block, list[str]]:

@@ -1,5 +1,6 @@
 """An operation's inputs, taken from a table's columns and from numbers."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -9,18 +10,17 @@ import numpy as np
 from probserve.domains import bounds_of, refuse_out_of_bounds
 from probserve.errors import InvalidInput, clipped, element_name
 from probserve.fields import Role
-from probserve.formats.csv.columns import LAST_ROWS
+from probserve.formats.csv.margins import LAST_ROWS
 from probserve.formulas import simplex_tolerance
-from probserve.limits import Limits
-from probserve.tables.labels import Labels, counters
-from probserve.tables.request import TableRequest, Words, inputs_of, is_by_group, number_in
-from probserve.tables.table import CheckCount, Table
+from probserve.tables.allowance import Allowance
+from probserve.tables.inputs.naming import Column, Naming
+from probserve.tables.inputs.origin import DISTRIBUTION
+from probserve.tables.labels import Labels
+from probserve.tables.request import TableRequest, inputs_of, is_by_group
+from probserve.tables.sources.table import Table
 from probserve.tensors import Array, cast
 
-
-@dataclass(frozen=True)
-class Column:
-    place: int
+_COUNTER = re.compile(r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Derived:
 
     name: str
     values: Array
+    whence: str = ""  # follows its name in a message
 
 
 Source = Sequence[Column | Derived | float]
@@ -37,67 +38,71 @@ Source = Sequence[Column | Derived | float]
 class Deriver(Protocol):
     """Supplies inputs in place of columns: a formula, or a table of fits."""
 
-    @property
-    def supplies(self) -> Sequence[str]: ...
-
     def places(self, inputs: "Inputs") -> Sequence[int]:
         """The columns that it reads."""
 
-    def derive(self, inputs: "Inputs") -> Mapping[str, Source]: ...
+    def derive(self, inputs: "Inputs", allowance: Allowance) -> Mapping[str, Source]: ...
 
 
 class Inputs:
     def __init__(
-        self, request: TableRequest, table: Table, derivers: Sequence[Deriver] = ()
+        self, request: TableRequest, table: Table, naming: Naming, derivers: Sequence[Deriver]
     ) -> None:
-        """Looks at the header only."""
-        self.request, self.table, self._derivers = request, table, derivers
-        operation, derived = request.operation, {n for each in derivers for n in each.supplies}
-        words = dict(self._words(derived))
-        index = operation.index
-        labels = self._parts(index, words.pop(index, ()))
-        self.groups = list(dict.fromkeys(table.require(word, index) for word in labels))
-        table.label_places = self.groups
-        self.sources = {name: self._source(name, word) for name, word in words.items()}
+        self.request, self.table, self.naming, self.derivers = request, table, naming, derivers
+        self.groups = table.label_places = naming.groups
+        self.sources: dict[str, Source] = dict(naming.sources)
         self._fields = {
             part.place: name
             for name, source in reversed(self.sources.items())
             for part in source
             if isinstance(part, Column)
         }
-        if not (self._fields or derivers):
-            raise InvalidInput("At least one input must name a column.", field=operation.sample)
-        self.parameters = [n for n in operation.named(Role.PARAMETER) if n in {*words, *derived}]
+        if request.operation.sample and not (self._fields or derivers):
+            field = request.operation.sample
+            raise InvalidInput("At least one input must name a column.", field=field)
+        derived = (place for each in derivers for place in each.places(self))
+        self.places = sorted({*naming.places(), *derived})  # the columns that are read
         self.warnings: list[str] = []
+
+    def places_needed(self) -> Sequence[int]:
+        """Those of a smaller table that would give the same results, and the same warnings."""
+        operation, table = self.request.operation, self.table
+        # A fit is known by its layout, and its rows may name any column as the exposure.
+        if not (is_by_group(operation) and self.request.has_header) or table.alike(DISTRIBUTION):
+            return range(len(table.header))
+        namesakes = (place for name in inputs_of(operation) for place in table.alike(name))
+        return sorted({*self.places, *namesakes})
+
+    @property
+    def parameters(self) -> list[str]:
+        """Those that are given, once the table is read."""
+        return [n for n in self.request.operation.named(Role.PARAMETER) if n in self.sources]
 
     def is_vector(self, name: str) -> bool:
         operation = self.request.operation
         return operation.has_components and name in operation.input_names
 
-    def places(self) -> list[int]:
-        """The columns that are read."""
-        derived = (place for each in self._derivers for place in each.places(self))
-        return sorted({*self._fields, *self.groups, *derived})
-
-    def read(
-        self, limits: Limits | None, check_count: CheckCount | None = None
-    ) -> dict[str, Array]:
+    def read(self, allowance: Allowance, results_a_group: int = 0) -> dict[str, Array]:
         """Each input as [rows, parts], or [1, parts] if it names no column; checked."""
-        needs_labels = is_by_group(self.request.operation) or self._derivers
-        columns = self.table.read(self._fields, self.groups if needs_labels else (), check_count)
-        self.rows, self.labels = columns.rows, columns.labels
-        for each in self._derivers:
-            self.sources |= each.derive(self)
+        operation, table, limits = self.request.operation, self.table, allowance.limits
+        table.load(self.places)
+        needs_labels = is_by_group(operation) or self.derivers
+        numbers, labels = table.read(self._fields, self.groups if needs_labels else ())
+        for each in labels:  # before each costs a string
+            allowance.check_groups(len(each.values) * results_a_group)
+        self.rows, self.labels = len(table), [each.merged() for each in labels]
+        for deriver in self.derivers:
+            self.sources |= deriver.derive(self, allowance)
+        table.check_for_totals()
         for name, source in self.sources.items():
             self._check_parts(name)
             if limits:
                 limits.check_shape((self.rows, len(source)), name)
-        arrays = {name: _array(source, columns.numbers) for name, source in self.sources.items()}
-        if self.request.operation.has_components:
-            sample = self.request.operation.sample
-            arrays[sample] = self._shares(arrays[sample])
+        arrays = {name: _array(source, numbers) for name, source in self.sources.items()}
+        if operation.has_components and operation.sample:
+            arrays[operation.sample] = self._shares(arrays[operation.sample])
         self._check(arrays)
-        self.warnings += counters([*columns.last_cells, *_last_labels(self.labels)])
+        self.warnings += _counters(table, self.labels)
         return arrays
 
     def column_names(self, name: str) -> list[str]:
@@ -111,8 +116,11 @@ class Inputs:
         ]
 
     def component_names(self, vector: str) -> list[str]:
-        """Of the columns that hold a vector of results: after the sample's, if those all differ."""
-        names = self.column_names(self.request.operation.sample)
+        """Of the columns of a vector of results: after the first input's, if all differ."""
+        operation = self.request.operation
+        names = self.column_names(first := operation.input_names[0])
+        if not operation.sample:
+            names = [name.removeprefix(f"{first}_") for name in names]
         suffixes = names if len(set(names)) == len(names) else range(1, len(names) + 1)
         return [f"{vector}_{suffix}" for suffix in suffixes]
 
@@ -122,57 +130,16 @@ class Inputs:
         if isinstance(source, Column):
             return self.table.bad_cell(row, source.place, name, f"is {name}, which {complaint}")
         if isinstance(source, Derived):
-            where = f"In row {self.table.row_name(row)}, {clipped(source.name)}"
+            where = f"In row {self.table.row_name(row)}, {clipped(source.name)}{source.whence}"
             return InvalidInput(f"{where} {complaint}.", field=name, index=[row])
         lower = self.sources.get(self.request.operation.tensors[name].exceeds or "", [0.0])[0]
         if isinstance(lower, Column) and np.isfinite(source):
             return self.table.bad_cell(row, lower.place, name, f"is too large: {name} {complaint}")
         return InvalidInput(f"{name} {complaint}.", field=name)
 
-    def _words(self, derived: set[str]) -> Iterator[tuple[str, Words]]:
-        operation, given = self.request.operation, self.request.inputs
-        for name in inputs_of(operation):
-            if given.get(name):
-                yield name, given[name]
-            elif name not in derived and (
-                name in operation.required
-                or (name not in given and self.table.find(name, name) is not None)
-            ):
-                yield name, name
-
-    def _parts(self, name: str, words: Words) -> Sequence[str]:
-        if isinstance(words, str):
-            is_one_name = "," in words and self.table.find(words, name) is not None
-            words = [words] if is_one_name else words.split(",")
-            if not all(map(str.strip, words)):
-                raise InvalidInput(f"{name} has nothing beside one of its commas.", field=name)
-        operation = self.request.operation
-        if self.request.has_header or name not in (operation.sample, operation.index):
-            return words
-        return [f"#{word.strip()}" if word.strip().isdigit() else word for word in words]
-
-    def _source(self, name: str, words: Words) -> Source:
-        parts = self._parts(name, words)
-        # Were a mistaken name such as 2025 taken as a number, it would pass for observations.
-        operation = self.request.operation
-        is_only_input, is_list = operation.required == (name,), len(parts) > 1
-        needs_columns = name == operation.sample and (
-            is_only_input or (is_list and not self.is_vector(name))
-        )
-        return [self._part(name, part, needs_column=needs_columns) for part in parts]
-
-    def _part(self, name: str, word: str, *, needs_column: bool) -> Column | float:
-        """A parameter that reads as a number is one, but a sample may be a column named 2024."""
-        number = None if needs_column else number_in(word)
-        if number is None or (
-            name == self.request.operation.sample and self.table.find(word, name) is not None
-        ):
-            return Column(self.table.require(word, name))
-        return number
-
     def _check_parts(self, name: str) -> None:
         operation, source = self.request.operation, self.sources[name]
-        parts, width = len(source), len(self.sources[operation.sample])
+        parts, width = len(source), len(self.sources[operation.input_names[0]])
         role, is_regression = operation.tensors[name].role, bool(operation.named(Role.DESIGN))
         if role is Role.DESIGN:
             return
@@ -237,9 +204,15 @@ def _array(source: Source, numbers: Mapping[int, Array]) -> Array:
     ]
     if len(parts) == 1:
         return np.asarray(parts[0])[:, None]
-    return np.stack(np.broadcast_arrays(*parts), 1)
+    return np.array(np.broadcast_arrays(*parts)).T  # each column stays in one piece
 
 
-def _last_labels(columns: Sequence[Labels]) -> Iterator[object]:
-    for each in columns:
-        yield from each.of(np.arange(max(len(each.indices) - LAST_ROWS, 0), len(each.indices)))
+def _counters(table: Table, labels: Sequence[Labels]) -> Iterator[str]:
+    """A warning of the rows that HTSeq adds below its genes."""
+    last = np.arange(max(len(table) - LAST_ROWS, 0), len(table))
+    cells = [*table.last_cells(), *(text for each in labels for text in each.of(last))]
+    if found := [cell for cell in cells if isinstance(cell, str) and _COUNTER.fullmatch(cell)]:
+        yield (
+            f"{', '.join(dict.fromkeys(found))}: HTSeq's counters of unassigned reads were "
+            "read as data. Delete the rows that start with __ to leave them out."
+        )

@@ -12,7 +12,9 @@ from threadpoolctl import threadpool_limits
 from probserve.engine.factory import library_engine
 from probserve.engine.runner import Engine
 from probserve.errors import InvalidInput
-from probserve.tables.frames import ArrowTable, table_of
+from probserve.tables import extras
+from probserve.tables.sources.frames import table_of
+from probserve.tables.sources.table import Table
 from probserve.tables.task import Task
 
 
@@ -30,10 +32,20 @@ def on_a_worker() -> bool:
     return False
 
 
-def table_in(partition: Any, task: Task) -> ArrowTable:
-    table = table_of(partition, has_header=task.request.has_header, mark=task.request.mark)
-    table.is_partition = True
-    return table
+def table_in(partition: Any, task: Task) -> Table:
+    return table_of(partition, task.reading(is_partition=True))
+
+
+class Box:
+    """Keeps pandas from taking what it holds apart."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def boxed(content: Any) -> Any:
+    """As a partition of a Dask series."""
+    return extras.load("pandas").Series([Box(content)])
 
 
 def warn(messages: Iterable[str]) -> None:

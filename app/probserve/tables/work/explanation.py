@@ -11,7 +11,7 @@ from probserve.engine.runner import Engine
 from probserve.errors import clipped
 from probserve.families.fit.reasons import WORDS, Reason
 from probserve.fields import Role
-from probserve.tables.summary import Summary
+from probserve.tables.work.summary import Summary
 from probserve.tensors import Array
 
 _OF_ONE_ROW = (Reason.OUTSIDE_SUPPORT, Reason.ZERO)

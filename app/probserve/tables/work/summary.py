@@ -1,16 +1,18 @@
 """`loglik`, `fit` and `glm` on a table: results for each group."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from probserve.engine.plan import make_job
 from probserve.engine.results import Result
-from probserve.fields import Role
-from probserve.limits import Limits
-from probserve.tables.inputs import Inputs
+from probserve.fields import EXPOSURE, NUM_GROUPS, Role
+from probserve.tables.allowance import Allowance
+from probserve.tables.inputs.origin import origin_columns
+from probserve.tables.inputs.values import Inputs
 from probserve.tables.labels import Groups, lookalikes
-from probserve.tables.table import Answer
+from probserve.tables.sources.table import Answer
 from probserve.tensors import Array
 
 _OF_A_TERM = {
@@ -22,7 +24,7 @@ HELD_FIXED = "is held fixed and must be the same in each row of a group"
 
 
 class Summary:
-    def __init__(self, inputs: Inputs, limits: Limits | None) -> None:
+    def __init__(self, inputs: Inputs, allowance: Allowance) -> None:
         self.inputs = inputs
         self._operation = operation = inputs.request.operation
         components = len(inputs.sources[operation.sample]) if operation.has_components else 1
@@ -30,16 +32,13 @@ class Summary:
         self._wanted = {output.name for output in outputs}
         width = sum(components if output.within else 1 for output in outputs)
 
-        def check_count(groups: int) -> None:
-            if limits:
-                what = "The number of results for these groups"
-                limits.check("max_json_reply_elements", groups * width, what, operation.index)
-
-        arrays = inputs.read(limits, check_count)
+        arrays = inputs.read(allowance, width)
         self.groups = groups = Groups(inputs.labels, inputs.rows)
-        check_count(len(groups))
-        for each in inputs.labels:
-            inputs.warnings += lookalikes(each.values, inputs.table.header[each.place])
+        terms = math.prod(len(inputs.sources[name]) for name in operation.named(Role.DESIGN))
+        self.reply_rows, self.reply_width = len(groups) * terms, width
+        allowance.check_groups(self.reply_rows * width)
+        for place, each in zip(inputs.groups, inputs.labels, strict=True):
+            inputs.warnings += lookalikes(each, inputs.table.header[place])
         parameters = {name: arrays.pop(name) for name in inputs.parameters}
 
         firsts = {name: self._first_of_each_group(array) for name, array in parameters.items()}
@@ -52,8 +51,11 @@ class Summary:
             tensors |= self._sets(firsts, len(groups) if inputs.groups else None)
         options = inputs.request.options
         reasons = {"include_reason": True} if "include_reason" in options else {}  # to explain
-        self.job = make_job(operation, tensors, options | reasons)
-        self.reply_numbers = len(groups) * width
+        count = inputs.rows if self._is_by_row else len(groups)
+        counts = {NUM_GROUPS.name: count} if operation.index in tensors else {}
+        self.job = make_job(operation, tensors, options | reasons | counts)
+        if not operation.named(Role.DESIGN):  # whose products have BLAS's threads
+            self.job.threads = inputs.table.reading.threads
 
     def outputs(self, result: Result) -> dict[str, Array]:
         """The results, with a first axis of groups even if there are no groups."""
@@ -70,14 +72,17 @@ class Summary:
             columns = {"term": np.tile(terms, len(self.groups))}
             columns |= {new: outputs.pop(name).ravel() for name, new in _OF_A_TERM.items()}
             columns |= {name: array.repeat(len(terms)) for name, array in outputs.items()}
-            return Answer(columns, self.inputs.labels, self.groups.first_rows.repeat(len(terms)))
+            return Answer(columns, self.inputs.groups, self.groups.first_rows.repeat(len(terms)))
         columns = {}
         for name, array in outputs.items():
             if array.ndim == 1:
                 columns[name] = array
             else:
                 columns |= dict(zip(self.inputs.component_names(name), array.T, strict=True))
-        return Answer(columns, self.inputs.labels, self.groups.first_rows)
+        if self._operation.optional:  # it estimates parameters, which another call may take
+            exposure = self.inputs.naming.word_for(EXPOSURE.name)
+            columns |= origin_columns(self._operation.subject, exposure, len(self.groups))
+        return Answer(columns, self.inputs.groups, self.groups.first_rows)
 
     def _first_of_each_group(self, array: Array) -> Array:
         if self.inputs.groups and len(array) != 1:
@@ -92,7 +97,7 @@ class Summary:
         differs = (array != expected) & ~(np.isnan(array) & np.isnan(expected))
         if differs.any() and name in self._operation.optional:
             row, part = divmod(int(differs.argmax()), array.shape[1])
-            complaint = f"{HELD_FIXED}. To estimate it, give {name} an empty value"
+            complaint = f"{HELD_FIXED}. To estimate it, leave {name} out"
             raise self.inputs.bad_value(name, row, part, complaint)
         return bool(differs.any())
 

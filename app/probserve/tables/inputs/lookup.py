@@ -1,21 +1,21 @@
 """Each row's parameters, looked up by its labels in a table of fits."""
 
-import datetime
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from probserve.engine.operation import Operation
 from probserve.errors import InvalidInput, clipped
 from probserve.families import OPERATIONS, find_operation
-from probserve.fields import Role
 from probserve.formats.csv.dialect import name_key
-from probserve.formats.csv.writing import number_cells
-from probserve.tables.inputs import Derived, Inputs, Source
-from probserve.tables.labels import Labels, combined, name_of, tidied
-from probserve.tables.request import TableRequest
-from probserve.tables.table import Table
+from probserve.formats.csv.writing import as_sent
+from probserve.tables.allowance import Allowance
+from probserve.tables.inputs.origin import origin_of
+from probserve.tables.inputs.values import Derived, Inputs, Source
+from probserve.tables.labels import Labels, combined, matches, name_of
+from probserve.tables.request import TableRequest, parameters_of
+from probserve.tables.sources.table import Table
 from probserve.tensors import INT64, Array
 
 FIELD = "parameters"
@@ -24,8 +24,8 @@ _SCORES = {op.value_name for op in OPERATIONS.values() if op.family.table_rows =
 _RENAMED = re.compile(r"_\d+$")  # a column of labels that had the name of a result
 
 
-def names_in_a_fit(request: TableRequest) -> set[str]:
-    return {"loglik", "status", *request.operation.named(Role.PARAMETER)}
+def names_in_a_fit(request: TableRequest) -> frozenset[str]:
+    return frozenset({"loglik", "status", *parameters_of(request.operation)})
 
 
 class Fits:
@@ -34,7 +34,8 @@ class Fits:
     def __init__(self, request: TableRequest, table: Table) -> None:
         operation, header = request.operation, [name.strip() for name in table.header]
         fit = find_operation("fit", operation.subject)
-        parameters = operation.named(Role.PARAMETER)
+        parameters = parameters_of(operation)
+        self.origin = origin_of(table, operation.subject, FIELD)
         outputs = {output.name for output in fit.outputs} | {*parameters}
         stems = [_stem(name, operation) for name in header]
         wanted = [name for name in parameters if not request.inputs.get(name)]
@@ -51,14 +52,15 @@ class Fits:
         before, after = outputs - {"reason"}, outputs | _SCORES
         places = [place for place in range(first) if stems[place] not in before]
         places += [place for place in range(first, len(stems)) if stems[place] not in after]
+        places = [place for place in places if place not in self.origin.places]
+        outputs |= {header[place] for place in self.origin.places}
         self._names = [_as_it_was(header[place], outputs) for place in places]
         leading = zip(places, self._names, strict=True)
         self._leading = [name for place, name in leading if name and place < first]
         fields = {place: FIELD for place, stem in enumerate(stems) if stem in self.supplies}
-        table.may_have_totals = False  # a group may be called "mean"
-        columns = table.read(fields, places, None)
-        self._count, self._labels = columns.rows, columns.labels
-        self._values = {header[place]: each for place, each in columns.numbers.items()}
+        table.load([*fields, *places])
+        numbers, self._labels = table.read(fields, places)
+        self._count, self._values = len(table), {header[at]: each for at, each in numbers.items()}
 
     def label_names(self, table: Table) -> list[str]:
         """Those before the parameters, and any other that the table has too, as an index may be."""
@@ -69,11 +71,11 @@ class Fits:
         self._keys(inputs)  # to refuse before the table is read
         return ()
 
-    def derive(self, inputs: Inputs) -> Mapping[str, Source]:
+    def derive(self, inputs: Inputs, allowance: Allowance) -> Mapping[str, Source]:
         fits = self._fit_of_each_row(inputs)
         sources = {
             name: [
-                Derived(f"{column} from the parameters", np.append(values, np.nan).take(fits))
+                Derived(column, np.append(values, np.nan).take(fits), " from the parameters")
                 for column, values in self._columns(name, inputs).items()
             ]
             for name in self.supplies
@@ -92,6 +94,8 @@ class Fits:
     def _columns(self, name: str, inputs: Inputs) -> dict[str, Array]:
         if not inputs.is_vector(name):
             return {name: self._values[name]}
+        if not inputs.request.operation.sample:
+            return self._values
         names = inputs.component_names(name)
         if set(names) != set(self._values):
             held = clipped(", ".join(self._values))
@@ -127,7 +131,7 @@ class Fits:
         if not keys:
             return np.zeros(inputs.rows, INT64)
         both = [  # the fits' codes and then the rows', with one more code for what is not known
-            (np.r_[key.indices, _matches(new.values, key.values)[new.indices]], len(key.values) + 1)
+            (np.r_[key.indices, matches(new, key)[new.indices]], len(key.values) + 1)
             for key, new in zip(keys, inputs.labels, strict=True)
         ]
         codes, size = combined(both, count + inputs.rows)
@@ -145,46 +149,11 @@ class Fits:
 
 def _stem(name: str, operation: Operation) -> str:
     """The output that a column holds, or holds a component of."""
-    vector = re.match(rf"((?:se_)?(?:{'|'.join(operation.named(Role.PARAMETER))}))_", name)
+    vector = re.match(rf"((?:se_)?(?:{'|'.join(parameters_of(operation))}))_", name)
     return vector[1] if vector and operation.has_components else name
 
 
 def _as_it_was(name: str, outputs: set[str]) -> str:
     """Undoes what writing a fit does to the name of a column of labels."""
     stem = _RENAMED.sub("", name)
-    return stem if stem in outputs else name.removeprefix("'")
-
-
-def _matches(labels: Sequence[object], known: Sequence[object]) -> Array:
-    """Each label's index in `known`, or else its length. Text matches what is written like it."""
-    exact = {label: index for index, label in enumerate(known)}
-    texts = {tidied(label): index for label, index in exact.items() if isinstance(label, str)}
-    spelled = {text: index for label, index in exact.items() for text in _spellings(label)}
-
-    def index_of(label: object) -> int:
-        if label in exact:
-            return exact[label]
-        among = spelled if isinstance(label, str) else texts
-        return next((among[text] for text in _spellings(label) if text in among), len(known))
-
-    return np.fromiter(map(index_of, labels), INT64, len(labels))
-
-
-def _spellings(label: object) -> Iterator[str]:
-    """As we, pandas, Polars and R write it in CSV."""
-    if label is None:
-        yield from ("", "NA", "NaN")
-    elif isinstance(label, str):
-        yield tidied(label)
-        yield tidied(re.sub(r"^'(?=\s*[^\w\s]|[\t\r])", "", label))  # as no formula is written
-    else:
-        yield str(label)
-    if isinstance(label, bool):
-        yield from (str(label).lower(), str(label).upper())
-    elif isinstance(label, int):
-        yield f"{label}.0"
-    elif isinstance(label, float):
-        yield f"{label:.0f}" if label.is_integer() else number_cells(np.array([label]))[0]
-    elif isinstance(label, datetime.datetime):
-        yield from (label.isoformat(), label.isoformat(timespec="microseconds"))
-        yield str(label).removesuffix(" 00:00:00")
+    return stem if stem in outputs else as_sent(name)

@@ -1,0 +1,73 @@
+"""Each column's decimal mark: the one that it shows, or else the one that the others do."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from probserve.formats.arrow import Column
+from probserve.formats.csv.dialect import Dialect
+from probserve.formats.csv.numbers import (
+    COMMA,
+    POINT,
+    Evidence,
+    evidence_in,
+    evident_mark,
+    is_text,
+)
+from probserve.formats.csv.passing_on import first_match
+
+
+class Marks:
+    """A mark is None where it is not known."""
+
+    def __init__(self, dialect: Dialect, given: str | None) -> None:
+        self._dialect, self._given = dialect, given
+        self._inputs: dict[int, Evidence] = {}
+        self._labels: set[int] = set()
+
+    def look_at(self, inputs: Mapping[int, Column], labels: Collection[int]) -> None:
+        """All of an input's cells count as evidence, and none of a column of labels."""
+        self._labels.update(labels)
+        for place, column in inputs.items():
+            if place not in self._inputs:
+                self._inputs[place] = evidence_in(column)
+                vars(self).pop("_shown", None)
+
+    def of_input(self, place: int) -> str | None:
+        return self._given or self._settled(self._inputs[place])
+
+    def of_other(self, place: int, column: Column) -> str | None:
+        """Of a column that may not be numbers at all."""
+        if place not in self._at_the_top:
+            return None
+        evidence = evidence_in(column)
+        if not evidence.mark and first_match(column, r"\d \d") is not None:  # 555 123 456
+            return None
+        mark = self._given or self._settled(evidence)
+        is_alone = not any(each.mark == COMMA for each in self._inputs.values())
+        may_be_a_list = mark == self._dialect.delimiter and is_alone and not self._given  # "1,2"
+        return None if may_be_a_list else mark
+
+    def _settled(self, evidence: Evidence) -> str | None:
+        if evidence.mark or not evidence.doubts:
+            return evidence.mark or POINT
+        usual = COMMA if self._dialect.delimiter == ";" and self._dialect.width > 1 else POINT
+        votes = self._shown | ({usual} if set(evidence.doubts) == {usual} else set())
+        return votes.pop() if len(votes) == 1 else None
+
+    @cached_property
+    def _shown(self) -> set[str]:
+        tops = {at: mark for at, mark in self._at_the_top.items() if at not in self._labels}
+        marks = tops | {place: each.mark for place, each in self._inputs.items()}
+        return set(filter(None, marks.values()))
+
+    @cached_property
+    def _at_the_top(self) -> dict[int, str | None]:
+        """The mark of each column whose first cells are all numbers."""
+        names = self._dialect.names
+        rows = [row for row in self._dialect.first_rows if len(row) >= len(names) and row != names]
+        tops = {place: {row[place] for row in rows} for place in range(len(names))}
+        return {
+            place: evident_mark(sorted(cells))
+            for place, cells in tops.items()
+            if not any(map(is_text, cells))
+        }

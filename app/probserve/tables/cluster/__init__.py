@@ -1,0 +1,1 @@
+"""Tasks on Dask frames."""

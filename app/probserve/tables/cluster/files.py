@@ -1,0 +1,51 @@
+"""A file's table as a Dask frame, read as it would be for work in this process."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from probserve.formats import arrow
+from probserve.tables import extras
+from probserve.tables.allowance import Allowance
+from probserve.tables.formula.model import Model
+from probserve.tables.inputs.values import Inputs
+from probserve.tables.request import FORMULA, is_by_group
+from probserve.tables.sources.parquet import ParquetTable, Piece
+from probserve.tables.sources.table import Answer
+
+_ROWS_A_PARTITION = 1 << 20
+
+
+def frame_of(inputs: Inputs) -> Any:
+    """The workers read Parquet themselves. Any other file is read here, and sent to them."""
+    dataframe, table = extras.load("dask.dataframe"), inputs.table
+    if not isinstance(table, ParquetTable):
+        return dataframe.from_pandas(_pandas(_whole(inputs)), chunksize=_ROWS_A_PARTITION)
+    table.warnings += table.gaps_in(inputs.places)
+    schema, pieces = table.schema(inputs.places_needed()), [*table.pieces(_ROWS_A_PARTITION)]
+    return dataframe.from_map(_read, pieces, args=[schema], meta=_pandas(schema.empty_table()))
+
+
+def _read(piece: Piece, schema: pa.Schema) -> Any:
+    return _pandas(piece.read(schema))
+
+
+def _whole(inputs: Inputs) -> pa.Table:
+    """A CSV file's labels, numbers and factors are told apart here, where all its cells are."""
+    table = inputs.table
+    inputs.read(Allowance())
+    whole = table.as_arrow(Answer({}))
+    columns = whole.columns
+    if is_by_group(inputs.request.operation):
+        for place, labels in zip(inputs.groups, inputs.labels, strict=True):
+            columns[place] = pa.chunked_array([labels.values.take(labels.indices)])
+    for model in (each for each in inputs.derivers if isinstance(each, Model)):
+        for variable, column in model.columns(table).items():
+            columns[table.require(variable.name, FORMULA)] = column
+    return pa.table(columns, whole.schema.names)
+
+
+def _pandas(table: pa.Table) -> Any:
+    columns = [*map(arrow.with_one_dictionary, table.columns)]
+    mapper = extras.load("pandas").ArrowDtype
+    return pa.table(columns, table.schema.names).to_pandas(types_mapper=mapper)

@@ -1,0 +1,157 @@
+"""A task on a Dask frame, as a lazy frame of its results."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from probserve.errors import InvalidInput
+from probserve.tables.allowance import Allowance
+from probserve.tables.cluster import workers
+from probserve.tables.cluster.whole_fit import whole_fit
+from probserve.tables.formula.model import Model
+from probserve.tables.labels import Groups
+from probserve.tables.request import is_by_group
+from probserve.tables.sources.frames import table_of
+from probserve.tables.sources.table import Answer
+from probserve.tables.task import Task, warnings_of
+
+_BOXES = {"meta": (None, object), "enforce_metadata": False}
+_KEY = "probserve partition"
+Info = dict[str, int] | None  # Dask gives it to a function with an argument `partition_info`
+
+
+def lazily(task: Task, frame: Any, *, in_full: bool = False) -> Any:
+    """A column that is absent is refused now, and a bad value when the result is computed."""
+    operation = task.request.operation
+    work = task.prepare(workers.table_in(frame._meta, task))
+    inputs, family = work.inputs, operation.family.name
+    meta = work.inputs.table.as_frame(work.answer(workers.engine().run(work.job))).iloc[:0]
+    if family == "draw":
+        starts = _of_the_whole(frame, len, _starts)
+        return frame.map_partitions(
+            _draws, starts, task.seeded(), meta, meta=meta, align_dataframes=False
+        )
+    if not is_by_group(operation):
+        return frame.map_partitions(_results, task, meta, in_full, meta=meta)
+    needed = set(inputs.places_needed())  # so that no other column is read or sent
+    frame = frame[[name for place, name in enumerate(frame.columns) if place in needed]]
+    # Dask on Python 3.11 can deadlock if a shuffle is first to ask for a set_index's partitions.
+    frame = frame.optimize(fuse=False)
+    if family == "loglik":
+        sums = frame.map_partitions(_results, task, meta, in_full, meta=meta)
+        return _added_up(sums, len(inputs.groups))
+    if inputs.groups:
+        model = next((each for each in inputs.derivers if isinstance(each, Model)), None)
+        return _by_label(task, model, frame, meta, in_full)
+    if family == "glm":
+        raise InvalidInput(
+            "On Dask, glm needs groups: one regression cannot span partitions. "
+            "Give it groups, or compute() the columns that it uses.",
+            field=operation.index,
+        )
+    return whole_fit(task, frame, meta, in_full)
+
+
+def _results(
+    partition: Any,
+    task: Task,
+    meta: Any,
+    in_full: bool,
+    partition_info: Info = None,
+    first_row: int = 0,
+) -> Any:
+    if not len(partition):
+        return meta
+    with workers.naming(partition_info):
+        work = task.prepare(workers.table_in(partition, task))
+        result = workers.engine().run(replace(work.job, first_row=first_row))
+    workers.warn(workers.named(partition_info, warnings_of(work, result, in_full=in_full)))
+    return work.inputs.table.as_frame(work.answer(result))
+
+
+def _of_the_whole(frame: Any, of_a_part: Callable[[Any], Any], of_all: Callable[[Any], Any]) -> Any:
+    """A lazy box, for each partition to open, of what is made of something from each."""
+
+    def part(partition: Any, partition_info: Info = None) -> Any:
+        with workers.naming(partition_info):
+            return workers.boxed(of_a_part(partition))
+
+    def whole(boxes: Any) -> Any:
+        return workers.boxed(of_all([box.content for box in boxes]))
+
+    parts = frame.map_partitions(part, **_BOXES).clear_divisions()
+    return parts.repartition(npartitions=1).map_partitions(whole, **_BOXES)
+
+
+def _starts(lengths: list[int]) -> list[int]:
+    return [0, *accumulate(lengths)]
+
+
+def _draws(partition: Any, starts: Any, task: Task, meta: Any, partition_info: Info = None) -> Any:
+    """A draw depends on its row's place in the whole table."""
+    first_row = starts.iloc[0].content[partition_info["number"]] if partition_info else 0
+    return _results(partition, task, meta, False, partition_info, first_row)
+
+
+def _by_label(task: Task, model: Model | None, frame: Any, meta: Any, in_full: bool) -> Any:
+    """Brings each group's rows together, and fits them there."""
+    learned = model and _of_the_whole(
+        frame, lambda partition: model.witnesses(workers.table_in(partition, task)), model.learn
+    )
+    options = {"meta": frame._meta.assign(**{_KEY: 0}), "align_dataframes": False}
+    keyed = frame.map_partitions(_checked_and_keyed, learned, task, **options)
+    return keyed.shuffle(_KEY).map_partitions(
+        _fits, learned, task, meta, in_full, meta=meta, align_dataframes=False
+    )
+
+
+def _checked_and_keyed(
+    partition: Any, learned: Any, task: Task, partition_info: Info = None
+) -> Any:
+    """Checks the values while the rows are still where the caller can find them."""
+    with workers.naming(partition_info):
+        inputs = _knowing(task, learned).inputs(workers.table_in(partition, task))
+        inputs.read(Allowance())
+    return _keyed(partition, Groups(inputs.labels, inputs.rows))
+
+
+def _keyed(partition: Any, groups: Groups) -> Any:
+    return partition.assign(**{_KEY: groups.fingerprints()[groups.indices]})
+
+
+def _fits(partition: Any, learned: Any, task: Task, meta: Any, in_full: bool) -> Any:
+    return _results(partition.drop(columns=_KEY), _knowing(task, learned), meta, in_full)
+
+
+def _knowing(task: Task, learned: Any) -> Task:
+    return task if learned is None else replace(task, learned=learned.iloc[0].content)
+
+
+def _added_up(sums: Any, labels: int) -> Any:
+    """From each partition's sums for its groups, whose first columns are labels."""
+    meta, sums = sums._meta, sums.clear_divisions()
+    if not labels:
+        return sums.repartition(npartitions=1).map_partitions(_totals, 0, meta=meta)
+    keyed = sums.map_partitions(_keyed_sums, labels, meta=meta.assign(**{_KEY: 0}))
+    return keyed.shuffle(_KEY)[list(meta.columns)].map_partitions(_totals, labels, meta=meta)
+
+
+def _groups_of(sums: Any, labels: int) -> Groups:
+    return Groups(table_of(sums).read({}, range(labels))[1], len(sums))
+
+
+def _keyed_sums(sums: Any, labels: int) -> Any:
+    return _keyed(sums, _groups_of(sums, labels))
+
+
+@np.errstate(all="ignore")
+def _totals(sums: Any, labels: int) -> Any:
+    groups = _groups_of(sums, labels)
+    totals = {
+        name: np.bincount(groups.indices, column, len(groups)).astype(column.dtype)
+        for name, column in sums.iloc[:, labels:].items()
+    }
+    return table_of(sums).as_frame(Answer(totals, range(labels), groups.first_rows))

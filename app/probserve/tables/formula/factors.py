@@ -1,0 +1,202 @@
+"""The values of a formula's expressions, on the rows that lack none of its columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from probserve.errors import InvalidInput, clipped
+from probserve.formats import arrow
+from probserve.tables import extras
+from probserve.tables.allowance import Allowance
+from probserve.tables.formula.design import Factor
+from probserve.tables.formula.expressions import (
+    LEVELS,
+    Applied,
+    Equals,
+    Expression,
+    Node,
+    Transform,
+    Variable,
+    refusal,
+)
+from probserve.tables.labels import Labels, matches
+from probserve.tables.request import FORMULA
+from probserve.tables.sources.table import Table, Use
+from probserve.tensors import Array
+
+MOST_LEVELS = 1000
+_MOST_IN_A_BASIS = 100
+_COPIES_OF_A_BASIS = 8
+
+
+@dataclass
+class Learned:
+    """What depends on all of a table's rows, by the text of the expression that needs it."""
+
+    levels: dict[str, arrow.Values] = field(default_factory=dict)
+    statistics: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+class Factors:
+    """Adds to `learned` whatever it does not hold yet."""
+
+    def __init__(
+        self,
+        table: Table,
+        columns: Mapping[Variable, arrow.Column],
+        learned: Learned,
+        allowance: Allowance,
+    ) -> None:
+        self._table, self._learned, self._allowance = table, learned, allowance
+        is_complete = np.ones(len(table), bool)
+        for column in columns.values():
+            is_complete &= ~arrow.holds(pc.is_null(arrow.plain(column), nan_is_null=True))
+        self.rows = np.flatnonzero(is_complete)
+        self._columns = {
+            variable: column if is_complete.all() else arrow.take(column, self.rows)
+            for variable, column in columns.items()
+        }
+
+    def has_levels(self, expression: Expression) -> bool:
+        root = expression.root
+        if not isinstance(root, Variable) or root.use is not Use.EITHER:
+            return expression.wrapper == LEVELS
+        kind = self._columns[root].type
+        is_known = expression.text in self._learned.levels
+        return is_known or arrow.is_dictionary(kind) or not arrow.is_numeric(kind)
+
+    def labels(self, expression: Expression) -> Labels:
+        root = expression.root
+        if isinstance(root, Variable):
+            return Labels(*arrow.distinct(self._columns[root]))
+        values = pa.array(self._values(root), from_pandas=True)
+        values = values.cast(pa.bool_()) if _is_a_test(root) else values
+        return Labels(*arrow.distinct(pa.chunked_array([values])))
+
+    def numbers(self, expression: Expression) -> Array:
+        return self._values(expression.root)
+
+    def factor(self, expression: Expression) -> Factor:
+        root, text = expression.root, expression.text
+        if self.has_levels(expression):
+            return self._coded(expression)
+        if not expression.is_basis:
+            return Factor([text], [self._values(root)])
+        assert isinstance(root, Transform)
+        basis = self._transformed(root)
+        if isinstance(basis, dict):
+            columns = {key: np.asarray(each) for key, each in basis.items()}
+        else:  # formulaic counts raw powers from 0, and the others from 1
+            columns = dict(enumerate(np.asarray(basis).T, not root.settings.get("raw")))
+        names = [f"{text}[{key}]" for key in columns]
+        reference = 0 if root.settings.get("include_intercept") else None
+        return Factor(names, [*columns.values()], None, reference, names)
+
+    def learn(self, expression: Expression) -> None:
+        if self.has_levels(expression):
+            self._learned.levels[expression.text] = self._levels(
+                expression, self.labels(expression)
+            )
+        elif expression.transforms:
+            self.factor(expression)
+
+    def _coded(self, expression: Expression) -> Factor:
+        text, labels = expression.text, self.labels(expression)
+        if text not in self._learned.levels:
+            self._learned.levels[text] = self._levels(expression, labels)
+        levels = _as_labels(self._learned.levels[text])
+        indices = matches(labels, levels)[labels.indices]
+        if (is_unknown := indices == len(levels.values)).any():
+            first = int(is_unknown.argmax())
+            row, [value] = self._table.row_name(int(self.rows[first])), labels.of(np.r_[first])
+            complaint = f"is '{clipped(value)}', which is not among its levels"
+            raise InvalidInput(f"In row {row}, {clipped(text)} {complaint}.", field=FORMULA)
+        reference = 0
+        if expression.reference is not None:
+            [reference] = matches(
+                _as_labels(pa.array([str(expression.reference)])), levels
+            ).tolist()
+            if reference == len(levels.values):
+                raise refusal(f"has a reference that is not among the levels of {clipped(text)}")
+        names, contrasts = ([f"{text}[{t}{level}]" for level in levels.texts] for t in ("", "T."))
+        return Factor(names, (), indices, reference, contrasts)
+
+    def _levels(self, expression: Expression, labels: Labels) -> arrow.Values:
+        """Those listed, or else those that occur, in their categories' order or sorted."""
+        if expression.levels is not None:
+            levels = pa.array(map(str, expression.levels), pa.string())
+            if len(levels.unique()) < len(levels):
+                raise refusal(f"lists a level twice in {clipped(expression.text)}")
+        else:
+            levels = labels.values.take(np.flatnonzero(np.bincount(labels.indices))).drop_null()
+        if len(levels) > MOST_LEVELS:
+            raise InvalidInput(
+                f"'{clipped(expression.text)}' has {len(levels)} levels, and the most is "
+                f"{MOST_LEVELS}. For a fit for each, name it in groups.",
+                field=FORMULA,
+            )
+        root = expression.root
+        has_order = isinstance(root, Variable) and arrow.is_dictionary(self._columns[root].type)
+        if has_order or expression.levels is not None:
+            return levels
+        return levels.take(pc.sort_indices(getattr(levels, "storage", levels)))
+
+    @np.errstate(all="ignore")
+    def _values(self, node: Node) -> Array:
+        """In float64, where a comparison is 0 or 1."""
+        self._allowance.check_time()
+        match node:
+            case Variable():
+                return arrow.numbers_of(self._columns[node])
+            case Equals(variable, text):
+                labels = Labels(*arrow.distinct(self._columns[variable]))
+                is_equal = matches(labels, _as_labels(pa.array([text]))) == 0
+                return np.asarray(is_equal, float)[labels.indices]
+            case Transform():
+                return np.asarray(self._transformed(node), float)
+            case Applied(function, arguments):
+                parts = [self._values(each) for each in arguments]
+                values = function(*parts).astype(float, copy=False)
+                for part in parts:  # or comparing NaN would give 0
+                    values[np.isnan(part)] = np.nan
+                return np.asarray(values)
+        return np.broadcast_to(node, len(self.rows))
+
+    def _transformed(self, node: Transform) -> Any:
+        settings, values = node.settings, self._values(node.argument)
+        sizes = [settings.get(key) or 0 for key in ("df", "degree", "knots")]
+        width = sum(
+            len(n) if isinstance(n, list) else n if isinstance(n, int) else 0 for n in sizes
+        )
+        if width > _MOST_IN_A_BASIS or any(isinstance(n, int) and n < 0 for n in sizes):
+            limit = f"a basis has at most {_MOST_IN_A_BASIS} columns"
+            raise refusal(f"has {clipped(node.text)}, but {limit}")
+        self._allowance.claim(_COPIES_OF_A_BASIS * (width + 4) * values.nbytes)
+        transform = extras.load("formulaic.transforms").TRANSFORMS[node.name]
+        if not (is_finite := np.isfinite(values)).all():  # it would spoil every row
+            row = self._table.row_name(int(self.rows[is_finite.argmin()]))
+            complaint = f"{clipped(node.text)} is given a value that is not finite"
+            raise InvalidInput(f"In row {row}, {complaint}.", field=FORMULA)
+        statistics = self._learned.statistics.setdefault(node.text, {})
+        try:
+            with np.errstate(all="ignore"):
+                found = transform(values, **settings, _state=statistics)
+        except Exception as error:  # its checks of the settings raise errors of many kinds
+            cause = str(error).partition("\n")[0][:300].rstrip(".")
+            raise refusal(f"cannot use {clipped(node.text)}: {cause}") from None
+        return getattr(found, "__wrapped__", found)
+
+
+def _as_labels(values: arrow.Values) -> Labels:
+    return Labels(values, np.arange(len(values)))
+
+
+def _is_a_test(node: Node) -> bool:
+    """Whether its levels are False and True."""
+    if isinstance(node, Applied):
+        return bool(node.function(*[1.0] * len(node.arguments)).dtype == bool)
+    return isinstance(node, Equals)

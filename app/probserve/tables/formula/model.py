@@ -1,0 +1,140 @@
+"""A formula on one table: the columns that it reads, and the inputs that it makes of them."""
+
+import copy
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from probserve.errors import clipped
+from probserve.formats import arrow
+from probserve.tables.allowance import Allowance
+from probserve.tables.formula.design import Design
+from probserve.tables.formula.expressions import OFFSET, Expression, Variable, refusal
+from probserve.tables.formula.factors import Factors, Learned
+from probserve.tables.formula.terms import Formula, Terms
+from probserve.tables.inputs.values import Derived, Inputs, Source
+from probserve.tables.labels import lookalikes
+from probserve.tables.request import FORMULA
+from probserve.tables.sources.table import Reading, Table, Use
+from probserve.tensors import Array
+
+_COPIES_OF_THE_DESIGN = 2  # its columns, and then the matrix
+_BYTES_A_NODE = 32  # in each row: a column as it is read, without the rows left out, and as numbers
+_BYTES_A_COLUMN = 1024
+
+
+@dataclass(frozen=True)
+class Model:
+    terms: Terms
+    keeps_na: bool
+    learned: Learned | None  # of the whole table, if this is for a partition of it
+
+    @classmethod
+    def of(
+        cls,
+        formula: Formula,
+        table: Table,
+        in_use: Collection[int],
+        keeps_na: bool,
+        learned: Learned | None,
+    ) -> "Model":
+        """`in_use` are the columns that have another role, and so are no part of a dot."""
+        taken = {*in_use, *(table.require(n, FORMULA) for n in formula.names_outside_the_dot())}
+        spelt = {table.require(name, FORMULA): name for name in formula.names}
+        others = [at for at in table.data_places() if at not in taken]
+        terms = formula.terms([spelt.get(at, table.header[at].strip()) for at in others])
+        response = terms.expressions[terms.response]
+        if response.wrapper or response.is_basis:
+            raise refusal("needs one column of numbers before the ~")
+        if isinstance(response.root, Variable):
+            numeric = replace(response, root=Variable(response.root.name, Use.NUMBERS))
+            expressions = [*terms.expressions, numeric]
+            terms = terms._replace(expressions=expressions, response=len(expressions) - 1)
+        return cls(terms, keeps_na, learned)
+
+    @property
+    def _predictors(self) -> dict[int, Expression]:
+        places = (place for term in self.terms.design for place in term.factors)
+        return {place: self.terms.expressions[place] for place in places}
+
+    @property
+    def _used(self) -> list[Expression]:
+        others = (self.terms.expressions[at] for at in (self.terms.response, *self.terms.offsets))
+        return [*others, *self._predictors.values()]
+
+    def places(self, inputs: Inputs) -> Sequence[int]:
+        return [inputs.table.require(v.name, FORMULA) for v in _variables(self.terms.expressions)]
+
+    def columns(self, table: Table) -> dict[Variable, arrow.Column]:
+        return {
+            each: table.variable(
+                table.require(each.name, FORMULA), each.use, FORMULA, self.keeps_na
+            )
+            for each in _variables(self._used)
+        }
+
+    def derive(self, inputs: Inputs, allowance: Allowance) -> Mapping[str, Source]:
+        table, terms, rows = inputs.table, self.terms, inputs.rows
+        allowance.claim(_BYTES_A_NODE * rows * sum(len(each.nodes) for each in self._used))
+        learned = copy.deepcopy(self.learned or Learned())  # other partitions share it
+        factors = Factors(table, self.columns(table), learned, allowance)
+
+        def on_all_rows(name: str, values: Array | float) -> Derived:
+            allowance.check_time()
+            column = np.full(rows, np.nan)
+            column[factors.rows if len(factors.rows) < rows else slice(None)] = values
+            if count := np.count_nonzero(np.isnan(values)):
+                lost.setdefault(name, int(count))
+            return Derived(name, column)
+
+        lost: dict[str, int] = {}
+        response = terms.expressions[terms.response]
+        if not len(factors.rows) and not (learned.levels or learned.statistics):
+            nothing = [on_all_rows("Intercept", 1)]
+            return {"sample": nothing, "design": nothing}
+        design = Design(terms.design, {at: factors.factor(e) for at, e in self._predictors.items()})
+        if not design.width:
+            raise refusal("has no term that makes a column")
+        if allowance.limits:
+            allowance.limits.check_shape((rows, design.width), FORMULA)
+        allowance.claim(design.width * (_COPIES_OF_THE_DESIGN * 8 * rows + _BYTES_A_COLUMN))
+        sources = {"sample": [on_all_rows(response.text, factors.numbers(response))]}
+        with np.errstate(all="ignore"):
+            sources["design"] = [on_all_rows(*each) for each in design.columns()]
+            if offsets := [terms.expressions[place] for place in terms.offsets]:
+                name = " + ".join(each.text for each in offsets)
+                sources[OFFSET] = [on_all_rows(name, sum(map(factors.numbers, offsets)))]
+        for name, count in [*lost.items()][:1]:
+            inputs.warnings.append(f"Rows left out because {clipped(name)} is NaN: {count}.")
+        for each in filter(factors.has_levels, self._predictors.values()):
+            inputs.warnings += lookalikes(factors.labels(each), each.text)
+        return sources
+
+    def witnesses(self, table: Table) -> pa.Table:
+        """As little of a partition as shows its levels, and all that a statistic is taken of."""
+        columns = self.columns(table)
+        factors = Factors(table, columns, Learned(), Allowance())
+        needy = [each for each in self._used if each.transforms or factors.has_levels(each)]
+        rows = factors.rows
+        if not any(each.transforms for each in needy):
+            firsts = (np.unique(factors.labels(e).indices, return_index=True)[1] for e in needy)
+            rows = rows[np.unique(np.concatenate([np.empty(0, int), *firsts]))]
+        return pa.table({each.name: arrow.take(columns[each], rows) for each in _variables(needy)})
+
+    def learn(self, witnesses: Sequence[pa.Table]) -> Learned:
+        """From those of every partition."""
+        learned, parts = Learned(), [each for each in witnesses if len(each)]
+        if parts:
+            table = Table(pa.concat_tables(parts, promote_options="permissive"), Reading())
+            known = [e for e in self._used if all(v.name in table.names for v in e.variables)]
+            columns = {v: table.column(table.names.index(v.name)) for v in _variables(known)}
+            factors = Factors(table, columns, learned, Allowance())
+            for each in known:
+                factors.learn(each)
+        return learned
+
+
+def _variables(expressions: Sequence[Expression]) -> list[Variable]:
+    return list(dict.fromkeys(variable for each in expressions for variable in each.variables))

@@ -1,0 +1,132 @@
+"""A formula's terms. formulaic parses its operators, and is shown a plain name for each factor."""
+
+import contextlib
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from probserve.errors import Error
+from probserve.tables import extras
+from probserve.tables.formula.expressions import OFFSET, Expression, column_named, parse, refusal
+
+LONGEST = 1 << 16
+MOST_COLUMNS = 10_000
+_MOST_STEPS = 2_000_000  # terms that the operators handle, in all
+_STEPS_A_PRODUCT = 20
+_HIGHEST_POWER = 10
+_SYMBOLS = re.compile(r"[-+*/:^~|]+")
+
+
+class Term(NamedTuple):
+    factors: tuple[int, ...]  # places among the expressions; the intercept has none
+    scale: float
+
+
+class Terms(NamedTuple):
+    expressions: Sequence[Expression]
+    response: int
+    offsets: Sequence[int]
+    design: Sequence[Term]
+
+
+class Formula:
+    def __init__(self, text: str) -> None:
+        if len(text) > LONGEST:
+            raise refusal(f"is longer than {LONGEST} characters. A . stands for all other columns")
+        tokenize = extras.load("formulaic.parser.algos").tokenize
+        self._expressions: list[Expression] = []
+        self._places: dict[tuple[str, bool], int] = {}
+        with _as_refusal():
+            self._words = [self._word(token.token, token.kind.value) for token in tokenize(text)]
+        self.names = sorted({v.name for each in self._expressions for v in each.variables})
+        has_offset = any(each.wrapper == OFFSET for each in self._expressions)
+        self.supplies = ["sample", "design", *[OFFSET] * has_offset]
+
+    def _word(self, token: str, kind: str) -> str:
+        if kind == "operator":
+            return token if _SYMBOLS.fullmatch(token) else f"%{token}%"
+        if kind not in ("name", "python"):
+            return token
+        expression = column_named(token) if kind == "name" else parse(token)
+        place = self._places.setdefault((expression.text, kind == "name"), len(self._expressions))
+        self._expressions[place : place + 1] = [expression]
+        return f"_{place}"
+
+    def terms(self, others: Sequence[str]) -> Terms:
+        """`others` are the columns that a . stands for, unless they are in the response."""
+        formulaic, expressions = extras.load("formulaic"), list(self._expressions)
+        dot = []
+        for name in others if "." in self._words else ():
+            dot.append(f"_{self._places.get((name, True), len(expressions))}")
+            expressions += [] if (name, True) in self._places else [column_named(name)]
+        text, context = " ".join(self._words), {"__formulaic_variables_available__": dot}
+        with _as_refusal():
+            _refuse_vast(formulaic.parser.DefaultFormulaParser().get_ast(text), len(dot))
+            parsed = formulaic.Formula(text, _context=context)
+            sides = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
+            if not all(isinstance(side, formulaic.SimpleFormula) for side in sides):
+                raise refusal("must have the form response ~ terms")
+            left, right = ([_term(each) for each in side or ()] for side in sides)
+        offsets = {at for at, each in enumerate(expressions) if each.wrapper == OFFSET}
+        design = [term for term in right if offsets.isdisjoint(term.factors)]
+        if len(right) - len(design) != len(offsets) or any(
+            Term((at,), 1) not in right for at in offsets
+        ):
+            raise refusal("must add each offset() as a term of its own")
+        if (
+            len(left) != 1
+            or left[0] != Term(left[0].factors[:1], 1)
+            or not left[0].factors
+            or not design
+        ):
+            raise refusal("needs one column of numbers before the ~, and a term after it")
+        return Terms(expressions, left[0].factors[0], sorted(offsets), design)
+
+    def names_outside_the_dot(self) -> set[str]:
+        """The columns in the response and the offsets."""
+        left = self._words[: next((at for at, w in enumerate(self._words) if "~" in w), 0)]
+        return {
+            variable.name
+            for place, each in enumerate(self._expressions)
+            if each.wrapper == OFFSET or f"_{place}" in left
+            for variable in each.variables
+        }
+
+
+def _term(term: Any) -> Term:
+    words = [factor.expr for factor in term.factors]
+    scale = math.prod(float(word) for word in words if not word.startswith("_"))
+    return Term(tuple(int(word[1:]) for word in words if word.startswith("_")), scale)
+
+
+def _refuse_vast(root: Any, dot: int) -> None:
+    """Bounds the work of expanding the operators: (a + b)**99 would never end."""
+    nodes, sizes, steps = [root], dict[int, int](), 0
+    for node in nodes:
+        nodes += getattr(node, "args", ())
+    for node in reversed(nodes):
+        symbol = node.operator.symbol if hasattr(node, "args") else None
+        parts = [sizes[id(each)] for each in getattr(node, "args", ())]
+        size, cost = {None: 1, ".": dot}.get(symbol, sum(parts)), 1
+        if symbol in ("**", "^"):
+            power = getattr(node.args[1], "token", "")
+            if not (power.isdigit() and 0 < int(power) <= _HIGHEST_POWER):
+                raise refusal(f"needs a whole number up to {_HIGHEST_POWER} after {symbol}")
+            size, cost = parts[0] ** int(power), _STEPS_A_PRODUCT
+        elif symbol in ("*", ":"):
+            size, cost = math.prod(parts) + size * (symbol == "*"), _STEPS_A_PRODUCT
+        sizes[id(node)], steps = size, steps + size * cost
+        if steps > _MOST_STEPS:
+            raise refusal("has too many terms")
+
+
+@contextlib.contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:  # formulaic's parser raises more than its own errors
+        cause = re.sub(r"\b_\d+\b", "a term", str(error).partition("\n")[0][:300])
+        raise refusal(f"cannot be used: {cause.rstrip('.')}") from None

@@ -1,0 +1,163 @@
+"""Which column or number each input stands for. None is used on a guess."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from probserve.errors import InvalidInput, clipped
+from probserve.fields import EXPOSURE, GROUPS, WEIGHTS, Role
+from probserve.tables.inputs.origin import Origin, origin_of
+from probserve.tables.request import (
+    Number,
+    TableRequest,
+    Words,
+    inputs_of,
+    is_by_group,
+    number_in,
+    parameters_of,
+    unquoted,
+)
+from probserve.tables.sources.table import Table
+
+# A column of such a name changes every result if it is meant, and also if it is not.
+_NEVER_ASSUMED = (WEIGHTS.name, EXPOSURE.name)
+
+
+@dataclass(frozen=True)
+class Column:
+    place: int
+
+
+class Naming:
+    """`supplied` are the inputs that a formula or a table of fits gives."""
+
+    def __init__(
+        self, request: TableRequest, table: Table, supplied: Collection[str], origin: Origin | None
+    ) -> None:
+        self._request, self._table, self._operation = request, table, request.operation
+        labels = self._parts(GROUPS.name, request.inputs.get(GROUPS.name) or ())
+        self.groups = list(dict.fromkeys(self._column(w, GROUPS.name).place for w in labels))
+        self.sources: dict[str, Sequence[Column | float]] = {}
+        required = (name for name in self._operation.required if name not in supplied)
+        words = {name: name for name in required} | {n: w for n, w in request.inputs.items() if w}
+        sample = self._operation.sample
+        for name in sorted(words.keys() - {GROUPS.name}, key=inputs_of(self._operation).index):
+            if name != sample:
+                self.sources[name] = [self._part(name, w) for w in self._parts(name, words[name])]
+        if sample in words:
+            self.sources = {sample: self._sample(words[sample], bool(supplied)), **self.sources}
+        self._answered = {*request.inputs, *words, *supplied}
+        for each in (origin or Origin(), self._own_origin()):
+            self._take_exposure_from(each)
+
+    def places(self) -> set[int]:
+        parts = (part for source in self.sources.values() for part in source)
+        return {*self.groups, *(part.place for part in parts if isinstance(part, Column))}
+
+    def word_for(self, name: str) -> str | None:
+        """One that stands for the same columns or numbers in another call."""
+        return ",".join(map(self._word, self.sources.get(name, ()))) or None
+
+    def unnamed(self, in_use: Collection[int]) -> Iterator[str]:
+        """Refuses, or warns of, each column with no role that bears the name of an input."""
+        operation = self._operation
+        for name in (each for each in inputs_of(operation) if each not in self._answered):
+            if not (idle := [place for place in self._table.alike(name) if place not in in_use]):
+                continue
+            column = clipped(self._table.header[idle[0]].strip())
+            if name in _NEVER_ASSUMED:
+                raise InvalidInput(
+                    f"The table has a column '{column}', which may or may not be meant as {name}. "
+                    f'Say {name}="{column}" to use it, or {name}="" to do without.',
+                    field=name,
+                )
+            if is_by_group(operation):
+                use = "hold it fixed" if name in parameters_of(operation) else "use it"
+                yield (
+                    f"The column '{column}' was not used. "
+                    f'Say {name}="{column}" to {use}, or {name}="" to do without.'
+                )
+
+    def _own_origin(self) -> Origin:
+        """That of the table itself, if it is one of fits and gives their parameters."""
+        header = self._table.header
+        for name in parameters_of(self._operation):
+            for part in self.sources.get(name, ()):
+                if isinstance(part, Column) and (
+                    part.place in self._table.alike(name)
+                    or header[part.place].startswith(f"{name}_")
+                ):
+                    return origin_of(self._table, self._operation.subject, name)
+        return Origin()
+
+    def _take_exposure_from(self, origin: Origin) -> None:
+        name = EXPOSURE.name
+        if name in self.sources or name not in self._operation.tensors:
+            return
+        if len(origin.places) > 1 and not origin.exposures:  # Dask's outline of a table has no rows
+            self._answered.add(name)
+        if not any(origin.exposures):
+            return
+        parts = self._parts(name, origin.exposures[0] or name)
+        are_columns = all(number_in(w) is None and self._table.alike(unquoted(w)) for w in parts)
+        if name in self._answered or len(origin.exposures) > 1 or not are_columns:
+            raise origin.needs_exposure()
+        self.sources[name] = [self._column(word, name) for word in parts]
+        self._answered.add(name)
+
+    def _parts(self, name: str, words: Words) -> Sequence[str]:
+        if isinstance(words, str):
+            is_one_name = "," not in words or self._table.alike(unquoted(words))
+            words = [words] if is_one_name else words.split(",")
+            if not all(map(str.strip, words)):
+                raise InvalidInput(f"{name} has nothing beside one of its commas.", field=name)
+        if self._request.has_header or name not in (self._operation.sample, GROUPS.name):
+            return words
+        return [f"#{word.strip()}" if word.strip().isdigit() else word for word in words]
+
+    def _sample(self, words: Words, has_supplies: bool) -> Sequence[Column | float]:
+        operation, name = self._operation, self._operation.sample
+        parts = self._parts(name, words)
+        # Were a mistaken name such as 2025 taken as a number, it would pass for observations.
+        if operation.required == (name,) or (len(parts) > 1 and not operation.has_components):
+            return [self._column(word, name) for word in parts]
+        # Some input must be a column, and a regression's response is one if it can be.
+        others = has_supplies or self.places() - {*self.groups}
+        prefers_columns = not others or bool(operation.named(Role.DESIGN))
+        return [
+            self._column(word, name)
+            if prefers_columns and self._table.alike(word)
+            else self._part(name, word)
+            for word in parts
+        ]
+
+    def _part(self, name: str, word: str) -> Column | float:
+        number, table = number_in(word), self._table
+        if number is None:
+            return self._column(word, name)
+        # A Python number is a name only where names are numbers, as a pandas frame's may be.
+        is_plainly_a_number = isinstance(word, Number) and name != self._operation.sample
+        rivals = [
+            place
+            for place in table.alike(word)
+            if not (is_plainly_a_number and isinstance(table.names[place], str))
+        ]
+        if rivals and self._operation.tensors[name].role is not Role.PER_COEFFICIENT:
+            word = clipped(word.strip())
+            other = f"{word}.0" if word.isdigit() else f"+{word}"
+            raise InvalidInput(
+                f"For {name}, {word} could be that number or the column of that name. "
+                f"Write {other} for the number, or `{word}` for the column.",
+                field=name,
+            )
+        return number
+
+    def _column(self, word: str, name: str) -> Column:
+        return Column(
+            self._table.require(word if self._table.alike(word) else unquoted(word), name)
+        )
+
+    def _word(self, part: Column | float) -> str:
+        if not isinstance(part, Column):
+            return str(part).removesuffix(".0")
+        name = self._table.header[part.place].strip() or "_"
+        return name if number_in(name) is None else f"`{name}`"

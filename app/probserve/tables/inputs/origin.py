@@ -1,0 +1,62 @@
+"""The last columns of a table of fits, which say how they were made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from probserve.distributions import DISTRIBUTIONS
+from probserve.errors import InvalidInput, clipped
+from probserve.fields import EXPOSURE
+from probserve.formats.csv.writing import as_sent
+from probserve.tables.sources.table import Table
+from probserve.tensors import Array
+
+DISTRIBUTION, PER = "distribution", "per"
+
+
+def origin_columns(distribution: str, exposure: str | None, rows: int) -> dict[str, Array]:
+    said = {DISTRIBUTION: distribution, PER: exposure}
+    return {name: np.full(rows, word, object) for name, word in said.items() if word}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """It has no places if the table is of format version 1, or is not of our making."""
+
+    places: Sequence[int] = ()
+    exposures: Sequence[str] = ()  # each that a row names; empty for a row that had none
+
+    def needs_exposure(self) -> InvalidInput:
+        listed = clipped("' or '".join(filter(None, self.exposures)))
+        return InvalidInput(
+            f"The fit had an exposure, '{listed}', so its mean is for one unit of that. Give "
+            "exposure a column or a number; exposure=1 asks for one unit.",
+            field=EXPOSURE.name,
+        )
+
+
+def origin_of(table: Table, distribution: str, field: str) -> Origin:
+    """Refuses the fits of another distribution."""
+    if not table.alike(DISTRIBUTION):
+        return Origin()
+    place = table.alike(DISTRIBUTION)[-1]
+    names = set(_words(table, place)) - {""}
+    # A column of either name before a fit's own results is one of its labels.
+    status = next((at for at in table.alike("status") if at - 1 in table.alike("loglik")), None)
+    is_last = status is not None and place > status
+    if not is_last and (not names & DISTRIBUTIONS.keys() or (status and len(names) > 1)):
+        return Origin()
+    if others := sorted(names - {distribution}):
+        raise InvalidInput(
+            f"The parameters are those of a fit of {clipped(others[0])}, not of {distribution}.",
+            field=field,
+        )
+    per = [at for at in table.alike(PER) if not is_last or at > (status or 0)][-1:]
+    return Origin([place, *per], _words(table, per[0]) if per else ())
+
+
+def _words(table: Table, place: int) -> list[str]:
+    labels = table.labels(place)
+    used = (labels.texts[index] for index in np.flatnonzero(np.bincount(labels.indices)).tolist())
+    return list(dict.fromkeys(as_sent(text or "").strip() for text in used))

@@ -1,0 +1,249 @@
+"""A Parquet file, or a folder of them, as a table. Dask's workers read it through here too."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from probserve.errors import InvalidInput, clipped
+from probserve.formats import arrow
+from probserve.tables.labels import Labels
+from probserve.tables.sources.table import Answer, Reading, Table, refusing_damage
+
+SIGNATURE = b"PAR1"
+_SUFFIXES = ("", ".parquet", ".parq", ".pq")  # Hive gives its files none
+_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")  # zip=02134 is text
+
+
+def is_parquet(path: Path) -> bool:
+    """A folder may hold one table in many files. A pipe is left unread."""
+    if path.is_dir():
+        return any(map(is_parquet, files_in(path)))
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(SIGNATURE)) == SIGNATURE
+
+
+def files_in(path: Path, seen: set[Path] | None = None) -> Iterator[Path]:
+    """Those that writers do not hide, each once, whatever links lead to it. A file has itself."""
+    seen = set() if seen is None else seen
+    if (real := path.resolve()) in seen:
+        return
+    seen.add(real)
+    if not path.is_dir():
+        yield path
+        return
+    names = (each.name for each in path.iterdir())
+    for name in sorted(filter(_is_shown, names), key=_in_number_order):
+        yield from files_in(path / name, seen)
+
+
+def _is_shown(name: str) -> bool:
+    return not name.startswith((".", "_")) or (name[0] == "_" and "=" in name)
+
+
+def _in_number_order(name: str) -> list[str | int]:
+    """So that part.10 follows part.9."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Row groups of one file."""
+
+    path: Path
+    name: str  # for messages
+    keys: dict[str, str | None]  # from the names of its folders, such as year=2024
+    groups: Sequence[int]
+    rows: int
+
+    def read(self, schema: pa.Schema, as_labels: Collection[str] = ()) -> pa.Table:
+        """Labels stay in the file's own dictionary, which spares hashing each row's."""
+        with refusing_damage(file=self.name):
+            file = pq.ParquetFile(self.path)
+            held = set(file.schema_arrow.names)
+            encoded = [name for name in as_labels if name in held]
+            file = pq.ParquetFile(self.path, metadata=file.metadata, read_dictionary=encoded)
+            found = file.read_row_groups(self.groups, [n for n in schema.names if n in held])
+        columns = []
+        for field in schema:
+            if field.name in held:
+                column = found.column(field.name)
+            else:
+                key = pa.scalar(self.keys.get(field.name))
+                column = pa.chunked_array([pa.repeat(key, self.rows)])
+            columns.append(self._cast(column, field))
+        return pa.table(columns, schema=schema)
+
+    def _cast(self, column: arrow.Column, field: pa.Field) -> arrow.Column:
+        kind = field.type
+        if column.type == kind:
+            return column
+        try:
+            if arrow.is_dictionary(kind):
+                encoded = column if arrow.is_dictionary(column.type) else _encoded(column, kind)
+                return encoded.cast(kind)
+            return arrow.plain(column).cast(kind)
+        except pa.ArrowException:
+            raise InvalidInput(
+                f"{self.name} has values in column '{clipped(field.name)}' that do not fit {kind}, "
+                "which the folder's other files need. Give the column one type."
+            ) from None
+
+
+def _encoded(column: arrow.Column, kind: Any) -> arrow.Column:
+    return arrow.plain(column).cast(kind.value_type).dictionary_encode()
+
+
+class ParquetTable(Table):
+    """Has the union of its files' columns, and reads only those that are used."""
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self._files: list[tuple[Piece, list[int]]] = []  # with the rows in each group
+        self._types: dict[str, Any] = {}
+        self._holders: dict[str, set[Path]] = defaultdict(set)
+        self._columns: dict[int, arrow.Column] = {}
+        for log, kind in _LOGS.items():
+            if (path / log).is_dir():
+                raise InvalidInput(
+                    f"The folder is a {kind} table, whose files may hold deleted rows. "
+                    "Read it with that library, and give the frame."
+                )
+        others = []
+        for file in files_in(path):
+            if file.suffix.lower() in _SUFFIXES or is_parquet(file):
+                self._add(file, file.relative_to(path))
+            else:
+                others.append(file.name)
+        self._add_keys()
+        super().__init__(None, reading)
+        if others:
+            self.warnings.append(
+                f"Files skipped because they are not Parquet: {len(others)}, "
+                f"such as '{clipped(others[0])}'."
+            )
+
+    def _add(self, path: Path, within: Path) -> None:
+        name = f"The file '{clipped(within.as_posix()[-48:])}'" if within.name else "The file"
+        with refusing_damage(file=name), pq.ParquetFile(path) as file:
+            schema, metadata = file.schema_arrow, file.metadata
+        real = path.resolve()  # for a worker, whose folder is another
+        if len(set(schema.names)) < len(schema):
+            raise InvalidInput(f"{name} has two columns of one name. Rename one of them.")
+        for field in schema:
+            self._holders[field.name].add(real)
+            known = self._types.get(field.name, field.type)
+            try:
+                self._types[field.name] = _common_type(known, field.type)
+            except pa.ArrowException:
+                raise InvalidInput(
+                    f"{name} holds {field.type} in column '{clipped(field.name)}', where the "
+                    f"files before it hold {known}. Give the column one type."
+                ) from None
+        pairs = (map(unquote, part.split("=", 1)) for part in within.parts[:-1] if "=" in part)
+        keys = {key: None if value == _NULL else value for key, value in pairs}
+        sizes = [metadata.row_group(each).num_rows for each in range(metadata.num_row_groups)]
+        piece = Piece(real, name, keys, range(len(sizes)), sum(sizes))
+        self._files.append((piece, sizes))
+
+    def _add_keys(self) -> None:
+        """A file's own column wins over its folder's name, for it has kept its type."""
+        values = defaultdict(set)
+        for piece, _ in self._files:
+            for key, value in piece.keys.items():
+                values[key].add(value)
+                self._holders[key].add(piece.path)
+        for key, own in values.items():
+            is_whole = all(value is None or _WHOLE.fullmatch(value) for value in own)
+            self._types.setdefault(key, pa.int64() if is_whole else pa.string())
+
+    def __len__(self) -> int:
+        return sum(piece.rows for piece, _ in self._files)
+
+    def _names(self) -> list[Any]:
+        return list(self._types)
+
+    def schema(self, places: Sequence[int]) -> pa.Schema:
+        return pa.schema((self.names[at], self._types[self.names[at]]) for at in places)
+
+    def pieces(self, most_rows: int) -> Iterator[Piece]:
+        """A row group is never cut."""
+        for piece, sizes in self._files:
+            step = max(1, most_rows // max([1, *sizes]))
+            for start in range(0, max(len(sizes), 1), step):
+                some = slice(start, start + step)
+                yield replace(piece, groups=piece.groups[some], rows=sum(sizes[some]))
+
+    def gaps_in(self, places: Sequence[int]) -> Iterator[str]:
+        for name in (self.names[place] for place in places):
+            holders = self._holders[name]
+            if lacking := [
+                each for each, _ in self._files if each.rows and each.path not in holders
+            ]:
+                yield (
+                    f"Files with no column '{clipped(name)}', where it was read as missing: "
+                    f"{len(lacking)}, such as '{clipped(lacking[0].path.name)}'."
+                )
+
+    def load(self, places: Sequence[int]) -> None:
+        self.warnings += self.gaps_in(places)
+        self._read(places)
+
+    def _read(self, places: Sequence[int]) -> None:
+        if not (places := [place for place in places if place not in self._columns]):
+            return
+        labels = {self.names[place] for place in self.label_places}
+        fields = [
+            each.with_type(pa.dictionary(pa.int32(), each.type))
+            if each.name in labels and each.type in (pa.string(), pa.large_string())
+            else each
+            for each in self.schema(places)
+        ]
+        parts = [piece.read(pa.schema(fields), labels) for piece, _ in self._files]
+        self._columns |= zip(places, pa.concat_tables(parts).columns, strict=True)
+
+    def column(self, place: int) -> arrow.Column:
+        """In the table's own type."""
+        self._read([place])
+        column, kind = self._columns[place], self._types[self.names[place]]
+        return column if column.type == kind else arrow.plain(column)
+
+    def labels(self, place: int) -> Labels:
+        self._read([place])
+        if arrow.is_dictionary(self._columns[place].type):
+            return Labels(*arrow.distinct(self._columns[place]))
+        return super().labels(place)
+
+    def last_cells(self) -> Sequence[object]:
+        return ()
+
+    def as_arrow(self, answer: Answer, *, for_csv: bool = False) -> pa.Table:
+        self._read(self._echoed(answer))
+        return super().as_arrow(answer, for_csv=for_csv)
+
+    def _echo(self, place: int, answer: Answer, for_csv: bool) -> arrow.Column:
+        if answer.rows is None:
+            return arrow.with_one_dictionary(self.column(place))
+        column = arrow.take(self._columns[place], answer.rows)
+        return (
+            column if arrow.is_dictionary(self._types[self.names[place]]) else arrow.plain(column)
+        )
+
+
+def _common_type(*kinds: Any) -> Any:
+    """One that holds the values of each. A file's categories keep their order."""
+    held = [kind for kind in kinds if not pa.types.is_null(kind)] or kinds
+    schemas = [pa.schema([("", arrow.plain_type(kind))]) for kind in held]
+    common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    if all(map(arrow.is_dictionary, held)):
+        return pa.dictionary(pa.int32(), common, all(kind.ordered for kind in held))
+    return common

@@ -1,0 +1,75 @@
+"""What a CSV route reserves is enough."""
+
+from urllib.parse import urlencode
+
+import pytest
+
+from probserve.backends.protocol import Cancellation
+from probserve.library import default_engine
+from probserve.limits import Limits
+from probserve.server.exchange import Head, NeedsMemory
+from probserve.server.routes.csv import CsvExchange
+from tests.support.memory import peak_of
+
+
+def rows(row, count=20_000):
+    return "\n".join(["x,y,z", *(row.format(n, n % 40) for n in range(count))])
+
+
+WIDE = ",".join(["x", *(f"c{n}" for n in range(3000))]) + ("\n1" + "," * 3000) * 3
+
+
+def assert_reserved(route, table, words):
+    family, subject = route.split("/")
+    head = Head(
+        {"subject": subject}, {}, urlencode(words).encode(), Limits(), 1, None, Cancellation()
+    )
+    body, asked = memoryview(table.encode()), []
+
+    def decoded():
+        exchange = CsvExchange(family, head)
+        asked[:] = [exchange.decoding_bytes(body)]
+        while True:
+            try:
+                return exchange, exchange.decode(body)
+            except NeedsMemory as more:
+                asked.append(more.size)
+
+    decoded()  # so that no import is counted
+    (exchange, job), peak = peak_of(decoded)
+    assert peak < sum(asked)
+    result = default_engine().run(job)
+    assert peak_of(lambda: exchange.encode(job, result))[1] < exchange.encoding_bytes(job)
+
+
+@pytest.mark.parametrize(
+    ("route", "table", "words"),
+    [
+        ("pdf/poisson", rows("{},0,é"), {"lam": 1}),
+        ("pdf/poisson", rows("1,,="), {"lam": 1}),
+        ("pdf/poisson", WIDE, {"lam": 1}),
+        ("fit/poisson", rows("1,{} ,a"), {"groups": "y"}),
+        ("fit/poisson", rows("1,2,a"), {"sample": "x,y,x,y", "groups": "z", "weights": "y"}),
+        ("loglik/poisson", rows("1,{},a"), {"lam": "y"}),
+        ("fit/poisson", rows("1,{0},A{0}"), {"groups": "y,z", "exposure": "x"}),
+        ("fit/poisson", rows("1,{},😀"), {"groups": "z,x"}),
+        ("fit/dirichlet", rows("1,{},a"), {"sample": "x,y", "normalize": True}),
+        ("draw/poisson", rows("1,{},a", 500), {"sample": None, "lam": "x", "size": 200}),
+        ("glm/poisson", rows("1,{0},a{1}"), {"sample": None, "formula": "x ~ y * z"}),
+        ("glm/poisson", rows("1,{},a"), {"sample": None, "formula": "x ~ cr(y, df=20)"}),
+        ("glm/poisson", rows("1,{0},a{1}"), {"design": "1,y,x", "groups": "z"}),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_what_grows_with_the_table(route, table, words, monkeypatch):
+    # Small blocks, so that they are little of the estimate.
+    monkeypatch.setattr("probserve.formats.csv.cells.BLOCK", 1 << 10)
+    monkeypatch.setattr("probserve.formats.csv.cells._BLOCK_A_COLUMN", 1 << 12)
+    words = {name: word for name, word in ({"sample": "x"} | words).items() if word}
+    assert_reserved(route, table, words)
+
+
+@pytest.mark.parametrize("row", ["1,", " 1", '"1"', "1,,,,,,,,"])
+def test_a_block_of_tiny_untidy_rows(row):
+    table = "x\n" + "1\n" * 300 + f"{row}\n" * 20_000
+    assert_reserved("pdf/poisson", table, {"sample": "x", "lam": 1})
