@@ -3,17 +3,18 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from benchmarks.timing import best_times, figure, ratio, table
 from probserve import tables
 
 ROWS, GROUPS, ROUNDS = 2_400_000, 1000, 3
+FILES = {"csv": "CSV", "parquet": "Parquet"}
 # Without round_trip, pandas misreads the last digit of some numbers.
 _READ = """import sys, pandas as pd; from scipy import stats
 rows = pd.read_csv(sys.argv[1], float_precision="round_trip")
@@ -82,19 +83,42 @@ def latencies(rows: int, hosts: int, seed: int = 0) -> pd.DataFrame:
     return pd.DataFrame({"host": names.array[host], "sample": random.gamma(1 + host % 5, 2)})
 
 
-def by_label() -> str:
-    """From a Parquet file to each group's estimates."""
+def _saved(frame: pd.DataFrame, folder: str, kind: str) -> Path:
+    path = Path(folder, f"{'x'.join(map(str, frame.shape))}.{kind}")
+    getattr(frame, f"to_{kind}")(path, index=False)
+    return path
+
+
+def _group_means(path: Path) -> pd.Series:
+    return getattr(pd, f"read_{path.suffix[1:]}")(path).groupby("host")["sample"].mean()
+
+
+def beside_reading() -> str:
+    """A fit for each label, beside the least that pandas could do with the same file."""
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
-        latencies(10**7, 10**4).to_parquet(path := Path(folder, "data.parquet"))
+        for kind, name in FILES.items():
+            path = _saved(latencies(2 * 10**6, 10**4), folder, kind)
+            ours = partial(tables.fit, "gamma", path, groups="host")
+            fits = ours().to_pandas().set_index("host").sort_index()
+            np.testing.assert_allclose(fits.alpha * fits.beta**-1, _group_means(path), 1e-9)
+            mine, peer = best_times({"ours": ours, "theirs": partial(_group_means, path)}).values()
+            rows.append([name, figure(mine), figure(peer), ratio(mine / peer)])
+    return table(["file", "probserve's fits, ms", "pandas' means, ms", "time taken"], rows)
 
-        def ours() -> np.ndarray:
-            return tables.fit("gamma", path, groups="host")["alpha"].to_numpy()
 
-        def theirs() -> np.ndarray:
-            groups = pd.read_parquet(path).groupby("host", sort=False)["sample"]
-            return groups.agg(lambda x: stats.gamma.fit(x, floc=0)[0]).to_numpy()
-
-        np.testing.assert_allclose(ours(), theirs(), 1e-8)
-        mine, peer = best_times({"ours": ours, "theirs": theirs}).values()
-    head = ["gamma", "probserve, ms", "pandas and SciPy, ms", "speed"]
-    return table(head, [["10⁷ rows in 10⁴ groups", figure(mine), figure(peer), ratio(peer / mine)]])
+def growth() -> str:
+    """Of a fit to every column of a file, for each label."""
+    rows, random = [], np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        for kind, name in FILES.items():
+            calls = {}
+            for length, width in ((2000, 100), (2000, 1000), (20_000, 100)):
+                frame = pd.DataFrame(random.gamma(2, size=(length, width))).add_prefix("c")
+                path = _saved(frame.assign(host=latencies(length, 100).host), folder, kind)
+                calls[path.name] = partial(
+                    tables.fit, "gamma", path, sample=[*frame.columns], groups="host"
+                )
+            small, *large = best_times(calls).values()
+            rows.append([name, figure(small), *(ratio(each / small) for each in large)])
+    return table(["file", "2,000 rows of 100 columns, ms", "1,000 columns", "20,000 rows"], rows)

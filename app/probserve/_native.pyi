@@ -25,7 +25,8 @@ class Kernel:
         threads: int,
         is_upper: bool,
         is_inclusive: bool,
-        position_strides: Sequence[int],  # these four are those of Positions, for draws
+        position_strides: Sequence[int],  # these five are those of Positions, for draws
+        first_position: int,
         seed: int,
         first: int,
         draw_bits: int,

@@ -102,10 +102,10 @@ class BoxBuilder {
             "an array has the wrong dtype");
   }
 
-  void bind_positions(const std::vector<Int64>& strides) {
+  void bind_positions(const std::vector<Int64>& strides, Int64 first) {
     require(strides.size() == shape_.size(), "the positions' rank is not the shape's");
     Operand& operand = box.operands[first_input];
-    operand.data = Operand::origin();
+    operand.data = Operand::origin() + first;
     operand.is_position = true;
     for (size_t axis = 0, kept = 0; axis < shape_.size(); ++axis) {
       if (shape_[axis] > 1) operand.strides[kept++] = strides[axis];
@@ -162,7 +162,8 @@ Counts Kernel::run(const Arrays& arrays, Watch watch) const {
     builder.bind(first_input + i, arrays.inputs[i], is_grouped);
     builder.bind(first_gradient + i, arrays.gradients[i], is_grouped);
   }
-  if (!settings_.position_strides.empty()) builder.bind_positions(settings_.position_strides);
+  if (!settings_.position_strides.empty())
+    builder.bind_positions(settings_.position_strides, settings_.first_position);
   builder.bind(weight_slot, arrays.weight);
   builder.bind(value_slot, arrays.value, is_likelihood && arrays.groups.data);
   return probserve::run(instruction_set_, task, builder.box, has_components_, settings_.threads,

@@ -33,6 +33,7 @@ struct Settings {
   Options options;
   int threads;
   std::vector<Int64> position_strides;  // for draws, whose first input is then absent
+  Int64 first_position;
 };
 
 // Throws std::invalid_argument for a call that the engine should not have made.

@@ -47,12 +47,22 @@ void make_kernel(Kernel* place, std::string loop, std::string name, std::string 
                  const std::vector<std::tuple<int, double, double, bool, int>>& bounds, bool is_log,
                  bool check_support, bool is_likelihood, double simplex_tolerance, std::string isa,
                  int threads, bool is_upper, bool is_inclusive, std::vector<Int64> position_strides,
-                 UInt64 seed, UInt64 first, int draw_bits) {
+                 Int64 first_position, UInt64 seed, UInt64 first, int draw_bits) {
   Options options = {is_log,   check_support, is_likelihood, simplex_tolerance,
                      is_upper, is_inclusive};
   options.stream = {seed, first, draw_bits};
-  Settings settings = {loop,       name, dtype,   isa,     shape,           has_counts,
-                       is_grouped, {},   options, threads, position_strides};
+  Settings settings = {loop,
+                       name,
+                       dtype,
+                       isa,
+                       shape,
+                       has_counts,
+                       is_grouped,
+                       {},
+                       options,
+                       threads,
+                       position_strides,
+                       first_position};
   for (const auto& [slot, lowest, highest, excludes_zero, floor_slot] : bounds) {
     settings.bounds.push_back({slot, lowest, highest, excludes_zero, floor_slot});
   }

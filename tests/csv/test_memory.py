@@ -69,7 +69,7 @@ def test_what_grows_with_the_table(route, table, words, monkeypatch):
     assert_reserved(route, table, words)
 
 
-@pytest.mark.parametrize("row", ["1,", " 1", '"1"', "1,,,,,,,,"])
+@pytest.mark.parametrize("row", ["1,,", " 1,", '"1",', "1,,,,,,,,"])
 def test_a_block_of_tiny_untidy_rows(row):
-    table = "x\n" + "1\n" * 300 + f"{row}\n" * 20_000
+    table = "x,y\n" + "1,1\n" * 300 + f"{row}\n" * 20_000
     assert_reserved("pdf/poisson", table, {"sample": "x", "lam": 1})

@@ -59,6 +59,7 @@ int main() {
     settings.options.is_upper = next<bool>();
     settings.options.is_inclusive = next<bool>();
     settings.position_strides = next_list<Int64>();
+    settings.first_position = next<Int64>();
     settings.options.stream = {next<UInt64>(), next<UInt64>(), next<int>()};
 
     std::deque<Memory> inputs, outputs;

@@ -2,15 +2,13 @@
 
 import shutil
 import subprocess
-import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
+from tests.install.environments import PROJECT, pip
 from tests.support.servers import environment, running_server
 
-PROJECT = Path(__file__).parents[2]
 CALLS = """
 import sys, numpy, probserve
 
@@ -20,26 +18,6 @@ for length in (1, 10, 100):  # whose headers leave the data at different alignme
     lhs = numpy.ones((4, length), "uint64")
     assert (client.elementwise("mul", lhs, 3, dtype="int64").result == 3).all()
 """
-
-
-def pip(python, *arguments, **variables):
-    subprocess.run(
-        [python, "-m", "pip", "-q", *arguments], env=environment() | variables, check=True
-    )
-
-
-@pytest.fixture
-def python(tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    return tmp_path / "venv" / "bin" / "python"
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """Built from git, as `pip install git+...` builds it, so that one compile serves both."""
-    folder = tmp_path_factory.mktemp("wheel")
-    pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", folder, f"git+{PROJECT.as_uri()}")
-    return next(folder.glob("*.whl"))
 
 
 def serve_and_describe(python):

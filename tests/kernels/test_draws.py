@@ -1,6 +1,7 @@
 """Draws follow their distributions, and depend only on the seed and their own positions."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,9 @@ from scipy import stats
 import probserve
 from probserve import library
 from probserve.distributions import DISTRIBUTIONS
+from probserve.engine.options import read_options
+from probserve.engine.plan import make_job
+from probserve.families import find_operation
 from tests.support import backends
 from tests.support.distributions import everyday, example, input_names
 
@@ -106,6 +110,17 @@ def test_a_draw_depends_only_on_its_set_and_its_place(backend, name, dtype):
     assert_array_equal(draw(131, change=lambda each: each[0, 0]), whole[0, 0])
     flat = draw(9, change=lambda each: each.reshape(70, *each.shape[2:]))
     assert_array_equal(flat.reshape(whole[:, :, :9].shape), whole[:, :, :9])
+
+
+@each_distribution
+def test_later_rows_can_be_drawn_alone(backend, name):
+    def draw(first_row):
+        parameters = {key: each[first_row:] for key, each in parameters_of(name, (35,)).items()}
+        operation = find_operation("draw", name)
+        job = make_job(operation, parameters, read_options(operation, {"size": 3, "seed": 7}))
+        return library.default_engine().run(replace(job, first_row=first_row)).tensors["sample"]
+
+    assert_array_equal(draw(20), draw(0)[20:])
 
 
 @pytest.mark.parametrize(("name", "key"), [("gamma", "alpha"), ("poisson", "lam")])

@@ -72,7 +72,7 @@ def assert_same(found, expected, order=(), rtol=1e-9):
             for each in (found, expected)
         )
     for name, column in expected.items():
-        if column.dtype.kind == "f":
+        if "f" in (column.dtype.kind, found[name].dtype.kind):
             assert_allclose(found[name].astype(float), column, rtol=rtol, err_msg=name)
         else:
             assert list(map(str, found[name])) == list(map(str, column)), name

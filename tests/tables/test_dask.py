@@ -137,8 +137,8 @@ def test_what_is_refused(client):
         tables.glm("poisson", spread(), formula="visits ~ age")
     with pytest.raises(InvalidInput, match="no column 'x'"):
         tables.fit("gamma", spread(), sample="x")
+    varying = spread(FRAME.assign(mu=FRAME.index // 150))
     with pytest.raises(InvalidInput, match="differs by partition"):
-        varying = spread(FRAME.assign(mu=FRAME.index // 150))
         tables.fit("normal", varying, sample="age", mu="mu").compute()
     for term in ("I(age > np.median(age))", "I(age - age.mean())", "lag(age)", "I(age.cumsum())"):
         with pytest.raises(InvalidInput, match="Compute that as a column first"):
@@ -255,16 +255,7 @@ def test_the_commands_read_a_folder_alike_with_and_without_a_cluster(client, tmp
     plans.to_parquet(folder / "000000_0", index=False, row_group_size=10)
     (folder / "_SUCCESS").touch()
     for words in (["pdf", "--lam", "2"], ["fit", "--groups", "plan,year"]):
-        line = [
-            words[0],
-            "poisson",
-            str(folder.parent),
-            "--sample",
-            "visits",
-            *words[1:],
-            "-o",
-            "-",
-        ]
+        line = [words[0], "poisson", str(folder.parent), "--sample=visits", *words[1:], "-o-"]
         here = CliRunner().invoke(app, line).stdout.splitlines()
         there = CliRunner().invoke(app, [*line, "--scheduler", client.scheduler.address]).stdout
         assert sorted(there.splitlines()) == sorted(here)

@@ -25,7 +25,7 @@ CALLS = [
     ("quantile", "gamma", {"probability": "a", "parameters": GAMMAS}),
     ("draw", "poisson", {"parameters": RATES, "size": 2, "seed": 3, "first": 5}),
     ("draw", "dirichlet", {"parameters": SHARES, "seed": 3}),
-    ("loglik", "poisson", {"sample": "visits", "parameters": RATES, "groups": ["plan"]}),
+    ("loglik", "poisson", {"sample": "host", "parameters": RATES, "groups": ["plan"]}),
     ("fit", "gamma", {"sample": "latency", "weights": "hours"}),
     ("fit", "poisson", {"sample": "visits", "exposure": "hours", "groups": ["code", "plan"]}),
     ("fit", "poisson", {"sample": "visits", "groups": ["serial"]}),
@@ -72,9 +72,8 @@ def test_threads_change_no_fit(monkeypatch):
     frame = pd.DataFrame(
         {"g": random.integers(0, 3000, 700_000), "x": random.gamma(2, size=700_000)}
     )
-    monkeypatch.setattr(probserve.library.default_engine(), "threads", 3)
-    found = tables.fit("gamma", frame, sample="x", groups="g").sort_values("g")
-    assert (
-        found.alpha.tolist()
-        == probserve.fit("gamma", frame.x, groups=frame.g).parameters["alpha"].tolist()
-    )
+    fits = []
+    for threads in (1, 3):
+        monkeypatch.setattr(probserve.library.default_engine(), "threads", threads)
+        fits.append(tables.fit("gamma", frame, sample="x", groups="g"))
+    pd.testing.assert_frame_equal(*fits, check_exact=True)

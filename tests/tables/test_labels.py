@@ -111,7 +111,9 @@ def test_a_dictionary_column_is_its_values(chunks, tmp_path):
     sample = np.arange(len(column)) + 1
     rows, plain = (pa.table({"g": g, "sample": sample}) for g in (column, column.to_pylist()))
     expected = tables.fit("poisson", plain, groups="g")
-    assert tables.fit("poisson", rows, groups="g").to_pylist() == expected.to_pylist()
+    found = tables.fit("poisson", rows, groups="g")
+    assert found.drop_columns("g") == expected.drop_columns("g")
+    assert found["g"].to_pylist() == [g if g == g else None for g in expected["g"].to_pylist()]
     assert medians(rows, expected) == medians(plain, expected)
     terms = (tables.glm("poisson", each, formula="sample ~ 0 + C(g)") for each in (rows, plain))
     assert len({frozenset(each["term"].to_pylist()) for each in terms}) == 1
@@ -130,7 +132,7 @@ def test_integers_of_128_bits(tmp_path):
     fits = tables.fit("poisson", frame, groups="g")
     assert (fits["g"].to_list(), medians(frame, fits)) == (labels.to_list(), MEANS)
     frame.write_parquet(path := tmp_path / "a.parquet")
-    with pytest.raises(InvalidInput, match="Int128.*as a decimal or as text"):
+    with pytest.raises(InvalidInput, match=r"Int128.*as a decimal or as text"):
         tables.fit("poisson", path)
 
 

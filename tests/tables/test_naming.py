@@ -65,7 +65,7 @@ def test_a_word_that_is_a_number_and_a_name():
         return tables.sf("exponential", frame, **inputs).probability[0]
 
     for inputs in ({"sample": "x", "lam": "2023"}, {"sample": "2023", "lam": "x"}):
-        with pytest.raises(InvalidInput, match="2023.0 for the number, or `2023` for the column"):
+        with pytest.raises(InvalidInput, match=r"2023\.0 for the number, or `2023` for the column"):
             tail(**inputs)
     assert_allclose(tail(sample="x", lam="`2023`"), np.exp(-2))
     assert_allclose([tail(sample="x", lam="1.0"), tail(sample="x", lam=1)], np.exp(-1))
@@ -93,7 +93,7 @@ def test_scores_take_the_exposure_that_the_fit_had(kind, tmp_path):
     for_one = computed(tables.sf("poisson", new, exposure=1, **inputs)).probability
     assert_allclose(for_one, stats.poisson(0.01075).sf(10))
     for table, others in ((NEW[["host", "errors"]], {}), (new, {"exposure": ""})):
-        with pytest.raises(InvalidInput, match="'requests'.*exposure=1 asks for one unit"):
+        with pytest.raises(InvalidInput, match=r"'requests'.*exposure=1 asks for one unit"):
             tables.sf("poisson", table, **inputs, **others)
     with pytest.raises(InvalidInput, match="fit of poisson, not of exponential"):
         tables.sf("exponential", new, **inputs)

@@ -102,7 +102,7 @@ class _Launch:
             threads,
             call.is_upper,
             call.is_inclusive,
-            *((at.strides, at.seed, at.first, at.draw_bits) if at else ((), 0, 0, 0)),
+            *((at.strides, at.start, at.seed, at.first, at.draw_bits) if at else ((), 0, 0, 0, 0)),
         )
 
 

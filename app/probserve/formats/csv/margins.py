@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pyarrow.compute as pc
@@ -29,7 +30,8 @@ def with_units(dialect: Dialect) -> Dialect:
     """Sets apart the rows under the header that have words above each column of numbers."""
     rows = [row for row in dialect.first_rows if filled_width(row)]
     start = next((place for place, row in enumerate(rows) if any(map(is_number, row))), 0)
-    units, data = rows[:start], [row for row in rows[start:] if len(row) >= dialect.width]
+    below = takewhile(lambda row: row != dialect.names, rows[start:])  # a joined file starts again
+    units, data = rows[:start], [row for row in below if len(row) >= dialect.width]
     if 0 < start <= _MOST_ROWS_OF_UNITS and data:
         columns = [{row[place] for row in data} for place in range(dialect.width)]
         if all(_gives_units(row, columns) for row in units):

@@ -70,7 +70,7 @@ def to_write(size: int, work: Work) -> int:
         text, at_once = size * repeats, min(size, cells.block_size(echoed)) * repeats
     numbers = rows * work.reply_width
     at_once += _WRITTEN * min(numbers, writing.rows_at_once(work.reply_width) * work.reply_width)
-    held = text + _OFFSET * rows * echoed + _IN_ARROW * numbers
+    held = text + (_A_CHUNK + _OFFSET * rows) * echoed + _IN_ARROW * numbers + _STORED * inputs.rows
     written = 2 * text + _WRITTEN * numbers  # with room for quotes and apostrophes
     return SPARE + held + _COPIES_AT_ONCE * at_once + written
 

@@ -1,13 +1,13 @@
 """A task on a Dask frame, as a lazy frame of its results."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from probserve.errors import InvalidInput
+from probserve.formats import arrow
+from probserve.tables import extras
 from probserve.tables.allowance import Allowance
 from probserve.tables.cluster import workers
 from probserve.tables.cluster.whole_fit import whole_fit
@@ -30,9 +30,9 @@ def lazily(task: Task, frame: Any, *, in_full: bool = False) -> Any:
     inputs, family = work.inputs, operation.family.name
     meta = work.inputs.table.as_frame(work.answer(workers.engine().run(work.job))).iloc[:0]
     if family == "draw":
-        starts = _of_the_whole(frame, len, _starts)
+        ends = frame.map_partitions(_length, meta=(None, int)).clear_divisions().cumsum()
         return frame.map_partitions(
-            _draws, starts, task.seeded(), meta, meta=meta, align_dataframes=False
+            _draws, ends, task.seeded(), meta, meta=meta, align_dataframes=False
         )
     if not is_by_group(operation):
         return frame.map_partitions(_results, task, meta, in_full, meta=meta)
@@ -42,7 +42,7 @@ def lazily(task: Task, frame: Any, *, in_full: bool = False) -> Any:
     frame = frame.optimize(fuse=False)
     if family == "loglik":
         sums = frame.map_partitions(_results, task, meta, in_full, meta=meta)
-        return _added_up(sums, len(inputs.groups))
+        return _added_up(_decoded(sums), len(inputs.groups))
     if inputs.groups:
         model = next((each for each in inputs.derivers if isinstance(each, Model)), None)
         return _by_label(task, model, frame, meta, in_full)
@@ -72,35 +72,45 @@ def _results(
     return work.inputs.table.as_frame(work.answer(result))
 
 
-def _of_the_whole(frame: Any, of_a_part: Callable[[Any], Any], of_all: Callable[[Any], Any]) -> Any:
-    """A lazy box, for each partition to open, of what is made of something from each."""
+def _length(partition: Any) -> Any:
+    return extras.load("pandas").Series([len(partition)])
+
+
+def _draws(partition: Any, end: Any, task: Task, meta: Any, partition_info: Info = None) -> Any:
+    """A draw depends on its row's place in the whole table."""
+    first_row = int(end.iloc[0]) - len(partition)
+    return _results(partition, task, meta, False, partition_info, first_row)
+
+
+def _learned(task: Task, model: Model, frame: Any) -> Any:
+    """A lazy box, for each partition to open, of what a formula needs of the whole table."""
 
     def part(partition: Any, partition_info: Info = None) -> Any:
         with workers.naming(partition_info):
-            return workers.boxed(of_a_part(partition))
+            return workers.boxed(model.witnesses(workers.table_in(partition, task)))
 
     def whole(boxes: Any) -> Any:
-        return workers.boxed(of_all([box.content for box in boxes]))
+        return workers.boxed(model.learn([box.content for box in boxes]))
 
     parts = frame.map_partitions(part, **_BOXES).clear_divisions()
     return parts.repartition(npartitions=1).map_partitions(whole, **_BOXES)
 
 
-def _starts(lengths: list[int]) -> list[int]:
-    return [0, *accumulate(lengths)]
-
-
-def _draws(partition: Any, starts: Any, task: Task, meta: Any, partition_info: Info = None) -> Any:
-    """A draw depends on its row's place in the whole table."""
-    first_row = starts.iloc[0].content[partition_info["number"]] if partition_info else 0
-    return _results(partition, task, meta, False, partition_info, first_row)
+def _decoded(frame: Any) -> Any:
+    """Dask's shuffle fails on Arrow's dictionary columns."""
+    kinds = {name: getattr(dtype, "pyarrow_dtype", None) for name, dtype in frame.dtypes.items()}
+    plain = {
+        name: extras.load("pandas").ArrowDtype(arrow.plain_type(kind))
+        for name, kind in kinds.items()
+        if kind is not None and arrow.is_dictionary(kind)
+    }
+    return frame.astype(plain) if plain else frame
 
 
 def _by_label(task: Task, model: Model | None, frame: Any, meta: Any, in_full: bool) -> Any:
     """Brings each group's rows together, and fits them there."""
-    learned = model and _of_the_whole(
-        frame, lambda partition: model.witnesses(workers.table_in(partition, task)), model.learn
-    )
+    learned = model and _learned(task, model, frame)
+    frame, meta = _decoded(frame), _decoded(meta)
     options = {"meta": frame._meta.assign(**{_KEY: 0}), "align_dataframes": False}
     keyed = frame.map_partitions(_checked_and_keyed, learned, task, **options)
     return keyed.shuffle(_KEY).map_partitions(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from probserve.errors import Error
+from probserve.errors import Error, clipped
 from probserve.tables import extras
 from probserve.tables.formula.expressions import OFFSET, Expression, column_named, parse, refusal
 
@@ -37,7 +37,7 @@ class Formula:
         tokenize = extras.load("formulaic.parser.algos").tokenize
         self._expressions: list[Expression] = []
         self._places: dict[tuple[str, bool], int] = {}
-        with _as_refusal():
+        with _as_refusal(()):
             self._words = [self._word(token.token, token.kind.value) for token in tokenize(text)]
         self.names = sorted({v.name for each in self._expressions for v in each.variables})
         has_offset = any(each.wrapper == OFFSET for each in self._expressions)
@@ -61,7 +61,7 @@ class Formula:
             dot.append(f"_{self._places.get((name, True), len(expressions))}")
             expressions += [] if (name, True) in self._places else [column_named(name)]
         text, context = " ".join(self._words), {"__formulaic_variables_available__": dot}
-        with _as_refusal():
+        with _as_refusal(expressions):
             _refuse_vast(formulaic.parser.DefaultFormulaParser().get_ast(text), len(dot))
             parsed = formulaic.Formula(text, _context=context)
             sides = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
@@ -122,11 +122,13 @@ def _refuse_vast(root: Any, dot: int) -> None:
 
 
 @contextlib.contextmanager
-def _as_refusal() -> Iterator[None]:
+def _as_refusal(expressions: Sequence[Expression]) -> Iterator[None]:
+    """Puts the factors back in place of the names that formulaic was shown."""
     try:
         yield
     except Error:
         raise
     except Exception as error:  # formulaic's parser raises more than its own errors
-        cause = re.sub(r"\b_\d+\b", "a term", str(error).partition("\n")[0][:300])
+        texts = {f"_{place}": clipped(each.text) for place, each in enumerate(expressions)}
+        cause = re.sub(r"\w+", lambda w: texts.get(w[0], w[0]), str(error).partition("\n")[0][:300])
         raise refusal(f"cannot be used: {cause.rstrip('.')}") from None

@@ -45,7 +45,8 @@ def origin_of(table: Table, distribution: str, field: str) -> Origin:
     # A column of either name before a fit's own results is one of its labels.
     status = next((at for at in table.alike("status") if at - 1 in table.alike("loglik")), None)
     is_last = status is not None and place > status
-    if not is_last and (not names & DISTRIBUTIONS.keys() or (status and len(names) > 1)):
+    is_named = names & DISTRIBUTIONS.keys() or not len(table)  # as Dask's outline of one
+    if not is_last and (not is_named or (status and len(names) > 1)):
         return Origin()
     if others := sorted(names - {distribution}):
         raise InvalidInput(

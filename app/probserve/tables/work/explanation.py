@@ -10,7 +10,7 @@ from probserve.engine.results import Result
 from probserve.engine.runner import Engine
 from probserve.errors import clipped
 from probserve.families.fit.reasons import WORDS, Reason
-from probserve.fields import Role
+from probserve.fields import NUM_GROUPS, Role
 from probserve.tables.work.summary import Summary
 from probserve.tensors import Array
 
@@ -53,7 +53,7 @@ def _first_row_at_fault(summary: Summary, group: int, reason: Reason, engine: En
                 part[name] = array[group] if operation.index in arrays else array
             elif name != operation.index:
                 part[name] = array[chosen] if array.ndim else array
-        job = make_job(operation, part, plan.options)
+        job = make_job(operation, part, {**plan.options, NUM_GROUPS.name: None})
         return bool(engine.run(job).tensors["reason"] == reason)
 
     rows = np.flatnonzero(summary.groups.indices == group)

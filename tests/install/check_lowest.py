@@ -1,0 +1,29 @@
+"""Each extra's own tests, on the lowest versions that it allows. Run by `make test-lowest`."""
+
+import subprocess
+import tomllib
+
+import pytest
+
+from tests.install.environments import PROJECT, pip
+from tests.support.servers import environment
+
+DECLARED = tomllib.loads((PROJECT / "pyproject.toml").read_text())
+TESTS = {
+    "tables,dask,plot": ["tests/tables", "tests/csv"],
+    "jax": ["tests/clients/check_jax.py"],
+    "torch": ["tests/clients/check_torch.py"],
+    "cuda12": ["tests/gpu/test_real_cupy.py"],
+    "cuda13": ["tests/gpu/test_real_cupy.py"],
+}
+
+
+@pytest.mark.parametrize("extras", TESTS)
+def test_an_extra(extras, python, wheel):
+    project = DECLARED["project"]
+    needs = [need for each in extras.split(",") for need in project["optional-dependencies"][each]]
+    needs += [need for need in project["dependencies"] if need.startswith("pyarrow")]
+    lowest = [need.replace(">=", "==") for need in needs if not need.startswith("probserve")]
+    pip(python, "install", wheel, *lowest, *DECLARED["dependency-groups"]["test"])
+    command = [python, "-m", "pytest", "-q", "-n", "2", "--dist", "loadfile", *TESTS[extras]]
+    subprocess.run(command, cwd=PROJECT, env=environment(), check=True)
