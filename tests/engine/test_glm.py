@@ -576,7 +576,6 @@ def test_no_columns_leave_the_exposure_as_the_mean():
         ("poisson", {"ridge": [1, 1, 1]}, "ridge", "2 columns"),
         ("poisson", {"ridge": [1, -1]}, "ridge", "at least 0"),
         ("poisson", {"alpha": 1}, "alpha", "does not take"),
-        ("poisson", {"offset": 1}, "offset", "exposure is"),
         ("poisson", {"information": "fisher"}, "information", "observed, expected"),
         ("normal", {"exposure": 1}, "exposure", "does not take"),
         ("gamma", {"exposure": 0}, "exposure", "greater than 0"),

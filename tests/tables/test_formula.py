@@ -3,6 +3,7 @@ import contextlib
 import formulaic
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
@@ -15,7 +16,7 @@ from probserve import InvalidInput, tables
 from probserve.cli import app
 from probserve.tables.calls import task_of
 from probserve.tables.sources.frames import table_of
-from tests.tables.support import KINDS, as_pandas, assert_same, history
+from tests.tables.support import HOLDERS, KINDS, as_pandas, assert_same, computed, held_as, history
 
 FRAME = history()
 FORMULA = "visits ~ age + C(plan)"
@@ -163,7 +164,7 @@ def design_of(formula, frame=FRAME, **inputs):
         *("plan + plan:service:C(host)", "service:age + plan * hours - 1", "2:age + {age + hours}"),
         *("poly(age, 3) * service", "poly(age, degree=2, raw=True)", "scale(age):center(hours)"),
         *("bs(age, df=5)", "bs(age, knots=[-0.5, 1 / 3], degree=2, include_intercept=True)"),
-        *("cr(age, df=4) + cc(hours, df=3, constraints='center')", "log(center(age) + 2)"),
+        *("0 + cr(age, df=4) + cc(hours, df=3, constraints='center')", "log(center(age) + 2)"),
         *("C(plan, contr.treatment('gold'))", "C(plan, Treatment(reference='trial')):service"),
         *("C(host, levels=[2, 0, 1])", "0 + C(host, contr.treatment(base=1))", "C(age > 0)"),
         *("I(plan == 'gold') + I(-age ** 2 / 3)", "np.log1p(hours) + np.sqrt(np.abs(age))"),
@@ -302,3 +303,78 @@ def test_in_csv_codes_and_mistyped_numbers_are_refused_outside_c(tmp_path):
         tables.glm("poisson", path, formula="y ~ dose")
     found = tables.glm("poisson", path, formula="y ~ C(zip)")
     assert found["term"].to_pylist() == ["Intercept", "C(zip)[T.80331]"]
+
+
+def terms_of(table, formula, **inputs):
+    found = computed(tables.glm("poisson", table, formula=formula, **inputs))
+    return dict(zip(found.term, found.coefficient.round(8), strict=True))
+
+
+SMALL = pd.DataFrame(
+    {"y": [1, 2, 5, 6, 9, 11], "a": [*"rrqqpp"], "x": [-1, -1, 3, 5, 4, 7], "g": 1}
+)
+
+
+@pytest.mark.parametrize(
+    ("cells", "terms", "warning"),
+    [
+        ("None,None,5,5,10,10", ["5", "None"], None),
+        ("5,5.0,5,10,10.00,20", ["10", "20"], None),
+        ("NaN,#N/A,5,5,10,10", ["10"], "left out because 'a' is NaN: 2"),
+        ("N/A,N/A,b,b,c,c", ["b", "c"], "N/A was read as a level"),
+        ("1.1,1.1,1.10,1.10,2,2", ["1.10", "2"], "trailing zeros"),
+    ],
+)
+def test_the_levels_of_a_csv_column(cells, terms, warning, tmp_path):
+    path = held_as("csv", SMALL.assign(a=cells.split(",")), tmp_path)
+    with pytest.warns(UserWarning, match=warning) if warning else contextlib.nullcontext():
+        assert [*terms_of(path, "y ~ C(a)")][1:] == [f"C(a)[T.{term}]" for term in terms]
+
+
+@pytest.mark.parametrize("kind", HOLDERS)
+@pytest.mark.parametrize("formula", ["y ~ b", "y ~ b:x", "b ~ I(b * x)", "y ~ I(b == TRUE) + x"])
+def test_booleans_are_numbers(kind, formula, tmp_path):
+    frame = SMALL.assign(b=[True, False] * 3)
+    expected = terms_of(frame.astype({"b": int}), formula)
+    assert terms_of(held_as(kind, frame, tmp_path), formula, groups="g") == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*Rows left out because")
+@pytest.mark.parametrize("kind", ["pandas", "dask"])
+@pytest.mark.parametrize("terms", ["a + log(x)", "center(log(x))", "C(log(x) > 1.5)"])
+def test_a_row_that_a_function_makes_nan_gives_no_level_or_statistic(kind, terms):
+    found = terms_of(held_as(kind, SMALL, None), f"y ~ {terms}", groups="g")
+    assert found == terms_of(SMALL[2:], f"y ~ {terms}")
+
+
+def test_categories_that_partitions_found_are_sorted():
+    table = held_as("dask", SMALL, None).astype({"a": "category"})
+    assert terms_of(table, "y ~ a", groups="g") == terms_of(SMALL, "y ~ a")
+
+
+@pytest.mark.parametrize(("formula", "ridge"), [("y ~ x", [0, 1]), ("y ~ a", [0, 1, 2])])
+def test_a_ridge_for_each_term_on_dask(formula, ridge):
+    found = terms_of(held_as("dask", SMALL, None), formula, groups="g", ridge=ridge)
+    assert found == terms_of(SMALL, formula, ridge=ridge)
+
+
+def test_a_saved_index_is_no_part_of_a_dot(tmp_path):
+    frame = SMALL[["y", "x"]].set_axis(pd.Index([3, 1, 4, 15, 9, 2], name="id"))
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    for table in (frame, path, pa.Table.from_pandas(frame)):
+        assert [*terms_of(table, "y ~ .")] == ["Intercept", "x"]
+
+
+@pytest.mark.parametrize("spline", ["cr", "cs", "cc"])
+def test_a_cubic_spline_leaves_room_for_an_intercept(spline):
+    fits = [
+        tables.glm("poisson", FRAME, formula=f"visits ~ {n} + {spline}(age, df=4)") for n in "01"
+    ]
+    assert [len(fit) for fit in fits] == [4, 4]
+    assert_allclose(fits[0].loglik, fits[1].loglik, equal_nan=False)
+
+
+def test_numbered_columns(tmp_path):
+    SMALL.to_csv(path := tmp_path / "a.csv", header=False, index=False)
+    found = terms_of(path, "#1 ~ I(#3) + `#2`", header=False)
+    assert [*found.values()] == [*terms_of(SMALL, "y ~ x + a").values()]

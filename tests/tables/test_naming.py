@@ -145,3 +145,22 @@ def test_version_1_is_read_as_before(name):
         *["host", "distribution", "lam", "se_lam", "loglik", "status", "probability"]
     ]
     assert_allclose(found["probability"], np.exp([-0.01075, -0.2]))
+
+
+def test_a_fit_is_known_under_other_names_and_in_part():
+    expected = stats.poisson(10.75).sf(11)
+    merged = NEW.merge(FITS).rename(columns={"lam": "rate"})
+    assert_allclose(tables.sf("poisson", merged, sample="errors", lam="rate").probability, expected)
+    with pytest.raises(InvalidInput, match="not of exponential"):
+        tables.sf("exponential", merged, sample="errors", lam="rate")
+    found = tables.sf("poisson", NEW, sample="errors", parameters=FITS[["host", "lam", "per"]])
+    assert_allclose(found.probability, expected)
+
+
+def test_an_offset_does_not_bring_the_fits_exposure_in_twice():
+    name, rows = "generalized_negative_binomial", ERRORS.assign(errors=[1, 60, 12])
+    fits = tables.fit(name, rows, sample="errors", exposure="requests")
+    inputs = {"formula": "errors ~ 1 + offset(log(requests))", "parameters": fits}
+    with pytest.raises(InvalidInput, match="exposure=1"):
+        tables.glm(name, rows, **inputs)
+    assert_allclose(tables.glm(name, rows, exposure=1, **inputs).coefficient, np.log(fits.mu))

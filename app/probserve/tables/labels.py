@@ -22,6 +22,7 @@ from probserve.tensors import INT64, Array
 _ROWS_AT_ONCE = 1 << 16
 _MISSING = ("", "NA", "NaN", "nan", "NaT")
 _NUMBER = re.compile(r"-?(?:(?:0|[1-9]\d*)(?:\.\d*)?(?:[eE][+-]?\d{1,4})?|[iI]nf(?:inity)?)")
+_FRACTION = re.compile(r"-?\d+\.\d*")
 _BOOLEANS = {"true": "1", "false": "0"}
 _NANOSECONDS = re.compile(r"\.\d{6}(\d*?)0*(?!\d)")
 
@@ -81,8 +82,7 @@ class Groups:
     def fingerprints(self) -> Array:
         """The same in every partition. Labels that look alike share one, so that they meet."""
         labels = zip(*(each.of(self.first_rows) for each in self.columns), strict=True)
-        parts = ((text.casefold().removesuffix(".0") for text in _tidied(each)) for each in labels)
-        keys = map("\0".join, parts)
+        keys = map("\0".join, map(_likenesses, labels))
         return np.array([zlib.crc32(key.encode()) for key in keys], INT64)
 
 
@@ -119,11 +119,11 @@ def lookalikes(labels: Labels, name: str) -> Iterator[str]:
     """A warning of labels that are kept apart, but may be one."""
     texts = [t for t in labels.texts if t is not None] if arrow.is_text(labels.values.type) else []
     seen: dict[str, str] = {}
-    for text, likeness in zip(texts, map(str.casefold, _tidied(texts)), strict=True):
+    for text, likeness in zip(texts, _likenesses(texts), strict=True):
         if (first := seen.setdefault(likeness, text)) != text:
             yield (
                 f"In column '{clipped(name)}', '{clipped(first)}' and '{clipped(text)}' differ "
-                "only in case or spacing, and are kept apart."
+                "only in case, spacing or trailing zeros, and are kept apart."
             )
             return
 
@@ -188,3 +188,8 @@ def _instant(text: str) -> Hashable:
 
 def _tidied(texts: Iterable[str]) -> Iterator[str]:
     return map(partial(unicodedata.normalize, "NFC"), map(str.strip, texts))
+
+
+def _likenesses(texts: Iterable[str]) -> Iterator[str]:
+    for text in map(str.casefold, _tidied(texts)):
+        yield text.rstrip("0").removesuffix(".") if _FRACTION.fullmatch(text) else text

@@ -116,7 +116,10 @@ def read_request(operation: Operation, words: Mapping[str, Words]) -> TableReque
 
 
 def _stripped(words: Words) -> Words:
-    return words.strip() if type(words) is str else words
+    """A URL, or the shell of Windows, leaves the quotes of weights="" in place."""
+    if type(words) is not str:
+        return words
+    return "" if words.strip() in ('""', "''") else words.strip()
 
 
 def unquoted(word: str) -> str:

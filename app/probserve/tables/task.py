@@ -36,7 +36,7 @@ class Task:
 
     @classmethod
     def of(cls, request: TableRequest, fits: Fits | None = None) -> "Task":
-        formula = Formula(request.formula) if request.formula else None
+        formula = Formula(request.formula, request.has_header) if request.formula else None
         for name in formula.supplies if formula else ():
             if request.inputs.get(name):
                 raise InvalidInput(f"Give {name} or a formula that has it, not both.", field=name)

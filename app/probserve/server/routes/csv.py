@@ -87,6 +87,16 @@ class CsvExchange(Exchange):
         return csv_memory.to_read(self._request, text, self._head.limits)
 
     def decode(self, body: memoryview) -> Job:
+        try:
+            return self._decode(body)
+        except InvalidInput as error:
+            may_have_lost_a_plus = b"+" in self._head.query and "+" not in self._request.formula
+            if may_have_lost_a_plus and error.detail.startswith("The formula cannot be used"):
+                hint = "In a URL, write + as %2B."
+                raise InvalidInput(f"{error.detail} {hint}", field=FORMULA) from None
+            raise
+
+    def _decode(self, body: memoryview) -> Job:
         reservation = self._reservation
         reservation.start()
         try:

@@ -30,10 +30,11 @@ OPERATORS: dict[type, Any] = {
 _BOUNDS = ("lower_bound", "upper_bound")
 # formulaic's own, which learn from the whole column, and the settings that each takes.
 SCALINGS = {"center": (), "scale": ("center", "scale", "ddof")}
+CUBIC = ("cr", "cs", "cc")
 BASES = {
     "poly": ("degree", "raw"),
     "bs": ("df", "knots", "degree", "include_intercept", *_BOUNDS, "extrapolation"),
-    **dict.fromkeys(("cr", "cs", "cc"), ("df", "knots", *_BOUNDS, "constraints", "extrapolation")),
+    **dict.fromkeys(CUBIC, ("df", "knots", *_BOUNDS, "constraints", "extrapolation")),
 }
 LEVELS, OFFSET = "C", "offset"
 _TREATMENTS = ("Treatment", "contr.treatment")
@@ -97,6 +98,17 @@ class Expression:
     @property
     def transforms(self) -> list[Transform]:
         return [node for node in self.nodes if isinstance(node, Transform)]
+
+    @property
+    def calculations(self) -> list[Node]:
+        """The largest parts that a row's own values decide, and which may be NaN."""
+        parts = [self.root, *(each.argument for each in self.transforms)]
+        return [
+            part
+            for part in parts
+            if isinstance(part, Applied)
+            and not any(isinstance(n, Transform) for n in _within(part))
+        ]
 
 
 def _within(node: Node) -> Iterator[Node]:
@@ -175,6 +187,8 @@ class _Parser:
         match node:
             case ast.Constant(int() | float() as number):
                 return float(number)
+            case ast.Name() if isinstance(word := _WORDS.get(self._text(node)), bool):
+                return float(word)
             case ast.Name():
                 return Variable(self._text(node).strip("`"), Use.NUMBERS)
             case ast.UnaryOp(operator, operand) if type(operator) in OPERATORS:

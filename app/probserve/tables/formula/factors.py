@@ -1,7 +1,8 @@
 """The values of a formula's expressions, on the rows that lack none of its columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from probserve.tables import extras
 from probserve.tables.allowance import Allowance
 from probserve.tables.formula.design import Factor
 from probserve.tables.formula.expressions import (
+    CUBIC,
     LEVELS,
     Applied,
     Equals,
@@ -52,14 +54,29 @@ class Factors:
         allowance: Allowance,
     ) -> None:
         self._table, self._learned, self._allowance = table, learned, allowance
-        is_complete = np.ones(len(table), bool)
+        self.rows, self._columns = np.arange(len(table)), dict(columns)
+        self._has_order = {variable: _has_order(column) for variable, column in columns.items()}
+        is_missing = np.zeros(len(table), bool)
         for column in columns.values():
-            is_complete &= ~arrow.holds(pc.is_null(arrow.plain(column), nan_is_null=True))
-        self.rows = np.flatnonzero(is_complete)
-        self._columns = {
-            variable: column if is_complete.all() else arrow.take(column, self.rows)
-            for variable, column in columns.items()
-        }
+            is_missing |= arrow.holds(pc.is_null(arrow.plain(column), nan_is_null=True))
+        self._leave_out(is_missing)
+
+    def _leave_out(self, is_missing: Array) -> None:
+        if is_missing.any():
+            kept = np.flatnonzero(~is_missing)
+            self.rows = self.rows[kept]
+            self._columns = {v: arrow.take(column, kept) for v, column in self._columns.items()}
+
+    def leave_out_nans(self, expressions: Iterable[Expression]) -> dict[str, int]:
+        """Such rows must give no level and no statistic. Counts them for each expression."""
+        counts, is_missing = {}, np.zeros(len(self.rows), bool)
+        for expression in expressions:
+            for part in expression.calculations:
+                is_missing |= (is_nan := np.isnan(self._values(part)))
+                if is_nan.any():
+                    counts[expression.text] = int(is_nan.sum())
+        self._leave_out(is_missing)
+        return counts
 
     def has_levels(self, expression: Expression) -> bool:
         root = expression.root
@@ -93,7 +110,8 @@ class Factors:
         else:  # formulaic counts raw powers from 0, and the others from 1
             columns = dict(enumerate(np.asarray(basis).T, not root.settings.get("raw")))
         names = [f"{text}[{key}]" for key in columns]
-        reference = 0 if root.settings.get("include_intercept") else None
+        is_free = root.name in CUBIC and not root.settings.get("constraints")
+        reference = 0 if is_free or root.settings.get("include_intercept") else None
         return Factor(names, [*columns.values()], None, reference, names)
 
     def learn(self, expression: Expression) -> None:
@@ -140,7 +158,7 @@ class Factors:
                 field=FORMULA,
             )
         root = expression.root
-        has_order = isinstance(root, Variable) and arrow.is_dictionary(self._columns[root].type)
+        has_order = isinstance(root, Variable) and self._has_order[root]
         if has_order or expression.levels is not None:
             return levels
         return levels.take(pc.sort_indices(getattr(levels, "storage", levels)))
@@ -189,6 +207,14 @@ class Factors:
             cause = str(error).partition("\n")[0][:300].rstrip(".")
             raise refusal(f"cannot use {clipped(node.text)}: {cause}") from None
         return getattr(found, "__wrapped__", found)
+
+
+def _has_order(column: arrow.Column) -> bool:
+    """Categories that each file or partition found for itself have none."""
+    if not arrow.is_dictionary(column.type):
+        return False
+    pairs = pairwise(chunk.dictionary for chunk in column.chunks if len(chunk))
+    return column.type.ordered or all(first.equals(second) for first, second in pairs)
 
 
 def _as_labels(values: arrow.Values) -> Labels:

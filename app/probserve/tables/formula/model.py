@@ -80,6 +80,7 @@ class Model:
         allowance.claim(_BYTES_A_NODE * rows * sum(len(each.nodes) for each in self._used))
         learned = copy.deepcopy(self.learned or Learned())  # other partitions share it
         factors = Factors(table, self.columns(table), learned, allowance)
+        lost = factors.leave_out_nans(self._used)
 
         def on_all_rows(name: str, values: Array | float) -> Derived:
             allowance.check_time()
@@ -89,11 +90,11 @@ class Model:
                 lost.setdefault(name, int(count))
             return Derived(name, column)
 
-        lost: dict[str, int] = {}
         response = terms.expressions[terms.response]
-        if not len(factors.rows) and not (learned.levels or learned.statistics):
+        is_known = learned.levels or learned.statistics or not self._learning(factors)
+        if not (len(factors.rows) or is_known):  # no row says how many columns there are
             nothing = [on_all_rows("Intercept", 1)]
-            return {"sample": nothing, "design": nothing}
+            return {"sample": nothing, "design": nothing, "ridge": [0.0]}
         design = Design(terms.design, {at: factors.factor(e) for at, e in self._predictors.items()})
         if not design.width:
             raise refusal("has no term that makes a column")
@@ -112,12 +113,16 @@ class Model:
             inputs.warnings += lookalikes(factors.labels(each), each.text)
         return sources
 
+    def _learning(self, factors: Factors) -> list[Expression]:
+        """Those that depend on all of the table's rows."""
+        return [each for each in self._used if each.transforms or factors.has_levels(each)]
+
     def witnesses(self, table: Table) -> pa.Table:
         """As little of a partition as shows its levels, and all that a statistic is taken of."""
         columns = self.columns(table)
         factors = Factors(table, columns, Learned(), Allowance())
-        needy = [each for each in self._used if each.transforms or factors.has_levels(each)]
-        rows = factors.rows
+        factors.leave_out_nans(self._used)
+        needy, rows = self._learning(factors), factors.rows
         if not any(each.transforms for each in needy):
             firsts = (np.unique(factors.labels(e).indices, return_index=True)[1] for e in needy)
             rows = rows[np.unique(np.concatenate([np.empty(0, int), *firsts]))]

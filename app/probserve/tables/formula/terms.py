@@ -16,6 +16,7 @@ _MOST_STEPS = 2_000_000  # terms that the operators handle, in all
 _STEPS_A_PRODUCT = 20
 _HIGHEST_POWER = 10
 _SYMBOLS = re.compile(r"[-+*/:^~|]+")
+_NUMBERED = re.compile(r"""(?<![`"'])#\d+""")
 
 
 class Term(NamedTuple):
@@ -31,9 +32,10 @@ class Terms(NamedTuple):
 
 
 class Formula:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, has_header: bool) -> None:
         if len(text) > LONGEST:
             raise refusal(f"is longer than {LONGEST} characters. A . stands for all other columns")
+        text = text if has_header else _NUMBERED.sub(r"`\g<0>`", text)
         tokenize = extras.load("formulaic.parser.algos").tokenize
         self._expressions: list[Expression] = []
         self._places: dict[tuple[str, bool], int] = {}

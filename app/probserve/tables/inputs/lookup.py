@@ -11,7 +11,7 @@ from probserve.families import OPERATIONS, find_operation
 from probserve.formats.csv.dialect import name_key
 from probserve.formats.csv.writing import as_sent
 from probserve.tables.allowance import Allowance
-from probserve.tables.inputs.origin import origin_of
+from probserve.tables.inputs.origin import origin_after, origin_of
 from probserve.tables.inputs.values import Derived, Inputs, Source
 from probserve.tables.labels import Labels, combined, matches, name_of
 from probserve.tables.request import TableRequest, parameters_of
@@ -35,7 +35,7 @@ class Fits:
         operation, header = request.operation, [name.strip() for name in table.header]
         fit = find_operation("fit", operation.subject)
         parameters = parameters_of(operation)
-        self.origin = origin_of(table, operation.subject, FIELD)
+        origin = origin_of(table, operation.subject, FIELD)
         outputs = {output.name for output in fit.outputs} | {*parameters}
         stems = [_stem(name, operation) for name in header]
         wanted = [name for name in parameters if not request.inputs.get(name)]
@@ -48,6 +48,7 @@ class Fits:
                 field=FIELD,
             )
         first = min(place for place, stem in enumerate(stems) if stem in parameters)
+        self.origin = origin if origin.places else origin_after(table, first)
         # A fit renames a label that has a result's name, but it need not have had a `reason`.
         before, after = outputs - {"reason"}, outputs | _SCORES
         places = [place for place in range(first) if stems[place] not in before]

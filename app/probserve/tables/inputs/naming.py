@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from probserve.errors import InvalidInput, clipped
-from probserve.fields import EXPOSURE, GROUPS, WEIGHTS, Role
+from probserve.fields import EXPOSURE, GROUPS, OFFSET, WEIGHTS, Role
 from probserve.tables.inputs.origin import Origin, origin_of
 from probserve.tables.request import (
     Number,
@@ -46,6 +46,7 @@ class Naming:
         if sample in words:
             self.sources = {sample: self._sample(words[sample], bool(supplied)), **self.sources}
         self._answered = {*request.inputs, *words, *supplied}
+        self._has_offset = OFFSET.name in (*words, *supplied)  # which may hold the exposure already
         for each in (origin or Origin(), self._own_origin()):
             self._take_exposure_from(each)
 
@@ -79,14 +80,9 @@ class Naming:
 
     def _own_origin(self) -> Origin:
         """That of the table itself, if it is one of fits and gives their parameters."""
-        header = self._table.header
         for name in parameters_of(self._operation):
-            for part in self.sources.get(name, ()):
-                if isinstance(part, Column) and (
-                    part.place in self._table.alike(name)
-                    or header[part.place].startswith(f"{name}_")
-                ):
-                    return origin_of(self._table, self._operation.subject, name)
+            if any(isinstance(part, Column) for part in self.sources.get(name, ())):
+                return origin_of(self._table, self._operation.subject, name)
         return Origin()
 
     def _take_exposure_from(self, origin: Origin) -> None:
@@ -99,7 +95,12 @@ class Naming:
             return
         parts = self._parts(name, origin.exposures[0] or name)
         are_columns = all(number_in(w) is None and self._table.alike(unquoted(w)) for w in parts)
-        if name in self._answered or len(origin.exposures) > 1 or not are_columns:
+        if (
+            name in self._answered
+            or self._has_offset
+            or len(origin.exposures) > 1
+            or not are_columns
+        ):
             raise origin.needs_exposure()
         self.sources[name] = [self._column(word, name) for word in parts]
         self._answered.add(name)

@@ -50,11 +50,18 @@ def origin_of(table: Table, distribution: str, field: str) -> Origin:
         return Origin()
     if others := sorted(names - {distribution}):
         raise InvalidInput(
-            f"The parameters are those of a fit of {clipped(others[0])}, not of {distribution}.",
+            f"The parameters are those of a fit of {clipped(others[0])}, not of {distribution}. "
+            f"To use them all the same, drop the column '{DISTRIBUTION}'.",
             field=field,
         )
     per = [at for at in table.alike(PER) if not is_last or at > (status or 0)][-1:]
     return Origin([place, *per], _words(table, per[0]) if per else ())
+
+
+def origin_after(table: Table, first: int) -> Origin:
+    """Of fits that have kept `per` alone. Before their first parameter it would be a label."""
+    per = [place for place in table.alike(PER) if place > first][-1:]
+    return Origin(per, _words(table, per[0]) if per else ())
 
 
 def _words(table: Table, place: int) -> list[str]:

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from probserve.errors import Unreadable, clipped
 from probserve.formats import arrow
 from probserve.formats.csv import margins, passing_on, text
 from probserve.formats.csv.cells import Cells
 from probserve.formats.csv.dialect import dialect_with_no_header, find_dialect
+from probserve.formats.csv.levels import missing_words, typed_levels
 from probserve.formats.csv.marks import Marks
 from probserve.formats.csv.numbers import COMMA, MARK_NAMES, POINT, evidence_in, is_number
 from probserve.tables.labels import Labels
@@ -118,27 +119,36 @@ class CsvTable(Table):
     def variable(self, place: int, use: Use, field: str, keeps_na: bool) -> arrow.Column:
         column = self.column(place)
         # One mistyped cell must not make levels of all the numbers.
-        if use is Use.NUMBERS or (use is Use.EITHER and passing_on.has_a_number(column)):
-            if (row := passing_on.first_match(column, _LEADING_ZERO)) is not None:
-                complaint = (
-                    "has a leading zero, as a code has. For a factor, put the column in C(). "
-                    "For numbers, remove the zeros"
-                )
-                raise self.bad_cell(row, place, field, complaint)
-            return pa.chunked_array([self.numbers(place, field)])
-        labels = self.labels(place).merged()
-        levels = pc.utf8_trim_whitespace(labels.values)
-        is_na = arrow.holds(pc.equal(levels, "NA"))
-        if is_na.any() and not keeps_na:
-            self.warnings.append(
-                f"Rows left out because '{clipped(self.header[place])}' is NA: "
-                f"{is_na[labels.indices].sum()}. If NA is a level, set keep_na=true (--keep-na)."
+        if use is Use.LEVELS or not passing_on.has_a_number(column):
+            levels = self._levels(place, keeps_na)
+            if use is not Use.NUMBERS or levels.type == pa.bool_():
+                return levels
+        if (row := passing_on.first_match(column, _LEADING_ZERO)) is not None:
+            complaint = (
+                "has a leading zero, as a code has. For a factor, put the column in C(). "
+                "For numbers, remove the zeros"
             )
-        is_missing = arrow.holds(pc.equal(levels, "")) | (is_na & (not keeps_na))
-        levels = pa.chunked_array([pc.if_else(is_missing, None, levels)])
-        if not (keeps_na and is_na.any()):
-            levels = passing_on.typed(levels, self._marks.of_other(place, column))
-        return levels.take(labels.indices)
+            raise self.bad_cell(row, place, field, complaint)
+        return pa.chunked_array([self.numbers(place, field)])
+
+    def _levels(self, place: int, keeps_na: bool) -> arrow.Column:
+        labels, name = self.labels(place).merged(), clipped(self.header[place])
+        cells = [(cell or "").strip() for cell in labels.texts]
+        missing, doubtful = ([], []) if keeps_na else missing_words(cells)
+        if missing:
+            count = np.array([cell in missing for cell in cells])[labels.indices].sum()
+            self.warnings.append(
+                f"Rows left out because '{name}' is {missing[0]}: {count}. "
+                f"If {missing[0]} is a level, set keep_na=true (--keep-na)."
+            )
+        if doubtful:
+            self.warnings.append(
+                f"In column '{name}', {doubtful[0]} was read as a level. "
+                "If it means that the value is missing, leave those cells empty."
+            )
+        kept = [None if not cell or cell in missing else cell for cell in cells]
+        mark = self._marks.of_other(place, self.column(place))
+        return typed_levels(kept, mark).take(labels.indices)
 
     def last_cells(self) -> Sequence[object]:
         return list(self.column(0)[-margins.LAST_ROWS :].to_pylist())

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from probserve.errors import InvalidInput, clipped
 from probserve.formats import arrow
 from probserve.tables.labels import Labels
-from probserve.tables.sources.table import Answer, Reading, Table, refusing_damage
+from probserve.tables.sources.table import Answer, Reading, Table, index_names, refusing_damage
 
 SIGNATURE = b"PAR1"
 _SUFFIXES = ("", ".parquet", ".parq", ".pq")  # Hive gives its files none
@@ -111,6 +111,7 @@ class ParquetTable(Table):
         self._files: list[tuple[Piece, list[int]]] = []  # with the rows in each group
         self._types: dict[str, Any] = {}
         self._holders: dict[str, set[Path]] = defaultdict(set)
+        self._index: set[str] = set()
         self._columns: dict[int, arrow.Column] = {}
         for log, kind in _LOGS.items():
             if (path / log).is_dir():
@@ -139,6 +140,7 @@ class ParquetTable(Table):
         real = path.resolve()  # for a worker, whose folder is another
         if len(set(schema.names)) < len(schema):
             raise InvalidInput(f"{name} has two columns of one name. Rename one of them.")
+        self._index.update(index_names(schema))
         for field in schema:
             self._holders[field.name].add(real)
             known = self._types.get(field.name, field.type)
@@ -171,6 +173,9 @@ class ParquetTable(Table):
 
     def _names(self) -> list[Any]:
         return list(self._types)
+
+    def _index_names(self) -> Collection[object]:
+        return self._index
 
     def schema(self, places: Sequence[int]) -> pa.Schema:
         return pa.schema((self.names[at], self._types[self.names[at]]) for at in places)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -121,10 +121,12 @@ class Table:
 
     def data_places(self) -> list[int]:
         """The columns that are not row names."""
-        names = (name.strip() for name in self.header)
-        return [
-            at for at, name in enumerate(names) if name and not name.startswith("__index_level")
-        ]
+        index = {"", *self._index_names()}
+        names = enumerate(name.strip() for name in self.header)
+        return [at for at, name in names if not (name in index or name.startswith("__index_level"))]
+
+    def _index_names(self) -> Collection[object]:
+        return index_names(self._frame.schema) if isinstance(self._frame, pa.Table) else ()
 
     def load(self, places: Sequence[int]) -> None:
         """Says which columns will be used, for a file that can be read in part."""
@@ -217,6 +219,12 @@ class Table:
     def _echo(self, place: int, answer: Answer, for_csv: bool) -> arrow.Column:
         column = self.column(place)
         return column if answer.rows is None else arrow.take(column, answer.rows)
+
+
+def index_names(schema: pa.Schema) -> list[str]:
+    """The columns that pandas made of a frame's index."""
+    names = (schema.pandas_metadata or {}).get("index_columns", ())
+    return [name for name in names if isinstance(name, str)]
 
 
 def arrow_array(results: Array) -> arrow.Values:
