@@ -142,6 +142,16 @@ def test_a_regression(server):
     assert server.post("/v1/csv/fit/poisson", params=query, content=table).status_code == 422
 
 
+def test_what_a_url_does_to_pluses_and_quotes(server):
+    table = "y,a,weights\n1,2,70\n3,4,80\n"
+    detail = server.post("/v1/csv/glm/poisson?formula=y~1+a&weights=", content=table).json()[
+        "detail"
+    ]
+    assert detail.endswith("between `1` and `a`. In a URL, write + as %2B.")
+    reply = server.post('/v1/csv/fit/poisson?sample=y&weights=""', content=table)
+    assert columns(reply.text)["lam"] == ["2.0"]
+
+
 def test_what_a_small_request_makes_vast_is_refused_before_it_is_made():
     table = "y,a,b\n" + "".join(f"1,a{n % 900},b{n % 10}\n" for n in range(9000))
     with running_server(memory_budget="128MiB") as server:

@@ -198,6 +198,10 @@ def test_text_that_is_unlike_prose_is_decoded(label, encoding, end):
         "yyyy  mm   x   rain\n         degC   mm\n2024   1   2    0\n2024   2  4.5   1\n",
         '"at","x"\n"TS","m/s"\n"","Avg"\n"2024-01-01",2\n"2024-01-02",4.5\n',
         "x\n1/s\n2\nx\n1/s\n4.5\n",
+        "station,x\nID,mm\nKJFK,2\nKLGA,4.5\n",
+        "#YY MM x\n#yr mo m/s\n2024 01 2\n2024 02 4.5\n",
+        "time,x,cloud,rain,sun\nUTC,K,1,0.1 mm,W m-2\n2024-01-01,2,0,3,9\n2024-01-02,4.5,1,4,8\n",
+        "agency\tdate\tx\n5s\t20d\t14n\nUSGS\t2024-01-01\t2\nUSGS\t2024-01-02\t4.5\n",
     ],
 )
 def test_a_row_of_units_is_skipped_and_reported(table):
@@ -205,7 +209,10 @@ def test_a_row_of_units_is_skipped_and_reported(table):
     assert "skipped as a row of units" in warnings_for("fit/normal", table, sample="x")
 
 
-@pytest.mark.parametrize("first", ["a,12 kg", "a,<5", "a,$3", "a,(5)", "a,#DIV/0!", "b,lost"])
+@pytest.mark.parametrize(
+    "first",
+    ["a,12 kg", "a,<5", "a,$3", "a,(5)", "a,#DIV/0!", "b,lost", "a,lost", ",EUR 12", ",ND", ",O.5"],
+)
 def test_a_first_row_with_a_bad_value_is_no_row_of_units(first):
     with pytest.raises(InvalidInput, match="Row 2, column 'x'"):
         sample_of(f"id,x\n{first}\nb,2\nc,3\n")
@@ -223,6 +230,7 @@ def test_rows_keep_their_numbers_below_units():
         ("x,y\n3,1\n5,1\n40,NA\n48,2\n", True),
         ("year,x\n2001,3\n2002,5\n,8\n", True),
         ("id,x\na,1\nb,2\nc,3\n", False),
+        ("year,x\n2001,1\n2002,2\n2003,3\n", False),
         ("id,x\na,1\nb,2\n,4\n", False),
         ("x\n0\n0\n0\n", False),
         ("x\n0\n4\n4\n", False),
@@ -230,3 +238,18 @@ def test_rows_keep_their_numbers_below_units():
 )
 def test_an_unlabelled_row_of_sums_is_warned_of(table, is_warned):
     assert ("sum of the rows" in warnings_for("fit/normal", table, sample="x")) == is_warned
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["day,x\nUTC,mm\n2024-01-01,\n2024-01-02,\n2024-01-03,3\n", "id,x,n\nA,NA,lost\nB,,1\nC,3,2\n"],
+)
+def test_first_rows_that_lack_a_value_are_data(table):
+    assert str(sample_of(table)) == "[nan, nan, 3.0]"
+
+
+def test_tabs_win_over_spaces_that_also_cut_evenly():
+    rows = "".join(f"{n}\t{n}0\t7{n}\t2024-01-0{n} 10:00\n" for n in (3, 4))
+    assert sample_of("Patient ID\tx\tweight\tvisit\n" + rows) == [30, 40]
+    job = job_for("fit/normal", "id\tx\nAda King\t1\nAlan Turing\t2\n", sample="x", groups="id")
+    assert labels_of(job) == ["Ada King", "Alan Turing"]

@@ -3,19 +3,23 @@
 import os
 import signal
 import warnings
+from decimal import Decimal
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
 from probserve import InvalidInput, tables
 from probserve.cli import app
 from probserve.tables.cluster import workers
 from tests.support.clusters import running_cluster
-from tests.tables.support import LABELS, assert_same, history
+from tests.tables.support import LABELS, assert_same, command, history
 
 FRAME = history().sort_values("plan", ignore_index=True)  # so no partition has every level
 FRAME.loc[::17, ["latency", "visits", "a"]] = np.nan
@@ -287,3 +291,44 @@ def test_a_late_partitions_error_leaves_the_old_output(client, suffix, tmp_path)
     done = CliRunner().invoke(app, list(map(str, line)))
     assert (done.exit_code, "In partition 7" in done.stderr) == (2, True)
     assert (output.read_text(), len(list(tmp_path.iterdir()))) == ("yesterday", 2)
+
+
+def both_ways(client, folder, name, *words):
+    for side, flags in (("here", []), ("there", ["--scheduler", client.scheduler.address])):
+        command(*words, "-o", folder / f"{side}.{name}", *flags)
+        yield folder / f"{side}.{name}"
+
+
+def test_a_csv_files_cells_come_back_alike_from_a_cluster(client, tmp_path):
+    (path := tmp_path / "a.csv").write_text("g;x;v\na ;1,5;1,10\nb;1.234;NA\nb;;5\n")
+    pd.DataFrame({"g": ["a", "b"], "lam": [1, 1e-3]}).to_parquet(fits := tmp_path / "fits")
+    words = "sf", "exponential", path, "--sample=x", "--parameters", fits, "--decimal=comma"
+    here, there = both_ways(client, tmp_path, "csv", *words)
+    assert here.read_text() == there.read_text()
+    here, there = both_ways(client, tmp_path, "parquet", *words)
+    assert str(pq.read_table(here).to_pylist()) == str(pq.read_table(there).to_pylist())
+
+
+@pytest.mark.parametrize("name", ["fit", "loglik"])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pa.array([Decimal("1.50"), Decimal("123456.25"), Decimal(7)], pa.decimal128(12, 2)),
+        pa.array([bytes([n]) * 16 for n in range(3)], pa.binary(16)).cast(pa.uuid()),
+        pa.array(pd.period_range("2020-01", periods=3, freq="M")),
+    ],
+    ids=["decimals", "UUIDs", "periods"],
+)
+def test_labels_of_rarer_types_on_a_cluster(client, tmp_path, name, labels):
+    (rows := tmp_path / "rows").mkdir()
+    for number in range(3):
+        pq.write_table(pa.table({"g": labels, "sample": [1, 2, 3]}), rows / f"{number}.parquet")
+    words = name, "poisson", rows, "--groups=g", "--lam=2"
+    here, there = (pq.read_table(each) for each in both_ways(client, tmp_path, "parquet", *words))
+    assert here["g"].type == there["g"].type
+    assert_allclose(*(sorted(each["loglik"].to_pylist()) for each in (here, there)))
+
+
+def test_bins_as_labels(client):
+    frame = FRAME.assign(bin=pd.cut(FRAME.age, 3))
+    assert_as_in_memory("fit", "gamma", ["bin"], frame, sample="latency", groups="bin")

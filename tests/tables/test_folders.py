@@ -1,5 +1,7 @@
 """A folder of Parquet files is the union of its files, or is refused by the name of one."""
 
+from decimal import Decimal
+
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -42,7 +44,12 @@ def test_later_columns_and_wider_types_are_kept(tmp_path):
 
 @pytest.mark.parametrize(
     ("first", "second", "culprit"),
-    [([1], ["a"], "b"), ([2**53 + 1], [0.5], "a"), ([-1], pa.array([2**63], "uint64"), "b")],
+    [
+        ([1], ["a"], "b"),
+        ([2**53 + 1], [0.5], "a"),
+        ([-1], pa.array([2**63], "uint64"), "b"),
+        ([Decimal("0.1")], [0.5], "b"),
+    ],
 )
 def test_values_that_no_one_type_holds(first, second, culprit, tmp_path):
     write(tmp_path, {"a.parquet": {"id": first}, "b.parquet": {"id": second}})
@@ -55,13 +62,13 @@ def test_which_files_count(tmp_path):
     write(tmp_path, {name: {"name": [name]} for name in names})
     (tmp_path / "latest.parquet").symlink_to("a.parq")
     assert rows_in(tmp_path) == {"name": list(names[:3])}
-    (tmp_path / "notes.txt").write_text("hello")
-    with pytest.warns(UserWarning, match=r"not Parquet: 1, such as 'notes\.txt'"):
+    (tmp_path / "README").write_text("hello")
+    with pytest.warns(UserWarning, match=r"not Parquet: 1, such as 'README'"):
         assert rows_in(tmp_path) == {"name": list(names[:3])}
     (tmp_path / "cut.parquet").touch()
     with pytest.raises(InvalidInput, match=r"'cut\.parquet' is damaged"):
         rows_in(tmp_path)
-    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "b" / "_delta_log").mkdir()
     with pytest.raises(InvalidInput, match="Delta Lake"):
         rows_in(tmp_path)
 

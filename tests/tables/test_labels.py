@@ -2,6 +2,8 @@
 
 import datetime
 import decimal
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -160,3 +162,36 @@ def test_a_code_that_is_passed_on_is_unchanged(cells, delimiter, tmp_path):
 def test_a_list_in_quotes_is_no_decimal_number(tmp_path):
     (path := tmp_path / "a.csv").write_text('ids,sample\n"1,2",3\n"4,5",6\n')
     assert tables.sf("exponential", path, lam=1)["ids"].to_pylist() == ["1,2", "4,5"]
+
+
+@pytest.mark.parametrize(
+    "cell", ["-007", "192.168.100.200", "1234567890.123456789", "9,007,199,254,740,993"]
+)
+def test_more_cells_that_a_number_would_change(cell, tmp_path):
+    (path := tmp_path / "a.csv").write_text(f"sample;code\n1;{cell}\n")
+    assert tables.pdf("poisson", path, lam=1)["code"].to_pylist() == [cell]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_periods_that_pandas_saved(kind, tmp_path):
+    frame = pd.DataFrame({"g": pd.period_range("2020-01", periods=2, freq="M"), "sample": [2, 20]})
+    getattr(frame, f"to_{kind}")(path := tmp_path / "rows")
+    words = [sys.executable, "-m", "probserve", "fit", "poisson", path, "--groups", "g", "-o", "-"]
+    (fits := tmp_path / "fits.csv").write_bytes(subprocess.check_output(words))
+    assert pd.read_csv(fits).g.tolist() == ["2020-01", "2020-02"]
+    assert medians(frame, fits) == medians(path, fits) == [2, 20]
+
+
+def test_an_index_that_pandas_saved_as_a_range(tmp_path):
+    frame = pd.DataFrame({"sample": [2, 20, 5]}, pd.RangeIndex(2020, 2023, name="year"))
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    assert tables.fit("poisson", path, groups="year")["year"].to_pylist() == [2020, 2021, 2022]
+
+
+def test_nested_columns_are_passed_on_and_are_no_labels(tmp_path):
+    frame = pl.DataFrame({"g": [["a"], ["b"]], "pair": [{"k": "a"}] * 2, "sample": [1, 2]})
+    for write in (frame.write_ipc, frame.write_parquet):
+        write(path := tmp_path / "rows")
+        assert tables.draw("poisson", path, lam=1, size=2)["g"].to_pylist() == [*map(list, "aabb")]
+        with pytest.raises(InvalidInput, match="groups needs labels"):
+            tables.fit("poisson", path, groups="g")

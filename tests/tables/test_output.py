@@ -56,6 +56,8 @@ def test_a_format_that_is_not_written_is_refused_before_any_work(name, folder):
         "a.csv -o ~/a.csv",
         "a.csv -o ./a.csv",
         "a.csv -o hard.csv",
+        "a.csv -o absent/../a.csv",
+        "a.csv -o a.csv/../a.csv",
         "a.csv --plot soft.png",
         "a.csv --parameters ~/old.csv -o old.csv",
     ],

@@ -5,6 +5,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -14,8 +15,8 @@ from probserve.cli.streams import Bars, tell
 from probserve.formats import arrow
 from probserve.tables import extras
 from probserve.tables.request import is_by_group
-from probserve.tables.sources.frames import table_of
-from probserve.tables.sources.table import Answer, Table
+from probserve.tables.sources.csv import CsvTable
+from probserve.tables.sources.table import Table
 from probserve.tables.task import Task
 
 
@@ -24,6 +25,7 @@ def on_a_cluster(
     task: Task,
     table: Table,
     write: Callable[[Iterable[pa.Table], int], None],
+    for_csv: bool,
     bars: Bars,
 ) -> None:
     """`write` is also told how many of the columns are labels."""
@@ -37,7 +39,8 @@ def on_a_cluster(
         fail(f"There is no Dask scheduler at {address}: {error}")
     with client, _warnings_as_messages():
         inputs = task.inputs(table)
-        results = lazily(task, frame_of(inputs), in_full=True)
+        task = replace(task, is_from_csv=isinstance(table, CsvTable))
+        results = lazily(task, frame_of(inputs, for_csv), in_full=True)
         for line in dict.fromkeys(table.warnings):
             tell(line)
         try:
@@ -56,10 +59,17 @@ def _fetched(client: Any, results: Any, is_small: bool, bars: Bars) -> Iterator[
     started = deque(client.compute(partitions[:ahead]))
     for number in range(len(partitions)):
         started += client.compute(partitions[number + ahead : number + ahead + 1])
-        found = table_of(started.popleft().result().reset_index(drop=True)).as_arrow(Answer({}))
-        # Each partition has its own dictionaries, and an Arrow file may have only one.
-        yield pa.table([*map(arrow.plain, found.columns)], found.schema.names)
+        found = started.popleft().result()
+        yield pa.table([_column(series) for _, series in found.items()], list(found))
         bars.advance((number + 1) / len(partitions))
+
+
+def _column(series: Any) -> arrow.Column:
+    """NaN stays NaN. Each partition has its own dictionaries, and an Arrow file may have one."""
+    values = pa.array(series, from_pandas=series.dtype.kind != "f")
+    return arrow.plain(
+        values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    )
 
 
 @contextlib.contextmanager

@@ -65,7 +65,9 @@ def run(
 
         if scheduler:
             with bars.step("Computing", target):
-                on_a_cluster(scheduler, task, open_table(source, reading), write, bars)
+                on_a_cluster(
+                    scheduler, task, open_table(source, reading), write, form.is_text, bars
+                )
             return
         with bars.step("Reading"):
             work = task.prepare(open_table(source, reading))

@@ -9,7 +9,7 @@ import typer
 
 from probserve.formats.csv.cells import Progress
 from probserve.tables.output import STANDARD_STREAM
-from probserve.tables.sources.parquet import is_parquet
+from probserve.tables.sources.folders import is_parquet
 
 _LONG_FILE = 1 << 22
 

@@ -1,5 +1,7 @@
 """Arrow columns, however they are encoded, as numbers, as distinct values and as text."""
 
+import contextlib
+import importlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +24,11 @@ def is_dictionary(kind: Any) -> bool:
 def plain_type(kind: Any) -> Any:
     """The type of a column's values, in the form that Arrow's functions take."""
     held = kind.value_type if is_dictionary(kind) else kind
+    if pa.types.is_list(held) or pa.types.is_large_list(held):
+        inner = held.value_type
+        return pa.large_list(plain_type(inner)) if "_view" in str(inner) else held
+    if pa.types.is_struct(held) and "_view" in str(held):
+        return pa.struct([field.with_type(plain_type(field.type)) for field in held])
     return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(held), held)
 
 
@@ -35,6 +42,16 @@ def is_numeric(kind: Any) -> bool:
     return any(test(plain_type(kind)) for test in tests)
 
 
+def with_pandas_types(schema: pa.Schema) -> pa.Schema:
+    """Until pandas has told Arrow of its periods, a file's month 2020-01 is the number 600."""
+    names = ((field.metadata or {}).get(b"ARROW:extension:name", b"") for field in schema)
+    if any(name.startswith(b"pandas.") for name in names):
+        with contextlib.suppress(ImportError):
+            pa.array(importlib.import_module("pandas").PeriodIndex([], freq="D"))
+            return pa.ipc.read_schema(schema.serialize())
+    return schema
+
+
 def plain(column: Column) -> Column:
     """With no dictionary and no views."""
     kind = plain_type(column.type)
@@ -42,6 +59,13 @@ def plain(column: Column) -> Column:
         parts = [chunk.dictionary.cast(kind).take(chunk.indices) for chunk in column.chunks]
         return pa.chunked_array(parts, kind)
     return column if kind == column.type else column.cast(kind)
+
+
+def without_views(column: Column) -> Column:
+    """Few of Arrow's functions, and of pandas', take them."""
+    return (
+        plain(column) if "_view" in str(column.type) and not is_dictionary(column.type) else column
+    )
 
 
 def numbers_of(column: Column) -> Array:
@@ -117,8 +141,7 @@ def with_one_dictionary(column: Column) -> Column:
 
 def take(column: Column, rows: Array) -> Column:
     """`rows` must not fall. Arrow's own would first join the chunks, which may overflow."""
-    if column.type in (pa.string_view(), pa.binary_view()):
-        column = plain(column)
+    column = without_views(column)
     starts = np.cumsum([0, *map(len, column.chunks)])
     parts = zip(column.chunks, starts, np.split(rows, rows.searchsorted(starts[1:])), strict=False)
     taken = [
@@ -135,6 +158,10 @@ def texts_of(values: Values) -> Values:
     kind, types = values.type, pa.types
     if is_text(kind) or types.is_integer(kind) or types.is_date(kind):
         return values.cast(pa.string())
+    if getattr(kind, "extension_name", "").startswith("pandas."):
+        return pa.array(
+            values.to_pandas().map(str, "ignore").astype(object), "string", from_pandas=True
+        )
     if types.is_timestamp(kind) or types.is_time(kind):  # Python has no nanoseconds
         texts = values.cast(pa.string())
         for pattern, spelling in _TIME_SPELLINGS.items():

@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from probserve.errors import InvalidInput
 from probserve.formats import arrow
 from probserve.formats.csv.writing import csv_of
-from probserve.tables.sources.parquet import files_in
+from probserve.tables.sources.folders import files_in
 
 STANDARD_STREAM = Path("-")
 _COLUMNAR = {".parquet": pq.ParquetWriter, ".arrow": pa.ipc.new_file}
@@ -34,7 +34,7 @@ _NOT_WRITTEN = """
     xlsx xls xlsm xlsb ods numbers json jsonl ndjson xml html htm yaml yml toml md tex doc docx pdf
     png svg jpg jpeg feather ipc arrows parq pq orc avro h5 hdf hdf5 h5ad nc zarr npy npz pkl pickle
     mat rds rda rdata dta sav sas7bdat xpt dbf db sqlite sqlite3 duckdb zip zst zstd lz4 lzma br 7z
-    rar tar tgz gzip bzip2
+    rar snappy tar tgz gzip bzip2
 """
 
 
@@ -73,11 +73,17 @@ def refuse_overwriting(output: Path, source: Path, what: str) -> None:
     """Files are compared by what they are, so no link or spelling of a path hides one."""
     if output == STANDARD_STREAM:
         return
-    if source.is_dir() and output.resolve().is_relative_to(source.resolve()):
+    target = _target(output)
+    if source.is_dir() and target.is_relative_to(source.resolve()):
         raise InvalidInput(f"{output} would become part of the {what}. Write to another folder.")
     sources = [sys.stdin] if source == STANDARD_STREAM else files_in(source)
-    if output.is_file() and any(_is_same(output, each) for each in sources):
+    if target.is_file() and any(_is_same(target, each) for each in sources):
         raise InvalidInput(f"{output} is the {what} itself. Write to another file.")
+
+
+def _target(path: Path) -> Path:
+    """The file that is replaced, so that a link stays one. `resolve` would raise on a loop."""
+    return Path(os.path.realpath(path))
 
 
 def _is_same(path: Path, other: Any) -> bool:
@@ -91,19 +97,26 @@ def _is_same(path: Path, other: Any) -> bool:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` if the block ends well, and else is removed."""
-    if path == STANDARD_STREAM or _is_same(path, sys.stdout):
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    if path.exists() and not path.is_file():  # a pipe or a device holds nothing to lose
-        with path.open("wb") as file:
-            yield file
-        return
-    target = path.resolve()  # a link stays one
-    if target.exists() and not os.access(target, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    target = _target(path)
     # Hidden, so that nothing takes it for data if the process is killed.
-    draft = target.with_name(f".{target.name[:32]}.{secrets.token_hex(4)}.part")
+    draft = target.parent / f".{target.name[:32]}.{secrets.token_hex(4)}.part"
+    try:
+        if path == STANDARD_STREAM or _is_same(path, sys.stdout):
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif path.exists() and not path.is_file():  # a pipe or a device holds nothing to lose
+            with path.open("wb") as file:
+                yield file
+        else:
+            yield from _through(draft, target)
+    except OSError as error:
+        error.filename = path if error.filename in (None, str(draft)) else error.filename
+        raise
+
+
+def _through(draft: Path, target: Path) -> Iterator[BinaryIO]:
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -112,8 +125,5 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
-    except OSError as error:
-        error.filename = path if error.filename in (None, str(draft)) else error.filename
-        raise
     finally:
         draft.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ from probserve.engine.runner import Engine
 from probserve.errors import InvalidInput
 from probserve.families.draw import fresh_seed
 from probserve.fields import GROUPS, Role
+from probserve.formats.csv.numbers import POINT
 from probserve.tables.allowance import Allowance
 from probserve.tables.formula.factors import Learned
 from probserve.tables.formula.model import Model
@@ -33,6 +34,7 @@ class Task:
     fits: Fits | None = None
     formula: Formula | None = None
     learned: Learned | None = None  # of the whole table, if this is for a partition of it
+    is_from_csv: bool = False  # whether partitions hold a file's cells, now with decimal points
 
     @classmethod
     def of(cls, request: TableRequest, fits: Fits | None = None) -> "Task":
@@ -53,7 +55,8 @@ class Task:
     def reading(self, **others: Any) -> Reading:
         names = {*self.request.names_in_the_header(), *(self.formula.names if self.formula else ())}
         header = frozenset(names) if self.request.has_header else None
-        return Reading(header, self.request.mark, **others)
+        mark = POINT if self.is_from_csv else self.request.mark
+        return Reading(header, mark, has_cells=self.is_from_csv, **others)
 
     def inputs(self, table: Table) -> Inputs:
         """Refuses what the header alone shows to be wrong."""

@@ -89,7 +89,10 @@ class Dialect:
     def merit(self) -> tuple[int, ...]:
         overflowing = sum(filled_width(row) > self.width for row in self.first_rows)
         cells = sum(map(len, self.first_rows))
-        return self.names_found, filled_width(self.header), -overflowing, cells
+        lengths = {len(row) for row in self.first_rows if any(map(is_number, row))}
+        # Spaces may cut such a table's names and cells evenly too, and into more.
+        has_even_tabs = self.delimiter == "\t" and self.width > 1 and lengths == {len(self.header)}
+        return self.names_found, has_even_tabs, filled_width(self.header), -overflowing, cells
 
 
 def find_dialect(lines: Sequence[str], names: Collection[str]) -> Dialect | None:

@@ -1,7 +1,7 @@
 """The rows around a table's data that are no observations: units, notes and totals."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -16,8 +16,16 @@ from probserve.tensors import Array
 
 LAST_ROWS = 8  # other statistics or a footnote may follow a total
 _MOST_ROWS_OF_UNITS = 2  # a data logger adds a row that says how each value was made
-# A mistyped or censored measurement, or a spreadsheet's error. 1/s and 10^3 are units.
-_VALUE = re.compile(r"(?!1/|10\^)[^\w\[(]*+\d|\([\d.,]++\)|#")
+# A mistyped or censored measurement, or a spreadsheet's error. 1/s, 10^3 and W m-2 are units.
+_VALUE = re.compile(
+    r"(?!1/|10\^)[^\w\[(]*+\d|\([\d.,]++\)|#[^a-z]*[#!?]|\D{1,5}[ .]\d[\d.,]*+$"
+    r"|(?i:n\.?d\.?|bdl|lo[dq]|trace|missing)$"
+)
+_PLAIN_UNIT = re.compile(
+    r"[\[(].+[\])]|\D*[°%].*|\w+/\w+|deg.*|[kcmµ]?[mgsLW]|[CFKh]|[hk]?Pa|mb|min|hours|days|kt"
+)
+_RDB_FORMAT = re.compile(r"\d+[sdn]")  # the US Geological Survey's row of widths and types
+_RUNS = re.compile(r"(?P<A>[A-Z]+)|(?P<a>[^\W\dA-Z]+)|(?P<n>\d+)")
 _LONGEST_NOTES = 1 << 14
 _MARKED = re.compile(r"\s*+(?:[-_=*]{3}|[*©†]|# |\(?\w\) |[^\W\d][^:]{0,30}:(?: |$))")
 _PROSE = re.compile(r"(?:[^\W\d]++[,.]? ){2}[^\W\d]")
@@ -27,23 +35,39 @@ _SUMMARY = re.compile(
 
 
 def with_units(dialect: Dialect) -> Dialect:
-    """Sets apart the rows under the header that have words above each column of numbers."""
+    """Sets apart the rows under the header that have words above columns of numbers."""
     rows = [row for row in dialect.first_rows if filled_width(row)]
-    start = next((place for place, row in enumerate(rows) if any(map(is_number, row))), 0)
-    below = takewhile(lambda row: row != dialect.names, rows[start:])  # a joined file starts again
-    units, data = rows[:start], [row for row in below if len(row) >= dialect.width]
-    if 0 < start <= _MOST_ROWS_OF_UNITS and data:
-        columns = [{row[place] for row in data} for place in range(dialect.width)]
-        if all(_gives_units(row, columns) for row in units):
+    below = list(takewhile(lambda row: row != dialect.names, rows))  # a joined file starts again
+    for start in reversed(range(1, _MOST_ROWS_OF_UNITS + 1)):
+        units, data = below[:start], [row for row in below[start:] if len(row) >= dialect.width]
+        columns = [{row[place] for row in data} for place in range(dialect.width)] if data else []
+        if data and all(_gives_units(row, columns) for row in units):
             return replace(dialect, units=units, first_rows=rows[start:])
     return dialect
 
 
 def _gives_units(row: Row, columns: Sequence[set[str]]) -> bool:
-    words = [(cell, below) for cell, below in zip(row, columns, strict=False) if is_text(cell)]
-    if any(cell in below or _VALUE.match(cell.strip()) for cell, below in words):
-        return False  # it has a label, as the data do, or a value that needs mending
-    return any(any(map(is_number, below)) and not any(map(is_text, below)) for _, below in words)
+    if len(row) > 1 and all(map(_RDB_FORMAT.fullmatch, row)):
+        return True
+    if any(is_number(cell) and cell != "1" for cell in row):  # which is a ratio's unit
+        return False
+    texts = [(cell, below) for cell, below in zip(row, columns, strict=False) if is_text(cell)]
+    tops = [
+        cell.strip()
+        for cell, below in texts
+        if any(map(is_number, below)) and not any(map(is_text, below))
+    ]
+    # A label like those below it shows a row of data, unless the row's units are beyond doubt.
+    likeness: Callable[[str], str] = str if all(map(_PLAIN_UNIT.fullmatch, tops)) else _shape
+    if not tops or any(likeness(cell) in map(likeness, below) for cell, below in texts):
+        return False
+    values = row.count("1") + sum(bool(_VALUE.match(cell.strip())) for cell, _ in texts)
+    return len(texts) + row.count("1") > 2 * values
+
+
+def _shape(cell: str) -> str:
+    """Lund and Graz have one shape, and so do two dates."""
+    return _RUNS.sub(lambda run: run.lastgroup or "", cell.strip())
 
 
 def notes_below(text: str, dialect: Dialect) -> list[str]:
@@ -92,14 +116,18 @@ def ends_in_sums(cells: Sequence[Column], numbers: Mapping[int, Array]) -> bool:
     if any(len(values) < 3 for values in numbers.values()):
         return False
     filled = [values for values in numbers.values() if not np.isnan(values[-1])]
-    others = (
-        column[-1].as_py() or "" for place, column in enumerate(cells) if place not in numbers
-    )
+    others = (column[-2:].to_pylist() for at, column in enumerate(cells) if at not in numbers)
     return (
         all(_is_near(each[-1], _finite(each[:-1]), 1e-3, 1) for each in filled)
         and any(np.count_nonzero(_finite(each[:-1])) > 1 for each in filled)
-        and not any(map(is_text, others))
+        and not any(_is_a_label(last or "", before or "") for before, last in others)
     )
+
+
+def _is_a_label(cell: str, above: str) -> bool:
+    """Text, or the next of a series such as the years."""
+    is_whole = all(each.isdecimal() and len(each) < 20 for each in (cell, above))
+    return int(cell) == int(above) + 1 > 2 if is_whole else is_text(cell)
 
 
 def _finite(values: Array) -> Array:

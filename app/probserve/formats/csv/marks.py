@@ -15,6 +15,9 @@ from probserve.formats.csv.numbers import (
 )
 from probserve.formats.csv.passing_on import first_match
 
+# These look like groups of thousands.
+_TELEPHONE, _ADDRESS = r"\d \d", r"^\d{1,3}(\.[12]\d\d){3}$"
+
 
 class Marks:
     """A mark is None where it is not known."""
@@ -40,7 +43,7 @@ class Marks:
         if place not in self._at_the_top:
             return None
         evidence = evidence_in(column)
-        if not evidence.mark and first_match(column, r"\d \d") is not None:  # 555 123 456
+        if first_match(column, _ADDRESS if evidence.mark else _TELEPHONE) is not None:
             return None
         mark = self._given or self._settled(evidence)
         is_alone = not any(each.mark == COMMA for each in self._inputs.values())

@@ -15,8 +15,11 @@ from probserve.formats.csv.numbers import (
     respelled,
 )
 
-# As numbers these would lose something: 007, +4420123, 12E3, and over 15 digits.
-_CODE = r"^\s*(0\d.*|\+\d+|\d+[eE]\d+|[+-]?\d{16,})\s*$"
+# As numbers these would lose something: 007, +4420123, 12E3, and more digits than a double has.
+_CODE = (
+    r"^\s*(-?0\d.*|\+\d+|\d+[eE]\d+"
+    r"|[+-]?(\d{16,}|\d{1,3}([.,']\d{3}){5,}|[0.,]*[1-9]([.,']?\d){16,}[1-9]0*))\s*$"
+)
 _WHOLE = r"^\s*-?\d+\s*$"
 _PLAIN = r"^([+-]?\d*[%s]?\d+([eE][+-]?\d+)?|NA|)$"
 

@@ -16,11 +16,11 @@ from probserve.tables.sources.table import Answer
 _ROWS_A_PARTITION = 1 << 20
 
 
-def frame_of(inputs: Inputs) -> Any:
+def frame_of(inputs: Inputs, for_csv: bool) -> Any:
     """The workers read Parquet themselves. Any other file is read here, and sent to them."""
     dataframe, table = extras.load("dask.dataframe"), inputs.table
     if not isinstance(table, ParquetTable):
-        return dataframe.from_pandas(_pandas(_whole(inputs)), chunksize=_ROWS_A_PARTITION)
+        return dataframe.from_pandas(_pandas(_whole(inputs, for_csv)), chunksize=_ROWS_A_PARTITION)
     table.warnings += table.gaps_in(inputs.places)
     schema, pieces = table.schema(inputs.places_needed()), [*table.pieces(_ROWS_A_PARTITION)]
     return dataframe.from_map(_read, pieces, args=[schema], meta=_pandas(schema.empty_table()))
@@ -30,13 +30,14 @@ def _read(piece: Piece, schema: pa.Schema) -> Any:
     return _pandas(piece.read(schema))
 
 
-def _whole(inputs: Inputs) -> pa.Table:
+def _whole(inputs: Inputs, for_csv: bool) -> pa.Table:
     """A CSV file's labels, numbers and factors are told apart here, where all its cells are."""
     table = inputs.table
     inputs.read(Allowance())
-    whole = table.as_arrow(Answer({}))
+    by_group = is_by_group(inputs.request.operation)
+    whole = table.as_arrow(Answer({}), for_csv=for_csv and not by_group)
     columns = whole.columns
-    if is_by_group(inputs.request.operation):
+    if by_group:
         for place, labels in zip(inputs.groups, inputs.labels, strict=True):
             columns[place] = pa.chunked_array([labels.values.take(labels.indices)])
     for model in (each for each in inputs.derivers if isinstance(each, Model)):
@@ -46,6 +47,6 @@ def _whole(inputs: Inputs) -> pa.Table:
 
 
 def _pandas(table: pa.Table) -> Any:
-    columns = [*map(arrow.with_one_dictionary, table.columns)]
+    columns = [arrow.with_one_dictionary(arrow.without_views(each)) for each in table.columns]
     mapper = extras.load("pandas").ArrowDtype
     return pa.table(columns, table.schema.names).to_pandas(types_mapper=mapper)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from probserve.errors import InvalidInput
-from probserve.formats import arrow
 from probserve.tables import extras
 from probserve.tables.allowance import Allowance
 from probserve.tables.cluster import workers
@@ -42,7 +41,7 @@ def lazily(task: Task, frame: Any, *, in_full: bool = False) -> Any:
     frame = frame.optimize(fuse=False)
     if family == "loglik":
         sums = frame.map_partitions(_results, task, meta, in_full, meta=meta)
-        return _added_up(_decoded(sums), len(inputs.groups))
+        return _added_up(sums, len(inputs.groups))
     if inputs.groups:
         model = next((each for each in inputs.derivers if isinstance(each, Model)), None)
         return _by_label(task, model, frame, meta, in_full)
@@ -96,24 +95,22 @@ def _learned(task: Task, model: Model, frame: Any) -> Any:
     return parts.repartition(npartitions=1).map_partitions(whole, **_BOXES)
 
 
-def _decoded(frame: Any) -> Any:
-    """Dask's shuffle fails on Arrow's dictionary columns."""
-    kinds = {name: getattr(dtype, "pyarrow_dtype", None) for name, dtype in frame.dtypes.items()}
-    plain = {
-        name: extras.load("pandas").ArrowDtype(arrow.plain_type(kind))
-        for name, kind in kinds.items()
-        if kind is not None and arrow.is_dictionary(kind)
-    }
-    return frame.astype(plain) if plain else frame
+def _shuffled(keyed: Any) -> Any:
+    """Dask's quicker shuffle goes through Arrow, and fails on the rarer types or changes them."""
+    is_text = extras.load("pandas").api.types.is_string_dtype
+    kinds = (
+        each.categories.dtype if hasattr(each, "categories") else each for each in keyed.dtypes
+    )
+    are_common = all(each.kind in "biufmM" or is_text(each) for each in kinds)
+    return keyed.shuffle(_KEY, shuffle_method=None if are_common else "tasks")
 
 
 def _by_label(task: Task, model: Model | None, frame: Any, meta: Any, in_full: bool) -> Any:
     """Brings each group's rows together, and fits them there."""
     learned = model and _learned(task, model, frame)
-    frame, meta = _decoded(frame), _decoded(meta)
     options = {"meta": frame._meta.assign(**{_KEY: 0}), "align_dataframes": False}
     keyed = frame.map_partitions(_checked_and_keyed, learned, task, **options)
-    return keyed.shuffle(_KEY).map_partitions(
+    return _shuffled(keyed).map_partitions(
         _fits, learned, task, meta, in_full, meta=meta, align_dataframes=False
     )
 
@@ -146,7 +143,7 @@ def _added_up(sums: Any, labels: int) -> Any:
     if not labels:
         return sums.repartition(npartitions=1).map_partitions(_totals, 0, meta=meta)
     keyed = sums.map_partitions(_keyed_sums, labels, meta=meta.assign(**{_KEY: 0}))
-    return keyed.shuffle(_KEY)[list(meta.columns)].map_partitions(_totals, labels, meta=meta)
+    return _shuffled(keyed)[list(meta.columns)].map_partitions(_totals, labels, meta=meta)
 
 
 def _groups_of(sums: Any, labels: int) -> Groups:

@@ -13,8 +13,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from probserve.formats.arrow import with_pandas_types
 from probserve.tables.sources.csv import CsvTable
-from probserve.tables.sources.parquet import SIGNATURE, ParquetTable, is_parquet
+from probserve.tables.sources.folders import SIGNATURE, is_parquet
+from probserve.tables.sources.parquet import ParquetTable
 from probserve.tables.sources.table import Reading, Table, refusing_damage
 
 
@@ -24,7 +26,7 @@ def open_table(source: Path | bytes, reading: Reading) -> Table:
     data = source.read_bytes() if isinstance(source, Path) else source
     data = _opened(data, _COMPRESSED) or data
     if (frame := _opened(data, _COLUMNAR)) is not None:
-        return Table(frame, reading)
+        return Table(frame.cast(with_pandas_types(frame.schema)), reading)
     return CsvTable(data, reading)
 
 

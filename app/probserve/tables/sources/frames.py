@@ -33,7 +33,8 @@ class PandasTable(Table):
     def column(self, place: int) -> arrow.Column:
         series = self._series(place)
         column = _converted(series)
-        if isinstance(arrow.plain_type(column.type), pa.ExtensionType):
+        is_arrows = hasattr(series.dtype, "pyarrow_dtype")
+        if isinstance(arrow.plain_type(column.type), pa.ExtensionType) and not is_arrows:
             # Periods and intervals are known by their text.
             column = pa.array(series.astype("category").cat.rename_categories(str))
         return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])

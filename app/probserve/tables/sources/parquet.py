@@ -8,52 +8,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from probserve.errors import InvalidInput, clipped
 from probserve.formats import arrow
 from probserve.tables.labels import Labels
+from probserve.tables.sources.folders import files_in, is_parquet, refuse_logged
 from probserve.tables.sources.table import Answer, Reading, Table, index_names, refusing_damage
 
-SIGNATURE = b"PAR1"
-_SUFFIXES = ("", ".parquet", ".parq", ".pq")  # Hive gives its files none
-_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_SUFFIXES = (".parquet", ".parq", ".pq")  # a file so named is never skipped, though it be cut short
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")  # zip=02134 is text
-
-
-def is_parquet(path: Path) -> bool:
-    """A folder may hold one table in many files. A pipe is left unread."""
-    if path.is_dir():
-        return any(map(is_parquet, files_in(path)))
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(SIGNATURE)) == SIGNATURE
-
-
-def files_in(path: Path, seen: set[Path] | None = None) -> Iterator[Path]:
-    """Those that writers do not hide, each once, whatever links lead to it. A file has itself."""
-    seen = set() if seen is None else seen
-    if (real := path.resolve()) in seen:
-        return
-    seen.add(real)
-    if not path.is_dir():
-        yield path
-        return
-    names = (each.name for each in path.iterdir())
-    for name in sorted(filter(_is_shown, names), key=_in_number_order):
-        yield from files_in(path / name, seen)
-
-
-def _is_shown(name: str) -> bool:
-    return not name.startswith((".", "_")) or (name[0] == "_" and "=" in name)
-
-
-def _in_number_order(name: str) -> list[str | int]:
-    """So that part.10 follows part.9."""
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))]
 
 
 @dataclass(frozen=True)
@@ -63,6 +30,7 @@ class Piece:
     path: Path
     name: str  # for messages
     keys: dict[str, str | None]  # from the names of its folders, such as year=2024
+    ranges: dict[str, range]  # an index that pandas saved as its ends alone
     groups: Sequence[int]
     rows: int
 
@@ -70,14 +38,18 @@ class Piece:
         """Labels stay in the file's own dictionary, which spares hashing each row's."""
         with refusing_damage(file=self.name):
             file = pq.ParquetFile(self.path)
-            held = set(file.schema_arrow.names)
-            encoded = [name for name in as_labels if name in held]
+            held = {*file.schema_arrow.names} & {*schema.names}
+            encoded = [
+                name for name in held & {*as_labels} if arrow.is_text(schema.field(name).type)
+            ]
             file = pq.ParquetFile(self.path, metadata=file.metadata, read_dictionary=encoded)
             found = file.read_row_groups(self.groups, [n for n in schema.names if n in held])
         columns = []
         for field in schema:
             if field.name in held:
                 column = found.column(field.name)
+            elif (ends := self.ranges.get(field.name)) is not None:
+                column = pa.chunked_array([np.arange(ends.start, ends.stop, ends.step)])
             else:
                 key = pa.scalar(self.keys.get(field.name))
                 column = pa.chunked_array([pa.repeat(key, self.rows)])
@@ -113,14 +85,10 @@ class ParquetTable(Table):
         self._holders: dict[str, set[Path]] = defaultdict(set)
         self._index: set[str] = set()
         self._columns: dict[int, arrow.Column] = {}
-        for log, kind in _LOGS.items():
-            if (path / log).is_dir():
-                raise InvalidInput(
-                    f"The folder is a {kind} table, whose files may hold deleted rows. "
-                    "Read it with that library, and give the frame."
-                )
         others = []
-        for file in files_in(path):
+        files = list(files_in(path))
+        refuse_logged({path / up for file in files for up in file.relative_to(path).parents})
+        for file in files:
             if file.suffix.lower() in _SUFFIXES or is_parquet(file):
                 self._add(file, file.relative_to(path))
             else:
@@ -136,12 +104,13 @@ class ParquetTable(Table):
     def _add(self, path: Path, within: Path) -> None:
         name = f"The file '{clipped(within.as_posix()[-48:])}'" if within.name else "The file"
         with refusing_damage(file=name), pq.ParquetFile(path) as file:
-            schema, metadata = file.schema_arrow, file.metadata
+            schema, metadata = arrow.with_pandas_types(file.schema_arrow), file.metadata
         real = path.resolve()  # for a worker, whose folder is another
         if len(set(schema.names)) < len(schema):
             raise InvalidInput(f"{name} has two columns of one name. Rename one of them.")
-        self._index.update(index_names(schema))
-        for field in schema:
+        ranges = _ranges_in(schema, metadata.num_rows)
+        self._index.update(index_names(schema), ranges)
+        for field in [*schema, *(pa.field(each, pa.int64()) for each in ranges)]:
             self._holders[field.name].add(real)
             known = self._types.get(field.name, field.type)
             try:
@@ -154,7 +123,7 @@ class ParquetTable(Table):
         pairs = (map(unquote, part.split("=", 1)) for part in within.parts[:-1] if "=" in part)
         keys = {key: None if value == _NULL else value for key, value in pairs}
         sizes = [metadata.row_group(each).num_rows for each in range(metadata.num_row_groups)]
-        piece = Piece(real, name, keys, range(len(sizes)), sum(sizes))
+        piece = Piece(real, name, keys, ranges, range(len(sizes)), sum(sizes))
         self._files.append((piece, sizes))
 
     def _add_keys(self) -> None:
@@ -184,9 +153,13 @@ class ParquetTable(Table):
         """A row group is never cut."""
         for piece, sizes in self._files:
             step = max(1, most_rows // max([1, *sizes]))
+            done = 0
             for start in range(0, max(len(sizes), 1), step):
                 some = slice(start, start + step)
-                yield replace(piece, groups=piece.groups[some], rows=sum(sizes[some]))
+                rows = sum(sizes[some])
+                ranges = {name: each[done : done + rows] for name, each in piece.ranges.items()}
+                yield replace(piece, ranges=ranges, groups=piece.groups[some], rows=rows)
+                done += rows
 
     def gaps_in(self, places: Sequence[int]) -> Iterator[str]:
         for name in (self.names[place] for place in places):
@@ -249,6 +222,17 @@ def _common_type(*kinds: Any) -> Any:
     held = [kind for kind in kinds if not pa.types.is_null(kind)] or kinds
     schemas = [pa.schema([("", arrow.plain_type(kind))]) for kind in held]
     common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    if pa.types.is_floating(common) and any(pa.types.is_decimal(s[0].type) for s in schemas):
+        raise pa.ArrowTypeError  # it would round them
     if all(map(arrow.is_dictionary, held)):
         return pa.dictionary(pa.int32(), common, all(kind.ordered for kind in held))
     return common
+
+
+def _ranges_in(schema: pa.Schema, rows: int) -> dict[str, range]:
+    saved = (schema.pandas_metadata or {}).get("index_columns", ())
+    named = (each for each in saved if isinstance(each, dict) and each.get("name") is not None)
+    ranges = {str(each["name"]): range(each["start"], each["stop"], each["step"]) for each in named}
+    return {
+        name: own for name, own in ranges.items() if len(own) == rows and name not in schema.names
+    }

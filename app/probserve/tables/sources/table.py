@@ -44,6 +44,7 @@ class Reading:
     threads: int = 1
     progress: Progress = lambda _: None
     is_partition: bool = False
+    has_cells: bool = False  # whether its text came from a CSV file
 
 
 class Use(Enum):
@@ -168,7 +169,7 @@ class Table:
 
     def labels(self, place: int) -> Labels:
         try:
-            return Labels(*arrow.distinct(self.column(place)))
+            return Labels(*arrow.distinct(self.column(place)), self.reading.has_cells)
         except pa.ArrowNotImplementedError:
             raise self._wrong_type(place, "groups", "labels") from None
 
