@@ -1,7 +1,7 @@
 """The rows around a table's data that are no observations: units, notes and totals."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -58,8 +58,9 @@ def _gives_units(row: Row, columns: Sequence[set[str]]) -> bool:
         if any(map(is_number, below)) and not any(map(is_text, below))
     ]
     # A label like those below it shows a row of data, unless the row's units are beyond doubt.
-    likeness: Callable[[str], str] = str if all(map(_PLAIN_UNIT.fullmatch, tops)) else _shape
-    if not tops or any(likeness(cell) in map(likeness, below) for cell, below in texts):
+    are_plain = all(map(_PLAIN_UNIT.fullmatch, tops)) and len("".join(tops)) > 1
+    has_a_label = any(_shape(cell) in map(_shape, below) for cell, below in texts)
+    if not tops or (has_a_label and not are_plain):
         return False
     values = row.count("1") + sum(bool(_VALUE.match(cell.strip())) for cell, _ in texts)
     return len(texts) + row.count("1") > 2 * values
