@@ -17,7 +17,7 @@ export PATH := $(BIN):$(PATH)
 
 # docs/testing.md says what each target checks, and what it needs.
 .PHONY: build serve test lint format bench fuzz fuzz-scanner pins gpu-check compile-amd clean
-.PHONY: $(addprefix test-,arm clients deploy hiprtc images install jax lowest nvrtc old-cpu page sanitizers shim torch)
+.PHONY: $(addprefix test-,arm clients deploy hiprtc images install jax nvrtc old-cpu page sanitizers shim torch)
 .PRECIOUS: $(VENV)/.group-%
 
 build: $(VENV)/.built
@@ -123,10 +123,7 @@ test-jax: $(TESTABLE) $(VENV)/.group-jax
 # Installing and deploying
 
 test-install: $(TESTABLE)
-	$(PYTEST) tests/install/check_installs.py $(ARGS)
-
-test-lowest: $(TESTABLE)
-	$(PYTEST) tests/install/check_lowest.py $(ARGS)
+	$(PYTEST) $(wildcard tests/install/check_*.py) -k 'not torch' $(ARGS)
 
 test-deploy: $(TESTABLE)
 	$(PYTEST) tests/deploy/check_manifests.py tests/deploy/check_replicas.py $(ARGS)

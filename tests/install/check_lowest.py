@@ -1,4 +1,4 @@
-"""Each extra's own tests, on the lowest versions that it allows. Run by `make test-lowest`."""
+"""Each extra's own tests, on the lowest versions that it allows. Run by `make test-install`."""
 
 import subprocess
 import tomllib

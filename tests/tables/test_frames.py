@@ -147,6 +147,7 @@ def test_numbers_as_frames_hold_them(column):
 )
 def test_labels_keep_their_type_and_a_missing_one_is_a_group(kind, labels):
     table = KINDS[kind](pd.DataFrame({"groups": labels, "sample": [1, 10, 3, 30]}))
+    table = table.replace_schema_metadata() if kind == "arrow" else table  # pandas' own notes
     fits = tables.fit("poisson", table, groups="groups")
     assert as_pandas(fits).lam.tolist() == [2, 20]
     pd.testing.assert_series_equal(as_pandas(fits).groups, as_pandas(table).groups[:2])
