@@ -14,7 +14,6 @@ _SIGNS = "=+@\uff1d\uff0b\uff0d\uff20-"  # some spreadsheets take the full-width
 _FORMULA = rf"^([\t\r]|[\pZ\s\x0b\x1c-\x1f\x85]*[{_SIGNS}])"
 _SIGNED_NUMBER = r"(?i)^[+-]((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?) *$"
 _DEFUSED = re.compile(rf"^'(?=[\t\r]|\s*[{_SIGNS}])")
-_MAY_NEED_CARE = re.compile(rb'[\t\r\n ",=+@\xef-]')
 _CELLS_AT_ONCE = 1 << 16
 _FEWEST_ROWS_AT_ONCE = 1 << 10
 
@@ -61,10 +60,16 @@ def _number_cells(numbers: Array) -> Values:
 
 def _text_cells(cells: Values, delimiter: str) -> Values:
     """Quotes also keep a space at the start, and tell an empty text from a missing one."""
-    if _MAY_NEED_CARE.search(bytes_of(cells)) or pc.any(pc.equal(cells, "")).as_py():
-        matching = pc.match_substring_regex
-        is_formula = pc.and_not(matching(cells, _FORMULA), matching(cells, _SIGNED_NUMBER))
+    letters, matching = bytes_of(cells), pc.match_substring_regex
+    if _has_any(letters, b"\t\r=+@\xef-") and pc.any(is_led := matching(cells, _FORMULA)).as_py():
+        is_formula = pc.and_not(is_led, matching(cells, _SIGNED_NUMBER))
         cells = pc.if_else(is_formula, pc.binary_join_element_wise("'", cells, ""), cells)
+    if _has_any(letters, b'\t\r\n ",') or pc.any(pc.equal(cells, "")).as_py():
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-        return pc.if_else(matching(cells, f'[{delimiter},"\n\r]|^ |^$'), quoted, cells)
+        cells = pc.if_else(matching(cells, f'[{delimiter},"\n\r]|^ |^$'), quoted, cells)
     return cells
+
+
+def _has_any(letters: bytes, wanted: bytes) -> bool:
+    """Far quicker than matching each cell."""
+    return any(each in letters for each in wanted)
