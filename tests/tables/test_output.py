@@ -70,6 +70,12 @@ def test_no_spelling_replaces_an_input(line, folder):
     assert_untouched(folder, "soft.png", "hard.csv")
 
 
+def test_a_tilde_that_names_no_user_is_part_of_the_name():
+    command("fit", "poisson", "a.csv", "-o", "~$fits.csv")
+    found = command("pdf", "poisson", "a.csv", "--parameters", "~$fits.csv")
+    assert found.stdout == command(*SCORE).stdout
+
+
 def test_standard_input_is_an_input(folder):
     with (folder / "a.csv").open() as table:
         done = process("fit", "poisson", "-", "-o", "a.csv", stdin=table, capture_output=True)

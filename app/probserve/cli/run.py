@@ -1,7 +1,6 @@
 """One command's work on one table."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,7 +15,7 @@ from probserve.cli.streams import Bars, tell
 from probserve.library import default_engine
 from probserve.tables.calls import task_of
 from probserve.tables.output import STANDARD_STREAM, Format, refuse_overwriting, replacing
-from probserve.tables.sources.files import open_table
+from probserve.tables.sources.files import at_home, open_table
 from probserve.tables.task import warnings_of
 from probserve.tables.work.summary import Summary
 
@@ -32,14 +31,10 @@ def run(
     """With no `output`, the results are shown as a text table."""
     arguments = dict(flags)
     charset, scheduler = arguments.pop("charset"), arguments.pop("scheduler")
-    file, target, plot = (
-        _at_home(file),
-        _at_home(output or STANDARD_STREAM),
-        plot and _at_home(plot),
-    )
+    file, target, plot = at_home(file), at_home(output or STANDARD_STREAM), plot and at_home(plot)
     sources = {"table": file}
     if flags["parameters"]:
-        sources["parameters' file"] = _at_home(flags["parameters"])
+        sources["parameters' file"] = at_home(flags["parameters"])
     with errors_as_messages(), unwinding_on_signals(), contextlib.ExitStack() as files:
         form = Format(target)
         for each in filter(None, (target, plot)):
@@ -85,8 +80,3 @@ def run(
             from probserve.tables.plot import figure
 
             figure(work, work.outputs(result)).savefig(picture, format=plot.suffix[1:].lower())
-
-
-def _at_home(path: Path | str) -> Path:
-    """A shell leaves the ~ of --output=~/x, or of a quoted path, as it is."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111  # Path's own fails on ~$book.csv

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from probserve.engine.arguments import warn_the_caller
@@ -12,7 +11,7 @@ from probserve.families import find_operation
 from probserve.library import default_engine
 from probserve.tables.inputs.lookup import FIELD, Fits, names_in_a_fit
 from probserve.tables.request import Number, TableRequest, Words, read_request
-from probserve.tables.sources.files import open_table
+from probserve.tables.sources.files import at_home, open_table
 from probserve.tables.sources.frames import table_of
 from probserve.tables.sources.table import Reading, Table
 from probserve.tables.task import Task, warnings_of
@@ -54,7 +53,7 @@ def _fits(request: TableRequest, parameters: Any) -> Fits:
 
 def _opened(table: Any, reading: Reading) -> Table:
     if isinstance(table, (str, os.PathLike)):
-        return open_table(Path(table).expanduser(), reading)
+        return open_table(at_home(table), reading)
     return table_of(table, reading)
 
 

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -18,6 +19,11 @@ from probserve.tables.sources.csv import CsvTable
 from probserve.tables.sources.folders import SIGNATURE, is_parquet
 from probserve.tables.sources.parquet import ParquetTable
 from probserve.tables.sources.table import Reading, Table, refusing_damage
+
+
+def at_home(path: str | os.PathLike[str]) -> Path:
+    """A shell leaves the ~ of --output=~/x, or of a quoted path, as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111  # Path's own fails on ~$book.csv
 
 
 def open_table(source: Path | bytes, reading: Reading) -> Table:
