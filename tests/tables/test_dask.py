@@ -260,8 +260,8 @@ def test_the_commands_read_a_folder_alike_with_and_without_a_cluster(client, tmp
     (folder / "_SUCCESS").touch()
     for words in (["pdf", "--lam", "2"], ["fit", "--groups", "plan,year"]):
         line = [words[0], "poisson", str(folder.parent), "--sample=visits", *words[1:], "-o-"]
-        here = CliRunner().invoke(app, line).stdout.splitlines()
-        there = CliRunner().invoke(app, [*line, "--scheduler", client.scheduler.address]).stdout
+        here = command(*line).stdout.splitlines()
+        there = command(*line, "--scheduler", client.scheduler.address).stdout
         assert sorted(there.splitlines()) == sorted(here)
         assert len(here) == (77 if words[0] == "pdf" else 3)
 
@@ -270,8 +270,7 @@ def test_a_csv_files_factors_are_read_alike_on_a_cluster(client, tmp_path):
     text = "g,y,zip,land\na,1,007,NA\na ,2,007,DE\na,4,8,DE\na,4,8,FR\na,2,007,FR\n"
     (path := tmp_path / "a.csv").write_text(text)
     line = ["glm", "poisson", str(path), "--formula", "y ~ C(zip) + land", "--groups", "g"]
-    here = CliRunner().invoke(app, line)
-    there = CliRunner().invoke(app, [*line, "--scheduler", client.scheduler.address])
+    here, there = command(*line), command(*line, "--scheduler", client.scheduler.address)
     assert [row.split()[:2] for row in there.stdout.splitlines()[1:]] == [
         ["a", term] for term in ("Intercept", "C(zip)[T.8]", "land[T.FR]")
     ]

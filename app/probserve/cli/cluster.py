@@ -66,10 +66,7 @@ def _fetched(client: Any, results: Any, is_small: bool, bars: Bars) -> Iterator[
 
 def _column(series: Any) -> arrow.Column:
     """NaN stays NaN. Each partition has its own dictionaries, and an Arrow file may have one."""
-    values = pa.array(series, from_pandas=series.dtype.kind != "f")
-    return arrow.plain(
-        values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
-    )
+    return arrow.plain(arrow.chunked(pa.array(series, from_pandas=series.dtype.kind != "f")))
 
 
 @contextlib.contextmanager

@@ -52,6 +52,11 @@ def with_pandas_types(schema: pa.Schema) -> pa.Schema:
     return schema
 
 
+def chunked(values: Values | Column) -> Column:
+    """Arrow makes either of a pandas series."""
+    return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+
+
 def plain(column: Column) -> Column:
     """With no dictionary and no views."""
     kind = plain_type(column.type)

@@ -37,6 +37,11 @@ class Labels:
     def texts(self) -> list[str | None]:
         return list(arrow.texts_of(self.values).to_pylist())
 
+    @property
+    def used(self) -> Array:
+        """The indices of the values that some row has. A dictionary may hold others."""
+        return np.flatnonzero(np.bincount(self.indices))
+
     def of(self, rows: Array) -> list[str]:
         return [self.texts[index] or "" for index in self.indices[rows].tolist()]
 

@@ -33,6 +33,7 @@ def _post(operation: Operation) -> Schema:
         ("dtype", "device", csv.WARNING), STRING
     )
     headers = {csv.header_of(name): {"schema": schema} for name, schema in fields.items()}
+    query = examples.csv_query(operation)
     return post(
         f"csv_{operation.name}",
         operation.summary,
@@ -43,10 +44,7 @@ def _post(operation: Operation) -> Schema:
             "Each input is a column's name or a number. "
             "One that is needed defaults to the column of its own name."
         ),
-        parameters=[
-            _in_query(*each, examples.csv_query(operation).get(each[0]))
-            for each in _parameters(operation)
-        ],
+        parameters=[_in_query(*each, query.get(each[0])) for each in _parameters(operation)],
     )
 
 

@@ -17,7 +17,6 @@ from probserve.tables.sources.frames import table_of
 from probserve.tables.sources.table import Answer
 from probserve.tables.task import Task, warnings_of
 
-_BOXES = {"meta": (None, object), "enforce_metadata": False}
 _KEY = "probserve partition"
 Info = dict[str, int] | None  # Dask gives it to a function with an argument `partition_info`
 
@@ -91,8 +90,8 @@ def _learned(task: Task, model: Model, frame: Any) -> Any:
     def whole(boxes: Any) -> Any:
         return workers.boxed(model.learn([box.content for box in boxes]))
 
-    parts = frame.map_partitions(part, **_BOXES).clear_divisions()
-    return parts.repartition(npartitions=1).map_partitions(whole, **_BOXES)
+    parts = workers.map_to_boxes(frame, part)
+    return workers.map_to_boxes(parts.repartition(npartitions=1), whole)
 
 
 def _shuffled(keyed: Any) -> Any:

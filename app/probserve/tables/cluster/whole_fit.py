@@ -60,8 +60,7 @@ def _lead(task: Task, frame: Any, in_full: bool, *_: Any) -> Any:
 
 def _a_pass(frame: Any, function: Callable[[Any, Any], Any]) -> list[Any]:
     boxed = _Sealed(lambda *arguments: workers.boxed(function(*arguments)))
-    boxes = frame.map_partitions(boxed, meta=(None, object), enforce_metadata=False)
-    return [box.content for box in boxes.clear_divisions().compute()]
+    return [box.content for box in workers.map_to_boxes(frame, boxed).compute()]
 
 
 def _block(task: Task, partition: Any) -> tuple[Block, list[str]]:

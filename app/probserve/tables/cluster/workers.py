@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -46,6 +46,12 @@ class Box:
 def boxed(content: Any) -> Any:
     """As a partition of a Dask series."""
     return extras.load("pandas").Series([Box(content)])
+
+
+def map_to_boxes(frame: Any, function: Callable[..., Any]) -> Any:
+    """`function` returns each partition's result `boxed`."""
+    boxes = frame.map_partitions(function, meta=(None, object), enforce_metadata=False)
+    return boxes.clear_divisions()
 
 
 def warn(messages: Iterable[str]) -> None:

@@ -150,7 +150,7 @@ class Factors:
             if len(levels.unique()) < len(levels):
                 raise refusal(f"lists a level twice in {clipped(expression.text)}")
         else:
-            levels = labels.values.take(np.flatnonzero(np.bincount(labels.indices))).drop_null()
+            levels = labels.values.take(labels.used).drop_null()
         if len(levels) > MOST_LEVELS:
             raise InvalidInput(
                 f"'{clipped(expression.text)}' has {len(levels)} levels, and the most is "

@@ -54,17 +54,17 @@ def origin_of(table: Table, distribution: str, field: str) -> Origin:
             f"To use them all the same, drop the column '{DISTRIBUTION}'.",
             field=field,
         )
-    per = [at for at in table.alike(PER) if not is_last or at > (status or 0)][-1:]
-    return Origin([place, *per], _words(table, per[0]) if per else ())
+    per = origin_after(table, (status or 0) if is_last else -1)
+    return Origin([place, *per.places], per.exposures)
 
 
 def origin_after(table: Table, first: int) -> Origin:
-    """Of fits that have kept `per` alone. Before their first parameter it would be a label."""
+    """What `per` alone says. Up to the column `first` it would be a label."""
     per = [place for place in table.alike(PER) if place > first][-1:]
     return Origin(per, _words(table, per[0]) if per else ())
 
 
 def _words(table: Table, place: int) -> list[str]:
     labels = table.labels(place)
-    used = (labels.texts[index] for index in np.flatnonzero(np.bincount(labels.indices)).tolist())
+    used = (labels.texts[index] for index in labels.used.tolist())
     return list(dict.fromkeys(as_sent(text or "").strip() for text in used))

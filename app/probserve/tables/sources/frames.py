@@ -37,7 +37,7 @@ class PandasTable(Table):
         if isinstance(arrow.plain_type(column.type), pa.ExtensionType) and not is_arrows:
             # Periods and intervals are known by their text.
             column = pa.array(series.astype("category").cat.rename_categories(str))
-        return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+        return arrow.chunked(column)
 
     def data_places(self) -> list[int]:
         return [place for place in super().data_places() if place < self._frame.shape[1]]
