@@ -55,6 +55,7 @@ class Role(Enum):
     INDEX = auto()  # each observation's group; int64, whatever the operation's dtype
     COTANGENT = auto()  # stretches to the result
     DESIGN = auto()  # a row for each observation, and a column for each coefficient
+    NEW_DESIGN = auto()  # a row for each prediction, and the design's columns
     PER_COEFFICIENT = auto()  # a scalar, or one value for each of the design's columns
 
 
