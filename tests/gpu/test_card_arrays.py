@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
 from probserve.operators import OPERATORS
@@ -162,7 +162,9 @@ class TestOnTheShim:
         probserve.pdf_grad("gamma", **inputs)
         assert cupy.cuda.runtime.downloaded_bytes - before < 100
 
-    def test_a_pinned_input_is_read_before_the_call_returns(self, cupy, gpu, monkeypatch):
+    @pytest.fixture
+    def second_stream(self, cupy, monkeypatch):
+        """The current stream, which does nothing until it is waited for."""
         stream, pool = cupy.cuda.Stream(non_blocking=True), []
 
         def alloc(size):  # as in CuPy's pool, memory outlives its last reference
@@ -171,13 +173,43 @@ class TestOnTheShim:
 
         monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda: stream)
         monkeypatch.setattr(cupy.cuda, "alloc", alloc)
+        return stream
+
+    def test_a_pinned_input_is_read_before_the_call_returns(self, cupy, gpu, second_stream):
         ones = cupy.asarray(np.ones(6, np.float32))
         pinned = gpu.backend().card.pinned(ones.nbytes).view(np.float32)
         pinned[:] = 2
         result = probserve.elementwise("add", ones, pinned).result
         pinned[:] = 0
-        stream.synchronize()
+        second_stream.synchronize()
         assert_array_equal(result.get(), 3)
+
+    @pytest.mark.parametrize(
+        "work",
+        [
+            lambda x: probserve.elementwise("add", x, x).result,
+            lambda x: probserve.elementwise("add", x, 1, dtype="float32").result,
+            lambda x: probserve.elementwise_grad("mul", x, x).gradients["lhs"],
+            lambda x: probserve.pdf("normal", x, mu=0, sigma=1).density,
+            lambda x: probserve.cdf("normal", x, mu=0, sigma=1).probability,
+        ],
+        ids=["operator", "converted", "gradient", "density", "tail"],
+    )
+    def test_another_streams_array_may_be_freed_after_the_call(self, cupy, second_stream, work):
+        host = np.linspace(1, 2, 6)
+        array = cupy.asarray(host)
+        result, memory = work(array), array._view
+        del array
+        memory[:] = 9  # the pool has given it to the first stream's next array
+        second_stream.synchronize()
+        assert_allclose(result.get(), work(host), rtol=1e-13)
+
+    def test_no_kernel_outlives_a_call_that_fails(self, cupy, second_stream):
+        narrow = cupy.asarray(np.ones(6, np.float32))  # whose conversion is queued first
+        with pytest.raises(probserve.InvalidInput, match="sigma"):
+            probserve.pdf("normal", narrow, mu=0, sigma=-1, dtype="float64")
+        assert "convert" in cupy.cuda.runtime.launched[-1]
+        assert not second_stream._work
 
     def test_arrays_choose_their_card(self, cupy):
         ones = np.ones(3, np.float32)

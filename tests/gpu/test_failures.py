@@ -62,6 +62,11 @@ def broken_cupy(shim, patch):
     return "CuPy cannot be imported"
 
 
+def old_cupy(shim, patch):
+    patch.setattr(shim, "__version__", "13.6.0")
+    return "CuPy 13.6.0 is older than 14"
+
+
 def no_card(shim, patch):
     patch.setattr(shim.cuda.runtime, "getDeviceCount", raising(CUDARuntimeError(100)))
     return "CuPy finds no card"
@@ -83,7 +88,8 @@ def wrong_answers(shim, patch):
 
 
 @pytest.mark.parametrize(
-    "fault", [no_cupy, no_driver, broken_cupy, no_card, no_nvrtc, old_card, wrong_answers]
+    "fault",
+    [no_cupy, no_driver, broken_cupy, old_cupy, no_card, no_nvrtc, old_card, wrong_answers],
 )
 def test_a_failed_start(shim, fault, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "probserve")

@@ -72,9 +72,9 @@ def test_a_likelihood_of_cupy_arrays_waits_once(shim, use_gpu, on_card, checks):
 @pytest.mark.parametrize(
     ("name", "is_rhs_on_card", "calls"),
     [
-        ("add", True, {}),
+        ("add", True, {"waits": 1}),
         ("div", True, {"downloads": 1, "waits": 1}),
-        ("div", False, {"uploads": 1}),
+        ("div", False, {"uploads": 1, "waits": 1}),
     ],
 )
 def test_an_integer_operator_is_one_launch(shim, use_gpu, name, is_rhs_on_card, calls):

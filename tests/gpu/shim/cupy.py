@@ -44,6 +44,7 @@ class ndarray:
 
 
 class Cupy:
+    __version__ = "14.1.0"
     ndarray = ndarray
 
     def __init__(self, cards=1, memory=1 << 30, flags=(), amd_architecture=None):

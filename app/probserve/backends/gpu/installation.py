@@ -10,6 +10,7 @@ from typing import Any
 
 INSTALL = "Install probserve's cuda13 extra, cuda12 for a driver older than 580, or rocm for AMD"
 _AMD_DRIVER = Path("/dev/kfd")
+_OLDEST_CUPY = 14  # the first with Stream.from_external
 
 
 class GpuFailure(Exception):
@@ -38,10 +39,13 @@ def import_cupy() -> Any:
         # CuPy fails to import unless the directory exists. It then never writes there.
         os.environ.update(CUPY_CACHE_DIR=str(Path(__file__).parent), CUPY_CACHE_IN_MEMORY="1")
     try:
-        return importlib.import_module("cupy")
+        cupy = importlib.import_module("cupy")
     except ImportError as error:
         reason = summary(error.__cause__ or error)
         raise GpuFailure(f"CuPy cannot be imported ({reason}). {INSTALL}") from error
+    if int(cupy.__version__.partition(".")[0]) < _OLDEST_CUPY:
+        raise GpuFailure(f"CuPy {cupy.__version__} is older than {_OLDEST_CUPY}. {INSTALL}")
+    return cupy
 
 
 def count_cards(cupy: Any) -> int:

@@ -1,5 +1,6 @@
 """Running on a caller's CuPy arrays where they lie, in the caller's stream."""
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -34,7 +35,32 @@ class Resident:
         self._counts: CardArray | None = None  # which every kernel adds to, so one wait reads all
 
     def run(self, call: Call) -> Outputs:
-        """Converts, checks and computes. Waits for the kernel only if there are counts to read."""
+        """Converts, checks and computes, and leaves no kernel running.
+
+        CuPy's pool gives a freed array straight back to the stream that allocated it, and does not
+        say which stream that is. So the caller's arrays must outlive the kernels that read them.
+        """
+        try:
+            return self._run(call)
+        except BaseException:
+            with contextlib.suppress(Exception):  # the first failure is the one to tell
+                self._queue.flush()
+            raise
+
+    def convert(self, array: Any, dtype: Dtype) -> Any:
+        converted = self._card.array_for_caller(array.shape, dtype)
+        arrays = {0: self._place(array), VALUE: CardArray.of(converted)}
+        self._count_faults(Kernel("convert", dtype_name(dtype)), arrays, Switches())
+        return converted
+
+    def take_counts(self) -> Counts:
+        """Waits for the kernels, and gives what they have counted since this was last called."""
+        counts, self._counts = self._counts, None
+        numbers = None if counts is None else self._queue.download(counts)
+        self._queue.flush()
+        return Counts() if numbers is None else Counts(*numbers.tolist())
+
+    def _run(self, call: Call) -> Outputs:
         inputs = [
             a if a.dtype == call.dtype or isinstance(a, Positions) else self.convert(a, call.dtype)
             for a in call.arrays
@@ -44,20 +70,6 @@ class Resident:
         for bounds in call.bounds:
             self._add_check(bounds, call.arrays)
         return until_sure(self._functions, call, lambda kernel: self._attempt(kernel, call))
-
-    def convert(self, array: Any, dtype: Dtype) -> Any:
-        converted = self._card.array_for_caller(array.shape, dtype)
-        arrays = {0: self._place(array), VALUE: CardArray.of(converted)}
-        self._count_faults(Kernel("convert", dtype_name(dtype)), arrays, Switches())
-        return converted
-
-    def take_counts(self) -> Counts:
-        """What the kernels have counted since this was last called."""
-        if self._counts is None:
-            return Counts()
-        numbers, self._counts = self._queue.download(self._counts), None
-        self._queue.flush()
-        return Counts(*numbers.tolist())
 
     def _add_check(self, bounds: Bounds, arrays: list[Any]) -> None:
         checked = [
