@@ -103,7 +103,7 @@ struct Watch {
 
 struct Task {
   TileFunction compute;
-  TileFunction tail_of_quantile;  // if `compute` finds quantiles
+  TileFunction reach;  // if `compute` finds the quantiles of counts: see families/quantile.h
   Dtype dtype;
   bool is_heavy;  // it computes in float64 whatever the dtype, and an element may take long
   Options options;
@@ -118,7 +118,8 @@ using TileFinder = TileFunction (*)(const char* name, Dtype, bool with_gradients
 
 // What each instruction set's code exports.
 struct InstructionSet {
-  TileFinder find_density, find_curvature, find_tail, find_quantile, find_draw, find_operator;
+  TileFinder find_density, find_curvature, find_tail, find_quantile, find_reach, find_draw,
+      find_operator;
   Counts (*run_box)(const Task&, const Box&, char* scratch, Watch&);
 };
 

@@ -130,7 +130,7 @@ Kernel::Kernel(Settings settings)
       is_heavy_(find_loop(settings_.loop).is_heavy) {
   settings_.options.stored_bytes = item_size_;
   if (settings_.loop == "quantile") {
-    tail_of_quantile_ = instruction_set_.find_tail(settings_.kernel.c_str(), dtype_, false);
+    reach_ = instruction_set_.find_reach(settings_.kernel.c_str(), dtype_, false);
   }
   const auto find = instruction_set_.*find_loop(settings_.loop).find;
   for (const bool with_gradients : {false, true}) {
@@ -141,9 +141,8 @@ Kernel::Kernel(Settings settings)
 Counts Kernel::run(const Arrays& arrays, Watch watch) const {
   const TileFunction compute = compute_[arrays.weight.data != nullptr];
   require(compute, "no such kernel in this build");
-  Task task = {
-      compute, tail_of_quantile_, dtype_, is_heavy_, settings_.options, settings_.has_counts, 0, {},
-      0};
+  Task task = {compute, reach_, dtype_, is_heavy_, settings_.options, settings_.has_counts,
+               0,       {},     0};
 
   const int input_count = arrays.input_count;
   require(settings_.bounds.size() <= std::size(task.bounds), "too many bounds");

@@ -49,7 +49,7 @@ class Kernel {
   int item_size_;
   bool has_components_, is_heavy_;
   TileFunction compute_[2];  // without and with gradients
-  TileFunction tail_of_quantile_ = nullptr;
+  TileFunction reach_ = nullptr;
 };
 
 }  // namespace probserve

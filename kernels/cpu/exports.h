@@ -10,6 +10,7 @@ TileFunction find_density(const char* name, Dtype dtype, bool with_gradients);
 TileFunction find_curvature(const char* name, Dtype dtype, bool with_gradients);
 TileFunction find_tail(const char* name, Dtype dtype, bool with_gradients);
 TileFunction find_quantile(const char* name, Dtype dtype, bool with_gradients);
+TileFunction find_reach(const char* name, Dtype dtype, bool with_gradients);
 TileFunction find_draw(const char* name, Dtype dtype, bool with_gradients);
 TileFunction find_operator(const char* name, Dtype dtype, bool with_gradients);
 

@@ -146,8 +146,8 @@ class Loop {
   Counts compute() const {
     if constexpr (Element<T>::is_float) {
       if (task_.has_counts && suits_a_table(tile_)) {
-        return task_.tail_of_quantile ? QuantileTable::run(task_, tile_)
-                                      : CountTable<T>::run(task_.compute, tile_);
+        return task_.reach ? QuantileTable::run(task_, tile_)
+                           : CountTable<T>::run(task_.compute, tile_);
       }
     }
     return task_.compute(tile_);
@@ -266,7 +266,7 @@ Counts run_box(const Task& task, const Box& box, char* scratch, Watch& watch) {
 }  // namespace
 
 extern const InstructionSet instruction_set;
-const InstructionSet instruction_set = {find_density, find_curvature, find_tail, find_quantile,
-                                        find_draw,    find_operator,  run_box};
+const InstructionSet instruction_set = {find_density, find_curvature, find_tail,     find_quantile,
+                                        find_reach,   find_draw,      find_operator, run_box};
 
 }  // namespace probserve::PS_ISA

@@ -1,5 +1,5 @@
 // A long line of probabilities under one parameter set has few distinct counts for its quantiles.
-// The kernels then find the two at its ends and the tails between, which the line is sought in.
+// The kernels then find the two at its ends, and the line is sought among the reaches between.
 #pragma once
 
 #include "cpu/count_table.h"
@@ -21,8 +21,8 @@ class QuantileTable {
   static constexpr Int64 most_entries = tile_bytes / sizeof(double);
 
   Int64 size_;
-  double sign_;  // makes the tails rise with the count
-  double counts_[most_entries], tails_[most_entries];
+  double sign_;  // makes the reaches rise with the count
+  double counts_[most_entries], reaches_[most_entries];
 
   static void run_on(TileFunction compute, Tile line, Int64 length, double* from, double* to) {
     line.length = length;
@@ -45,18 +45,18 @@ class QuantileTable {
       ends[0] = smaller(ends[0], least[i]), ends[1] = larger(ends[1], most[i]);
     }
     if (ends[0] > ends[1]) return false;  // all are NaN
-    for (int i = 0; i < V::width; ++i) tails_[i] = ends[i % 2] * sign_;
-    run_on(task.compute, line, V::width, tails_, counts_);
+    for (int i = 0; i < V::width; ++i) reaches_[i] = ends[i % 2] * sign_;
+    run_on(task.compute, line, V::width, reaches_, counts_);
     const double lowest = counts_[0], span = counts_[1] - lowest;
     if (!(span >= 0 && span < line.length && counts_[1] < Limits<V>::whole_from)) return false;
 
     size_ = Int64(span) + 1;
     const Int64 length = (size_ + V::width - 1) / V::width * V::width;
     for (Int64 i = 0; i < length; ++i) counts_[i] = lowest + i;
-    run_on(task.tail_of_quantile, line, length, counts_, tails_);
+    run_on(task.reach, line, length, counts_, reaches_);
     const int bytes = line.options.stored_bytes;
     for (Int64 i = 0; i < size_; ++i) {
-      tails_[i] = as_stored(Double(tails_[i]), bytes).raw * sign_;
+      reaches_[i] *= sign_;
       counts_[i] = rounded_up_to_stored(Double(counts_[i]), bytes).raw;
     }
     return true;
@@ -76,7 +76,7 @@ class QuantileTable {
         const Int64 half = left / 2;
         PS_UNROLL
         for (int i = 0; i < batch; ++i)
-          found[i] += half & -Int64(tails_[found[i] + half - 1] < levels[i]);
+          found[i] += half & -Int64(reaches_[found[i] + half - 1] < levels[i]);
       }
       PS_UNROLL
       for (int i = 0; i < batch; ++i) {

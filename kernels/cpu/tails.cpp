@@ -28,6 +28,16 @@ TileFunction quantile_tile(bool with_gradients) {
   }
 }
 
+template <template <class> class Distribution, class T>
+TileFunction reach_tile([[maybe_unused]] bool with_gradients) {
+  if constexpr (Element<T>::is_float && is_of<Tails, Distribution>) {
+    if constexpr (Distribution<Double>::is_discrete) {
+      if (!with_gradients) return element_tile<ReachEvaluator<Distribution, HeavyVector>, false>;
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 TileFunction find_tail(const char* name, Dtype dtype, bool with_gradients) {
@@ -37,6 +47,11 @@ TileFunction find_tail(const char* name, Dtype dtype, bool with_gradients) {
 
 TileFunction find_quantile(const char* name, Dtype dtype, bool with_gradients) {
   PS_FOR_EACH_KERNEL(PS_FIND, quantile_tile)
+  return nullptr;
+}
+
+TileFunction find_reach(const char* name, Dtype dtype, bool with_gradients) {
+  PS_FOR_EACH_KERNEL(PS_FIND, reach_tile)
   return nullptr;
 }
 

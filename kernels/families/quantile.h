@@ -9,12 +9,19 @@
 
 namespace probserve::PS_ISA {
 
-// Whether a count whose tail has this value is at or past the quantile. The value is rounded as
-// `cdf` and `sf` serve it, so that a round trip is exact.
-template <class V>
-PS_INLINE Mask<V> reaches(V value, V given, const Options& options) {
-  value = as_stored(value, options.stored_bytes);
-  return options.is_upper ? value <= given : value >= given;
+// A count's reach is the last probability whose quantile it is: its tail, moved toward the next
+// count's by the tail's own rounding error, so that a tie counts as equal. It moves at most a
+// quarter of the way, and is rounded as `cdf` and `sf` serve it, so that a round trip is exact.
+template <class Probe, class V>
+PS_INLINE V reach_of(const Probe& terms, V x, const Options& options) {
+  Tail<V> tail = terms.tail;
+  const V slope = abs(terms.by_scale), step = at_most(slope / (x + 1), 1);
+  // The slope carries the rounding of the mean. A series, with no exponent, also cancels.
+  const V error =
+      0x1p-52 * (32 + 16 * abs(tail.exponent) + select(tail.exponent == 0, 64, V(2)) * slope);
+  const V share = at_most(error, 0.25 * step);
+  tail.factor = tail.factor * (1 + select(tail.is_upper, -share, share));
+  return as_stored(tail.value(options), options.stored_bytes);
 }
 
 // A count between two others, if there is one. Any bracket closes in under 80 such steps.
@@ -25,7 +32,7 @@ PS_INLINE V count_between(V below, V above) {
   return floor(select(above < infinity(), inside, clamp(from * from, largest_stored(8))));
 }
 
-// The least count that `reaches`: Newton's steps on the smaller tail's logarithm, inside a bracket.
+// The least count that reaches `given`: Newton's steps on the smaller log tail, inside a bracket.
 template <class Formula, class V>
 PS_OUTLINE V search_counts(const Formula& formula, Tail<V> level, V given, Mask<V> is_open,
                            const Options& options) {
@@ -35,9 +42,9 @@ PS_OUTLINE V search_counts(const Formula& formula, Tail<V> level, V given, Mask<
   double stride = 1;  // grows, because rounding can move the answer far from where Newton points
   for (int step = 0; step < most_steps && any(is_open); ++step) {
     const auto terms = formula.probe(select(is_open, x, not_a_number()));
-    const V value = terms.tail.value(options);
-    const Mask<V> is_past = reaches(value, given, options);
-    above = select(is_open & is_past, x, select(is_open & is_nan(value), value, above));
+    const V reach = reach_of(terms, x, options);
+    const Mask<V> is_past = options.is_upper ? reach <= given : reach >= given;
+    above = select(is_open & is_past, x, select(is_open & is_nan(reach), reach, above));
     below = select(is_open & !is_past, x, below);
     const V middle = count_between(below, above);
     is_open = is_open & (middle > below) & (middle < above);
@@ -100,6 +107,29 @@ class QuantileEvaluator {
  private:
   Distribution<V> formula_;
   Mask<V> has_parameters_;
+};
+
+// Each count's reach, for a table to seek quantiles in. No parameter may be NaN.
+template <template <class> class Distribution, class V>
+class ReachEvaluator {
+ public:
+  using Numbers = V;
+  using Retry = ReachEvaluator<Distribution, Wide>;
+  static constexpr int parameter_count = Distribution<V>::parameter_count;
+
+  template <class... Parameters>
+  PS_INLINE explicit ReachEvaluator(Parameters... parameters) : formula_(parameters...) {}
+
+  template <bool WithGradients, UInt32 = ~0u>
+  PS_INLINE Outcome<V, parameter_count> evaluate(V x, V, const Options& options) const {
+    Outcome<V, parameter_count> outcome;
+    outcome.value = reach_of(formula_.probe(x), x, options);
+    outcome.retry_lanes = lane_bits(is_nan(outcome.value));
+    return outcome;
+  }
+
+ private:
+  Distribution<V> formula_;
 };
 
 }  // namespace probserve::PS_ISA

@@ -10,7 +10,7 @@ from probserve.distributions.common.distribution import Distribution
 from probserve.tensors import FLOAT64, Array
 
 _FAINTEST = 1e-290  # below this, SciPy's tails lose their digits
-_LARGEST = np.finfo(FLOAT64).max
+_LARGEST, _EPSILON = np.finfo(FLOAT64).max, np.finfo(FLOAT64).eps
 
 
 class Tails:
@@ -94,9 +94,24 @@ class Tails:
         is_open = np.isnan(x) & ~is_unknown & ~is_none & (other > 0)
         x = np.where(is_open, self._least(reaches, is_open), x)
         if self.is_discrete:
+            earlier = self._reach(x - 1, is_upper, is_log).astype(dtype)
+            x = x - ((x > 0) & (earlier <= given if is_upper else earlier >= given))
             x = np.where(x.astype(dtype) < x, np.nextafter(x.astype(dtype), np.inf), x)
         none, whole = (self.highest, self.lowest) if is_upper else (self.lowest, self.highest)
         return np.select([is_unknown, is_none, other == 0], [np.nan, none, whole], x)
+
+    def _reach(self, x: Array, is_upper: bool, is_log: bool) -> Array:
+        """A count's tail, moved by its rounding error, as in kernels/families/quantile.h."""
+        value = self.value(x, is_upper, is_log)
+        step = self.value(x + 1, is_upper, is_log) - value
+        own, other = (np.exp(value), -np.expm1(value)) if is_log else (value, 1 - value)
+        if is_log:
+            scale, depth = np.minimum(other / own, 1), -np.minimum(value, np.log(other))
+        else:
+            scale, depth = np.minimum(own, other), -np.log(np.minimum(own, other))
+        error = _EPSILON * (scale * (32 + 16 * depth) + 2 * (x + 1) * np.abs(step))
+        error += np.abs(np.spacing(value))  # SciPy rounds the larger tail on its own
+        return np.asarray(value + np.clip(step / 4, -error, error))
 
     def _least(self, reaches: Callable[[Array], Any], is_open: Any) -> Array:
         """The least count, or positive number, that `reaches`."""
