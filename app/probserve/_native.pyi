@@ -60,6 +60,13 @@ class JsonArray:
     shape: list[int]  # if it proves regular
 
     def read(
-        self, document: memoryview, values: Array, exact: bool, null_is_nan: bool, threads: int, /
+        self,
+        document: memoryview,
+        values: Array,
+        exact: bool,
+        null_is_nan: bool,
+        rounds_integers: bool,
+        threads: int,
+        /,
     ) -> tuple[str, list[int], int] | None:
         """Fills `values`: in its shape, and int64 if `exact`. Gives the first fault, if any."""

@@ -3,7 +3,7 @@
 import functools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from itertools import chain
 from numbers import Integral, Real
@@ -20,6 +20,7 @@ Shape = tuple[int, ...]
 
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 NUMPY_MAX_RANK = 64
+EXACT_BELOW = 2.0**53  # float64 holds every integer that is smaller in size
 INT64 = np.dtype(np.int64)
 FLOAT64 = np.dtype(np.float64)
 # NumPy has no bfloat16, so such an array holds its bits until it is cast.
@@ -65,6 +66,19 @@ def refuse_first(is_bad: Array, field: str, complaint: str) -> None:
         raise bad_element(field, is_bad.shape, int(is_bad.argmax()), complaint)
 
 
+def is_rounded_integer(number: object) -> bool:
+    """Whether it is a Python integer that float64 cannot hold."""
+    return isinstance(number, int) and _to_float(+number) != number
+
+
+def rounded_integer(field: str, index: Sequence[int]) -> InvalidInput:
+    return InvalidInput(
+        f"{element_name(field, index)} is an integer that float64 cannot hold. Give dtype: "
+        '"int64" keeps integers exact, and "float64" rounds them.',
+        field="dtype",
+    )
+
+
 def widened(array: Array) -> Array:
     """bfloat16 as the float32 whose upper half it is. Any other array is left as it is."""
     if array.dtype != BFLOAT16:
@@ -91,7 +105,12 @@ def cast(array: Array, dtype: Dtype, field: str) -> Array:
 
 
 def from_nested(
-    nested: object, field: str, *, exact_integers: bool, null_is_nan: bool = False
+    nested: object,
+    field: str,
+    *,
+    exact_integers: bool,
+    null_is_nan: bool = False,
+    rounds_integers: bool = True,
 ) -> Array:
     """A number or nested lists, as float64 or exact int64. Slow, but names what is wrong."""
     shape, elements = _flatten(nested, field)
@@ -105,6 +124,10 @@ def from_nested(
         numbers.extend(map(convert, elements))
     except _BadElement as error:
         raise bad_element(field, shape, len(numbers), str(error)) from None
+    if not (exact_integers or rounds_integers) and any(
+        is_lost := [*map(is_rounded_integer, elements)]
+    ):
+        raise rounded_integer(field, [*map(int, np.unravel_index(is_lost.index(True), shape))])
     return np.array(numbers, INT64 if exact_integers else np.float64).reshape(shape)
 
 

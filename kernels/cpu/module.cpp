@@ -129,12 +129,13 @@ auto find_json_arrays(nb::handle document, size_t piece_bytes) {
 }
 
 auto read_json_array(const json::ArrayText& array, nb::handle document, nb::handle values,
-                     bool exact, bool null_is_nan, int threads) {
+                     bool exact, bool null_is_nan, bool rounds_integers, int threads) {
+  const json::Leniency leniency = {null_is_nan, rounds_integers};
   Buffers buffers;
   void* room = buffers.output(values).data;
   return with_text(document, [&](auto text) {
-    return exact ? read_array(text, array, null_is_nan, threads, static_cast<int64_t*>(room))
-                 : read_array(text, array, null_is_nan, threads, static_cast<double*>(room));
+    return exact ? read_array(text, array, leniency, threads, static_cast<int64_t*>(room))
+                 : read_array(text, array, leniency, threads, static_cast<double*>(room));
   });
 }
 

@@ -34,12 +34,6 @@ class Variable:
         return ROW
 
 
-@pytest.fixture(params=["library", "client"])
-def service(request, server):
-    with probserve.Client(str(server.base_url)) as client:
-        yield client if request.param == "client" else probserve
-
-
 def keep(values):
     return probserve.Client().keep(values)
 
@@ -219,3 +213,41 @@ def test_anything_else_is_refused_by_type_with_a_remedy(service, held, words):
 def test_a_sparse_matrix_too_large_to_fill_in_is_refused():
     with pytest.raises(probserve.TooLarge, match="dense"):
         probserve.pdf("poisson", scipy.sparse.coo_array((10**8, 10**8)), lam=1)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, ml_dtypes.bfloat16])
+@pytest.mark.parametrize(
+    ("level", "is_log"),
+    [(0.99999999, False), (1e-50, False), (-1e-50, True), (-1e50, True), (-(10**6), True)],
+)
+def test_the_parameters_dtype_never_narrows_a_probability(service, dtype, level, is_log):
+    want = probserve.quantile("normal", [level], mu=0, sigma=1, is_log=is_log).quantile
+    assert np.isfinite(want)
+    narrow = {"mu": np.zeros(1, dtype), "sigma": np.ones(1, dtype), "is_log": is_log}
+    for given in (level, [level], np.float64(level), decimal.Decimal(level), keep(level)):
+        assert_array_equal(service.quantile("normal", given, **narrow).quantile, want, strict=True)
+
+
+def test_a_narrow_probability_or_a_given_dtype_still_narrows_a_quantile(service):
+    mu = np.float32(0)
+    assert service.quantile("normal", np.float32(0.9), mu=mu, sigma=1).dtype == "float32"
+    assert service.quantile("normal", 0.9, mu=mu, sigma=1, dtype="float32").dtype == "float32"
+    assert service.quantile("normal", 0.99999999, mu=mu, sigma=1).quantile == pytest.approx(
+        5.612, 1e-4
+    )
+    with pytest.raises(probserve.InvalidInput, match="from 0 to 1"):
+        service.quantile("normal", 1.00000001, mu=mu, sigma=1)
+
+
+@pytest.mark.parametrize("datatype", ["FP16", "FP32"])
+def test_nor_does_a_parameters_datatype_narrow_a_probability(server, datatype):
+    inputs = [
+        {"name": name, "datatype": kind, "shape": [1], "data": [number]}
+        for name, kind, number in (
+            ("probability", "FP64", 0.99999999),
+            ("mu", datatype, 0),
+            ("sigma", datatype, 1),
+        )
+    ]
+    reply = server.post("/v2/models/quantile_normal/infer", json={"inputs": inputs}).json()
+    assert reply["outputs"][0]["data"] == pytest.approx([5.612], 1e-4)

@@ -20,10 +20,10 @@ LIMITS = Limits()
 shapes = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
 
 
-def read(text, exact_integers=False):
+def read(text, exact_integers=False, **ways):
     body = f'{{"a": [1], "n\\"[": NaN, "x": {text}, "z]": ["b:]"]}}'.encode()
     node = read_object(body, threads=3)["x"]
-    return json_tensors.read_tensor(node, "x", LIMITS, exact_integers=exact_integers)
+    return json_tensors.read_tensor(node, "x", LIMITS, exact_integers=exact_integers, **ways)
 
 
 @pytest.fixture(params=["no extension", "short", "long"])
@@ -85,6 +85,13 @@ numbers = st.one_of(
         lambda whole, shift: f"{Decimal(whole).scaleb(-shift):f}e{shift}",
         st.integers(-(2**63) - 2, 2**63 + 2),
         st.integers(-5, 25),
+    ),
+    st.floats(allow_nan=False, allow_infinity=False).map(int).map(str),
+    st.builds(
+        "{}.{}{}".format,
+        st.integers(-20, 20) | st.integers(2**51, 2**54),
+        st.builds(str.__mul__, st.sampled_from("09"), st.integers(0, 22)),
+        st.integers(0, 9),
     ),
 )
 
@@ -188,6 +195,8 @@ def test_spellings(size, text, want):
         ("[9223372036854775807, -9223372036854775808]", [2**63 - 1, -(2**63)]),
         ("[9007199254740993, 1.0]", [2**53 + 1, 1]),
         ("9007199254740993.0", 2**53 + 1),
+        ("[1.00000000000000000000, -0.000000000, 0e-99999999999999999999]", [1, 0, 0]),
+        ("[0.00000000000000000012e20, 9.007199254740993e15]", [12, 2**53 + 1]),
     ],
 )
 def test_integers_are_exact(size, text, want):
@@ -201,6 +210,37 @@ def test_what_no_integer_holds_is_refused(size, text):
     with pytest.raises(InvalidInput) as caught:
         read(text, exact_integers=True)
     assert caught.value.index == [1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "4503599627370496.5",
+        "9007199254740993.5",
+        "-45035996273704975e-1",
+        "1.0000000000000000001",
+        "0.99999999999999999999",
+        "1e-324",
+        "-1e-99999999999999999999",
+    ],
+)
+def test_a_fraction_that_rounding_hides_is_no_integer(size, text):
+    for form in (text, f"[1, {text}]"):
+        assert repr(float(read(form).flat[-1])) == repr(float(text))
+        with pytest.raises(InvalidInput, match="not a whole number"):
+            read(form, exact_integers=True)
+
+
+@pytest.mark.parametrize(
+    "number", [2**53 + 1, -(2**63) + 1, 2**64 - 1, 10**23, "9" * 5000], ids=range(5)
+)
+def test_rounding_an_integer_can_be_refused(size, number):
+    held = f"{2**53 + 2}, {-(2**63)}, {2**1023}, 1e23, 9007199254740993.0, Infinity"
+    assert_identical(read(f"[{held}]", rounds_integers=False), read(f"[{held}]"))
+    for text, element in ((number, "x "), (f"[[{held},\n {number}]]", "x[0, 6] ")):
+        with pytest.raises(InvalidInput) as caught:
+            read(text, rounds_integers=False)
+        assert (caught.value.field, caught.value.detail[: len(element)]) == ("dtype", element)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def _try_all(node):
 
 def _compare(got, want):
     if isinstance(got, ArrayText):
-        for ways in ((False, False), (False, True), (True, False)):
+        for ways in ((False, False), (False, True), (False, False, False), (True, False)):
             ours, theirs = (_outcome(read_elements, n, "x", _LIMITS, *ways) for n in (got, want))
             if isinstance(theirs, Error):
                 assert isinstance(ours, Error), (ours, theirs)

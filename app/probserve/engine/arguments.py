@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from probserve.engine.foreign_arrays import is_instance, read_array, with_nans
+from probserve.engine.foreign_arrays import Labels, labels_of, read_array, with_nans
+from probserve.engine.large_integers import refuse_rounded_operands
 from probserve.engine.missing_integers import MissingIntegers
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, checked_option, unknown_field
+from probserve.engine.pandas_labels import refuse_misaligned
 from probserve.engine.plan import Job, Promoted, Signature, make_job, promoted_dtype
 from probserve.errors import InvalidInput
-from probserve.fields import INTEGER_DTYPES, Role
+from probserve.fields import INTEGER_DTYPES
 from probserve.tensors import FLOAT64, Array, Shape, is_on_card
 
 _PROMOTED_AS: dict[type, Promoted] = {bool: bool, int: int, float: float}
@@ -53,12 +55,16 @@ def read_arguments(
             options[name] = checked_option(operation, name, _plain(name, value))
 
     signature: list[tuple[str, Shape, Promoted]] = []
-    has_masks = False
+    labels: dict[str, Labels] = {}
+    has_masks, are_floats = False, True
     for name, value in tensors.items():
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
             signature.append((name, value.shape, value.dtype))
+            are_floats &= value.dtype.kind == "f"
             continue
-        if type(value) is float:
+        # Were a probability weak, the parameters' dtype would round it, perhaps to 0 or 1.
+        is_probability = known[name].log_domain is not None
+        if type(value) is float and not is_probability:
             tensors[name] = np.asarray(value)
             signature.append((name, (), float))
             continue
@@ -67,11 +73,18 @@ def read_arguments(
             wants_integers = is_index or options["dtype"] in INTEGER_DTYPES
             tensors[name] = read_array(value, name, wants_integers)
             has_masks |= type(tensors[name]) is not np.ndarray
-        if type(value) not in _PROMOTED_AS and name == operation.sample:
-            _refuse_parameters_by_column(operation, arguments)
-        array = tensors[name]
-        signature.append((name, array.shape, _PROMOTED_AS.get(type(value), array.dtype)))
+        if found := labels_of(value):
+            labels[name] = found
+        array, are_floats = tensors[name], False
+        kind = _PROMOTED_AS.get(type(value), array.dtype)
+        signature.append(
+            (name, array.shape, FLOAT64 if is_probability and isinstance(kind, type) else kind)
+        )
     read = Arguments(operation, tensors, options, tuple(signature))
+    if labels:
+        refuse_misaligned(operation, labels, operation.index in tensors)
+    if not are_floats and options["dtype"] is None:
+        refuse_rounded_operands(operation, arguments, tensors, read.signature)
     return _unmasked(read) if has_masks else read
 
 
@@ -106,24 +119,6 @@ def _unmasked(read: Arguments) -> Arguments:
         raise InvalidInput(f"{name} has missing integers. {remedy}.", field=name)
     options["dtype"] = dtype.name if dtype.name in operation.dtypes else "int64"
     return Arguments(operation, operands | stand_ins, options, read.signature, missing)
-
-
-def _refuse_parameters_by_column(operation: Operation, arguments: Mapping[str, Any]) -> None:
-    """pandas lines a Series up with a frame's columns, where we would take its rows."""
-    sample = operation.sample
-    frame = arguments[sample]
-    if operation.has_components or not is_instance(frame, "pandas", "DataFrame"):
-        return
-    for name in operation.named(Role.PARAMETER):
-        series: Any = arguments.get(name)
-        if is_instance(series, "pandas", "Series") and len(series) > 1:
-            labels = set(series.index)
-            if labels == set(frame.columns) and labels != set(frame.index):
-                raise InvalidInput(
-                    f"{name} has a value for each column of {sample}, but parameters line up "
-                    f"with its rows. Transpose the frame: pass {sample}.T.",
-                    field=name,
-                )
 
 
 def warn_the_caller(message: str) -> None:

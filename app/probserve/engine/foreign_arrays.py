@@ -1,9 +1,10 @@
 """Arrays as callers hold them, read into NumPy. No library is imported to recognise its own."""
 
+import contextlib
 import math
 import sys
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,11 +13,13 @@ from probserve import machine
 from probserve.errors import InvalidInput, TooLarge, clipped
 from probserve.tensors import (
     BFLOAT16,
+    EXACT_BELOW,
     NUMPY_MAX_RANK,
     SEQUENCES,
     Array,
     from_nested,
     is_on_card,
+    is_rounded_integer,
     widened,
 )
 
@@ -32,13 +35,28 @@ _REMEDIES = {  # by the kind of dtype
 _USUAL_REMEDY = "Make it a list or an array of numbers. For labels, use pandas.factorize"
 
 
+class Labels(NamedTuple):
+    """The indexes of a pandas Series or frame, or of each of a list of them."""
+
+    members: list[list[Any]]
+    is_list: bool
+
+
 class Snapshot:
-    """A copy of a caller's array that never changes. A list becomes float64."""
+    """A copy of a caller's array that never changes.
+
+    A list becomes float64, or int64 if only that holds it.
+    """
 
     def __init__(self, values: Any) -> None:
         array = read_array(values, "array")
         is_list = isinstance(values, list | tuple)
+        self._labels = labels_of(values)
+        self._rounded = first_rounded(values, array) if has_no_dtype(values) else None
         self._array = widened(array).astype(float, "C") if is_list else array.copy("C")
+        if self._rounded is not None:
+            with contextlib.suppress(InvalidInput):
+                self._array = read_array(values, "array", wants_integers=True).copy("C")
         self._array.flags.writeable = False
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -49,6 +67,60 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
     """A value can be of a module's class only if the caller has imported that module."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(value, tuple(getattr(loaded, c, ()) for c in classes))
+
+
+def labels_of(value: Any) -> Labels | None:
+    if isinstance(value, Snapshot):
+        return value._labels
+    is_list = isinstance(value, list | tuple)
+    members = value if is_list else [value]
+    for kind in ("Series", "DataFrame"):
+        if members and all(is_instance(each, "pandas", kind) for each in members):
+            return Labels([each.axes for each in members], is_list)
+    return None
+
+
+def has_no_dtype(value: Any) -> bool:
+    """Whether it holds Python's objects, and so counts as float64 whatever they are."""
+    if isinstance(value, Snapshot):
+        return value._rounded is not None
+    dtype = getattr(value, "dtype", None)
+    return isinstance(value, list | tuple) or (isinstance(dtype, np.dtype) and dtype.kind == "O")
+
+
+def first_rounded(value: Any, array: Array) -> list[int] | None:
+    """The index of the value's first integer that float64 cannot hold. It was read as `array`."""
+    if isinstance(value, Snapshot) and value._rounded is not None:
+        return value._rounded
+    if array.dtype.itemsize < 8:
+        return None
+    if array.dtype.kind != "f":
+        return _first_rounded(array)
+    return _first_rounded(value) if (abs(array) >= EXACT_BELOW).any() else None
+
+
+def _first_rounded(value: Any) -> list[int] | None:
+    if isinstance(value, list | tuple):
+        for position, each in enumerate(() if leaf_types(value) == {float} else value):
+            if (index := _first_rounded(each)) is not None:
+                return [position, *index]
+        return None
+    if not (_is_array(type(value)) or is_on_card(value)):
+        return [] if is_rounded_integer(value) else None
+    array, is_missing = _elements(value, "array")
+    if array.dtype.kind == "O":
+        return _first_rounded(np.where(is_missing, 0, array).tolist())
+    if array.dtype.kind not in "iu" or array.dtype.itemsize < 8:
+        return None
+    floats = array.astype(float)
+    if not (abs(floats) >= EXACT_BELOW).any():
+        return None
+    # The largest integers round to a float that their dtype cannot hold.
+    is_lost = (
+        np.where(floats < float(np.iinfo(array.dtype).max), floats, 0).astype(array.dtype) != array
+    )
+    found = np.argwhere(is_lost & np.logical_not(is_missing))
+    return list(map(int, found[0])) if len(found) else None
 
 
 def to_array(value: Any, field: str, wants_integers: bool = False) -> Array:
@@ -69,11 +141,11 @@ def read_array(value: Any, field: str, wants_integers: bool = False) -> Array:
         return _from_python(value, field, wants_integers)
     if isinstance(value, list | tuple):
         if any(map(_is_foreign, leaf_types(value))):
-            value = _with_plain_leaves(value, field, NUMPY_MAX_RANK)
+            value = _with_plain_leaves(value, field, wants_integers, NUMPY_MAX_RANK)
         return _from_python(value, field, wants_integers)
     if isinstance(value, Snapshot):
         return value._array
-    array, is_missing = _elements(value, field)
+    array, is_missing = _elements(value, field, wants_integers)
     if array.dtype.kind in "OU":
         array = _from_objects(array, is_missing, value, field, wants_integers)
     array = _real(array, value, field)
@@ -100,12 +172,12 @@ def _is_array(kind: type) -> bool:
     return hasattr(kind, "__array__") or hasattr(kind, "toarray")
 
 
-def _with_plain_leaves(value: Any, field: str, depth: int) -> Any:
+def _with_plain_leaves(value: Any, field: str, wants_integers: bool, depth: int) -> Any:
     if not isinstance(value, list | tuple):
-        return to_array(value, field) if _is_foreign(type(value)) else value
+        return to_array(value, field, wants_integers) if _is_foreign(type(value)) else value
     if not depth:
         raise InvalidInput(f"{field} is nested too deeply.", field=field)
-    parts = [_with_plain_leaves(each, field, depth - 1) for each in value]
+    parts = [_with_plain_leaves(each, field, wants_integers, depth - 1) for each in value]
     forms = {(p.dtype, p.shape) if isinstance(p, np.ndarray) else None for p in parts}
     if len(forms) == 1 and None not in forms:
         return np.stack(parts)
@@ -118,13 +190,14 @@ def _from_python(value: Any, field: str, wants_integers: bool) -> Array:
     except (ValueError, TypeError):
         return from_nested(value, field, exact_integers=wants_integers)
     # NumPy makes floats of large integers that share a list with a float.
-    may_be_rounded = wants_integers and array.dtype.kind == "f" and array.ndim
-    if array.dtype.kind in "OU" or may_be_rounded:
+    if wants_integers and array.dtype.kind == "f" and array.ndim:
+        return from_nested(np.asarray(value, object).tolist(), field, exact_integers=True)
+    if array.dtype.kind in "OU":
         return from_nested(value, field, exact_integers=wants_integers)
     return _real(array, value, field)
 
 
-def _elements(value: Any, field: str) -> tuple[Array, Any]:
+def _elements(value: Any, field: str, wants_integers: bool = False) -> tuple[Array, Any]:
     """The value's elements in any dtype, and which of them are missing."""
     if is_on_card(value):
         return value.get(), False
@@ -135,9 +208,9 @@ def _elements(value: Any, field: str) -> tuple[Array, Any]:
             raise TooLarge(f"{field} {list(value.shape)} would not fit in memory as a dense array.")
         return value.toarray(), False
     if is_instance(value, "pandas", "DataFrame") and not _has_one_plain_dtype(value):
-        return _side_by_side([column for _, column in value.items()], field)
+        return _side_by_side([column for _, column in value.items()], field, wants_integers)
     if is_instance(value, "pyarrow", "Table", "RecordBatch") and value.num_columns:
-        return _side_by_side(value.columns, field)
+        return _side_by_side(value.columns, field, wants_integers)
     if is_instance(value, "pyarrow", "Array", "ChunkedArray") and value.null_count:
         return _spread(value.drop_null(), value.is_null())
     if _is_pandas_column(value) and not _is_plain(value.dtype):
@@ -188,9 +261,12 @@ def _spread(present: Any, nulls: Any) -> tuple[Array, Array]:
     return array, is_missing
 
 
-def _side_by_side(columns: list[Any], field: str) -> tuple[Array, Array]:
+def _side_by_side(columns: list[Any], field: str, wants_integers: bool) -> tuple[Array, Array]:
     arrays, masks = zip(*(_elements(column, field) for column in columns), strict=True)
-    if any(each.dtype.kind not in "biuf" for each in arrays):
+    kinds = {each.dtype.kind for each in arrays}
+    # NumPy makes floats of integers that stand beside floats, or of signed beside unsigned ones.
+    may_be_rounded = wants_integers and len(kinds) > 1 and any(map(_first_rounded, arrays))
+    if may_be_rounded or not kinds <= set("biuf"):
         arrays = tuple(
             (each if each.dtype.kind in "OU" else _real(each, column, field)).astype(object)
             for each, column in zip(arrays, columns, strict=True)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from probserve.errors import InvalidInput, TooLarge, Unreadable, clipped, element_name
-from probserve.tensors import COMPLAINTS, Array, Shape
+from probserve.tensors import COMPLAINTS, EXACT_BELOW, Array, Shape, rounded_integer
 
 try:
     from probserve import _native
@@ -24,6 +24,7 @@ except ImportError:
 
 PIECE = 1 << 17  # the bytes that a thread reads at a time
 _STAND_IN = b"NaN"  # for an array: the one value that the standard parser lets us supply
+_UNDERFLOWED = Decimal("1e-400")  # for any such number, whose exponent `Decimal` might refuse
 
 
 @dataclass(slots=True)
@@ -40,14 +41,20 @@ class ArrayText:
     def is_long(self) -> bool:
         return self.found.end - self.found.start > PIECE
 
-    def read(self, field: str, exact_integers: bool, null_is_nan: bool) -> Array:
+    def read(
+        self, field: str, exact_integers: bool, null_is_nan: bool, rounds_integers: bool
+    ) -> Array:
         values = np.empty(self.shape, np.int64 if exact_integers else np.float64)
-        fault = self.found.read(self.document, values, exact_integers, null_is_nan, self.threads)
+        fault = self.found.read(
+            self.document, values, exact_integers, null_is_nan, rounds_integers, self.threads
+        )
         if fault is None:
             return values
         kind, index, offset = fault
         if kind == "syntax":
             raise _broken(f"{field} has a stray or missing character", self.document, offset)
+        if kind == "rounded":
+            raise rounded_integer(field, index)
         name = element_name(field, index)
         raise InvalidInput(f"{name} {COMPLAINTS[kind]}.", field=field, index=index)
 
@@ -133,10 +140,24 @@ def _broken(cause: str, text: memoryview, offset: int) -> Unreadable:
     return Unreadable(f"The body is not valid JSON: {cause} (line {line}, column {column}).")
 
 
-def _number(text: str) -> float | Decimal:
-    """A float, unless that might lose some of an integer's digits."""
+def _integer(text: str) -> float | int:
+    """A float, which keeps the sign of -0, unless that might lose digits."""
     number = float(text)
-    return Decimal(text) if 2**53 <= abs(number) < math.inf else number
+    if abs(number) < EXACT_BELOW:
+        return number
+    # `int` refuses thousands of digits, so any integer that overflows stands for the others.
+    return int(text if math.isfinite(number) else text[:400])
+
+
+def _real(text: str) -> float | Decimal:
+    """A float, unless that is a whole number which the text might not be."""
+    number = float(text)
+    if not number.is_integer() or (len(text) < 16 and 0 < abs(number) < EXACT_BELOW):
+        return number
+    if number:
+        return number if Decimal(text) == number else Decimal(text)
+    has_underflowed = text.lower().partition("e")[0].strip("-0.")
+    return _UNDERFLOWED.copy_sign(Decimal(number)) if has_underflowed else number
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -147,6 +168,6 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _decoder = partial(
-    json.JSONDecoder, object_pairs_hook=_unique, parse_int=_number, parse_float=_number
+    json.JSONDecoder, object_pairs_hook=_unique, parse_int=_integer, parse_float=_real
 )
 _PLAIN = _decoder()

@@ -31,17 +31,21 @@ def length_if_long(node: Any, field: str, limits: Limits) -> int:
     return data.shape[0] if math.prod(declared) == data.shape[0] else 0
 
 
-def read_tensor(node: Any, field: str, limits: Limits, *, exact_integers: bool) -> Array:
+def read_tensor(
+    node: Any, field: str, limits: Limits, *, exact_integers: bool, rounds_integers: bool = True
+) -> Array:
     """A number, a nested list, or {"shape", "data"}: as float64, or as int64 to keep it exact."""
     if not isinstance(node, dict):
-        return read_elements(node, field, limits, exact_integers)
+        return read_elements(node, field, limits, exact_integers, rounds_integers=rounds_integers)
     if not node.keys() <= _MEMBERS or not isinstance(node.get("data"), list | ArrayText):
         raise InvalidInput(
             f'{field} must be a number, a list, {{"shape": [...], "data": [...]}} or a ref.',
             field=field,
         )
     shape = None if node.get("shape") is None else read_shape(node["shape"], field, limits)
-    data = read_elements(node["data"], field, limits, exact_integers)
+    data = read_elements(
+        node["data"], field, limits, exact_integers, rounds_integers=rounds_integers
+    )
     # Generated clients send an empty shape for one that was never set.
     return reshaped(data, shape, field) if shape or (shape == () and data.size == 1) else data
 
@@ -65,11 +69,22 @@ def reshaped(data: Array, shape: Shape, field: str) -> Array:
 
 
 def read_elements(
-    node: Any, field: str, limits: Limits, exact_integers: bool, null_is_nan: bool = False
+    node: Any,
+    field: str,
+    limits: Limits,
+    exact_integers: bool,
+    null_is_nan: bool = False,
+    rounds_integers: bool = True,
 ) -> Array:
     if isinstance(node, ArrayText):
         limits.check_shape(node.shape, field)
-        return node.read(field, exact_integers, null_is_nan)
-    array = from_nested(node, field, exact_integers=exact_integers, null_is_nan=null_is_nan)
+        return node.read(field, exact_integers, null_is_nan, rounds_integers)
+    array = from_nested(
+        node,
+        field,
+        exact_integers=exact_integers,
+        null_is_nan=null_is_nan,
+        rounds_integers=rounds_integers,
+    )
     limits.check_shape(array.shape, field)
     return array

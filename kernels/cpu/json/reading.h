@@ -5,9 +5,11 @@
 #include <charconv>
 #include <clocale>
 #include <cmath>
+#include <cstdio>
 #include <cstdlib>
 #include <optional>
 #include <tuple>
+#include <type_traits>
 #if __has_include(<xlocale.h>)
 #include <xlocale.h>
 #endif
@@ -18,8 +20,13 @@
 namespace probserve::json {
 
 inline constexpr char syntax[] = "syntax";
-// What stood there (`syntax`, or a key of tensors.COMPLAINTS), its index, and where in the text.
+// What stood there (`syntax`, "rounded" or a key of tensors.COMPLAINTS), its index, and its offset.
 using Fault = std::tuple<const char*, std::vector<size_t>, size_t>;
+
+struct Leniency {
+  bool null_is_nan;
+  bool rounds_integers;  // those that a double cannot hold
+};
 
 struct Cursor {
   const char *at, *end;
@@ -76,24 +83,44 @@ struct Cursor {
   }
 
   bool read(int64_t& value) {
-    const Cursor before = *this;
+    next();
+    const char* const start = at;
     double number;
     const bool fits = read(number) && std::abs(number) <= 0x1p63;
-    if (fits && std::abs(number) < 0x1p53 && (value = number) == number) return true;
-    if (fits && std::abs(number) >= 0x1p53) {
-      // The double has lost digits, but still says how many stand before the point.
+    // Rounding hides no digit of so short a text. The shortest that underflows is 1e-324.
+    const bool is_exact = fits && at - start < (number == 0 ? 6 : 16) && std::abs(number) < 0x1p53;
+    if (is_exact && (value = number) == number) return true;
+    if (fits && std::trunc(number) == number) {
+      // The double may have lost digits, but still says how many stand before the point.
       uint64_t whole = 0, half = std::abs(number) / 2;
       bool is_fraction = false;
-      for (const char* place = before.at; place < at && (*place | 32) != 'e'; ++place) {
-        if (is_digit(place) && whole > half) is_fraction |= *place != '0';
-        if (is_digit(place) && whole <= half) whole = 10 * whole + (*place - '0');
+      for (const char* place = start; place < at && (*place | 32) != 'e'; ++place) {
+        if (is_digit(place) && (whole > half || number == 0)) {
+          is_fraction |= *place != '0';
+        } else if (is_digit(place)) {
+          whole = 10 * whole + (*place - '0');
+        }
       }
-      while (whole <= half) whole *= 10;
+      while (whole && whole <= half) whole *= 10;
       value = number < 0 ? -whole : whole;
       if (!is_fraction && (value < 0) == (number < 0)) return true;
     }
-    *this = before;
+    at = start;
     return false;
+  }
+
+  // Whether the number just read from `start` has no point or exponent, and differs from `value`.
+  bool is_rounded_integer(const char* start, double value) const {
+    while (is_space(*start) || *start == '-') ++start;
+    uint64_t whole = 0;
+    for (const char* place = start; place < at; ++place) {
+      if (!is_digit(place)) return false;
+      whole = 10 * whole + (*place - '0');
+    }
+    if (at - start < 20) return whole != uint64_t(std::abs(value));
+    char exact[310];  // the largest double has 309 digits
+    std::snprintf(exact, sizeof exact, "%.0f", std::abs(value));
+    return std::string_view(start, at - start) != exact;
   }
 
   const char* kind_of_value() {
@@ -106,7 +133,7 @@ struct Cursor {
 
 template <class T>
 std::optional<Fault> read_piece(std::string_view text, const ArrayText& array, size_t piece,
-                                bool null_is_nan, T* values) {
+                                Leniency leniency, T* values) {
   const auto [offset, first] = array.pieces[piece];
   const size_t last = ++piece < array.pieces.size() ? array.pieces[piece].position : array.size;
   const size_t *shape = array.shape.data(), rank = array.shape.size();
@@ -116,17 +143,24 @@ std::optional<Fault> read_piece(std::string_view text, const ArrayText& array, s
     --axis;
     if ((index[axis] = rest % shape[axis])) depth = std::max(depth, axis + 1);
   }
-  Cursor cursor = {text.data() + offset, text.data() + array.end, null_is_nan};
+  Cursor cursor = {text.data() + offset, text.data() + array.end, leniency.null_is_nan};
   const auto fault = [&](const char* kind, size_t axes) {
     return Fault(kind, {index, index + axes}, cursor.at - text.data());
   };
   for (size_t position = first; position < last; ++position) {
     const size_t opened_from = depth;
     while (depth < rank && cursor.take('[')) ++depth;
+    [[maybe_unused]] const char* const start = cursor.at;
     if (depth < rank || !(is_empty || cursor.read(values[position]))) {
       if (cursor.next() == ']' && depth > opened_from) return fault("ragged", depth - 1);
       const char* kind = cursor.kind_of_value();
       return fault(depth < rank && kind != syntax ? "ragged" : kind, depth);
+    }
+    if constexpr (std::is_floating_point_v<T>) {
+      if (!leniency.rounds_integers && !is_empty && std::abs(values[position]) >= 0x1p53 &&
+          cursor.is_rounded_integer(start, values[position])) {
+        return fault("rounded", depth);
+      }
     }
     for (; depth && ++index[depth - 1] >= shape[depth - 1] && cursor.take(']');) index[--depth] = 0;
     if (depth && (index[depth - 1] >= shape[depth - 1] || !cursor.take(','))) {
@@ -140,13 +174,13 @@ std::optional<Fault> read_piece(std::string_view text, const ArrayText& array, s
 
 // `values` has room for `array.size` elements, or none if the last axis is empty.
 template <class T>
-std::optional<Fault> read_array(std::string_view text, const ArrayText& array, bool null_is_nan,
+std::optional<Fault> read_array(std::string_view text, const ArrayText& array, Leniency leniency,
                                 int threads, T* values) {
   std::atomic<size_t> next = 0;
   std::vector<std::optional<Fault>> faults(array.pieces.size());
   share_work(std::min<size_t>(threads, faults.size()), [&](int) {
     for (size_t piece; (piece = next++) < faults.size();) {
-      faults[piece] = read_piece(text, array, piece, null_is_nan, values);
+      faults[piece] = read_piece(text, array, piece, leniency, values);
     }
   });
   for (const auto& fault : faults) {

@@ -6,20 +6,21 @@ from functools import partial
 import numpy as np
 from starlette.routing import Route
 
+from probserve.engine.large_integers import refuse_rounded
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, check_names, read_options
 from probserve.engine.plan import Job, make_job, make_plan
 from probserve.engine.results import Result
 from probserve.errors import InvalidInput
 from probserve.families import OPERATIONS, find_operation
-from probserve.fields import Role
+from probserve.fields import Input, Role
 from probserve.formats.json_document import PIECE, plain, read_object, reading_bytes
 from probserve.formats.json_tensors import length_if_long, read_ref, read_tensor
 from probserve.formats.json_writing import tensor_node, write_document
 from probserve.server.exchange import Exchange, Head, json_reply_bytes, refuse_fields_in_query
 from probserve.server.http.reply import Reply
 from probserve.server.pipeline import Pipeline
-from probserve.tensors import Array, Dtype, cast
+from probserve.tensors import Array, cast
 
 
 def routes(pipeline: Pipeline) -> list[Route]:
@@ -54,12 +55,12 @@ class JsonExchange(Exchange):
         options = read_options(
             operation, {name: plain(fields[name]) for name in operation.options if name in fields}
         )
+        has_dtype = options["dtype"] is not None
         options["dtype"] = options["dtype"] or "float64"
         if len(body) > PIECE:
             self._refuse_a_long_reply(fields, options)
-        dtype = np.dtype(options["dtype"])
         arrays = {
-            name: self._tensor(fields[name], name, entry.dtype_in(dtype), options)
+            name: self._tensor(fields[name], entry, options, has_dtype)
             for name, entry in operation.tensors.items()
             if fields.get(name) is not None
         }
@@ -89,9 +90,16 @@ class JsonExchange(Exchange):
                     outputs = make_plan(operation, least, choices, None).outputs
                     json_reply_bytes([outputs.get(operation.value_name, ())], self._limits)
 
-    def _tensor(self, node: object, name: str, dtype: Dtype, options: Options) -> Array:
+    def _tensor(self, node: object, entry: Input, options: Options, has_dtype: bool) -> Array:
+        name, dtype = entry.name, entry.dtype_in(np.dtype(options["dtype"]))
+        may_round = has_dtype or entry.role is not Role.OPERAND
         if (ref := read_ref(node, name)) is not None:
-            return self._kept_inputs.borrow(name, ref)
-        array = read_tensor(node, name, self._limits, exact_integers=dtype.kind != "f")
+            array = self._kept_inputs.borrow(name, ref)
+            if not may_round and array.dtype.kind in "iu":
+                refuse_rounded(array, array, name)
+            return array
+        array = read_tensor(
+            node, name, self._limits, exact_integers=dtype.kind != "f", rounds_integers=may_round
+        )
         # JSON has no dtypes, so what is kept takes that of the request.
         return cast(array, dtype, name) if name in options["keep"] else array

@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from probserve.engine.large_integers import refuse_rounded_operands
 from probserve.engine.operation import Operation
 from probserve.engine.options import read_options
 from probserve.engine.plan import Job, make_job
@@ -121,6 +122,9 @@ class _InferExchange(Exchange):
                     raise InvalidInput(f"Send {name} or {REF_PREFIX}{name}, not both.", field=name)
                 request.inputs[name] = self._kept_inputs.borrow(name, ref)
         job = make_job(operation, request.inputs, read_options(operation, request.parameters))
+        if job.plan.options["dtype"] is None:
+            signature = tuple((name, each.shape, each.dtype) for name, each in job.arrays.items())
+            refuse_rounded_operands(operation, job.arrays, job.arrays, signature)
 
         available = job.plan.outputs
         if unknown := [clipped(name) for name in request.outputs if name not in available]:
