@@ -50,9 +50,10 @@ def analyse(table: pd.DataFrame, design: np.ndarray) -> pd.DataFrame:
 
     own = probserve.glm(NAME, counts, design, **model).parameters["alpha"]
     prior = dispersion_prior(own, mean, spare=design.shape[0] - design.shape[1])
-    shrunk = probserve.glm(NAME, counts, design, **model, **prior)
+    # A gene that is switched off has an infinite fold change, which a Wald test cannot judge.
+    shrunk = probserve.glm(NAME, counts, design, **model, **prior, test="likelihood_ratio")
 
-    p_value = shrunk.p_values[:, -1]  # NaN where a condition has only zeros
+    p_value = shrunk.p_values[:, -1]
     columns = {
         "mean": mean,
         "dispersion": shrunk.parameters["alpha"],

@@ -229,11 +229,15 @@ def glm(
     num_groups: int | None = None,
     exposure: Tensor | None = None,
     offset: Tensor | None = None,
+    average_of: Tensor | None = None,
     ridge: Tensor | None = None,
     prior_alpha: Tensor | None = None,
     prior_width: Tensor | None = None,
     cox_reid: bool = False,
     information: str = "observed",
+    test: str = "wald",
+    new_design: Tensor | None = None,
+    level: float = 0.95,
     include_covariance: bool = False,
     dtype: DTypeLike | None = None,
     device: str = "auto",
@@ -244,7 +248,8 @@ def glm(
 
     The mean is `design @ coefficients + offset` for "normal", and `exposure` times its exponential
     for "poisson", "generalized_negative_binomial" and "gamma". `sigma` or `alpha` is held fixed if
-    it is given, and otherwise estimated. `status` and `reason` are as in `fit`.
+    it is given, and otherwise estimated. `status` and `reason` are as in `fit`. With `new_design`,
+    the result has `means` and their confidence interval.
     """
     return Request(find_operation("glm", distribution))
 

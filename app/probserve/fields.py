@@ -13,7 +13,8 @@ from probserve.tensors import INT64, Array, Dtype
 FLOAT_DTYPES = ("float16", "float32", "float64")
 INTEGER_DTYPES = ("int8", "uint8", "int32", "int64")
 DEVICES = ("auto", "cpu", "gpu")
-INFORMATION = ("observed", "expected")
+INFORMATION = ("observed", "expected", "robust")
+TESTS = ("wald", "likelihood_ratio")
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Input:
     exceeds: str | None = None  # another input that each element must be greater than
     example_rows: int | None = None  # if the example is a matrix
     log_domain: Domain | None = None  # in place of `domain`, with is_log
+    drops_nan: bool = False  # in a fit, a NaN here makes its observation missing
 
     def dtype_in(self, operation_dtype: Dtype) -> Dtype:
         return INT64 if self.role is Role.INDEX else operation_dtype
@@ -84,7 +86,7 @@ class Input:
 class Option:
     name: str
     meaning: str
-    kind: Literal["flag", "count", "choice", "list"] = "flag"
+    kind: Literal["flag", "count", "fraction", "choice", "list"] = "flag"
     choices: tuple[str, ...] = ()  # of a choice or a list
     default: Any = None
     below: int | None = None  # a bound on a count
@@ -100,8 +102,9 @@ class Output:
     within: str | None = None
     prefix: str = ""
     is_integer: bool = False
-    on_request: str | None = None  # the flag without which a reply leaves it out
+    on_request: str | None = None  # the flag or input without which a reply leaves it out
     unknowns_axes: int = 0  # after the result's own: 1 for a vector, 2 for a matrix
+    is_prediction: bool = False  # it has a last axis for the rows to predict
 
     @cached_property
     def name(self) -> str:
@@ -123,6 +126,13 @@ WEIGHTS = Input(
 EXPOSURE = Input("exposure", Role.PER_OBSERVATION, "Multiplies the mean.", (1.5,), NONNEGATIVE)
 OFFSET = Input(
     "offset", Role.PER_OBSERVATION, "Added to the design times the coefficients.", (0.5,), FINITE
+)
+AVERAGE_OF = Input(
+    "average_of",
+    Role.PER_OBSERVATION,
+    "How many values each observation is the mean of, which divides its variance: R's weights.",
+    (2,),
+    POSITIVE,
 )
 GROUPS = Input(
     "groups",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from probserve import api
 from probserve.api import P, R, Request, described_by
-from probserve.engine.arguments import read_arguments
+from probserve.engine.arguments import read_arguments, warn_the_caller
 from probserve.engine.factory import library_engine
 from probserve.errors import InvalidInput
 
@@ -22,6 +22,8 @@ def _in_process(describe: Callable[P, Request[R]]) -> Callable[P, R]:
         if job.plan.options["keep"]:
             raise InvalidInput("Only a server keeps tensors. Use probserve.Client.", field="keep")
         result = engine.run(job)
+        for warning in result.warnings:
+            warn_the_caller(warning)
         if given.missing_integers:
             given.missing_integers.restore(result.tensors, result.fields)
         return request.result(result.tensors, result.fields)

@@ -390,3 +390,17 @@ def test_running_out_of_iterations_is_said(monkeypatch):
 def test_runs_on_the_cpu_only():
     with pytest.raises(probserve.DeviceUnavailable, match="CPU only"):
         probserve.fit("poisson", [1, 2], device="gpu")
+
+
+@pytest.mark.parametrize("totals", [1 - 9e-6, 1 + 9e-6, np.linspace(1 - 9e-6, 1, 500)[:, None]])
+def test_a_dirichlet_fit_is_of_the_shares_that_its_rows_mean(totals):
+    shares = np.random.default_rng(0).dirichlet([2e4, 3e4, 5e4], 500)
+    got, want = (probserve.fit("dirichlet", each) for each in (shares * totals, shares))
+    np.testing.assert_allclose(got.parameters["alpha"], want.parameters["alpha"], 1e-8)
+    np.testing.assert_allclose(got.loglik, want.loglik)
+
+
+def test_equal_shares_with_unequal_totals_have_no_dirichlet_fit():
+    rng = np.random.default_rng(0)
+    rows = rng.dirichlet([2, 3, 4], (300, 1)) * rng.uniform(1 - 9e-6, 1 + 9e-6, (300, 5, 1))
+    assert (probserve.fit("dirichlet", rows).status == 2).all()

@@ -16,6 +16,7 @@ from probserve.families.glm import coefficients, estimates
 from probserve.library import default_engine
 from tests.support.memory import peak_of
 
+pytestmark = pytest.mark.filterwarnings("ignore:The counts are overdispersed")
 NAN = np.nan
 GENERALIZED = "generalized_negative_binomial"
 SCALES = {"normal": "sigma", "gamma": "alpha", "poisson": None, GENERALIZED: "alpha"}
@@ -75,12 +76,16 @@ def test_against_statsmodels(name, seed):
     model = sm.GLM(
         y, design, family, exposure=others.get("exposure"), freq_weights=others["weights"]
     )
-    want = model.fit(scale=float(dispersion), tol=1e-13, tol_criterion="params")
+    size = others["weights"].sum()
+    spare = size - design.shape[1]
+    factor = 1 if name in COUNTS else size / spare
+    want = model.fit(scale=float(dispersion * factor), tol=1e-13, tol_criterion="params")
+    t = np.abs(want.tvalues) * np.sqrt(factor * spare / size)
     assert (got.status, got.reason) == (0, 0)
     assert_allclose(got.coefficients, want.params, 1e-9)
     assert_allclose(got.coefficient_errors, want.bse, 1e-7)
     assert_allclose(got.covariance, want.cov_params(), 1e-6)
-    assert_allclose(got.p_values, want.pvalues, 1e-4)
+    assert_allclose(got.p_values, want.pvalues if scale is None else 2 * stats.t.sf(t, spare), 1e-4)
     assert_allclose(got.loglik, loglik(name, y, design, want.params, scale, **others), 1e-12)
 
 
@@ -356,7 +361,9 @@ def test_underdispersed_counts_are_poisson():
     y = [5, 5, 6, 9, 10, 10, 2, 2, 3]
     got, want = probserve.glm(GENERALIZED, y, LEVELS), probserve.glm("poisson", y, LEVELS)
     assert (got.status, got.reason, scale_of(got)) == (1, 5, 0)
-    assert_allclose(numbers(got), np.insert(numbers(want), -1, [0, NAN]), 1e-7)
+    wanted = np.insert(numbers(want), -1, [0, NAN])
+    wanted[6:9] = 2 * stats.t.sf(np.abs(wanted[:3] / wanted[3:6]) * np.sqrt(6 / 9), 6)
+    assert_allclose(numbers(got), wanted, 1e-7)
 
 
 @pytest.mark.parametrize("units", [1, (1e-9, 1e12, 1)], ids=str)
@@ -375,7 +382,7 @@ def test_a_level_of_zeros(name, level, signs, units):
     assert_allclose(numbers(got)[9:], numbers(want)[6:], 1e-7)
     assert_allclose(loglik(name, y, LEVELS, beta, scale_of(got)), want.loglik, atol=1e-9)
     if level:
-        assert_allclose(got.p_values[::2], want.p_values, 1e-7)
+        assert_allclose((got.coefficient_errors * units)[::2], want.coefficient_errors, 1e-7)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -442,9 +449,8 @@ COLLINEAR = np.column_stack([RISING, RISING @ [0.1, 1 / 3]])
         ("normal", [NAN] * 4, RISING, {}, 1),
         ("normal", [1, 2, 4, 4], RISING * NAN, {}, 1),
         ("poisson", [1, 2, 4, 4], RISING, {"weights": 0}, 1),
-        ("poisson", [1, 2, 4, 4], RISING, {"weights": [1, NAN, 1, 1]}, 1),
+        ("poisson", [1, 2, 4, 4], RISING, {"weights": NAN}, 1),
         ("poisson", [1, 2, 4, 4], RISING, {"ridge": [1, NAN]}, 1),
-        ("gamma", [1, 2, 4, 4], RISING, {"exposure": [1, NAN, 1, 1]}, 1),
         (GENERALIZED, [1, 2, 4, 4], RISING, {"alpha": NAN}, 1),
         (GENERALIZED, [1, 2, 4, 4], RISING, {"prior_alpha": NAN, "prior_width": 1}, 1),
         ("normal", [7], [[1]], {}, 2),
@@ -471,18 +477,80 @@ COLLINEAR = np.column_stack([RISING, RISING @ [0.1, 1 / 3]])
             {"cox_reid": True},
             7,
         ),
-        *[(name, [1, 2, 9, 4], COLLINEAR, {}, 8) for name in SCALES],
-        ("poisson", [0, 0, 0, 0], COLLINEAR, {}, 8),
-        ("poisson", [1, 2, 9, 4], RISING * [1, 0], {"ridge": [1, 0]}, 8),
-        ("poisson", [7], [[1, 2]], {}, 8),
-        ("normal", [1, 2, 9], np.arange(12).reshape(3, 4) ** 3, {}, 8),
-        ("gamma", [1, 2, 9, 4, 5, 6, NAN, NAN, NAN], LEVELS, {}, 8),
+        ("normal", [1, 2, 9], np.arange(12).reshape(3, 4) ** 3, {}, 2),
     ],
 )
 def test_no_estimate(name, y, design, others, reason):
-    got = probserve.glm(name, y, design, **others, include_covariance=True)
+    new = np.ones((1, np.shape(design)[1]))
+    got = probserve.glm(name, y, design, **others, include_covariance=True, new_design=new)
     assert (got.status, got.reason) == (2, reason)
-    assert np.isnan([*numbers(got), *got.covariance.ravel()]).all()
+    assert np.isnan([*numbers(got), *got.covariance.ravel(), *got.means, *got.means_upper]).all()
+
+
+@pytest.mark.parametrize("method", [{}, {"cox_reid": True}, {"test": "likelihood_ratio"}], ids=str)
+@pytest.mark.parametrize("units", [1, (1e-9, 1, 1e12, 1e-200, 1, 1)], ids=str)
+@pytest.mark.parametrize("name", SCALES)
+def test_dependent_columns_leave_the_rest_right(name, units, method):
+    y, design, others = problem(name, columns=4)
+
+    def widened(rows):
+        return np.c_[rows, rows[:, 2] / 3 - rows[:, 3], np.zeros(len(rows))] * units
+
+    new = np.r_[widened(design[:3] + 1), np.eye(6)[[4, 5]] * units]
+    got = probserve.glm(name, y, widened(design), **others, **method, new_design=new)
+    want = probserve.glm(name, y, design, **others, **method, new_design=design[:3] + 1)
+    assert (got.status, got.reason) == (1, 8)
+    for field in ("coefficients", "coefficient_errors", "p_values"):
+        found = getattr(got, field) * (1 if field == "p_values" else np.array(units))
+        assert_allclose(found, [*getattr(want, field)[:2], *[NAN] * 4], 1e-7)
+    for field in ("means", "means_lower", "means_upper"):
+        assert_allclose(getattr(got, field), [*getattr(want, field), NAN, NAN], 1e-7)
+    assert_allclose(numbers(got)[18:], numbers(want)[12:], 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "design", "others", "coefficients"),
+    [
+        ("poisson", [0, 0, 0, 0], COLLINEAR, {}, [NAN] * 3),
+        ("poisson", [1, 2, 9, 4], RISING * [1, 0], {"ridge": [1e-30, 0]}, [np.log(4), NAN]),
+        ("poisson", [1, 2, 9, 4], RISING * 0, {}, [NAN] * 2),
+        ("poisson", [7], [[1, 2]], {}, [NAN] * 2),
+        ("gamma", [1, 2, 9, 4, 5, 6, NAN, NAN, NAN], LEVELS, {}, np.log([4, 5 / 4, NAN])),
+    ],
+)
+def test_what_the_data_do_not_determine_is_nan(name, y, design, others, coefficients):
+    got = probserve.glm(name, y, design, **others, include_covariance=True)
+    assert (got.status, got.reason, np.isfinite(got.loglik)) == (1, 8, True)
+    assert_allclose(got.coefficients, coefficients)
+    assert_array_equal(np.isnan(got.covariance.diagonal()), np.isnan(coefficients))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_dependent_columns_beside_infinite_ones(seed):
+    rng = np.random.default_rng(seed)
+    design = with_intercept(*rng.integers(0, 3, (4, 12)))
+    y = rng.poisson(rng.uniform(0.05, 0.6, (40, 1)), (40, 12))
+    wide = np.c_[design, design[:, 3] + design[:, 4] / 7, design[:, 4]]
+    got, want = (probserve.glm("poisson", y, each, new_design=each) for each in (wide, design))
+    assert (want.reason == 9).any()
+    assert_allclose(got.loglik, want.loglik, atol=1e-9)
+    assert_allclose(got.means, want.means, 1e-6, 1e-12, equal_nan=False)
+    assert_allclose(got.coefficient_errors[:, :3], want.coefficient_errors[:, :3], 1e-6)
+
+
+@pytest.mark.parametrize("name", SCALES)
+def test_a_nan_in_any_input_of_an_observation_drops_it(name):
+    y, design, others = problem(name)
+    others |= {"offset": design[:, 1] / 9} | ({} if name in COUNTS else {"average_of": y * 0 + 3})
+    count = len(others)
+    want = probserve.glm(
+        name, y[count:], design[count:], **{n: a[count:] for n, a in others.items()}
+    )
+    for row, each in enumerate(others.values()):
+        each[row] = NAN
+    got = probserve.glm(name, y, design, **others)
+    assert (got.status, got.missing) == (0, count)
+    assert_allclose(numbers(got), numbers(want), 1e-7)
 
 
 @pytest.mark.parametrize("name", SCALES)
@@ -577,6 +645,13 @@ def test_no_columns_leave_the_exposure_as_the_mean():
         ("poisson", {"ridge": [1, -1]}, "ridge", "at least 0"),
         ("poisson", {"alpha": 1}, "alpha", "does not take"),
         ("poisson", {"information": "fisher"}, "information", "observed, expected"),
+        ("poisson", {"information": "robust", "test": "likelihood_ratio"}, "test", "robust"),
+        ("poisson", {"average_of": 2}, "average_of", "does not take"),
+        ("gamma", {"average_of": [1, 0, 1, 1]}, "average_of", "greater than 0"),
+        ("poisson", {"new_design": [1, 2]}, "new_design", "matrix with design's 2 columns"),
+        ("poisson", {"new_design": [[1, 2, 3]]}, "new_design", "2 columns"),
+        ("poisson", {"new_design": [[1, np.inf]]}, "new_design", r"new_design\[0, 1\]"),
+        *[("poisson", {"level": bad}, "level", "0 and 1") for bad in (0, 95, NAN, "0.9", True)],
         ("normal", {"exposure": 1}, "exposure", "does not take"),
         ("gamma", {"exposure": 0}, "exposure", "greater than 0"),
         ("gamma", {"prior_alpha": 1}, "prior_alpha", "does not take"),
@@ -600,7 +675,7 @@ def test_the_inputs_are_left_as_they_were():
 
 
 def test_running_out_of_iterations_is_said(monkeypatch):
-    monkeypatch.setattr(coefficients, "_MOST_ITERATIONS", 1)
+    monkeypatch.setattr(coefficients, "_MOST_PASSES", 1)
     monkeypatch.setattr(estimates, "_MOST_RERUNS", 1)
     got = probserve.glm("poisson", *problem("poisson")[:2])
     assert got.status == 3
@@ -625,6 +700,53 @@ def test_it_stops_when_cancelled_before_any_kernel_runs(monkeypatch):
     with pytest.raises(TooSlow):
         default_engine().run(job_of("poisson", *problem("poisson")[:2]), cancellation)
     assert len(steps) == 1
+
+
+EXTREME = [
+    (
+        [0, 8.3e51, 5.7e163, 2.3e265, 1.4e225, 0],
+        [[1.2, -.67, -.42, -.05, 0, .03], [4.71, 1.78, -11.64, .03, 0, .01]],
+    ),
+    ([7.7e282, 0, 0, 9.4e255, 8.9e228, 9.9e91], [range(6)]),
+    ([45, 0, 0, 6.6e118, 3.6e85, 0], [range(6)]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("cox_reid", [False, True])
+@pytest.mark.parametrize(("y", "columns"), EXTREME)
+def test_extreme_counts_take_a_bounded_number_of_passes(y, columns, cox_reid):
+    job = job_of(GENERALIZED, y, with_intercept(*columns), cox_reid=cox_reid)
+    result = default_engine().run(job, Cancellation(most_evaluations=6 * 6000))
+    assert np.isfinite(result.tensors["loglik"]) == (result.tensors["status"] != 2)
+    with pytest.raises(probserve.TooLarge, match="iterations went over the limit of 600"):
+        default_engine().run(job, Cancellation(most_evaluations=600))
+
+
+def test_refits_and_predictions_count_in_the_cost():
+    plain, tested, predicted = (
+        job_of("poisson", np.ones((50, 10)), np.ones((10, 4)), **others).plan.evaluations
+        for others in ({}, {"test": "likelihood_ratio"}, {"new_design": np.ones((1000, 4))})
+    )
+    assert tested == 5 * plain
+    assert predicted > plain + 3 * 50 * 1000
+
+
+@pytest.mark.parametrize(
+    "method",
+    [{"information": "robust"}, {"test": "likelihood_ratio"}, {"new_design": 300}],
+    ids=str,
+)
+@pytest.mark.parametrize(("fits", "rows", "columns"), [(1, 50_000, 3), (3000, 8, 3), (1, 3000, 30)])
+@pytest.mark.parametrize("name", ["gamma", GENERALIZED])
+def test_the_memory_estimate_covers_inference(name, fits, rows, columns, method):
+    y, design, others = problem(name, rows, columns, fits=(fits,))
+    others |= {"average_of": others["weights"]} if name == "gamma" else {}
+    if "new_design" in method:
+        method = {"new_design": np.ones((300_000 // fits, columns))}
+    job = job_of(name, y, design, **others, **method)
+    probserve.glm("gamma", [1, 2], [[1], [1]])  # imports SciPy
+    _, peak = peak_of(lambda: default_engine().run(job))
+    assert peak < job.working_bytes
 
 
 def test_the_columns_count_in_the_cost():

@@ -80,7 +80,10 @@ def test_glm_finds_the_known_regression(server, entry, information):
     body["design"] = tensor(table.to_numpy(float))
     reply = server.post(f"/v1/glm/{entry['distribution']}", json=body).json()
     np.testing.assert_allclose(array(reply["coefficients"]), entry["coefficients"], rtol=1e-9)
-    np.testing.assert_allclose(array(reply["coefficient_errors"]), entry[information], rtol=1e-9)
+    rows, columns = table.shape
+    factor = rows / (rows - columns) if entry["distribution"] in ("normal", "gamma") else 1
+    errors = np.multiply(entry[information], np.sqrt(factor))
+    np.testing.assert_allclose(array(reply["coefficient_errors"]), errors, rtol=1e-9)
     for field in ("parameters", "standard_errors"):
         found = {key: float(array(each)) for key, each in reply[field].items()}
         assert found == pytest.approx(entry.get(field, {}), rel=1e-9)
@@ -146,7 +149,9 @@ def test_the_example_finds_simulated_genes(tmp_path):
     rng, treated = np.random.default_rng(0), np.arange(8) % 2
     means = 10 ** rng.uniform(2, 3, (2000, 1)) * rng.uniform(0.5, 2, 8)
     means[:100] *= 1 + 3 * treated
-    pd.DataFrame(rng.poisson(rng.gamma(20, means / 20))).to_csv(tmp_path / "counts.tsv", sep="\t")
+    counts = rng.poisson(rng.gamma(20, means / 20))
+    counts[:2] = [0, 81, 0, 87, 0, 129, 0, 213], [81, 0, 87, 0, 129, 0, 213, 0]  # switched off
+    pd.DataFrame(counts).to_csv(tmp_path / "counts.tsv", sep="\t")
     found = genes_found(tmp_path / "counts.tsv", [treated])
     assert found >= set(range(100))
     assert len(found) < 120

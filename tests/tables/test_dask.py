@@ -244,6 +244,19 @@ def test_the_commands_take_a_scheduler(client, kind, tmp_path):
     assert command("fit").stdout.split()[:2] == ["alpha", "beta"]
 
 
+def test_predictions_on_a_cluster(client, tmp_path):
+    model = {"formula": "latency ~ scale(age) + plan", "groups": "host"}
+    wanted = tables.glm("gamma", FRAME, **model, predict=FRAME)
+    lazy = tables.glm("gamma", spread(FRAME), **model, predict=spread(FRAME))
+    assert_same(lazy.compute(), wanted, rtol=1e-7)
+    with pytest.raises(InvalidInput, match="to predict: There is no column 'age'"):
+        tables.glm("gamma", spread(FRAME), **model, predict=spread(FRAME[["host", "plan"]]))
+    FRAME.to_csv(path := tmp_path / "a.csv", index=False)
+    words = "glm", "gamma", path, "--formula", model["formula"], "--groups=host", "--predict", path
+    here, there = map(pd.read_csv, both_ways(client, tmp_path, "csv", *words))
+    assert_same(there, here, rtol=1e-7)
+
+
 def test_workers_read_the_names_of_folders_as_we_do(client, tmp_path):
     frame = pd.DataFrame({"zip": ["007", "7"], "sample": [1, 3]})
     frame.to_parquet(tmp_path, partition_cols=["zip"])

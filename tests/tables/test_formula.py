@@ -85,7 +85,8 @@ def test_a_group_that_lacks_a_level_says_so():
     frame = FRAME[(FRAME.service == "web") | (FRAME.plan != "gold")]
     with pytest.warns(UserWarning, match="Group 'db': the design's columns are not independent"):
         found = tables.glm("poisson", frame, formula=FORMULA, groups="service")
-    assert found.coefficient.isna().tolist() == (found.service == "db").tolist()
+    is_lacking = (found.service == "db") & found.term.str.contains("gold")
+    assert found.coefficient.isna().tolist() == is_lacking.tolist()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from probserve.backends.positions import Positions
 from probserve.domains import Bounds
-from probserve.errors import TooSlow
+from probserve.errors import TooLarge, TooSlow
 from probserve.formulas import Formula
 from probserve.tensors import FLOAT64, Array, Dtype, Shape
 
@@ -99,15 +99,16 @@ class Outputs:
 class Cancellation:
     """Stops a call from another thread, or at a `deadline` on the clock of `time.monotonic`."""
 
-    def __init__(self, deadline: float = math.inf) -> None:
+    def __init__(self, deadline: float = math.inf, most_evaluations: float = math.inf) -> None:
         self.flag = bytearray(1)  # which the native kernels watch
-        self.deadline = deadline
+        self.deadline, self.most_evaluations = deadline, most_evaluations
+        self._evaluations = 0
 
     def cancel(self) -> None:
         self.flag[0] = 1
 
     def resume(self) -> None:
-        self.flag[0] = 0
+        self.flag[0], self._evaluations = 0, 0
 
     def must_stop(self) -> bool:
         """What a backend asks before each further piece of work."""
@@ -115,8 +116,14 @@ class Cancellation:
             self.cancel()
         return bool(self.flag[0])
 
-    def check(self) -> None:
-        """What Python's own loops call before each further piece of work."""
+    def check(self, evaluations: int = 0) -> None:
+        """What Python's own loops call before each further piece of work, with its cost."""
+        self._evaluations += evaluations
+        if self._evaluations > self.most_evaluations:
+            raise TooLarge(
+                f"The fits' iterations went over the limit of {self.most_evaluations} evaluations "
+                "(PROBSERVE_MAX_EVALUATIONS). Send them in smaller batches."
+            )
         if self.must_stop():
             self.refuse_if_cancelled()
 

@@ -14,6 +14,7 @@ from probserve.cli.common import fail
 from probserve.cli.streams import Bars, tell
 from probserve.formats import arrow
 from probserve.tables import extras
+from probserve.tables.prediction import Fitted
 from probserve.tables.request import is_by_group
 from probserve.tables.sources.csv import CsvTable
 from probserve.tables.sources.table import Table
@@ -29,27 +30,45 @@ def on_a_cluster(
     bars: Bars,
 ) -> None:
     """`write` is also told how many of the columns are labels."""
-    distributed = extras.load("distributed")
-    from probserve.tables.cluster.files import frame_of
-    from probserve.tables.cluster.partitions import lazily
+    with _connected(address) as client:
+        from probserve.tables.cluster.partitions import lazily
 
+        task, frame, labels = _partitioned(task, table, for_csv)
+        results = lazily(task, frame, in_full=True)
+        write(_fetched(client, results, is_by_group(task.request.operation), bars), labels)
+
+
+def fitted_on_a_cluster(address: str, task: Task, table: Table) -> Fitted:
+    with _connected(address):
+        from probserve.tables.cluster.predictions import fitted_now
+
+        task, frame, _ = _partitioned(task, table, for_csv=False)
+        return fitted_now(task, frame, in_full=True)
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    distributed = extras.load("distributed")
     try:
         client = distributed.Client(address)
     except (OSError, ValueError) as error:
         fail(f"There is no Dask scheduler at {address}: {error}")
     with client, _warnings_as_messages():
-        inputs = task.inputs(table)
-        task = replace(task, is_from_csv=isinstance(table, CsvTable))
-        results = lazily(task, frame_of(inputs, for_csv), in_full=True)
-        for line in dict.fromkeys(table.warnings):
-            tell(line)
         try:
-            write(
-                _fetched(client, results, is_by_group(task.request.operation), bars),
-                len(inputs.groups),
-            )
+            yield client
         except (distributed.KilledWorker, CancelledError) as error:
             fail(f"The cluster lost the work: {error}")
+
+
+def _partitioned(task: Task, table: Table, for_csv: bool) -> tuple[Task, Any, int]:
+    """The task for its partitions, the Dask frame, and the number of columns of labels."""
+    from probserve.tables.cluster.files import frame_of
+
+    inputs = task.inputs(table)
+    frame = frame_of(inputs, for_csv)
+    for line in dict.fromkeys(table.warnings):
+        tell(line)
+    return replace(task, is_from_csv=isinstance(table, CsvTable)), frame, len(inputs.groups)
 
 
 def _fetched(client: Any, results: Any, is_small: bool, bars: Bars) -> Iterator[pa.Table]:

@@ -29,6 +29,7 @@ _SHARED = {
     "charset": ("NAME", "Of a CSV file that is neither Unicode nor Windows-1252."),
     "scheduler": ("ADDRESS", "Run on this Dask cluster."),
 }
+_METAVARS = {"flag": None, "count": "N", "fraction": "NUMBER"}
 Command = Callable[..., None]
 
 
@@ -64,9 +65,8 @@ def _flags(family: str) -> dict[str, Any]:
             option = typer.Option(help=meaning, metavar="COLUMN", rich_help_panel=panel)
             flags.setdefault(name, Annotated[str | None, option])
         for name, entry in options_of(operation).items():
-            kind, metavar = {"flag": (bool, None), "count": (str, "N")}.get(
-                entry.kind, (str, "|".join(entry.choices))
-            )
+            kind = bool if entry.kind == "flag" else str
+            metavar = _METAVARS.get(entry.kind, "|".join(entry.choices))
             flags[name] = Annotated[kind | None, typer.Option(help=entry.meaning, metavar=metavar)]
     for name, (metavar, meaning) in _SHARED.items():
         flags[name] = Annotated[str | None, typer.Option(help=meaning, metavar=metavar)]

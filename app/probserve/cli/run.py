@@ -3,18 +3,20 @@
 import contextlib
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from probserve.cli.aligned import aligned
-from probserve.cli.cluster import on_a_cluster
-from probserve.cli.common import errors_as_messages, unwinding_on_signals
+from probserve.cli.cluster import fitted_on_a_cluster, on_a_cluster
+from probserve.cli.common import errors_as_messages, fail, unwinding_on_signals
 from probserve.cli.streams import Bars, tell
 from probserve.library import default_engine
 from probserve.tables.calls import task_of
 from probserve.tables.output import STANDARD_STREAM, Format, refuse_overwriting, replacing
+from probserve.tables.prediction import Fitted, about_the_new_table
 from probserve.tables.sources.files import at_home, open_table
 from probserve.tables.task import warnings_of
 from probserve.tables.work.summary import Summary
@@ -27,14 +29,19 @@ def run(
     output: Path | None,
     flags: Mapping[str, Any],
     plot: Path | None = None,
+    new: Path | None = None,
 ) -> None:
-    """With no `output`, the results are shown as a text table."""
+    """With no `output`, the results are shown as a text table. `new` is a table to predict."""
     arguments = dict(flags)
     charset, scheduler = arguments.pop("charset"), arguments.pop("scheduler")
     file, target, plot = at_home(file), at_home(output or STANDARD_STREAM), plot and at_home(plot)
     sources = {"table": file}
     if flags["parameters"]:
         sources["parameters' file"] = at_home(flags["parameters"])
+    if new:
+        new = sources["table to predict"] = at_home(new)
+    if new == file == STANDARD_STREAM:
+        fail("Only one of the two tables can be standard input.")
     with errors_as_messages(), unwinding_on_signals(), contextlib.ExitStack() as files:
         form = Format(target)
         for each in filter(None, (target, plot)):
@@ -44,11 +51,11 @@ def run(
         picture = files.enter_context(replacing(plot)) if plot else None
         stream = files.enter_context(replacing(target))
 
-        task = task_of(family, distribution, arguments)
+        task = replace(task_of(family, distribution, arguments), keeps_fits=bool(new))
         if task.request.options.get("seed", 0) is None:
             task = task.seeded()
             tell(f"Seed: {task.request.options['seed']}")
-        source = sys.stdin.buffer.read() if file == STANDARD_STREAM else file
+        source = _source(file)
         bars, engine = Bars(source), default_engine()
         reading = task.reading(charset=charset, threads=engine.threads, progress=bars.advance)
 
@@ -58,11 +65,22 @@ def run(
             else:
                 stream.writelines(aligned(pa.concat_tables(tables), labels))
 
+        def predict(fitted: Fitted, file: Path) -> None:
+            with about_the_new_table():
+                how = fitted.reading(charset=charset, threads=engine.threads)
+                table = open_table(_source(file), how)
+            answer, warnings = fitted.predict(table)
+            write([table.as_arrow(answer, for_csv=form.is_text)], 0)
+            for line in warnings:
+                tell(line)
+
         if scheduler:
             with bars.step("Computing", target):
-                on_a_cluster(
-                    scheduler, task, open_table(source, reading), write, form.is_text, bars
-                )
+                table = open_table(source, reading)
+                if new:
+                    predict(fitted_on_a_cluster(scheduler, task, table), new)
+                else:
+                    on_a_cluster(scheduler, task, table, write, form.is_text, bars)
             return
         with bars.step("Reading"):
             work = task.prepare(open_table(source, reading))
@@ -70,8 +88,11 @@ def run(
             result = engine.run(work.job)
         inputs = work.inputs
         with bars.step("Writing", target):
-            results = inputs.table.as_arrow(work.answer(result), for_csv=form.is_text)
-            write([results], len(inputs.groups))
+            if new:
+                predict(Fitted.of(work), new)
+            else:
+                results = inputs.table.as_arrow(work.answer(result), for_csv=form.is_text)
+                write([results], len(inputs.groups))
         if held := [name for name in inputs.parameters if name in task.request.operation.optional]:
             tell(f"Held fixed: {', '.join(held)}")
         for line in warnings_of(work, result, engine, in_full=True):
@@ -80,3 +101,7 @@ def run(
             from probserve.tables.plot import figure
 
             figure(work, work.outputs(result)).savefig(picture, format=plot.suffix[1:].lower())
+
+
+def _source(file: Path) -> Path | bytes:
+    return sys.stdin.buffer.read() if file == STANDARD_STREAM else file

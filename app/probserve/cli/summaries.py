@@ -8,6 +8,7 @@ import typer
 
 from probserve.cli import common
 from probserve.cli.run import run
+from probserve.tables.output import STANDARD_STREAM
 from probserve.tables.request import FORMULA_MEANING
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -40,10 +41,15 @@ def glm(
     file: common.TableFile,
     output: Output = None,
     formula: Annotated[str | None, typer.Option(help=FORMULA_MEANING)] = None,
+    predict: Annotated[
+        Path | None,
+        typer.Option(help="Give this table's rows instead, with their means and parameters."),
+    ] = None,
     **flags: object,
 ) -> None:
-    """Fit a regression to each group of a table."""
-    run("glm", distribution, file, output, flags | {"formula": formula})
+    """Fit a regression to each group of a table, and perhaps predict the rows of another."""
+    output = output or (predict and STANDARD_STREAM)  # rows are CSV, as those that are scored are
+    run("glm", distribution, file, output, flags | {"formula": formula}, new=predict)
 
 
 @common.with_flags_of("loglik")

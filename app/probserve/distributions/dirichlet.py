@@ -9,7 +9,7 @@ from probserve.distributions.common.distribution import (
     parameter,
     sample,
 )
-from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.distributions.common.observations import ROUNDING, Estimate, Fixed, Observations
 from probserve.distributions.common.solving import falling_root
 from probserve.distributions.common.special import inverse_digamma, over, sc, trigamma_gap
 from probserve.fields import POSITIVE
@@ -43,7 +43,7 @@ def _estimate(data: Observations, _: Fixed) -> Estimate:
 
     # The likelihood has no maximum unless the geometric means sum to less than 1.
     guess = (mean_logs.shape[1] - 1) / (-2 * np.log(np.exp(mean_logs).sum(1)))
-    varies = (data.sample != data.sample[:, :1]).any((1, 2))
+    varies = (np.abs(data.sample / data.sample[:, :1] - 1) > ROUNDING).any((1, 2))
     total, status = falling_root(
         excess, np.where(varies & np.isfinite(mean_logs).all(1), guess, np.nan)
     )

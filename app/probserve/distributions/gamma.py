@@ -28,7 +28,7 @@ from probserve.distributions.common.special import (
     sc,
     trigamma_gap,
 )
-from probserve.fields import EXPOSURE, POSITIVE
+from probserve.fields import AVERAGE_OF, EXPOSURE, POSITIVE
 from probserve.tensors import Array
 
 
@@ -108,7 +108,11 @@ class _Regression(ProportionalRegression):
     """The predictor is the logarithm of the mean over the observation."""
 
     scale_name, power, pilot_scale = "alpha", 1, 1e8
-    exposure_input = replace(EXPOSURE, domain=POSITIVE)
+    own_inputs = (replace(EXPOSURE, domain=POSITIVE), AVERAGE_OF)
+
+    @staticmethod
+    def parameters(mean: Array, scale: Array) -> tuple[Array, ...]:
+        return scale, scale / mean
 
     @staticmethod
     def offset(data: Observations) -> Array:
@@ -120,29 +124,38 @@ class _Regression(ProportionalRegression):
 
     @property
     def score(self) -> Array:
-        return np.asarray(self.scale * np.expm1(self._log_ratio))
+        return np.asarray(self.expected * np.expm1(self._log_ratio))
 
     @property
     def observed(self) -> Array:
-        return np.asarray(self.scale * np.exp(self._log_ratio))
+        return np.asarray(self.expected * np.exp(self._log_ratio))
 
     @cached_property
     def _shortfall(self) -> Array:
-        return self.data.total(np.expm1(self._log_ratio) + self.predictor)
+        return self.data.total(self.averaged(np.expm1(self._log_ratio) + self.predictor))
+
+    @cached_property
+    def _shapes(self) -> tuple[Array, Array]:
+        """One for each observation, or for the whole fit if they share it, and its weight."""
+        is_shared = self.data.average_of is None
+        return self.expected, self.data.size[:, None] if is_shared else self.data.weights
 
     def loglik(self) -> Array:
         """From what it would be if each observation were 1, and were its own mean."""
-        data, alpha = self.data, self.scale[:, 0]
-        ones = replace(
-            data, sample=np.ones_like(self.scale), weights=data.size[:, None], exposure=None
-        )
-        at_means = ones.likelihood("gamma", alpha, alpha).value - data.total(np.log(data.sample))
-        return np.asarray(at_means - alpha * self._shortfall)
+        data, (shapes, weights) = self.data, self._shapes
+        column, each = weights.reshape(-1, 1), shapes.ravel()
+        ones = replace(data, sample=np.ones_like(column), weights=column, exposure=None)
+        at_means = ones.likelihood("gamma", each, each).value.reshape(shapes.shape).sum(1)
+        at_means -= data.total(np.log(data.sample))
+        return np.asarray(at_means - self.scale[:, 0] * self._shortfall)
 
     def by_scale(self) -> Point:
-        size, alpha = self.data.size, self.scale[:, 0]
-        slope = size * digamma_gap(alpha) - self._shortfall
-        return Point(self.loglik(), slope, -size * trigamma_gap(alpha) / alpha)
+        (shapes, weights), alpha = self._shapes, self.scale[:, 0]
+        first, second = (
+            (weights * shapes * self.data.in_pieces(gap, shapes)).sum(1) / alpha
+            for gap in (digamma_gap, trigamma_gap)
+        )
+        return Point(self.loglik(), first - self._shortfall, -second / alpha)
 
     def scales_to_survey(self) -> tuple[Array, Array]:
         alpha = 0.5 * self.data.size / self._shortfall

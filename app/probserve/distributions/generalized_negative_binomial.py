@@ -89,6 +89,10 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
 class _Regression(PoissonRegression, ScaledRegression):
     scale_name = "alpha"
 
+    @staticmethod
+    def parameters(mean: Array, scale: Array) -> tuple[Array, ...]:
+        return mean, scale
+
     @cached_property
     def _p(self) -> Array:
         return np.asarray(1 / (1 + self.scale * self.means))

@@ -1,6 +1,7 @@
 """The normal distribution."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -55,7 +56,15 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
 class _Regression(ProportionalRegression):
     """The predictor is the mean less the observation."""
 
-    scale_name, power, pilot_scale, exposure_input = "sigma", -2, 1e-4, None
+    scale_name, power, pilot_scale = "sigma", -2, 1e-4
+
+    @staticmethod
+    def mean(linear: Array) -> Array:
+        return linear
+
+    @staticmethod
+    def parameters(mean: Array, scale: Array) -> tuple[Array, ...]:
+        return mean, scale
 
     @staticmethod
     def offset(data: Observations) -> Array:
@@ -70,17 +79,24 @@ class _Regression(ProportionalRegression):
     def score(self) -> Array:
         return np.asarray(self.predictor * -self.expected)
 
+    @cached_property
+    def _residuals(self) -> Array:
+        """Stretched so that each has the variance of a single value."""
+        counts = self.data.average_of
+        return self.predictor if counts is None else self.predictor * np.sqrt(counts)
+
     def loglik(self) -> Array:
-        residuals, sigma = replace(self.data, sample=self.predictor), self.scale[:, 0]
-        return residuals.likelihood("normal", np.zeros_like(sigma), sigma).value
+        data, sigma = replace(self.data, sample=self._residuals), self.scale[:, 0]
+        stretch = 0 if data.average_of is None else data.total(np.log(data.average_of)) / 2
+        return np.asarray(data.likelihood("normal", np.zeros_like(sigma), sigma).value + stretch)
 
     def by_scale(self) -> Point:
-        squares = self.data.total((self.predictor / self.scale) ** 2)
+        squares = self.data.total((self._residuals / self.scale) ** 2)
         size, sigma = self.data.size, self.scale[:, 0]
         return Point(self.loglik(), (squares - size) / sigma, (size - 3 * squares) / sigma**2)
 
     def scales_to_survey(self) -> tuple[Array, Array]:
-        sigma = np.sqrt(self.data.average(self.predictor**2))
+        sigma = np.sqrt(self.data.average(self._residuals**2))
         return sigma, sigma
 
 

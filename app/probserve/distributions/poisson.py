@@ -47,6 +47,10 @@ class PoissonRegression(Regression):
     offset = staticmethod(log_exposure)
 
     @staticmethod
+    def parameters(mean: Array, scale: Array) -> tuple[Array, ...]:
+        return (mean,)
+
+    @staticmethod
     def start(data: Observations) -> Array:
         usual = data.exposed(data.average(data.sample) / data.mean_exposure)
         return np.asarray(np.log(data.sample + np.fmin(usual + 1e-10, 0.5)))

@@ -76,7 +76,7 @@ class Operation:
     @cached_property
     def apart(self) -> set[str]:
         """The inputs that are none of a call's arrays, so that the family reads them itself."""
-        roles = (Role.INDEX, Role.COTANGENT, Role.DESIGN, Role.PER_COEFFICIENT)
+        roles = (Role.INDEX, Role.COTANGENT, Role.DESIGN, Role.NEW_DESIGN, Role.PER_COEFFICIENT)
         return {name for role in roles for name in self.named(role) if name != self.weight}
 
     @cached_property
@@ -103,9 +103,9 @@ class Operation:
     def has_components(self) -> bool:
         return self.formulas[0].has_components
 
-    def outputs_with(self, options: Mapping[str, Any]) -> list[Output]:
-        """Leaves out those that come only on request, unless these options ask for them."""
-        return [o for o in self.outputs if not o.on_request or options.get(o.on_request)]
+    def outputs_with(self, given: Mapping[str, Any]) -> list[Output]:
+        """Leaves out those that come only on request, unless these options or inputs ask."""
+        return [o for o in self.outputs if not o.on_request or given.get(o.on_request)]
 
     def nested(self, tensors: Mapping[str, object]) -> dict[str, Any]:
         """From outputs by name to the fields of a JSON reply or a result."""

@@ -1,6 +1,8 @@
 """Checking a request's field names and options against its operation."""
 
 from collections.abc import Collection, Mapping
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 from probserve.engine.operation import Operation
@@ -45,6 +47,11 @@ def checked_option(operation: Operation, name: str, value: Any) -> Any:
         if option.below and value >= option.below:
             raise InvalidInput(f"{option.name} must be below {option.below}.", field=option.name)
         return int(value)
+    if option.kind == "fraction":
+        if not (isinstance(value, Real | Decimal) and value < 1 and 0 < float(value) < 1):
+            complaint = f"must be a number between 0 and 1, such as {option.default}"
+            raise InvalidInput(f"{option.name} {complaint}.", field=option.name)
+        return float(value)
     items = value if option.kind == "list" else [value]
     if not isinstance(items, (list, tuple)):
         raise unsupported_choice(operation, option)

@@ -128,6 +128,8 @@ class Job:
     kept: Sequence[Array] = ()  # those of the arrays that outlive the request, unchanged
     first_row: int = 0  # of the whole table, if the arrays are a partition of one
     threads: int = 1  # that may work on its batches at once, each with its own memory
+    # If it is a list, each batch of regressions is added to it, after their places in the result.
+    fits: list[tuple[Array, Any]] | None = None
 
     @property
     def working_bytes(self) -> int:
@@ -182,13 +184,13 @@ def make_plan(
     names = [name for name in operation.tensors if name in given and name not in operation.apart]
     shapes = {name: given[name] for name in sorted(names, key=lambda n: n == operation.weight)}
     outputs = {}
-    for output in operation.outputs_with(options):
+    for output in operation.outputs_with(options | given):
         if output.within == GRADIENTS:
             if output.key in (options.get("wrt") or given):
                 outputs[output.name] = given[output.key]
         elif options.get("include_value", True):
             own = layout.components if output.within else (layout.unknowns,) * output.unknowns_axes
-            outputs[output.name] = layout.shape + own
+            outputs[output.name] = layout.shape + own + (layout.predictions,) * output.is_prediction
     return Plan(operation, options, dtype, shapes, layout, outputs, is_sample_coarse)
 
 

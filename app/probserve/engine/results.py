@@ -1,5 +1,6 @@
 """What running a job gives, and the base of what the public functions return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ class Result:
     tensors: dict[str, Array]  # the plan's outputs
     fields: dict[str, Any]  # the rest of a reply: the operation's totals, dtype and device
     fell_back: bool = False  # the GPU failed, and the CPU answered in its place
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

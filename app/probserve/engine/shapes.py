@@ -20,6 +20,7 @@ class Layout:
     grouped: frozenset[str]  # the parameters that have one entry a group
     summed_to: Shape | None  # `shape` in the rank of the space, if the result is a sum
     unknowns: int = 0  # how many parameters or coefficients each sum has
+    predictions: int = 0  # and how many means it predicts
 
 
 class InputShapes:

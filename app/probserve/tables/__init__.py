@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from probserve.tables.calls import call as _call
+from probserve.tables.calls import predict as _predict
 
 __all__ = ["cdf", "draw", "fit", "glm", "loglik", "pdf", "quantile", "sf"]
 
@@ -14,6 +15,7 @@ _MEANINGS = {
     "table": "A path or a frame. The result is of its kind: Arrow for a path, lazy for Dask.",
     "formula": 'Such as "y ~ x + C(plan)". It is parsed, and never run as Python.',
     "parameters": "What `fit` returned, or its file, in which each row's labels are looked up.",
+    "predict": "Another table, with the columns that the terms, groups and exposure come from.",
     "inputs": (
         "Each is a column's name, a list of names or a number. One that is needed defaults to the "
         "column of its own name. Also the operation's options, and `header`, `normalize`, "
@@ -79,10 +81,16 @@ def glm(
     table: Any,
     *,
     formula: str | None = None,
+    predict: Any = None,
     parameters: Any = None,
     **inputs: Any,
 ) -> Any:
-    """A row for each of the `groups` and each term of the regression."""
-    return _call(
-        "glm", distribution, table, {"formula": formula, "parameters": parameters, **inputs}
-    )
+    """A row for each of the `groups` and each term of the regression.
+
+    With `predict`, that table's rows instead, in a table of its kind. Each has its `mean`, a
+    confidence interval, and the parameters that `sf`, `quantile` and `draw` take.
+    """
+    arguments = {"formula": formula, "parameters": parameters, **inputs}
+    if predict is None:
+        return _call("glm", distribution, table, arguments)
+    return _predict(distribution, table, predict, arguments)

@@ -2,19 +2,22 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from probserve.engine.arguments import warn_the_caller
 from probserve.engine.foreign_arrays import is_instance
+from probserve.engine.results import Result
 from probserve.errors import Error, InvalidInput
 from probserve.families import find_operation
 from probserve.library import default_engine
 from probserve.tables.inputs.lookup import FIELD, Fits, names_in_a_fit
+from probserve.tables.prediction import Fitted, about_the_new_table
 from probserve.tables.request import Number, TableRequest, Words, read_request
 from probserve.tables.sources.files import at_home, open_table
 from probserve.tables.sources.frames import table_of
 from probserve.tables.sources.table import Reading, Table
-from probserve.tables.task import Task, warnings_of
+from probserve.tables.task import Task, Work, warnings_of
 
 
 def task_of(family: str, distribution: str, arguments: Mapping[str, Any]) -> Task:
@@ -27,18 +30,44 @@ def task_of(family: str, distribution: str, arguments: Mapping[str, Any]) -> Tas
 
 
 def call(family: str, distribution: str, table: Any, arguments: dict[str, Any]) -> Any:
-    charset = arguments.pop("charset", None)
+    how = {"charset": arguments.pop("charset", None)}
     task = task_of(family, distribution, arguments)
     if _is_dask(table):
         from probserve.tables.cluster.partitions import lazily
 
         return lazily(task, table)
+    work, result = _run(task, table, how)
+    return work.inputs.table.as_frame(work.answer(result))
+
+
+def predict(distribution: str, table: Any, new: Any, arguments: dict[str, Any]) -> Any:
+    how = {"charset": arguments.pop("charset", None)}
+    task = task_of("glm", distribution, arguments)
+    if _is_dask(table) or _is_dask(new):
+        from probserve.tables.cluster import predictions
+    if _is_dask(table) and _is_dask(new):
+        return predictions.lazily(new, *predictions.fitted_lazily(task, table))
+    if _is_dask(table):
+        fitted = predictions.fitted_now(task, table)
+    else:
+        fitted = Fitted.of(_run(replace(task, keeps_fits=True), table, how)[0])
+    if _is_dask(new):
+        return predictions.lazily(new, fitted)
+    with about_the_new_table():
+        rows = _opened(new, fitted.reading(**how, threads=default_engine().threads))
+    answer, warnings = fitted.predict(rows)
+    for warning in warnings:
+        warn_the_caller(warning)
+    return rows.as_frame(answer)
+
+
+def _run(task: Task, table: Any, how: Mapping[str, Any]) -> tuple[Work, Result]:
     engine = default_engine()
-    work = task.prepare(_opened(table, task.reading(charset=charset, threads=engine.threads)))
+    work = task.prepare(_opened(table, task.reading(**how, threads=engine.threads)))
     result = engine.run(work.job)
     for warning in warnings_of(work, result, engine):
         warn_the_caller(warning)
-    return work.inputs.table.as_frame(work.answer(result))
+    return work, result
 
 
 def _fits(request: TableRequest, parameters: Any) -> Fits:

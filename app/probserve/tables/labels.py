@@ -71,7 +71,7 @@ class Groups:
         self.first_rows = np.zeros(1, INT64)
         if columns:
             codes = ((each.indices, len(each.values)) for each in columns)
-            self.indices, self.first_rows = _numbered(*combined(codes, rows))
+            self.indices, self.first_rows = _numbered(*_combined(codes, rows))
 
     def __len__(self) -> int:
         return len(self.first_rows)
@@ -91,7 +91,7 @@ class Groups:
         return np.array([zlib.crc32(key.encode()) for key in keys], INT64)
 
 
-def combined(columns: Iterable[tuple[Array, int]], rows: int) -> tuple[Array, int]:
+def _combined(columns: Iterable[tuple[Array, int]], rows: int) -> tuple[Array, int]:
     """From columns of codes below their counts, one such that is equal where they all are."""
     (codes, count), *others = columns
     for more, base in others:
@@ -146,6 +146,19 @@ def matches(labels: Labels, known: Labels) -> Array:
         meant = {key(text or ""): index for text, index in reversed(spelled.items())}
         found[rest] = [meant.get(key(labels.texts[each] or ""), absent) for each in rest.tolist()]
     return found
+
+
+def rows_with(labels: Sequence[Labels], known: Sequence[Labels]) -> Array:
+    """For each row of some columns of labels, the row of `known` that has them all, or else -1."""
+    count = len(known[0].indices)
+    both = [  # the known codes and then the rows', with one more code for what is not known
+        (np.r_[key.indices, matches(new, key)[new.indices]], len(key.values) + 1)
+        for key, new in zip(known, labels, strict=True)
+    ]
+    codes, size = _combined(both, count + len(labels[0].indices))
+    rows = np.full(size, -1)
+    rows[codes[:count]] = np.arange(count)
+    return np.asarray(rows.take(codes[count:]))
 
 
 def _key_for(*sides: Labels) -> Callable[[str], Hashable]:

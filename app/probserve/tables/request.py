@@ -72,7 +72,8 @@ def options_of(operation: Operation) -> dict[str, Option]:
 
 def inputs_of(operation: Operation) -> list[str]:
     """Any table may have labels, by which to look its parameters up."""
-    names = [name for name, entry in operation.tensors.items() if entry.role is not Role.COTANGENT]
+    others = (Role.COTANGENT, Role.NEW_DESIGN)
+    names = [name for name, entry in operation.tensors.items() if entry.role not in others]
     return list(dict.fromkeys([*names, GROUPS.name]))
 
 
@@ -139,7 +140,7 @@ def _restored(operation: str, *others: Any) -> TableRequest:
     return TableRequest(OPERATIONS[operation], *others)
 
 
-def _option(operation: Operation, option: Option, given: Words) -> str | int:
+def _option(operation: Operation, option: Option, given: Words) -> str | float:
     word = str(given).strip().lower()
     if option.choices:
         if word not in option.choices:
@@ -147,6 +148,8 @@ def _option(operation: Operation, option: Option, given: Words) -> str | int:
         return word
     if option.kind == "count":  # what is no count is refused with the other options
         return int(word.partition(".")[0]) if re.fullmatch(r"\d{1,16}(\.0*)?", word) else word
+    if option.kind == "fraction":
+        return number_in(word) or word
     if word not in _BOOLEANS:
         raise InvalidInput(f"{option.name} must be true or false.", field=option.name)
     return _BOOLEANS[word]

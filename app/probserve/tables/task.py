@@ -35,6 +35,7 @@ class Task:
     formula: Formula | None = None
     learned: Learned | None = None  # of the whole table, if this is for a partition of it
     is_from_csv: bool = False  # whether partitions hold a file's cells, now with decimal points
+    keeps_fits: bool = False  # whether regressions are kept to predict from
 
     @classmethod
     def of(cls, request: TableRequest, fits: Fits | None = None) -> "Task":
@@ -79,14 +80,16 @@ class Task:
     def prepare(self, table: Table, allowance: Allowance | None = None) -> Work:
         """Reads the table."""
         kind = _WORK.get(self.request.operation.family.table_rows, Summary)
-        return kind(self.inputs(table), allowance or Allowance())
+        work = kind(self.inputs(table), allowance or Allowance())
+        work.job.fits = [] if self.keeps_fits else None
+        return work
 
 
 def warnings_of(
     work: Work, result: Result, engine: Engine | None = None, *, in_full: bool = False
 ) -> Iterator[str]:
     """In full, they also tell of what is ordinary: missing values, and fits on the boundary."""
-    yield from dict.fromkeys([*work.inputs.table.warnings, *work.inputs.warnings])
+    yield from dict.fromkeys([*work.inputs.table.warnings, *work.inputs.warnings, *result.warnings])
     if in_full:
         yield from _totals(result.fields)
     if isinstance(work, Summary):

@@ -65,8 +65,11 @@ class Observations:
     weights: Array
     exposure: Array | None
     evaluate: "Evaluate"
-    check_time: Callable[[], None]  # raises once the request is cancelled, as `evaluate` does
+    # Raises once the request is cancelled, or the evaluations that it is told of pass the limit.
+    check_time: Callable[..., None]
     offset: Array | None = None  # of a regression's predictors
+    average_of: Array | None = None
+    check_support: bool = True  # in `likelihood`
 
     @_Once
     def size(self) -> Array:
@@ -89,7 +92,8 @@ class Observations:
         return self.with_tables(lambda table: table.take(chosen, 0))
 
     def with_tables(self, change: Callable[[Array], Array]) -> "Observations":
-        tables = {name: getattr(self, name) for name in ("sample", "weights", "exposure", "offset")}
+        names = "sample", "weights", "exposure", "offset", "average_of"
+        tables = {name: getattr(self, name) for name in names}
         changed: Any = {name: change(each) for name, each in tables.items() if each is not None}
         return replace(self, **changed)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from probserve.distributions.common.observations import Observations
 from probserve.distributions.common.solving import Point
-from probserve.fields import EXPOSURE, Input
+from probserve.fields import AVERAGE_OF, EXPOSURE, Input
 from probserve.tensors import Array
 
 # From a change in the scores, to the change that refitting then makes in the predictors.
@@ -24,7 +24,7 @@ class Regression(ABC):
 
     scale_name: ClassVar[str | None] = None  # the parameter that is no mean: sigma or alpha
     pilot_scale: ClassVar[float] = 0  # of the first fit, where the data count for most
-    exposure_input: ClassVar[Input | None] = EXPOSURE
+    own_inputs: ClassVar[tuple[Input, ...]] = (EXPOSURE,)  # with a value for each observation
 
     data: Observations
     predictor: Array  # with the offset
@@ -34,6 +34,16 @@ class Regression(ABC):
     @abstractmethod
     def offset(data: Observations) -> Array:
         """What is added to the design times the coefficients."""
+
+    @staticmethod
+    def mean(linear: Array) -> Array:
+        """For one unit of exposure, from the design times the coefficients."""
+        return np.asarray(np.exp(linear))
+
+    @staticmethod
+    @abstractmethod
+    def parameters(mean: Array, scale: Array) -> tuple[Array, ...]:
+        """The distribution's own, in their order."""
 
     @staticmethod
     def start(data: Observations) -> Array | float:
@@ -88,10 +98,15 @@ class ProportionalRegression(ScaledRegression):
     """The score is proportional to a power of the scale, and is 0 at a predictor of 0."""
 
     power: ClassVar[int]
+    own_inputs: ClassVar[tuple[Input, ...]] = (AVERAGE_OF,)
 
     @cached_property
     def expected(self) -> Array:
-        return self.scale**self.power
+        return self.averaged(self.scale**self.power)
+
+    def averaged(self, table: Array) -> Array:
+        """Times the number of values that each observation is the mean of."""
+        return table if self.data.average_of is None else table * self.data.average_of
 
     @property
     def mixed(self) -> Array:

@@ -32,7 +32,7 @@ WORDS = {
     Reason.NOT_OVERDISPERSED: "the counts are not overdispersed",
     Reason.ALL_ZERO: "all counts are zero",
     Reason.BEYOND_FLOAT64: "the estimate is beyond float64",
-    Reason.RANK_DEFICIENT: "the design's columns are not independent",
+    Reason.RANK_DEFICIENT: "the design's columns are not independent, so some coefficients are NaN",
     Reason.INFINITE_COEFFICIENT: "a coefficient is infinite",
 }
 

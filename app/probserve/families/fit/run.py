@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,17 +12,19 @@ from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.observations import Fixed, Observations, Status
 from probserve.domains import refuse_out_of_bounds
 from probserve.engine.calls import Compute, groups_of, lined_up
+from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import Result
 from probserve.families.fit.batches import Batch, Footprint, Gather, batches
 from probserve.families.fit.reasons import Reason
-from probserve.fields import EXPOSURE, OFFSET, WEIGHTS, Role
+from probserve.fields import EXPOSURE, WEIGHTS, Role
 from probserve.tensors import FLOAT64, INT64, Array, dtype_name
 from probserve.threads import in_threads
 
-Part = tuple[Array, Mapping[str, Array | int]]  # some of a batch's rows, and outputs for them
+Part = tuple[Array, Mapping[str, Any]]  # some of a batch's rows, and outputs for them
 # From the observations, the parameters that were given and all of the batch's tables.
 FitBatch = Callable[[Observations, Fixed, Mapping[str, Array]], Iterator[Part]]
+FITS = "fits"  # among a part's outputs: what a job's `fits` keeps
 
 
 def checked_inputs(job: Job) -> dict[str, Array]:
@@ -58,6 +61,8 @@ def run_in_batches(
         for rows, outputs in fit_batch(data, given, batch.tables):
             for name in outputs.keys() & results.keys():
                 results[name][batch.fits[rows]] = outputs[name]
+            if job.fits is not None and FITS in outputs:
+                job.fits.append((batch.fits[rows], outputs[FITS]))
         return missing
 
     gathers = batches(layout, inputs, groups.index.ravel() if groups else None, footprint)
@@ -70,16 +75,24 @@ def contents(
     batch: Batch, plan: Plan, compute: Compute, cancellation: Cancellation
 ) -> tuple[Observations, Fixed, int]:
     """Its observations, the parameters that were given, and how many observations are missing."""
-    sample, weights, others, missing = _observations(batch, plan.operation.sample)
+    sample, weights, others, missing = _observations(batch, plan.operation)
     given = {
         name: batch.tables[name][:, 0].astype(np.float64)
         for name in plan.operation.named(Role.PARAMETER)
         if name in batch.tables
     }
     evaluate = partial(_evaluate, compute, plan.simplex_tolerance)
-    exposure, offset = others.get(EXPOSURE.name), others.get(OFFSET.name)
-    data = Observations(sample, weights, exposure, evaluate, cancellation.check, offset)
+    if plan.operation.has_components:
+        sample = _onto_the_simplex(sample, plan.simplex_tolerance)
+    exposure = others.pop(EXPOSURE.name, None)
+    data = Observations(sample, weights, exposure, evaluate, cancellation.check, **others)
     return data, given, missing
+
+
+def _onto_the_simplex(sample: Array, tolerance: float) -> Array:
+    """A fit would take the rounding in the sums for spread, which lowers a large alpha."""
+    totals = sample.sum(-1, keepdims=True)
+    return np.asarray(sample / np.where(np.abs(totals - 1) <= tolerance, totals, 1))
 
 
 def _evaluate(
@@ -104,7 +117,7 @@ def _evaluate(
         wants_gradient=[False, *[True] * len(parameters), *[False] * len(exposure)],
         simplex_tolerance=tolerance,
         is_log=True,
-        check_support=True,
+        check_support=data.check_support,
         bounds=(),
         prepared={},
         summed_to=(len(data.sample), 1, 1)[: data.sample.ndim],
@@ -114,8 +127,8 @@ def _evaluate(
     return value.ravel(), gradients
 
 
-def _observations(batch: Batch, sample_name: str) -> tuple[Array, Array, dict[str, Array], int]:
-    """The batch's sample, weights, any exposure and offset, and how many samples are missing."""
+def _observations(batch: Batch, operation: Operation) -> tuple[Array, Array, dict[str, Any], int]:
+    """The batch's sample, weights and other inputs for each observation, and its missing count."""
     shape = batch.is_padding.shape
 
     def table(name: str) -> Array:
@@ -123,16 +136,19 @@ def _observations(batch: Batch, sample_name: str) -> tuple[Array, Array, dict[st
         given = batch.tables[name]
         return np.broadcast_to(given.reshape(given.shape[:2]).astype(np.float64, copy=False), shape)
 
-    sample = batch.tables[sample_name].astype(np.float64, copy=False)
+    sample = batch.tables[operation.sample].astype(np.float64, copy=False)
     sample = np.broadcast_to(sample, shape + sample.shape[2:])
-    others = {name: table(name) for name in (EXPOSURE.name, OFFSET.name) if name in batch.tables}
+    others = {
+        name: table(name) for name in operation.named(Role.PER_OBSERVATION) if name in batch.tables
+    }
     is_missing = np.isnan(sample).any(-1) if sample.ndim == 3 else np.isnan(sample)
-    if OFFSET.name in others:
-        is_missing |= np.isnan(others[OFFSET.name])
+    for name, each in others.items():
+        if operation.tensors[name].drops_nan:
+            is_missing |= np.isnan(each)
     is_missing &= ~batch.is_padding
     is_kept = ~(is_missing | batch.is_padding)
-    has_weights = WEIGHTS.name in batch.tables
-    weights = np.where(is_kept, table(WEIGHTS.name), 0.0) if has_weights else is_kept.astype(float)
+    given = others.pop(WEIGHTS.name, None)
+    weights = is_kept.astype(float) if given is None else np.where(is_kept, given, 0.0)
     if EXPOSURE.name in others:  # a count that could only have been 0 says nothing
         weights[(others[EXPOSURE.name] == 0) & (sample == 0)] *= 0
     is_counted = weights != 0

@@ -18,8 +18,8 @@ from probserve.errors import InvalidInput
 from probserve.families.fit import COVARIANCE, INCLUDE_COVARIANCE, REASON, STATUS, Fit, estimates_of
 from probserve.families.fit.batches import Footprint
 from probserve.families.fit.run import checked_inputs, run_in_batches
-from probserve.families.glm.batch import Regressions
-from probserve.families.glm.estimates import Method
+from probserve.families.glm.batch import MEANS, OVERDISPERSION, Regressions
+from probserve.families.glm.inference import Method, overdispersion_warnings
 from probserve.families.likelihood import LOGLIK
 from probserve.fields import (
     FINITE,
@@ -29,6 +29,7 @@ from probserve.fields import (
     NUM_GROUPS,
     OFFSET,
     POSITIVE,
+    TESTS,
     WEIGHTS,
     Input,
     Option,
@@ -44,6 +45,12 @@ _DESIGN = Input(
     (1, 0, 1, 1, 1, 2, 1, 3, 1, 4),
     FINITE,
     example_rows=5,
+)
+_NEW_DESIGN = replace(
+    _DESIGN,
+    name="new_design",
+    role=Role.NEW_DESIGN,
+    meaning="Rows with the design's columns, for each of which to predict the mean.",
 )
 _RIDGE = Input(
     "ridge",
@@ -71,18 +78,45 @@ _COX_REID = Option(
 )
 _INFORMATION = Option(
     "information",
-    "What the coefficients' errors come from. Default: observed.",
+    "What the coefficients' errors come from; robust is the sandwich. Default: observed.",
     "choice",
     INFORMATION,
     "observed",
 )
+_TEST = Option(
+    "test",
+    "What the p-values come from; likelihood_ratio refits without each column. Default: wald.",
+    "choice",
+    TESTS,
+    "wald",
+)
+_LEVEL = Option(
+    "level", "The confidence of a prediction's interval. Default: 0.95.", "fraction", default=0.95
+)
+_OF_PREDICTIONS = tuple(
+    Output(name, meaning, on_request=_NEW_DESIGN.name, is_prediction=True)
+    for name, meaning in zip(
+        MEANS,
+        (
+            "For each row of new_design, at one unit of exposure and no offset.",
+            "The lower end of each mean's confidence interval.",
+            "The upper end.",
+        ),
+        strict=True,
+    )
+)
 _OF_COEFFICIENTS = (
-    Output("coefficients", "With a last axis for the design's columns.", unknowns_axes=1),
+    Output(
+        "coefficients", "For each column. NaN if the data do not determine it.", unknowns_axes=1
+    ),
     Output("coefficient_errors", "NaN for an infinite coefficient.", unknowns_axes=1),
-    Output("p_values", "Two-sided Wald tests, by the normal distribution.", unknowns_axes=1),
+    Output(
+        "p_values", "Two-sided, and by Student's t if a variance is estimated.", unknowns_axes=1
+    ),
 )
 _FOREIGN_NAMES = dict.fromkeys(("exog", "X", "x", "covariates"), "design holds the covariates")
 _PRODUCTS_AN_EVALUATION = 32  # BLAS does about this many in the time of a density
+_PASSES_A_REFIT = 8  # at a given scale
 _FACTORISATIONS = 16  # keeps each short, for nothing can interrupt one
 _TABLES = 2  # a regression holds this many times a fit's temporaries
 _BYTES_A_DESIGN_ELEMENT = 48
@@ -100,6 +134,9 @@ class GlmResult(BaseResult):
     reason: Array
     missing: int
     covariance: Array | None = None
+    means: Array | None = None
+    means_lower: Array | None = None
+    means_upper: Array | None = None
 
 
 class Glm(Fit):
@@ -114,7 +151,7 @@ class Glm(Fit):
                 continue
             scale = [each for each in distribution.parameters if each.name == kind.scale_name]
             optional = [*scale, *_PRIOR * (distribution.is_discrete and bool(scale))]
-            exposure = [kind.exposure_input] if kind.exposure_input else []
+            of_each = (replace(e, drops_nan=True) for e in (WEIGHTS, *kind.own_inputs, OFFSET))
             yield replace(
                 fit,
                 summary=f"Regression under {distribution.title}",
@@ -126,11 +163,19 @@ class Glm(Fit):
                     STATUS,
                     REASON,
                     COVARIANCE,
+                    *_OF_PREDICTIONS,
                 ),
                 result_type=GlmResult,
-                extra_inputs=(WEIGHTS, GROUPS, *exposure, OFFSET, _RIDGE),
+                extra_inputs=(*of_each, GROUPS, _RIDGE, _NEW_DESIGN),
                 optional=tuple(each.name for each in optional),
-                own_options=(NUM_GROUPS, _COX_REID, _INFORMATION, INCLUDE_COVARIANCE),
+                own_options=(
+                    NUM_GROUPS,
+                    _COX_REID,
+                    _INFORMATION,
+                    INCLUDE_COVARIANCE,
+                    _TEST,
+                    _LEVEL,
+                ),
                 holders=("parameters", "standard_errors"),
                 foreign_names=_FOREIGN_NAMES,
             )
@@ -155,17 +200,35 @@ class Glm(Fit):
                 raise InvalidInput("alpha is held fixed, so it takes no prior.", field=prior[0])
             if lacking := [each.name for each in _PRIOR if each.name not in given]:
                 raise InvalidInput(f"{prior[0]} needs {lacking[0]}.", field=lacking[0])
-        return replace(layout, unknowns=design[1])
+        new = given.get(_NEW_DESIGN.name, (0, design[1]))
+        if new[1:] != design[1:]:
+            complaint = f"must be a matrix with design's {design[1]} columns"
+            raise InvalidInput(f"new_design {list(new)} {complaint}.", field=_NEW_DESIGN.name)
+        if inputs.options[_INFORMATION.name] == "robust" and inputs.options[_TEST.name] != "wald":
+            raise InvalidInput(
+                "likelihood_ratio trusts the distribution, so it does not go with robust. "
+                "Leave one of them out.",
+                field=_TEST.name,
+            )
+        return replace(layout, unknowns=design[1], predictions=new[0])
 
     def evaluations(self, plan: Plan) -> int:
-        layout, passes = plan.layout, max(DISTRIBUTIONS[plan.operation.subject].fit_passes, 8)
+        layout, passes = (
+            plan.layout,
+            max(DISTRIBUTIONS[plan.operation.subject].fit_passes, _PASSES_A_REFIT),
+        )
         observations, fits = math.prod(layout.space), math.prod(layout.shape)
         products = layout.unknowns**2 * (observations + _FACTORISATIONS * fits * layout.unknowns)
-        return passes * (observations + products // _PRODUCTS_AN_EVALUATION)
+        if plan.options[_TEST.name] == "likelihood_ratio":
+            passes += _PASSES_A_REFIT * layout.unknowns
+        a_prediction = len(MEANS) + 2 * layout.unknowns**2 // _PRODUCTS_AN_EVALUATION
+        predictions = fits * layout.predictions * a_prediction
+        return passes * (observations + products // _PRODUCTS_AN_EVALUATION) + predictions
 
     def footprint(self, plan: Plan) -> Footprint:
         size, is_grouped = plan.layout.unknowns, plan.layout.group_count is not None
-        return Footprint(_TABLES + is_grouped * size // 8, size * size)
+        a_fit = size * size + plan.layout.predictions * (size + 8) // 4
+        return Footprint(_TABLES + is_grouped * size // 8, a_fit)
 
     def extra_bytes(self, job: Job) -> int:
         return super().extra_bytes(job) + job.arrays[_DESIGN.name].size * _BYTES_A_DESIGN_ELEMENT
@@ -179,19 +242,23 @@ class Glm(Fit):
             _refuse_outside_domain(_DESIGN, design)
             inputs["sample"] = np.where(np.isnan(means), np.nan, inputs["sample"])
         _refuse_outside_domain(_RIDGE, ridge := _rounded(job, _RIDGE))
+        _refuse_outside_domain(_NEW_DESIGN, new_design := _rounded(job, _NEW_DESIGN))
         is_grouped = plan.layout.group_count is not None
+        options = plan.options
+        distribution = DISTRIBUTIONS[plan.operation.subject]
         regressions = Regressions(
-            Method(
-                DISTRIBUTIONS[plan.operation.subject],
-                plan.options[_COX_REID.name],
-                plan.options[_INFORMATION.name] == "expected",
-                COVARIANCE.name in plan.outputs,
-            ),
+            Method(distribution, options[_COX_REID.name], options[_INFORMATION.name]),
+            options,
             np.broadcast_to(ridge, design.shape[1]),
             None if is_grouped else design[None],
+            new_design if _NEW_DESIGN.name in job.arrays else None,
         )
         inputs |= {_DESIGN.name: design} if is_grouped else {}
-        return run_in_batches(job, inputs, regressions, self.footprint(plan), compute, cancellation)
+        outputs = {**plan.outputs, OVERDISPERSION: plan.layout.shape}
+        work = replace(job, plan=replace(plan, outputs=outputs)), inputs, regressions
+        result = run_in_batches(*work, self.footprint(plan), compute, cancellation)
+        result.warnings = [*overdispersion_warnings(result.tensors.pop(OVERDISPERSION))]
+        return result
 
 
 def _rounded(job: Job, entry: Input) -> Array:

@@ -19,7 +19,7 @@ ROUGH_STEP = 0.3
 _NOISE = 1e-3  # below this, a step that does not shrink is rounding
 _FAR = 0.7
 _LONGEST_DOUBLED = 8  # much further on, the information may have underflowed
-_MOST_ITERATIONS = 100
+_MOST_PASSES = 300  # over the observations
 _MOST_TRIALS = 64
 
 
@@ -65,6 +65,7 @@ class Model(Generic[R]):
         return np.asarray(self.design.predict(coordinates) + self.offset)
 
     def at(self, predictor: Array, scale: Array) -> R:
+        self.data.check_time(predictor.size)
         return self.kind(self.data, predictor, scale[:, None])
 
     def project(self, table: Array) -> Array:
@@ -74,7 +75,7 @@ class Model(Generic[R]):
         return inverted(self.design.information(self.data.weights * table))
 
 
-def rows_of(given: Fixed, rows: Array) -> Fixed:
+def rows_of(given: Fixed, rows: Array) -> dict[str, Array]:
     return {name: values[rows] for name, values in given.items()}
 
 
@@ -84,6 +85,7 @@ class Solution(NamedTuple):
     covariance: Array  # the inverse of the observed information, before the last step
     is_converged: Array
     gain: Array  # about the most by which the steps raised the likelihood
+    passes: Array
 
 
 def best_coefficients(
@@ -91,10 +93,11 @@ def best_coefficients(
 ) -> Solution:
     count, size = start.shape
     coordinates, predictor = start.copy(), model.predict(start)
-    blanks = np.empty((count, size, size)), np.zeros(count, bool), np.zeros(count)
+    blanks = np.empty((count, size, size)), np.zeros(count, bool), *np.zeros((2, count))
     found = Solution(coordinates, predictor, *blanks)
     rows, previous = np.arange(count), np.full(count, np.inf)
-    for iteration in range(1, _MOST_ITERATIONS + 1):
+    while True:
+        found.passes[rows] += 1
         point = model.at(predictor, scale)
         covariance, _ = model.inverse_information(point.observed)
         gradient = model.project(point.score) - model.design.ridge * coordinates
@@ -103,26 +106,26 @@ def best_coefficients(
         length = np.abs(move).max(1) / model.unit
         if len(far := np.flatnonzero(length > _FAR)):
             line = coordinates[far], step[far], predictor[far], move[far]
-            stretch = _stretch(model.rows(far), scale[far], _Line(*line), length[far])[:, None]
-            step[far] *= stretch
-            move[far] *= stretch
+            stretch, passes = _stretch(model.rows(far), scale[far], _Line(*line), length[far])
+            step[far] *= stretch[:, None]
+            move[far] *= stretch[:, None]
+            found.passes[rows[far]] += passes
         found.gain[rows] += dot(gradient, step)
         coordinates += step
         predictor += move
 
         is_converged = (length <= last_step) | ((length < _NOISE) & (length >= previous))
-        goes_on = ~is_converged & np.isfinite(length) & (iteration < _MOST_ITERATIONS)
+        goes_on = ~is_converged & np.isfinite(length) & (found.passes[rows] < _MOST_PASSES)
         if not goes_on.all():
             latest = coordinates, predictor, covariance, is_converged
             for whole, part in zip(found, latest, strict=False):
                 whole[rows] = part
             if not goes_on.any():
-                break
+                return found
             left = np.flatnonzero(goes_on)
             model, rows, scale, length = model.rows(left), rows[left], scale[left], length[left]
             coordinates, predictor = coordinates.take(left, 0), predictor.take(left, 0)
         previous = length
-    return found
 
 
 class _Line(NamedTuple):
@@ -132,15 +135,16 @@ class _Line(NamedTuple):
     move: Array
 
 
-def _stretch(model: Model[R], scale: Array, line: _Line, length: Array) -> Array:
+def _stretch(model: Model[R], scale: Array, line: _Line, length: Array) -> tuple[Array, Array]:
     """How much of each step to take: doubled while the likelihood rises, or shrunk until it does.
 
     The likelihood is concave, so its slopes are enough, and they overflow nowhere. An information
-    changes by at most e^length, so a step of length 1 always gains.
+    changes by at most e^length, so a step of length 1 always gains. Also counts the passes.
     """
+    passes = np.zeros(len(length))
 
     def slope_at(stretch: Array, rows: Array) -> Array:
-        model.data.check_time()
+        passes[rows] += 1
         part = model.rows(rows)
         coordinates, step, predictor, move = line if part is model else (a[rows] for a in line)
         score = part.at(predictor + stretch[:, None] * move, scale[rows]).score
@@ -162,4 +166,4 @@ def _stretch(model: Model[R], scale: Array, line: _Line, length: Array) -> Array
         rows, slope, is_growing = rows[goes_on], slope[goes_on], is_growing[goes_on]
         if not len(rows):
             break
-    return stretch
+    return stretch, passes

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,35 @@ _DEPENDENT = 1e-10  # after the floor, so a singular value of 1e-11
 # A null direction's least real component, beside its largest, and the part that conditioning adds.
 _NEGLIGIBLE, _ROUNDING = 1e-8, 1e-14
 _SAFE_SQUARES = (1e-200, 1e200)
+
+
+class NullSpace(NamedTuple):
+    """The directions in which the coefficients can move unseen. Each array has an axis of fits."""
+
+    directions: Array  # [P, K], of the coefficients times `scales`. The largest entry is 1, or 0.
+    scales: Array  # [P]
+    rounding: Array  # [P, 1], of their entries
+
+    def moves_coefficients(self) -> Array:
+        return np.asarray((np.abs(self.directions) > self.rounding).any(2))
+
+    def moves(self, rows: Array) -> Array:
+        """For each row of [M, P], whether they change its product with the coefficients."""
+        rows = rows / self.scales[:, None]
+        return np.asarray((np.abs(rows @ self.directions) > np.abs(rows) @ self.rounding).any(2))
+
+    def redundant_columns(self) -> Array:
+        """As many as there are directions, such that the others are independent."""
+        left, fits = self.directions.copy(), np.arange(len(self.directions))
+        is_redundant, is_real = np.zeros(left.shape[:2], bool), np.asarray(left.any(1))
+        for k in range(left.shape[2]):  # Gaussian elimination
+            pivots = np.abs(left[..., k]).argmax(1)
+            is_redundant[fits, pivots] |= is_real[:, k]
+            row = (
+                left[fits, pivots, k:] / np.where(is_real[:, k], left[fits, pivots, k], 1)[:, None]
+            )
+            left[..., k:] -= left[..., k, None] * row[:, None]
+        return is_redundant
 
 
 @dataclass(frozen=True)
@@ -93,13 +123,13 @@ class Design:
         )
         return design, change
 
-    def undetermined(self) -> Array:
-        """The coefficients that a null coordinate moves, by more than that direction's rounding."""
+    def null_space(self) -> NullSpace:
         sizes, is_null = np.abs(self.basis), self.is_null[:, None]
         tops = sizes.max(1, keepdims=True, initial=0)
         least = np.where(is_null | (tops == 0), np.inf, tops).min(2, keepdims=True, initial=np.inf)
         condition = (sizes * ~is_null / least).max(2, keepdims=True, initial=0)
-        return np.asarray(((sizes > tops * (_NEGLIGIBLE + _ROUNDING * condition)) & is_null).any(2))
+        directions = np.where(is_null & (tops > 0), self.basis / tops, 0)[..., self.is_null.any(0)]
+        return NullSpace(directions, self.scales, _NEGLIGIBLE + _ROUNDING * condition)
 
     def rows(self, chosen: Array) -> "Design":
         if len(self.columns) == 1:

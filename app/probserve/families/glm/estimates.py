@@ -1,4 +1,4 @@
-"""The outputs of regressions whose coefficients are all determined, or are held at 0."""
+"""Estimating regressions whose coefficients are all determined, or are held at 0."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probserve.distributions.common.distribution import Distribution
 from probserve.distributions.common.observations import ROUNDING, Status
-from probserve.distributions.common.special import sc
+from probserve.distributions.common.regression import Regression
 from probserve.families.fit.batches import Footprint
 from probserve.families.fit.reasons import Reason
-from probserve.families.glm.coefficients import Model, Solution, best_coefficients
-from probserve.families.glm.design import Design
-from probserve.families.glm.matrices import times
+from probserve.families.glm.coefficients import Model, Solution, best_coefficients, rows_of
+from probserve.families.glm.inference import Method
+from probserve.families.glm.matrices import taken, times
+from probserve.families.glm.prediction import Fits
 from probserve.families.glm.profile import ScaleProfile
 from probserve.tensors import Array
 
@@ -21,49 +21,55 @@ _ILL_CONDITIONED = 1e8
 _MOST_RERUNS = 3
 
 
-class Method(NamedTuple):
-    distribution: Distribution
-    cox_reid: bool
-    is_expected: bool  # the information is; otherwise it is the observed one
-    wants_covariance: bool
+class Solved(NamedTuple):
+    rows: Array
+    outputs: dict[str, Array]  # those that are one number for each fit
+    fits: Fits
+
+
+class _Run(NamedTuple):
+    outputs: dict[str, Array]
+    fits: Fits
+    coordinates: Array
+    weights: Array  # each observation's information
+    variance: Array  # of all the coordinates together
 
 
 def estimates(
     method: Method, model: Model[Any], start: Array, is_infinite: Array
-) -> dict[str, Array]:
+) -> Iterator[Solved]:
+    run = _fitted(method, model, start, is_infinite)
+    return _settled(method, model, is_infinite, np.arange(len(start)), run, 0)
+
+
+def _settled(
+    method: Method, model: Model[Any], is_infinite: Array, rows: Array, run: _Run, reruns: int
+) -> Iterator[Solved]:
     """Those whose observations inform very unequally run again, on a design that allows for it."""
-    outputs, solution, weights = _fitted(method, model, start, is_infinite)
-    coordinates = solution.coordinates
-    is_unequal = _variance(model.design, solution) * weights.max(1) > _ILL_CONDITIONED
-    for _ in range(_MOST_RERUNS):
-        runs_again = is_unequal | (outputs["status"] == Status.NOT_CONVERGED)
-        chosen = np.flatnonzero(runs_again & np.isfinite(outputs["loglik"]))
-        for rows in in_pieces(chosen, *model.design.columns.shape[1:]):
-            state = model.rows(rows), coordinates[rows], weights[rows], is_infinite[rows]
-            again, coordinates[rows], weights[rows], is_unequal[rows] = _rerun(method, *state)
-            for name, values in again.items():
-                outputs[name][rows] = values
-    return outputs
-
-
-def _variance(design: Design, solution: Solution) -> Array:
-    """Of all the coordinates together."""
-    return np.asarray(np.abs(np.einsum("bii->bi", solution.covariance) * ~design.is_null).sum(1))
+    is_unequal = run.variance * (1 if reruns else run.weights.max(1)) > _ILL_CONDITIONED
+    runs_again = is_unequal | (run.outputs["status"] == Status.NOT_CONVERGED)
+    runs_again &= np.isfinite(run.outputs["loglik"]) & (reruns < _MOST_RERUNS)
+    if len(done := np.flatnonzero(~runs_again)):
+        yield Solved(rows[done], rows_of(run.outputs, done), taken(run.fits, done))
+    for part in in_pieces(np.flatnonzero(runs_again), *model.design.columns.shape[1:]):
+        own = rows[part]
+        state = model.rows(own), run.coordinates[part], run.weights[part], is_infinite[own]
+        yield from _settled(method, model, is_infinite, own, _rerun(method, *state), reruns + 1)
 
 
 def _rerun(
     method: Method, model: Model[Any], coordinates: Array, weights: Array, is_infinite: Array
-) -> tuple[dict[str, Array], Array, Array, Array]:
+) -> _Run:
     """What only means far below rounding would determine is as good as infinite, and stays put."""
     design, change = model.design.reweighted(weights)
     start = np.linalg.solve(change, coordinates[..., None])[..., 0]
-    held = times(change, start * design.is_null)
+    held, negligible = times(change, start * design.is_null), design.null_space()
     own = replace(model, design=design, offset=model.predict(held))
-    is_infinite = is_infinite | design.undetermined()
-    outputs, solution, weights = _fitted(method, own, start * ~design.is_null, is_infinite)
-    outputs["coefficients"] += model.design.coefficients(held)
-    is_still_unequal = _variance(design, solution) > _ILL_CONDITIONED
-    return outputs, held + times(change, solution.coordinates), weights, is_still_unequal
+    is_infinite = is_infinite | negligible.moves_coefficients()
+    run = _fitted(method, own, start * ~design.is_null, is_infinite)
+    coefficients = run.fits.coefficients + model.design.coefficients(held)
+    fits = run.fits._replace(coefficients=coefficients, negligible=negligible)
+    return run._replace(fits=fits, coordinates=held + times(change, run.coordinates))
 
 
 def in_pieces(rows: Array, columns: int, observations: int) -> Iterator[Array]:
@@ -93,7 +99,7 @@ def _scale(method: Method, model: Model[Any], start: Array) -> _Scale:
     peak, solution = profile.solved_at(value, np.arange(len(start)))
     error = np.where(value > 0, (-peak.bend) ** -0.5, np.nan)
     status[(value > 0) & ~(peak.bend < 0)] = Status.NOT_CONVERGED
-    is_joint = profile.is_likelihood and not method.is_expected
+    is_joint = profile.is_likelihood and method.information != "expected"
     sway = profile.drift * np.where(value > 0, error, 0)[:, None] if is_joint else None
     is_exact = profile.runs_to_an_exact_fit & np.isnan(value)
     if not method.distribution.is_discrete:
@@ -101,24 +107,18 @@ def _scale(method: Method, model: Model[Any], start: Array) -> _Scale:
     return _Scale(value, solution, status, error, sway, is_exact)
 
 
-def _fitted(
-    method: Method, model: Model[Any], start: Array, is_infinite: Array
-) -> tuple[dict[str, Array], Solution, Array]:
-    """The outputs, the solution behind them, and each observation's information there."""
-    scale = _scale(method, model, start)
+def _fitted(method: Method, model: Model[Any], start: Array, is_infinite: Array) -> _Run:
+    scale, design = _scale(method, model, start), model.design
     solution = scale.solution
-    point, covariance = model.at(solution.predictor, scale.value), solution.covariance
-    if method.is_expected and point.expected is not point.observed:
-        covariance = model.inverse_information(point.expected)[0]
-    if scale.sway is not None:
-        covariance = covariance + scale.sway[:, None] * scale.sway[..., None]
-    outputs = _coefficients(model.design, solution.coordinates, covariance, is_infinite, method)
-    outputs["loglik"] = point.loglik()
+    point = model.at(solution.predictor, scale.value)
+    coefficients, outputs = design.coefficients(solution.coordinates), {"loglik": point.loglik()}
     if name := model.kind.scale_name:
         outputs |= {name: scale.value.copy(), f"se_{name}": np.full(len(start), scale.error)}
+    if method.assumes_the_variance:
+        outputs["pearson"] = model.data.total(point.score * (point.score / point.expected))
 
     is_all_zero = ~model.data.sample.any(1) & method.distribution.is_discrete
-    is_lost = ~np.isfinite(outputs["loglik"] + scale.value + outputs["coefficients"].sum(1))
+    is_lost = ~np.isfinite(outputs["loglik"] + scale.value + coefficients.sum(1))
     is_unfinished = ~solution.is_converged | (scale.status == Status.NOT_CONVERGED)
     in_order = {
         Reason.CONSTANT: (scale.is_exact, Status.NO_ESTIMATE),
@@ -130,25 +130,48 @@ def _fitted(
     }
     conditions, statuses = zip(*in_order.values(), strict=True)
     status = np.select(conditions, statuses, Status.CONVERGED)
-    for each in outputs.values():
+    covariance = _covariance(method, model, point, scale).copy()
+    for each in (*outputs.values(), coefficients, covariance):
         each[status == Status.NO_ESTIMATE] = np.nan
     outputs |= {"status": status, "reason": np.select(conditions, [*in_order], Reason.NONE)}
-    return outputs, solution, model.data.weights * point.observed
+
+    basis, value = design.basis * ~design.is_null[:, None], outputs.get(name or "", scale.value)
+    fits = Fits(coefficients, value, covariance, basis, design.scales, is_infinite)
+    variance = np.abs(np.einsum("bii->bi", solution.covariance) * ~design.is_null).sum(1)
+    return _Run(outputs, fits, solution.coordinates, model.data.weights * point.observed, variance)
 
 
-def _coefficients(
-    design: Design, coordinates: Array, covariance: Array, is_infinite: Array, method: Method
-) -> dict[str, Array]:
-    basis = design.basis * ~design.is_null[:, None]
-    covariance, scales = basis @ covariance @ basis.mT, np.where(is_infinite, np.nan, design.scales)
-    coefficients = design.coefficients(coordinates)
-    errors = np.sqrt(np.einsum("bii->bi", covariance)) / scales
-    p_values = 2 * sc.ndtr(-np.abs(coefficients / errors))
-    outputs = {"coefficients": coefficients, "coefficient_errors": errors, "p_values": p_values}
-    if method.wants_covariance:
-        symmetric = (covariance + covariance.mT) / 2
-        outputs["covariance"] = symmetric / scales[:, None] / scales[..., None]
-    return outputs
+def _covariance(method: Method, model: Model[Any], point: Regression, scale: _Scale) -> Array:
+    """Of the coordinates, before any allowance for a small sample."""
+    inverse, sway = scale.solution.covariance, scale.sway
+    if method.information == "expected" and point.expected is not point.observed:
+        inverse = model.inverse_information(point.expected)[0]
+    if sway is not None:
+        inverse = inverse + _outer(sway, sway)
+    if not method.is_robust:
+        return inverse
+    sandwich = inverse @ model.design.gram(model.data.weights * point.score**2) @ inverse
+    if sway is not None:  # an observation also moves the coordinates through the scale
+        pull = np.nan_to_num(_scale_scores(point) * scale.error[:, None])
+        shared = _outer(times(inverse, model.project(point.score * pull)), sway)
+        sandwich += shared + shared.mT + _outer(sway, sway * model.data.total(pull**2)[:, None])
+    return np.asarray(sandwich)
+
+
+def _scale_scores(point: Any) -> Array:
+    """Each log density's derivative in the scale, from a fit of that observation alone."""
+    shape = point.predictor.shape
+
+    def column(table: Array) -> Array:
+        return np.broadcast_to(table, shape).reshape(-1, 1)
+
+    alone = replace(point.data.with_tables(column), weights=column(np.ones(1)))
+    slopes = type(point)(alone, column(point.predictor), column(point.scale)).by_scale().slope
+    return np.asarray(slopes.reshape(shape))
+
+
+def _outer(first: Array, second: Array) -> Array:
+    return np.asarray(first[..., None] * second[:, None])
 
 
 def _is_exact(model: Model[Any], solution: Solution) -> Array:

@@ -1,11 +1,25 @@
-"""Stacks of symmetric matrices, [fits, P, P]."""
+"""Stacks of arrays with a first axis of fits, such as symmetric matrices [fits, P, P]."""
+
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from probserve.tensors import Array
 
+T = TypeVar("T")
+
 _LARGEST_SWEPT = 8
 _LIFT = 4 * np.finfo(float).eps  # of the diagonal, so that rounding leaves no pivot at 0
+
+
+def taken(stack: T, rows: Array) -> T:
+    """Some fits' share of an array, or of a named tuple of them. One of length 1 serves all."""
+    whole: Any = stack
+    if isinstance(stack, tuple):
+        whole = whole._make(taken(each, rows) for each in stack)
+    elif stack is not None and len(whole) != 1:
+        whole = whole[rows]
+    return cast(T, whole)
 
 
 def inverted(matrices: Array) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probserve.distributions.common.observations import Status
 from probserve.distributions.common.regression import ProportionalRegression, ScaledRegression
 from probserve.distributions.common.solving import Point, Root, highest_peak
 from probserve.families.glm.coefficients import (
@@ -18,6 +19,7 @@ from probserve.tensors import Array
 
 _STEEP = 50  # a step of the survey changes the height this many times as much as its refit
 _BEYOND_ANY_PEAK = 1e6  # past the survey's ends, as a factor
+_MOST_PASSES = 500  # over the observations, in all the refits. Ordinary data take under 100.
 
 
 class Prior(NamedTuple):
@@ -43,6 +45,7 @@ class ScaleProfile:
         self._scale = np.full(count, model.kind.pilot_scale, float)
         last_step = ROUGH_STEP if self._has_zero else LAST_STEP
         self.pilot = best_coefficients(model, self._scale, start, last_step)
+        self._passes = self.pilot.passes.copy()
         self._coordinates = self.pilot.coordinates.copy()
         self.drift = np.zeros_like(start)  # the coordinates' derivative in the scale
         self._top, self._at_top = np.full(count, -np.inf), start.copy()  # of the survey
@@ -58,7 +61,17 @@ class ScaleProfile:
             low, high = np.fmin(low, ends[0]), np.fmax(high, ends[1])
         return low, high
 
+    @property
+    def _is_spent(self) -> Array:
+        return self._passes > _MOST_PASSES
+
     def best_scale(self) -> Root:
+        """A search that has run out of passes ends at the last scale that it tried."""
+        value, status = self._search()
+        last = np.where(self._is_spent, self._scale, value)
+        return Root(last, np.where(self._is_spent, Status.NOT_CONVERGED, status))
+
+    def _search(self) -> Root:
         is_all_zero = self._has_zero & ~self._model.data.sample.any(1)
         if self._prior:
             median = self._prior.median
@@ -70,11 +83,12 @@ class ScaleProfile:
 
     def rough_height(self, scale: Array, rows: Array) -> Array:
         """On a flank so steep that refitting hardly shows, every other refit is left out."""
-        if self._is_steep[rows].all():
+        if (self._is_steep | self._is_spent)[rows].all():
             model, coordinates = self._model.rows(rows), self._coordinates[rows]
             predictor, gain = model.predict(coordinates), np.full(len(rows), np.inf)
         else:
-            model, (coordinates, predictor, *_, gain) = self._refit(scale, rows, ROUGH_STEP)
+            model, found = self._refit(self._unless_spent(scale, rows), rows, ROUGH_STEP)
+            coordinates, predictor, gain = found.coordinates, found.predictor, found.gain
         point = model.at(predictor, scale)
         height = point.loglik() - _penalty(model, coordinates)
         if self._cox_reid:
@@ -96,7 +110,12 @@ class ScaleProfile:
         is_below = (scale < self._low[rows] / _BEYOND_ANY_PEAK) & (not self._has_zero)
         if issubclass(kind := self._model.kind, ProportionalRegression):
             self.runs_to_an_exact_fit[rows] |= is_above if kind.power > 0 else is_below
-        return self.solved_at(np.where(is_above | is_below, np.nan, scale), rows)[0]
+        scale = np.where(is_above | is_below, np.nan, scale)
+        return self.solved_at(self._unless_spent(scale, rows), rows)[0]
+
+    def _unless_spent(self, scale: Array, rows: Array) -> Array:
+        """A scale of NaN ends a refit, and a climb, at once."""
+        return np.where(self._is_spent[rows], np.nan, scale)
 
     def solved_at(self, scale: Array, rows: Array) -> tuple[Point, Solution]:
         model, solution = self._refit(scale, rows, LAST_STEP)
@@ -118,7 +137,9 @@ class ScaleProfile:
         start = self._coordinates[rows] + self.drift[rows] * change[:, None]
         start = np.where(np.isfinite(start), start, self.pilot.coordinates[rows])
         solution = best_coefficients(model, scale, start, last_step)
-        self._scale[rows], self.drift[rows] = scale, 0
+        self._scale[rows] = np.where(np.isnan(scale), self._scale[rows], scale)
+        self.drift[rows] = 0
+        self._passes[rows] += solution.passes
         self._coordinates[rows] = solution.coordinates
         self._coordinates[rows[~solution.is_converged]] = np.nan  # no place to start from
         return model, solution

@@ -10,7 +10,8 @@ import numpy as np
 
 from probserve.distributions.common.observations import Observations
 from probserve.distributions.common.regression import log_exposure
-from probserve.families.glm.design import Design, largest_entries
+from probserve.families.glm.design import Design, NullSpace, largest_entries
+from probserve.families.glm.matrices import times
 from probserve.tensors import Array
 
 _MOST_ITERATIONS = 60
@@ -25,16 +26,26 @@ class Separation(NamedTuple):
     vanishes: Array  # for each observation
     falls: Array  # how quickly its predictor falls along `direction`
     direction: Array  # for each coefficient
-    is_infinite: Array
+    space: NullSpace  # of the observations that do not vanish
+
+
+class Limit(NamedTuple):
+    shift: Array  # of the coefficients, which stands for the infinite one
+    space: NullSpace
+
+    def takes_to_zero(self, rows: Array) -> Array:
+        """Whether each row's mean falls at least as the vanishing ones do."""
+        return times(rows, self.shift) < 1 - _FAR
 
 
 def separation(
     matrix: Array,
     is_counted: Array,
     is_positive: Array,
-    ridge: Array,
+    is_held: Array,
     check_time: Callable[[], None],
 ) -> Separation:
+    """`is_held` marks the coefficients that cannot run off, as under a ridge."""
     matrix = np.where(is_counted[..., None], matrix, 0)
     units = largest_entries(matrix)
     units[units == 0] = 1
@@ -43,8 +54,8 @@ def separation(
     def orthonormal(moves: Array, is_used: Array) -> Design:
         return Design.of(moves, is_used, np.zeros(moves.shape[2]), check_time)
 
-    def held_by(is_held: Array) -> Design:
-        return Design.of(matrix, is_held, 1.0 * (ridge > 0), check_time)
+    def held_by(is_used: Array) -> Design:
+        return Design.of(matrix, is_used, 1.0 * is_held, check_time)
 
     # Newton's method on the sum of ln(1 + fall), which is unbounded for just those that vanish.
     # It ends up doubling their terms at each step, and leaving the others' as they are.
@@ -68,8 +79,9 @@ def separation(
     falls = design.predict(coordinates)
     is_sound = ((falls > 0) == vanishes).all(1, keepdims=True)
     direction = -(free @ design.coefficients(coordinates)[..., None])[..., 0] / units
-    is_infinite = rest.undetermined() & is_sound
-    return Separation(vanishes & is_sound, falls, direction * is_sound, is_infinite)
+    directions, scales, rounding = rest.null_space()
+    space = NullSpace(directions * is_sound[..., None], scales * units, rounding)
+    return Separation(vanishes & is_sound, falls, direction * is_sound, space)
 
 
 def _free_directions(design: Design) -> Array:
@@ -80,9 +92,9 @@ def _free_directions(design: Design) -> Array:
     return np.where(np.abs(free) > _ROUNDING, free, 0)
 
 
-def far_enough(data: Observations, matrix: Array, coefficients: Array, found: Separation) -> Array:
-    """A stand-in for the infinite move, after which the means that vanish add up to nearly 0."""
+def limit_of(data: Observations, matrix: Array, coefficients: Array, found: Separation) -> Limit:
+    """Far enough that the means that vanish add up to nearly 0."""
     logarithms = (matrix @ coefficients[..., None])[..., 0] + np.log(data.size)[:, None]
     logarithms += log_exposure(data) + (0 if data.offset is None else data.offset)
     needed = np.where(found.vanishes, (_FAR + np.maximum(logarithms, 0)) / found.falls, 0)
-    return np.asarray(needed.max(1, keepdims=True) * found.direction)
+    return Limit(needed.max(1, keepdims=True) * found.direction, found.space)

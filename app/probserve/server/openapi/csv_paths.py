@@ -55,7 +55,8 @@ def _parameters(operation: Operation) -> Iterator[tuple[str, str, Schema]]:
         yield name, describe_input(operation, name), STRING
     for name, option in options_of(operation).items():
         schema = one_of(option.choices) if option.choices else BOOLEAN
-        yield name, option.meaning, SIZE if option.kind == "count" else schema
+        if option.kind != "fraction":  # it is for predictions, which take a second table
+            yield name, option.meaning, SIZE if option.kind == "count" else schema
 
 
 def _in_query(name: str, meaning: str, schema: Schema, example: object) -> Schema:

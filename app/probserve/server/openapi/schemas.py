@@ -6,7 +6,16 @@ from typing import Any
 from pydantic import BaseModel
 
 from probserve.engine.operation import Operation
-from probserve.fields import DEVICES, FLOAT_DTYPES, INFORMATION, INTEGER_DTYPES, Input, Option, Role
+from probserve.fields import (
+    DEVICES,
+    FLOAT_DTYPES,
+    INFORMATION,
+    INTEGER_DTYPES,
+    TESTS,
+    Input,
+    Option,
+    Role,
+)
 from probserve.server import models, problems
 from probserve.server.openapi.notation import (
     BOOLEAN,
@@ -32,6 +41,7 @@ _ENUMS = {
     FLOAT_DTYPES + INTEGER_DTYPES: "Dtype",
     DEVICES: "Device",
     INFORMATION: "Information",
+    TESTS: "TestStatistic",
 }
 _SCALARS = {each["type"]: each for each in (STRING, INTEGER, NUMBER, BOOLEAN)}
 _TOTALS = {
@@ -62,6 +72,8 @@ def option_schema(option: Option) -> Schema:
             return BOOLEAN
         case "count":
             return SIZE | ({"maximum": option.below - 1} if option.below else {})
+        case "fraction":
+            return NUMBER | {"exclusiveMinimum": 0, "exclusiveMaximum": 1}
         case "choice":
             is_shared = option.choices in _ENUMS
             return named(_ENUMS[option.choices]) if is_shared else one_of(option.choices)

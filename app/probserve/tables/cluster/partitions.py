@@ -1,21 +1,24 @@
 """A task on a Dask frame, as a lazy frame of its results."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from probserve.engine.results import Result
 from probserve.errors import InvalidInput
 from probserve.tables import extras
 from probserve.tables.allowance import Allowance
 from probserve.tables.cluster import workers
 from probserve.tables.cluster.whole_fit import whole_fit
 from probserve.tables.formula.model import Model
+from probserve.tables.inputs.values import Inputs
 from probserve.tables.labels import Groups
 from probserve.tables.request import is_by_group
 from probserve.tables.sources.frames import table_of
 from probserve.tables.sources.table import Answer
-from probserve.tables.task import Task, warnings_of
+from probserve.tables.task import Task, Work, warnings_of
 
 _KEY = "probserve partition"
 Info = dict[str, int] | None  # Dask gives it to a function with an argument `partition_info`
@@ -23,10 +26,9 @@ Info = dict[str, int] | None  # Dask gives it to a function with an argument `pa
 
 def lazily(task: Task, frame: Any, *, in_full: bool = False) -> Any:
     """A column that is absent is refused now, and a bad value when the result is computed."""
-    operation = task.request.operation
-    work = task.prepare(workers.table_in(frame._meta, task))
+    operation, (work, result) = task.request.operation, outline(task, frame)
     inputs, family = work.inputs, operation.family.name
-    meta = work.inputs.table.as_frame(work.answer(workers.engine().run(work.job))).iloc[:0]
+    meta = inputs.table.as_frame(work.answer(result)).iloc[:0]
     if family == "draw":
         ends = frame.map_partitions(_length, meta=(None, int)).clear_divisions().cumsum()
         return frame.map_partitions(
@@ -34,23 +36,36 @@ def lazily(task: Task, frame: Any, *, in_full: bool = False) -> Any:
         )
     if not is_by_group(operation):
         return frame.map_partitions(_results, task, meta, in_full, meta=meta)
-    needed = set(inputs.places_needed())  # so that no other column is read or sent
+    if family == "loglik":
+        sums = _narrowed(inputs, frame).map_partitions(_results, task, meta, in_full, meta=meta)
+        return _added_up(sums, len(inputs.groups))
+    if family == "fit" and not inputs.groups:
+        return whole_fit(task, _narrowed(inputs, frame), meta, in_full)
+    return by_label(task, inputs, frame, _results, meta, in_full, meta=meta)
+
+
+def outline(task: Task, frame: Any) -> tuple[Work, Result]:
+    """The task on the frame's columns, with no rows."""
+    work = task.prepare(workers.table_in(frame._meta, task))
+    return work, workers.engine().run(work.job)
+
+
+def _narrowed(inputs: Inputs, frame: Any) -> Any:
+    """So that no other column is read or sent."""
+    needed = set(inputs.places_needed())
     frame = frame[[name for place, name in enumerate(frame.columns) if place in needed]]
     # Dask on Python 3.11 can deadlock if a shuffle is first to ask for a set_index's partitions.
-    frame = frame.optimize(fuse=False)
-    if family == "loglik":
-        sums = frame.map_partitions(_results, task, meta, in_full, meta=meta)
-        return _added_up(sums, len(inputs.groups))
-    if inputs.groups:
-        model = next((each for each in inputs.derivers if isinstance(each, Model)), None)
-        return _by_label(task, model, frame, meta, in_full)
-    if family == "glm":
-        raise InvalidInput(
-            "On Dask, glm needs groups: one regression cannot span partitions. "
-            "Give it groups, or compute() the columns that it uses.",
-            field=operation.index,
-        )
-    return whole_fit(task, frame, meta, in_full)
+    return frame.optimize(fuse=False)
+
+
+def run_on(
+    partition: Any, task: Task, in_full: bool, partition_info: Info = None, first_row: int = 0
+) -> tuple[Work, Result]:
+    with workers.naming(partition_info):
+        work = task.prepare(workers.table_in(partition, task))
+        result = workers.engine().run(replace(work.job, first_row=first_row))
+    workers.warn(workers.named(partition_info, warnings_of(work, result, in_full=in_full)))
+    return work, result
 
 
 def _results(
@@ -63,10 +78,7 @@ def _results(
 ) -> Any:
     if not len(partition):
         return meta
-    with workers.naming(partition_info):
-        work = task.prepare(workers.table_in(partition, task))
-        result = workers.engine().run(replace(work.job, first_row=first_row))
-    workers.warn(workers.named(partition_info, warnings_of(work, result, in_full=in_full)))
+    work, result = run_on(partition, task, in_full, partition_info, first_row)
     return work.inputs.table.as_frame(work.answer(result))
 
 
@@ -104,13 +116,23 @@ def _shuffled(keyed: Any) -> Any:
     return keyed.shuffle(_KEY, shuffle_method=None if are_common else "tasks")
 
 
-def _by_label(task: Task, model: Model | None, frame: Any, meta: Any, in_full: bool) -> Any:
-    """Brings each group's rows together, and fits them there."""
-    learned = model and _learned(task, model, frame)
-    options = {"meta": frame._meta.assign(**{_KEY: 0}), "align_dataframes": False}
-    keyed = frame.map_partitions(_checked_and_keyed, learned, task, **options)
+def by_label(
+    task: Task, inputs: Inputs, frame: Any, fit: Callable[..., Any], *others: Any, **options: Any
+) -> Any:
+    """Brings each group's rows together, and there calls `fit(partition, task, *others)`."""
+    if not inputs.groups:
+        raise InvalidInput(
+            "On Dask, glm needs groups: one regression cannot span partitions. "
+            "Give it groups, or compute() the columns that it uses.",
+            field=task.request.operation.index,
+        )
+    frame, model = _narrowed(inputs, frame), Model.among(inputs)
+    learned, meta = model and _learned(task, model, frame), frame._meta.assign(**{_KEY: 0})
+    keyed = frame.map_partitions(
+        _checked_and_keyed, learned, task, meta=meta, align_dataframes=False
+    )
     return _shuffled(keyed).map_partitions(
-        _fits, learned, task, meta, in_full, meta=meta, align_dataframes=False
+        _fits, learned, task, fit, *others, **options, align_dataframes=False
     )
 
 
@@ -128,8 +150,8 @@ def _keyed(partition: Any, groups: Groups) -> Any:
     return partition.assign(**{_KEY: groups.fingerprints()[groups.indices]})
 
 
-def _fits(partition: Any, learned: Any, task: Task, meta: Any, in_full: bool) -> Any:
-    return _results(partition.drop(columns=_KEY), _knowing(task, learned), meta, in_full)
+def _fits(partition: Any, learned: Any, task: Task, fit: Callable[..., Any], *others: Any) -> Any:
+    return fit(partition.drop(columns=_KEY), _knowing(task, learned), *others)
 
 
 def _knowing(task: Task, learned: Any) -> Task:

@@ -17,6 +17,8 @@ from probserve.tables.sources.frames import table_of
 from probserve.tables.sources.table import Table
 from probserve.tables.task import Task
 
+OF_BOXES: dict[str, Any] = {"meta": (None, object), "enforce_metadata": False}
+
 
 @functools.cache
 def engine() -> Engine:
@@ -50,8 +52,7 @@ def boxed(content: Any) -> Any:
 
 def map_to_boxes(frame: Any, function: Callable[..., Any]) -> Any:
     """`function` returns each partition's result `boxed`."""
-    boxes = frame.map_partitions(function, meta=(None, object), enforce_metadata=False)
-    return boxes.clear_divisions()
+    return frame.map_partitions(function, **OF_BOXES).clear_divisions()
 
 
 def warn(messages: Iterable[str]) -> None:

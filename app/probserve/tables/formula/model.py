@@ -29,7 +29,8 @@ _BYTES_A_COLUMN = 1024
 class Model:
     terms: Terms
     keeps_na: bool
-    learned: Learned | None  # of the whole table, if this is for a partition of it
+    learned: Learned  # of the whole table. `derive` adds what it lacks.
+    has_response: bool = True  # which rows to predict do not
 
     @classmethod
     def of(
@@ -52,7 +53,11 @@ class Model:
             numeric = replace(response, root=Variable(response.root.name, Use.NUMBERS))
             expressions = [*terms.expressions, numeric]
             terms = terms._replace(expressions=expressions, response=len(expressions) - 1)
-        return cls(terms, keeps_na, learned)
+        return cls(terms, keeps_na, copy.deepcopy(learned or Learned()))  # partitions share it
+
+    @staticmethod
+    def among(inputs: Inputs) -> "Model | None":
+        return next((each for each in inputs.derivers if isinstance(each, Model)), None)
 
     @property
     def _predictors(self) -> dict[int, Expression]:
@@ -61,24 +66,35 @@ class Model:
 
     @property
     def _used(self) -> list[Expression]:
-        others = (self.terms.expressions[at] for at in (self.terms.response, *self.terms.offsets))
-        return [*others, *self._predictors.values()]
+        others = [*[self.terms.response] * self.has_response, *self.terms.offsets]
+        return [*(self.terms.expressions[at] for at in others), *self._predictors.values()]
+
+    @property
+    def names(self) -> list[str]:
+        """Of the columns that it needs."""
+        expressions = self.terms.expressions if self.has_response else self._used
+        return [each.name for each in _variables(expressions)]
 
     def places(self, inputs: Inputs) -> Sequence[int]:
-        return [inputs.table.require(v.name, FORMULA) for v in _variables(self.terms.expressions)]
+        return [inputs.table.require(name, FORMULA) for name in self.names]
 
     def columns(self, table: Table) -> dict[Variable, arrow.Column]:
         return {
             each: table.variable(
-                table.require(each.name, FORMULA), each.use, FORMULA, self.keeps_na
+                table.require(each.name, FORMULA), self._use_of(each), FORMULA, self.keeps_na
             )
             for each in _variables(self._used)
         }
 
+    def _use_of(self, variable: Variable) -> Use:
+        """Rows to predict are read as the fitted ones were, whatever they look like."""
+        if self.has_response or variable.use is not Use.EITHER:
+            return variable.use
+        return Use.LEVELS if variable.name in self.learned.levels else Use.NUMBERS
+
     def derive(self, inputs: Inputs, allowance: Allowance) -> Mapping[str, Source]:
-        table, terms, rows = inputs.table, self.terms, inputs.rows
+        table, terms, rows, learned = inputs.table, self.terms, inputs.rows, self.learned
         allowance.claim(_BYTES_A_NODE * rows * sum(len(each.nodes) for each in self._used))
-        learned = copy.deepcopy(self.learned or Learned())  # other partitions share it
         factors = Factors(table, self.columns(table), learned, allowance)
         lost = factors.leave_out_nans(self._used)
 
@@ -101,7 +117,9 @@ class Model:
         if allowance.limits:
             allowance.limits.check_shape((rows, design.width), FORMULA)
         allowance.claim(design.width * (_COPIES_OF_THE_DESIGN * 8 * rows + _BYTES_A_COLUMN))
-        sources = {"sample": [on_all_rows(response.text, factors.numbers(response))]}
+        sources = {}
+        if self.has_response:
+            sources["sample"] = [on_all_rows(response.text, factors.numbers(response))]
         with np.errstate(all="ignore"):
             sources["design"] = [on_all_rows(*each) for each in design.columns()]
             if offsets := [terms.expressions[place] for place in terms.offsets]:

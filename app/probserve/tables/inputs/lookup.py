@@ -13,7 +13,7 @@ from probserve.formats.csv.writing import as_sent
 from probserve.tables.allowance import Allowance
 from probserve.tables.inputs.origin import origin_after, origin_of
 from probserve.tables.inputs.values import Derived, Inputs, Source
-from probserve.tables.labels import Labels, combined, matches, name_of
+from probserve.tables.labels import Groups, Labels, name_of, rows_with
 from probserve.tables.request import TableRequest, parameters_of
 from probserve.tables.sources.table import Table
 from probserve.tensors import INT64, Array
@@ -131,21 +131,15 @@ class Fits:
         keys, count = self._keys(inputs), self._count
         if not keys:
             return np.zeros(inputs.rows, INT64)
-        both = [  # the fits' codes and then the rows', with one more code for what is not known
-            (np.r_[key.indices, matches(new, key)[new.indices]], len(key.values) + 1)
-            for key, new in zip(keys, inputs.labels, strict=True)
-        ]
-        codes, size = combined(both, count + inputs.rows)
-        fits = np.full(size, -1)
-        fits[codes[:count]] = np.arange(count)
-        if (is_repeated := fits[codes[:count]] != np.arange(count)).any():
+        groups = Groups(keys, count)
+        if (is_repeated := groups.first_rows[groups.indices] != np.arange(count)).any():
             raise InvalidInput(
                 f"The parameters have several rows for "
                 f"'{clipped(name_of(keys, int(is_repeated.argmax())))}'. "
                 "Give groups every column of labels that the fit had.",
                 field=FIELD,
             )
-        return np.asarray(fits.take(codes[count:]))
+        return rows_with(inputs.labels, keys)
 
 
 def _stem(name: str, operation: Operation) -> str:

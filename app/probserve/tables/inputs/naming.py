@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from probserve.errors import InvalidInput, clipped
-from probserve.fields import EXPOSURE, GROUPS, OFFSET, WEIGHTS, Role
+from probserve.fields import AVERAGE_OF, EXPOSURE, GROUPS, OFFSET, WEIGHTS, Role
 from probserve.tables.inputs.origin import Origin, origin_of
 from probserve.tables.request import (
     Number,
@@ -19,7 +19,7 @@ from probserve.tables.request import (
 from probserve.tables.sources.table import Table
 
 # A column of such a name changes every result if it is meant, and also if it is not.
-_NEVER_ASSUMED = (WEIGHTS.name, EXPOSURE.name)
+_NEVER_ASSUMED = (WEIGHTS.name, EXPOSURE.name, AVERAGE_OF.name)
 
 
 @dataclass(frozen=True)

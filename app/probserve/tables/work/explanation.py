@@ -15,6 +15,7 @@ from probserve.tables.work.summary import Summary
 from probserve.tensors import Array
 
 _OF_ONE_ROW = (Reason.OUTSIDE_SUPPORT, Reason.ZERO)
+_BY_ROW = (Role.SAMPLE, Role.PER_OBSERVATION, Role.DESIGN)
 
 
 def explanations(
@@ -25,6 +26,7 @@ def explanations(
     if "reason" not in outputs:
         return
     is_told = with_boundaries | (outputs["status"] == Status.NO_ESTIMATE)
+    is_told |= outputs["reason"] == Reason.RANK_DEFICIENT
     reasons = np.where(is_told, outputs["reason"], Reason.NONE)
     for reason in map(Reason, np.unique(reasons[reasons != Reason.NONE])):
         groups = np.flatnonzero(reasons == reason)
@@ -33,7 +35,7 @@ def explanations(
             who = f"Group '{clipped(summary.groups.name(groups[0]))}'"
             who += f" and {len(groups) - 1} more" if len(groups) > 1 else ""
         line = f"{who}: {WORDS[reason]}"
-        if engine and reason in _OF_ONE_ROW and summary.job.plan.operation.family.name == "fit":
+        if engine and reason in _OF_ONE_ROW:
             row = _first_row_at_fault(summary, int(groups[0]), reason, engine)
             line += f", first in row {summary.inputs.table.row_name(row)}"
         yield f"{line}."
@@ -49,10 +51,11 @@ def _first_row_at_fault(summary: Summary, group: int, reason: Reason, engine: En
         chosen = (rows[:, None] * width + np.arange(width)).ravel()
         part = {}
         for name, array in arrays.items():
-            if operation.tensors[name].role is Role.PARAMETER:
+            role = operation.tensors[name].role
+            if role is Role.PARAMETER:
                 part[name] = array[group] if operation.index in arrays else array
-            elif name != operation.index:
-                part[name] = array[chosen] if array.ndim else array
+            elif role is not Role.INDEX:
+                part[name] = array[chosen] if array.ndim and role in _BY_ROW else array
         job = make_job(operation, part, {**plan.options, NUM_GROUPS.name: None})
         return bool(engine.run(job).tensors["reason"] == reason)
 

@@ -1,0 +1,133 @@
+"""Solving regressions: most share a design, and those that it does not determine get their own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from probserve.distributions.common.observations import Fixed, Observations, Status
+from probserve.families.fit.reasons import Reason
+from probserve.families.glm.coefficients import ROUGH_STEP, Model, best_coefficients, rows_of
+from probserve.families.glm.design import Design
+from probserve.families.glm.estimates import Solved, estimates, in_pieces
+from probserve.families.glm.inference import Method
+from probserve.families.glm.matrices import inverted, taken
+from probserve.families.glm.prediction import Fits
+from probserve.families.glm.separation import limit_of, separation
+from probserve.tensors import Array
+
+_LARGEST_VARIANCE = 1e6  # of a coordinate, where all the observations together would give 1
+_STRIDE = 17  # a prime, which is seldom a design's own period
+_THINNED_FROM = 200 * _STRIDE  # observations for each column
+
+
+@dataclass(frozen=True)
+class Problems:
+    """Regressions that each have observations, and all of them in the support."""
+
+    method: Method
+    data: Observations
+    given: Fixed
+    matrix: Array  # [fits or 1, observations, P]
+    ridge: Array
+
+    def rows(self, chosen: Array) -> "Problems":
+        """`chosen` must be increasing."""
+        if len(chosen) == len(self.data.sample):
+            return self
+        data, given = self.data.rows(chosen), rows_of(self.given, chosen)
+        return replace(self, data=data, given=given, matrix=taken(self.matrix, chosen))
+
+    def without(self, column: int | np.integer) -> "Problems":
+        matrix, ridge = (np.delete(each, column, -1) for each in (self.matrix, self.ridge))
+        return replace(self, matrix=matrix, ridge=ridge)
+
+    def solved(self) -> Iterator[Solved]:
+        """Each regression once, in parts."""
+        weights = self.data.weights
+        is_used = np.atleast_2d(weights.any(0)) if len(self.matrix) == 1 else weights > 0
+        model = self._model(self.data, self._design(is_used))
+        is_plain, start = self._look_at(model)
+        if len(rows := np.flatnonzero(is_plain)):
+            none_infinite = np.zeros((len(rows), 1), bool)
+            found = estimates(self.method, model.rows(rows), start[rows], none_infinite)
+            yield from (each._replace(rows=rows[each.rows]) for each in found)
+        del model
+        for rows in self._in_pieces(np.flatnonzero(~is_plain)):
+            found = self.rows(rows)._solved_apart()
+            yield from (each._replace(rows=rows[each.rows]) for each in found)
+
+    def ranks(self, fits: Fits) -> Array:
+        """Of the design alone, over each one's observations."""
+        if not self.ridge.any():
+            nullity = fits.dependent.directions.any(1).sum(1) if fits.dependent else 0
+            return np.asarray(len(self.ridge) - nullity)
+        is_counted, bare = self.data.weights > 0, replace(self, ridge=0 * self.ridge)
+        first, pattern = self._patterns(is_counted)
+        designs = (
+            replace(bare, matrix=taken(self.matrix, rows))._design(is_counted[rows])
+            for rows in self._in_pieces(first)
+        )
+        return np.concatenate([(~each.is_null).sum(1) for each in designs])[pattern]
+
+    def _in_pieces(self, rows: Array) -> Iterator[Array]:
+        return in_pieces(rows, len(self.ridge), self.data.sample.shape[1])
+
+    def _design(self, is_used: Array) -> Design:
+        return Design.of(self.matrix, is_used, self.ridge, self.data.check_time)
+
+    def _model(self, data: Observations, design: Design) -> Model[Any]:
+        return Model.of(self.method.kind, data, self.given, design)
+
+    def _look_at(self, model: Model[Any]) -> tuple[Array, Array]:
+        """Which regressions are plain, and where to start. A few of many observations can tell."""
+        if model.data.sample.shape[1] >= _THINNED_FROM * max(len(self.ridge), 8):
+            few, scale = model.thinned(_STRIDE), np.full(len(model.unit), model.kind.pilot_scale)
+            if (is_plain := self._is_plain(few)).all():
+                rough = best_coefficients(few, scale, _STRIDE * few.start(), ROUGH_STEP / 10)
+                if rough.is_converged.all():
+                    return is_plain, rough.coordinates
+        return self._is_plain(model), model.start()
+
+    def _is_plain(self, model: Model[Any]) -> Array:
+        """If the anchors determine every coefficient, the rank is full and nothing is infinite."""
+        inverse, _ = inverted(model.design.information(1.0 * self._anchors(model.data)))
+        variances = np.einsum("bii->bi", inverse)
+        is_determined = (variances > 0) & (variances < _LARGEST_VARIANCE) & ~model.design.is_null
+        return np.asarray(is_determined.all(1))
+
+    def _anchors(self, data: Observations) -> Array:
+        """The observations whose means cannot run off."""
+        return (data.weights > 0) & ((data.sample > 0) | (not self.method.distribution.is_discrete))
+
+    def _patterns(self, codes: Array) -> tuple[Array, Array]:
+        """The first fit of each pattern, and each one's pattern. They can share only one design."""
+        if len(self.matrix) > 1:
+            return (np.arange(len(codes)),) * 2
+        whole_rows = np.ascontiguousarray(codes, np.int8).view(f"V{codes.shape[1]}")[:, 0]
+        return np.unique(whole_rows, True, True)[1:]
+
+    def _solved_apart(self) -> Iterator[Solved]:
+        """Each gets a design of its own observations. Those of one pattern share the work."""
+        data, matrix = self.data, self.matrix
+        is_counted, anchors = data.weights > 0, self._anchors(data)
+        first, pattern = self._patterns(np.add(is_counted, anchors, dtype=np.int8))
+        is_counted = is_counted[first]
+        dependent = self._design(is_counted).null_space()
+        is_held = (self.ridge > 0) | dependent.redundant_columns()
+        found = separation(matrix, is_counted, anchors[first], is_held, data.check_time)
+        design = self._design(is_counted & ~found.vanishes).rows(pattern)
+        found, dependent = taken(found, pattern), taken(dependent, pattern)
+
+        model = self._model(replace(data, weights=data.weights * ~found.vanishes), design)
+        is_infinite = found.space.moves_coefficients() & np.ones((len(pattern), 1), bool)
+        for rows, outputs, fits in estimates(self.method, model, model.start(), is_infinite):
+            own, space = self.rows(rows), taken(dependent, rows)
+            limit = limit_of(own.data, own.matrix, fits.coefficients, taken(found, rows))
+            coefficients = fits.coefficients + limit.shift
+            is_deficient = space.directions.any((1, 2)) & (outputs["status"] < Status.NO_ESTIMATE)
+            outputs["status"][is_deficient] = Status.ON_BOUNDARY
+            outputs["reason"][is_deficient] = Reason.RANK_DEFICIENT
+            fits = fits._replace(coefficients=coefficients, limit=limit, dependent=space)
+            yield Solved(rows, outputs, fits)

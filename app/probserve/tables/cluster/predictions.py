@@ -1,0 +1,49 @@
+"""Predictions, where the table that is fitted or the one that is predicted is a Dask frame."""
+
+from dataclasses import replace
+from typing import Any
+
+from probserve.tables.cluster import workers
+from probserve.tables.cluster.partitions import Info, by_label, outline, run_on
+from probserve.tables.prediction import Fitted
+from probserve.tables.sources.frames import table_of
+from probserve.tables.task import Task
+
+
+def fitted_lazily(task: Task, frame: Any, in_full: bool = False) -> tuple[Fitted, Any]:
+    """That of no rows, and a lazy box of that of them all."""
+    task = replace(task, keeps_fits=True)
+    work, _ = outline(task, frame)
+    boxes = by_label(task, work.inputs, frame, _fitted, in_full, **workers.OF_BOXES)
+    whole = boxes.clear_divisions().repartition(npartitions=1)
+    return Fitted.of(work), workers.map_to_boxes(whole, _joined)
+
+
+def fitted_now(task: Task, frame: Any, in_full: bool = False) -> Fitted:
+    fitted: Fitted = fitted_lazily(task, frame, in_full)[1].compute().iloc[0].content
+    return fitted
+
+
+def lazily(frame: Any, fitted: Fitted, box: Any = None) -> Any:
+    """Given a lazy `box`, `fitted` only shows which columns are needed and made."""
+    meta = _predicted(frame._meta, None, workers.Box(fitted))
+    own = workers.Box(fitted) if box is None else None
+    return frame.map_partitions(_predicted, box, own, meta=meta, align_dataframes=False)
+
+
+def _fitted(partition: Any, task: Task, in_full: bool) -> Any:
+    work, _ = run_on(partition, task, in_full) if len(partition) else (None, None)
+    return workers.boxed(Fitted.of(work or task.prepare(workers.table_in(partition, task))))
+
+
+def _joined(boxes: Any) -> Any:
+    return workers.boxed(Fitted.joined([box.content for box in boxes]))
+
+
+def _predicted(partition: Any, boxes: Any, own: Any, partition_info: Info = None) -> Any:
+    fitted: Fitted = (own or boxes.iloc[0]).content
+    table = table_of(partition, fitted.reading(is_partition=True))
+    with workers.naming(partition_info):
+        answer, warnings = fitted.predict(table)
+    workers.warn(workers.named(partition_info, warnings))
+    return table.as_frame(answer)

@@ -1,0 +1,168 @@
+"""The regressions that were fitted to one table, applied to the rows of another."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from probserve.distributions import DISTRIBUTIONS
+from probserve.errors import Error, clipped
+from probserve.families.glm.inference import Method
+from probserve.families.glm.matrices import taken
+from probserve.families.glm.prediction import Predictor
+from probserve.fields import EXPOSURE, GROUPS, OFFSET
+from probserve.formats import arrow
+from probserve.tables.allowance import Allowance
+from probserve.tables.formula.model import Model
+from probserve.tables.inputs.naming import Naming
+from probserve.tables.inputs.origin import origin_columns
+from probserve.tables.inputs.values import Deriver, Inputs, Source
+from probserve.tables.labels import Labels, name_of, rows_with
+from probserve.tables.request import FORMULA, TableRequest
+from probserve.tables.sources.table import Answer, Reading, Table
+from probserve.tables.task import Work
+from probserve.tables.work.summary import Summary
+from probserve.tensors import INT64, Array
+
+FIELD = "predict"
+_WHERE = "In the table to predict: "
+_MEANS = ("mean", "mean_lower", "mean_upper")
+_ELEMENTS_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Holds none of the rows that were fitted, so that it is small to send to a worker."""
+
+    request: TableRequest  # of the new rows
+    model: Model | None
+    labels: pa.Table  # a row for each group
+    are_cells: bool
+    parts: Sequence[tuple[Array, Predictor]]  # some groups' numbers, and their fits
+
+    @classmethod
+    def of(cls, work: Work) -> "Fitted":
+        """From the work of a task that `keeps_fits`, once its job has run."""
+        assert isinstance(work, Summary)
+        inputs, rows = work.inputs, work.groups.first_rows
+        words = {n: inputs.request.inputs.get(n, "") for n in (GROUPS.name, "design", OFFSET.name)}
+        words[EXPOSURE.name] = inputs.naming.word_for(EXPOSURE.name) or ""
+        model = Model.among(inputs)
+        labels = [each.values.take(each.indices[rows]) for each in inputs.labels]
+        return cls(
+            replace(inputs.request, inputs=words),
+            model and replace(model, has_response=False),
+            pa.table(labels, [*map(str, range(len(labels)))]),
+            any(each.are_cells for each in inputs.labels),
+            work.job.fits or (),
+        )
+
+    @staticmethod
+    def joined(several: Sequence["Fitted"]) -> "Fitted":
+        """From those of a table's partitions, which have no group in common."""
+        several = [each for each in several if each.parts] or several
+        starts = np.cumsum([0, *(len(each.labels) for each in several)])
+        parts = [
+            (groups + start, predictor)
+            for start, each in zip(starts, several, strict=False)
+            for groups, predictor in each.parts
+        ]
+        labels = pa.concat_tables((each.labels for each in several), promote_options="permissive")
+        return replace(several[0], labels=labels, parts=parts)
+
+    def reading(self, **others: Any) -> Reading:
+        names = {*self.request.names_in_the_header(), *(self.model.names if self.model else ())}
+        header = frozenset(names) if self.request.has_header else None
+        return Reading(header, self.request.mark, **others)
+
+    @np.errstate(all="ignore")
+    def predict(self, table: Table) -> tuple[Answer, list[str]]:
+        """The columns to add, and the warnings."""
+        with about_the_new_table():
+            arrays = (inputs := self._inputs(table)).read(Allowance())
+        distribution = DISTRIBUTIONS[self.request.operation.subject]
+        method, groups = Method(distribution), self._group_of_each_row(inputs)
+        *means, scale = self._for_one_unit(method, groups, arrays)
+        exposure = arrays[EXPOSURE.name][:, 0] if EXPOSURE.name in arrays else 1
+        columns = {name: each * exposure for name, each in zip(_MEANS, means, strict=True)}
+        # Where no other operation takes an exposure, the parameters must hold it.
+        per = inputs.naming.word_for(EXPOSURE.name) if distribution.takes_exposure else None
+        parameters = method.kind.parameters(means[0] if per else columns["mean"], scale)
+        columns |= zip((each.name for each in distribution.parameters), parameters, strict=True)
+        columns |= origin_columns(distribution.name, per, inputs.rows)
+        warnings = [*table.warnings, *inputs.warnings, *_gaps(inputs, groups, columns["mean"])]
+        return Answer(columns), [_WHERE + line for line in dict.fromkeys(warnings)]
+
+    def _inputs(self, table: Table) -> Inputs:
+        blanks, derivers = [self.request.operation.sample], list[Deriver]()
+        if self.model and self.parts:
+            derivers.append(self.model)
+        elif self.model:  # nothing was fitted, so the terms are unknown
+            blanks.append("design")
+            for name in self.model.names:
+                table.require(name, FORMULA)
+        naming = Naming(self.request, table, self.request.operation.required, None)
+        return Inputs(self.request, table, naming, [_Blanks(blanks), *derivers])
+
+    def _group_of_each_row(self, inputs: Inputs) -> Array:
+        """-1 where there is none."""
+        if not inputs.labels:
+            return np.zeros(inputs.rows, INT64)
+        known = [Labels(*arrow.distinct(each), self.are_cells) for each in self.labels.columns]
+        return rows_with(inputs.labels, known)
+
+    def _for_one_unit(self, method: Method, groups: Array, arrays: Mapping[str, Array]) -> Array:
+        """Each row's mean, the two ends of its interval, and sigma or alpha."""
+        part_of, place_of = np.full((2, len(self.labels) + 2), -1)
+        for number, (members, _) in enumerate(self.parts):
+            part_of[members], place_of[members] = number, np.arange(len(members))
+        order = np.argsort(part_of[groups], kind="stable")
+        ends = np.searchsorted(part_of[groups[order]], np.arange(len(self.parts) + 1))
+        design, offset = (
+            np.broadcast_to(each, (len(groups), each.shape[1]))
+            for each in (arrays["design"], arrays.get(OFFSET.name, np.zeros((1, 1))))
+        )
+        found = np.full((len(_MEANS) + 1, len(groups)), np.nan)
+        step = max(_ELEMENTS_AT_ONCE // design.shape[1] ** 2, 1)
+        for (_, predictor), start, end in zip(self.parts, ends, ends[1:], strict=False):
+            for first in range(start, end, step):
+                rows = order[first : min(first + step, end)]
+                own = taken(predictor, place_of[groups[rows]])
+                means = own.means(method.kind, design[rows, None], offset[rows])
+                found[:-1, rows], found[-1, rows] = np.array(means)[..., 0], own.fits.scale
+        return found
+
+
+@dataclass(frozen=True)
+class _Blanks:
+    """Supplies the inputs that new rows do without."""
+
+    names: Sequence[str]
+
+    def places(self, inputs: Inputs) -> Sequence[int]:
+        return ()
+
+    def derive(self, inputs: Inputs, allowance: Allowance) -> Mapping[str, Source]:
+        return {name: [np.nan] for name in self.names}
+
+
+def _gaps(inputs: Inputs, groups: Array, means: Array) -> Iterator[str]:
+    if count := np.count_nonzero(is_absent := groups < 0):
+        example = clipped(name_of(inputs.labels, int(is_absent.argmax())))
+        yield f"Rows whose labels have no fit, and give NaN: {count}, such as '{example}'."
+    if count := np.count_nonzero(is_lost := np.isnan(means) & ~is_absent):
+        yield (
+            f"Rows that lack a value or that the fit does not determine, and give NaN: {count}, "
+            f"first in row {inputs.table.row_name(int(is_lost.argmax()))}."
+        )
+
+
+@contextlib.contextmanager
+def about_the_new_table() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise type(error)(_WHERE + error.detail, field=FIELD, index=error.index) from None
