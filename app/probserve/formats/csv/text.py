@@ -8,16 +8,11 @@ import re
 from itertools import islice
 
 from probserve.errors import Unreadable
+from probserve.formats.signatures import kind_of
 
 LONGEST_ROW = 1 << 18
 _FIRST_LINES = 256
 WESTERN = "cp1252"
-_NOT_TEXT = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "a workbook",
-    b"\x1f\x8b": "compressed with gzip",
-    b"PAR1": "in Parquet",
-}
 # Python's other codecs are not character sets, and some take quadratic time.
 _CHARACTER_SETS = re.compile(r"^(?:utf-16|utf-32|cp\d|iso8859|mac-|koi8|shift_jis|euc|gb|big5).*")
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -28,9 +23,8 @@ def decoded(data: bytes, charset: str | None) -> tuple[str, str]:
     """The text and its encoding. Unicode wins over `charset`: many clients name one blindly."""
     from charset_normalizer import from_bytes  # `probserve doctor` must run without it
 
-    for signature, kind in _NOT_TEXT.items():
-        if data.startswith(signature):
-            raise Unreadable(f"The file is {kind}. Give the table as plain CSV.")
+    if kind := kind_of(data):
+        raise Unreadable(f"The file is {kind}. Give the table as plain CSV.")
     unicode = json.detect_encoding(data)
     allowed = [unicode, *_legacy(charset)] if unicode == "utf-8" else [unicode.removesuffix("-sig")]
     # It rates text as prose, which a table is not: so no reading is too untidy, and none is best.

@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from probserve.formats.arrow import with_pandas_types
+from probserve.formats.signatures import FileKind, kind_of
 from probserve.tables.sources.csv import CsvTable
-from probserve.tables.sources.folders import SIGNATURE, is_parquet
+from probserve.tables.sources.folders import is_parquet
 from probserve.tables.sources.parquet import ParquetTable
 from probserve.tables.sources.table import Reading, Table, refusing_damage
 
@@ -36,12 +37,11 @@ def open_table(source: Path | bytes, reading: Reading) -> Table:
     return CsvTable(data, reading)
 
 
-def _opened(data: bytes, openers: dict[bytes, Callable[[bytes], Any]]) -> Any:
-    for signature, opener in openers.items():
-        if data.startswith(signature):
-            with refusing_damage(EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
-                return opener(data)
-    return None
+def _opened(data: bytes, openers: dict[FileKind, Callable[[bytes], Any]]) -> Any:
+    if (kind := kind_of(data)) not in openers:
+        return None
+    with refusing_damage(EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
+        return openers[kind](data)
 
 
 def _unzip(data: bytes) -> bytes:
@@ -55,15 +55,15 @@ def _unzstd(data: bytes) -> bytes:
     return bytes(pa.CompressedInputStream(pa.BufferReader(data), "zstd").read())
 
 
-_COMPRESSED: dict[bytes, Callable[[bytes], Any]] = {
-    b"\x1f\x8b": gzip.decompress,
-    **{b"BZh%d1AY" % level: bz2.decompress for level in range(1, 10)},
-    b"\xfd7zXZ": lzma.decompress,
-    b"\x28\xb5\x2f\xfd": _unzstd,
-    b"PK\x03\x04": _unzip,
+_COMPRESSED: dict[FileKind, Callable[[bytes], Any]] = {
+    FileKind.GZIP: gzip.decompress,
+    FileKind.BZIP2: bz2.decompress,
+    FileKind.XZ: lzma.decompress,
+    FileKind.ZSTD: _unzstd,
+    FileKind.ZIP: _unzip,
 }
-_COLUMNAR: dict[bytes, Callable[[bytes], Any]] = {
-    SIGNATURE: lambda data: pq.ParquetFile(pa.BufferReader(data)).read(),
-    b"ARROW1": lambda data: pa.ipc.open_file(data).read_all(),
-    b"\xff\xff\xff\xff": lambda data: pa.ipc.open_stream(data).read_all(),
+_COLUMNAR: dict[FileKind, Callable[[bytes], Any]] = {
+    FileKind.PARQUET: lambda data: pq.ParquetFile(pa.BufferReader(data)).read(),
+    FileKind.ARROW: lambda data: pa.ipc.open_file(data).read_all(),
+    FileKind.ARROW_STREAM: lambda data: pa.ipc.open_stream(data).read_all(),
 }

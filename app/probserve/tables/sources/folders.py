@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from probserve.errors import InvalidInput
+from probserve.formats.signatures import HEAD_LENGTH, FileKind, kind_of
 
-SIGNATURE = b"PAR1"
 _LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
@@ -17,7 +17,7 @@ def is_parquet(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(len(SIGNATURE)) == SIGNATURE
+        return kind_of(file.read(HEAD_LENGTH)) is FileKind.PARQUET
 
 
 def files_in(path: Path, seen: set[Path] | None = None) -> Iterator[Path]:
