@@ -66,6 +66,12 @@ class Unreadable(InvalidInput):
     code = "unreadable"
 
 
+class UnknownEncoding(InvalidInput):
+    """The bytes are compressed in a way that cannot be undone here."""
+
+    code = "unknown-encoding"
+
+
 class UnknownName(InvalidInput):
     """There is no such distribution, operator or model."""
 

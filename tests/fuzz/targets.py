@@ -33,8 +33,9 @@ def _service():
 
 def _post(path, body, headers):
     app, loop = _service()
-    headers = {"content-length": str(len(body)), **headers}
+    headers = {"host": "fuzz", "content-length": str(len(body)), **headers}
     scope = {"type": "http", "method": "POST", "path": path, "query_string": b""}
+    scope["http_version"] = "1.1"
     scope["headers"] = [(name.encode(), value.encode()) for name, value in headers.items()]
     unread, sent = [{"type": "http.request", "body": body}], []
 

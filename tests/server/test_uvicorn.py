@@ -17,8 +17,13 @@ NAMES = {
         *("on_headers_complete()", "on_message_complete()", "shutdown()", "on_response_complete()"),
         *("_unset_keepalive_if_required()", "send_400_response(msg)"),
         *("cycle", "headers", "loop", "parser", "scope", "transport", "url"),
+        *("expect_100_continue", "pipeline"),
     ],
-    "protocols.http.httptools_impl.RequestResponseCycle": ["more_body", "response_complete"],
+    "protocols.http.httptools_impl.RequestResponseCycle": [
+        "more_body",
+        "response_complete",
+        "response_started",
+    ],
     "supervisors.multiprocess.Multiprocess": [
         *("__init__(config, sockets)", "keep_subprocess_alive()", "terminate_all()", "run()"),
         *("processes", "sockets"),

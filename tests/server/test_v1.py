@@ -131,11 +131,10 @@ def test_wrong_input_is_a_422(server, change, field, index, says):
         (GOOD_TEXT + "x", "identity"),
         (b'{"sample": "\xff"}', "identity"),
         (GOOD_TEXT, "gzip"),
-        (GOOD_TEXT, "br"),
         (gzip.compress(GOOD_TEXT.encode())[:-9], "gzip"),
         (gzip.compress(GOOD_TEXT.encode()) + b"more", "gzip"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_an_unreadable_body_is_a_400(server, content, encoding):
     reply = server.post("/v1/pdf/gamma", content=content, headers={"content-encoding": encoding})

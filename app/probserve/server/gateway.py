@@ -18,6 +18,7 @@ from probserve.errors import Error, Stalled, TooLarge, Unauthorized
 from probserve.limits import Limits
 from probserve.server import problems
 from probserve.server.http.draining import Draining
+from probserve.server.http.headers import check_head, headers_of
 from probserve.server.http.reply import Reply
 from probserve.server.http.timeout import TransferTimeout
 from probserve.server.keys import NOBODY, Keys
@@ -58,9 +59,7 @@ class Gateway:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started = perf_counter()
-        headers = {
-            key.decode("latin-1"): value.decode("latin-1") for key, value in scope["headers"]
-        }
+        headers = headers_of(scope)
         given_id = headers.get("x-request-id")
         request_id = given_id if given_id and _USABLE_ID.fullmatch(given_id) else next(self._ids)
         record = scope[SCOPE_KEY] = Record(request_id, headers)
@@ -77,6 +76,7 @@ class Gateway:
 
     async def _serve(self, scope: Scope, channel: "_Channel", record: Record) -> None:
         try:
+            check_head(scope["http_version"], record.headers)
             if self._keys.are_required:
                 self._authenticate(scope, record)
             # Operations skip the framework's router and layers, which small requests would feel.

@@ -32,6 +32,9 @@ KINDS: dict[type[errors.Error], Kind] = {
     errors.Stalled: Kind(408, "The upload stalled", {"connection": "close"}),
     errors.TooLarge: Kind(413, "The request is over a limit"),
     errors.TooSlow: Kind(413, "The request ran past its time limit"),
+    errors.UnknownEncoding: Kind(
+        415, "The body's encoding is not supported", {"accept-encoding": "gzip, deflate"}
+    ),
     errors.InvalidInput: Kind(422, "The request is not valid"),
     errors.DeviceUnavailable: Kind(422, "The device is not available"),
     errors.Error: Kind(500, "The server has a fault"),

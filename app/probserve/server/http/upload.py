@@ -10,6 +10,7 @@ from starlette.types import Message, Receive
 
 from probserve.errors import Stalled, Unreadable
 from probserve.server.exchange import Head
+from probserve.server.http.headers import content_encoding
 from probserve.server.http.timeout import TransferTimeout
 
 HAS_ARRIVED = "probserve.has_arrived"  # in the scope, once our own server has the whole body
@@ -48,14 +49,12 @@ class Upload:
         self._is_complete = False
 
     async def read(self, has_arrived: bool) -> memoryview:
-        encoding = self._head.headers.get("content-encoding", "").strip().lower() or "identity"
-        if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
-            raise Unreadable("Content-Encoding must be gzip or deflate.")
+        encoding = content_encoding(self._head.headers)
         declared = header_number(self._head.headers, "content-length")
         self._check(declared or 0)
         if not has_arrived:
             await self._reserve(0, declared or 0)
-        inflater = None if encoding == "identity" else _Inflater(encoding)
+        inflater = _Inflater(encoding) if encoding else None
         timeout = TransferTimeout(self._head.limits)
         # A body that is here cannot stall, which spares small requests a timer.
         first = await (self._receive() if has_arrived else self._wait(timeout))

@@ -17,6 +17,7 @@ from probserve.server.http.joined_writes import JoinedWrites
 from probserve.server.http.upload import HAS_ARRIVED
 
 _LONGEST_HEAD = 1 << 20
+_SECONDS_TO_FIRST_PROBE = 0.1
 _SECONDS_FOR_FIRST_REQUEST = 1  # once the server is stopping
 _SPARE_DESCRIPTORS = 128  # for modules that load late, the metrics' files, and a burst of callers
 
@@ -31,6 +32,7 @@ class Connection(HttpToolsProtocol):
     _open: ClassVar[OrderedDict["Connection", None]] = OrderedDict()  # the stalest first
 
     _cutoff: asyncio.TimerHandle | None = None
+    _probe: asyncio.TimerHandle | None = None  # set once the caller has stopped sending
     _head_length = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -47,10 +49,17 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._open.pop(self, None)
         self._cut_off_after(None)
+        if self._probe:
+            self._probe.cancel()
         super().connection_lost(exc)
 
-    def eof_received(self) -> None:
-        self._writes.flush()  # a caller that has only stopped sending still reads
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """Stays open for the replies that are due, since the caller may still be reading."""
+        if not self._owes_a_reply():
+            self.transport.close()
+        elif self._probe is None:
+            self._probe_after(_SECONDS_TO_FIRST_PROBE)
+        return True
 
     def data_received(self, data: bytes) -> None:
         self._note_activity()
@@ -68,7 +77,9 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         if not self.parser.should_upgrade():
+            self.expect_100_continue &= self.parser.get_http_version() == "1.1"
             super().on_headers_complete()
+            self.headers = []  # or a chunked body's trailers would pass for headers
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
@@ -78,6 +89,8 @@ class Connection(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         self._note_activity()
         super().on_response_complete()
+        if self._probe and not self._owes_a_reply():
+            self.transport.close()
 
     def shutdown(self) -> None:
         """Gives a connection that has just opened a moment to send its first request."""
@@ -100,6 +113,22 @@ class Connection(HttpToolsProtocol):
     def _waits_for_its_caller(self) -> bool:
         return self.cycle is None or self.cycle.response_complete or self.cycle.more_body
 
+    def _owes_a_reply(self) -> bool:
+        return bool(self.pipeline) or not self._waits_for_its_caller()
+
+    def _probe_after(self, seconds: float) -> None:
+        """Only a write tells a caller that has left from one that has just stopped sending.
+
+        The first then resets the connection, which fails the next write and so stops the work.
+        """
+
+        def probe() -> None:
+            self._probe_after(2 * seconds)
+            if not (self.pipeline or self.cycle.response_started):
+                self._writes.send_a_byte_ahead()
+
+        self._probe = self.loop.call_later(seconds, probe)
+
     def _parse(self, data: bytes) -> None:
         try:
             self.parser.feed_data(data)
@@ -114,7 +143,8 @@ class Connection(HttpToolsProtocol):
         if len(lines) == len(self.headers):
             self.send_400_response("This is not a proxy.")
             return
-        first = b"%s %s HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
+        version = self.parser.get_http_version().encode()
+        first = b"%s %s HTTP/%s\r\n" % (self.parser.get_method(), self.url, version)
         self.parser = httptools.HttpRequestParser(self)
         self._parse(b"".join([first, *lines, b"\r\n", rest]))
 
