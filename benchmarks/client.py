@@ -1,4 +1,4 @@
-"""What the Python clients add to the same request's round trip over a bare socket."""
+"""What the Python clients add to a round trip over http.client or a bare socket."""
 
 import asyncio
 import contextlib
@@ -70,7 +70,11 @@ def overhead() -> str:
     with running_server() as server:
         for size in SIZES:
             times = _times(str(server.base_url), server.port, np.random.default_rng(0).random(size))
-            ratios = [times["Client"] / times[peer] for peer in ("bare socket", "http.client")]
-            noted(f"Client, {size}", ratios[-1])
-            rows.append([f"{size:,}", *map(figure, times.values()), *map(ratio, ratios)])
-    return table(["samples", *times, "Client over bare", "over http.client"], rows)
+            ratios = {
+                f"{name} over {peer}": times[name] / times[peer]
+                for peer in ("http.client", "bare socket")
+                for name in ("Client", "AsyncClient")
+            }
+            noted(f"Client, {size}", ratios["Client over http.client"])
+            rows.append([f"{size:,}", *map(figure, times.values()), *map(ratio, ratios.values())])
+    return table(["samples", *times, *ratios], rows)

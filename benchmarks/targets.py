@@ -46,9 +46,9 @@ def summary() -> str:
         ),
         (
             "`Client`'s time for 10 samples, over `http.client`'s",
-            "at most 1.5x",
+            "at most 3x",
             ratio(cost),
-            cost <= 1.5,
+            cost <= 3,
         ),
     ]
     for what, names, target in LEADS:

@@ -1,8 +1,11 @@
 """Connections, keys, timeouts and retries, with stand-ins for a network that misbehaves."""
 
 import asyncio
+import gc
 import gzip
 import multiprocessing
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,21 +16,13 @@ import numpy as np
 import pytest
 
 import probserve
-from probserve.client import clients, retries
-from probserve.client.direct import is_direct
+from probserve.client import retries
 from probserve.formats.open_inference import HEADER_LENGTH
-from tests.support.servers import free_port, running_server
+from tests.support.servers import eventually, free_port, running_server
 from tests.support.stand_ins import forwarded, stand_in
 
-pytestmark = pytest.mark.usefixtures("each_transport")
 BUSY = httpx.Response(503)
 CUT_SHORT = httpx.Response(200, headers={"content-length": "9", "connection": "close"}, text="{")
-
-
-@pytest.fixture(params=["direct", "httpx"])
-def each_transport(request, monkeypatch):
-    if request.param == "httpx":
-        monkeypatch.setattr(clients, "is_direct", lambda _: False)
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +125,8 @@ def test_the_pause_is_really_taken(connect, server):
         (httpx.Response(503, headers={"retry-after": "86400"}), probserve.Unavailable, 1),
         (httpx.Response(413, html="<h1>Too large</h1>"), probserve.TooLarge, 1),
         (httpx.Response(403), probserve.Unauthorized, 1),
+        (httpx.Response(307, headers={"location": "/elsewhere"}), probserve.Error, 1),
+        (httpx.Response(200, headers={"content-length": "many"}), probserve.Unavailable, 3),
         (httpx.Response(500, headers={"probserve-problem": "[]"}), probserve.Error, 1),
         (httpx.Response(200, html="<h1>Welcome</h1>"), probserve.Error, 1),
         (httpx.Response(200, json={"outputs": [], "parameters": {}}), probserve.Error, 1),
@@ -191,16 +188,37 @@ def test_a_closed_client_says_so(client):
         double(client)
 
 
-def test_the_environments_proxy_is_used(connect, server, monkeypatch):
-    seen = []
-    with relay(server, seen=seen) as proxy:
-        for name in ("no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv("http_proxy", proxy)
-        assert double(connect("http://behind-the-proxy.invalid")) == 42
-    assert [request.url.host for request in seen] == ["behind-the-proxy.invalid"]
-    assert is_direct(server.base_url)
-    assert is_direct(server.base_url.copy_with(username="me", password="secret"))
+def test_a_client_serves_several_event_loops_and_works_inside_one(server):
+    async def blocking():
+        with probserve.Client(str(server.base_url)) as client:
+            return double(client)
+
+    client = probserve.AsyncClient(str(server.base_url))
+    assert [asyncio.run(client.elementwise("mul", i, 2)).result for i in (1, 2)] == [2, 4]
+    assert asyncio.run(blocking()) == 42
+
+
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_no_thread_outlives_its_client(server, is_closed):
+    before, client = set(threading.enumerate()), probserve.Client(str(server.base_url))
+    double(client)
+    [thread] = set(threading.enumerate()) - before
+    if is_closed:
+        client.close()
+    else:
+        del client
+        gc.collect()
+    eventually(lambda: not thread.is_alive())
+
+
+def test_closing_lets_a_call_finish(server):
+    def close_and_answer(request):
+        client.close()
+        return forwarded(request, server)
+
+    with stand_in(close_and_answer) as url:
+        client = probserve.Client(url)
+        assert double(client) == 42
 
 
 def test_threads_share_a_client(server):
@@ -216,7 +234,8 @@ def test_tasks_share_a_client(server):
     assert [each.result for each in asyncio.run(doubles())] == list(range(0, 40, 2))
 
 
-def test_a_cancelled_call_hangs_up():
+@pytest.mark.parametrize("size", [1, 4_000_000])
+def test_a_cancelled_call_hangs_up(size):
     async def cancel():
         arrived, ended = asyncio.Event(), asyncio.Event()
 
@@ -230,7 +249,7 @@ def test_a_cancelled_call_hangs_up():
         listener = await asyncio.start_server(never_answer, "127.0.0.1", 0)
         url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
         async with asyncio.timeout(60), listener, probserve.AsyncClient(url) as client:
-            call = asyncio.create_task(client.elementwise("add", 1, 2))
+            call = asyncio.create_task(client.elementwise("add", np.ones(size), 2))
             await arrived.wait()
             call.cancel()
             await ended.wait()
@@ -252,11 +271,41 @@ def test_a_forked_process_makes_its_own_connection(server):
     assert first == last != forked
 
 
+ENDINGS = {
+    "a child that exits in good order": """
+double()
+if not os.fork():
+    client.close(), gc.collect(), sys.exit()
+os.wait()
+double()
+""",
+    "a thread that outlives the main one": """
+threading.Thread(target=lambda: (double(), threading.main_thread().join(), double(other))).start()
+""",
+    "an exit handler": "double(); atexit.register(double)",
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_at_the_end_of_a_process(server, ending):
+    script = f"""
+import atexit, gc, os, sys, threading, probserve
+client, other = (probserve.Client("http://localhost:{server.port}", retries=0) for _ in "ab")
+def double(client=client):
+    print(client.elementwise("mul", 21, 2).result, flush=True)
+"""
+    command = [sys.executable, "-Wignore::DeprecationWarning", "-c", script + ENDINGS[ending]]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (ended.stdout.split(), ended.stderr) == (["42", "42"], "")
+
+
 @pytest.mark.parametrize(
     "settings",
     [
         {"url": "localhost:8000"},
         {"url": "http://"},
+        {"url": "http://a:65536"},
+        {"verify": "authorities.pem"},
         {"timeout": 0},
         {"retries": None},
         {"url": "http://a:b"},

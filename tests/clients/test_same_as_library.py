@@ -167,7 +167,7 @@ def test_the_public_names():
 def test_imports_load_only_what_is_used():
     script = """if True:
         import sys, probserve
-        assert not {"httpx", "torch"} & sys.modules.keys()
+        assert not {"aiohttp", "torch"} & sys.modules.keys()
         probserve.Client().close()
         assert not {"fastapi", "starlette", "uvicorn", "pydantic", "torch"} & sys.modules.keys()
     """

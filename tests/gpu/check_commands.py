@@ -48,7 +48,7 @@ def test_the_doctor_tests_every_card():
 
 def test_the_card_check_needs_no_web_package(tmp_path):
     """Its first stage and the benchmark, with each of them made to fail on import."""
-    absent = "fastapi httpx isal orjson prometheus_client starlette uvicorn"
+    absent = "aiohttp fastapi httpx isal orjson prometheus_client starlette uvicorn"
     for name in absent.split():
         (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError")
     settings = environment() | {"PYTHONPATH": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

@@ -8,10 +8,11 @@ import httpx
 
 
 @contextlib.contextmanager
-def stand_in(answer):
+def stand_in(answer, tls=None):
     """Yields its URL. `answer` takes an httpx.Request; its reply is a Response, or None to hang up.
 
-    The request's extensions say which client "port" it came from.
+    The request's extensions say which client "port" it came from, and can "write" bytes ahead of
+    the reply. `tls` is the server's SSL context.
     """
 
     class Handler(BaseHTTPRequestHandler):
@@ -24,7 +25,7 @@ def stand_in(answer):
                 self.path,
                 headers=self.headers.items(),
                 content=self.rfile.read(int(self.headers.get("content-length", 0))),
-                extensions={"port": self.client_address[1]},
+                extensions={"port": self.client_address[1], "write": self.wfile.write},
             )
             reply = answer(request)
             self.close_connection = reply is None
@@ -45,9 +46,11 @@ def stand_in(answer):
             self.wfile.write(reply.content)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
+        if tls:
+            listener.socket = tls.wrap_socket(listener.socket, server_side=True)
         threading.Thread(target=listener.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{listener.server_port}"
+            yield f"http{'s' if tls else ''}://127.0.0.1:{listener.server_port}"
         finally:
             listener.shutdown()
 

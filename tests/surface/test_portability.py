@@ -7,7 +7,7 @@ from tests.support.servers import environment
 
 WITHOUT_UNIX = """
 import os, sys
-import httpx, scipy.optimize, scipy.special, typer  # which know their platform by other means
+import aiohttp, scipy.optimize, scipy.special, typer  # which know their platform by other means
 
 for name in ("sysconf", "sched_getaffinity", "register_at_fork", "fork", "pread", "getuid"):
     delattr(os, name)

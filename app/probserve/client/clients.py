@@ -1,34 +1,27 @@
 """The two clients. They differ only in how they wait."""
 
 import asyncio
-import os
 import ssl
 import threading
 import time
+import weakref
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, Generic, Self, TypeVar
+from typing import Any, Concatenate, Self
 
-import httpx
 from numpy.typing import ArrayLike
 
 from probserve import api
 from probserve.api import P, R, Request, described_by
-from probserve.client.direct import AsyncDirectTransport, DirectTransport, is_direct
 from probserve.client.kept import Kept
 from probserve.client.remote_call import RemoteCall
 from probserve.client.retries import Retries
-from probserve.client.through_httpx import AsyncHttpxTransport, HttpxTransport
+from probserve.client.target import target_of
+from probserve.client.transport import Transport
 from probserve.errors import InvalidInput
 from probserve.tensors import is_size
 
-Http = TypeVar("Http")
-Blocking = DirectTransport | HttpxTransport
-Awaiting = AsyncDirectTransport | AsyncHttpxTransport
 
-
-class _Base(Generic[Http]):
-    _http: Http
-
+class _Base:
     def __init__(
         self,
         url: str = "http://127.0.0.1:8000",
@@ -46,20 +39,15 @@ class _Base(Generic[Http]):
             timeout: The most seconds to wait for a server that sends nothing, or says to come back
                 later. None means no limit.
             retries: How often to try again when the server is busy or cannot be reached.
-            verify: How an https server is trusted, as in httpx.
+            verify: For https: an `ssl.SSLContext`, or whether to check the certificate.
         """
         if timeout is not None and not 0 < timeout <= threading.TIMEOUT_MAX:
             raise InvalidInput("timeout must be a positive number, or None.", field="timeout")
         if not is_size(retries):
             raise InvalidInput("retries must be a whole number, and not negative.", field="retries")
         self._retries = Retries(retries, timeout)
-        self._settings: dict[str, Any] = {
-            "base_url": _checked_url(url),
-            "headers": _headers(api_key),
-            "timeout": timeout,
-            "verify": verify,
-        }
-        self._http, self._process = self._open(), os.getpid()
+        self._target, self._timeout = target_of(url, api_key, verify), timeout
+        self._transport = self._open()
 
     def keep(self, array: ArrayLike) -> Kept:
         """A handle that stands for `array`, which is then sent only to a server that lacks it.
@@ -69,14 +57,15 @@ class _Base(Generic[Http]):
         """
         return Kept(array)
 
-    def _open(self) -> Http:
-        raise NotImplementedError
+    def _open(self) -> Transport:
+        transport = Transport(self._target, self._timeout)
+        weakref.finalize(self, transport.close).atexit = False  # an exit handler may yet call
+        return transport
 
-    def _connections(self) -> Http:
-        # A forked process that shared its parent's connections would read the parent's replies.
-        if self._process != os.getpid():
-            self._http, self._process = self._open(), os.getpid()
-        return self._http
+    def _connections(self) -> Transport:
+        if self._transport.is_inherited:
+            self._transport = self._open()
+        return self._transport
 
 
 def _blocking(describe: Callable[P, Request[R]]) -> Callable[Concatenate["Client", P], R]:
@@ -99,7 +88,7 @@ def _awaitable(
     return described_by(describe, method, owner="AsyncClient")
 
 
-class Client(_Base[Blocking]):
+class Client(_Base):
     """The library's functions, with the same results and errors, answered by a server.
 
     It keeps its connections open until it is closed. Threads may share one.
@@ -128,25 +117,24 @@ class Client(_Base[Blocking]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> Blocking:
-        is_plain = is_direct(self._settings["base_url"])
-        return (DirectTransport if is_plain else HttpxTransport)(**self._settings)
-
     def _answer(self, request: Request[R]) -> R:
         call = RemoteCall(request, self._retries)
         while call.result is None:
             if call.pause:
                 time.sleep(call.pause)
+            posted = self._connections().post(call.message())
             try:
-                answer = self._connections().post(call.message())
-            except httpx.RequestError as failure:
-                call.failed(failure, self._settings["base_url"])
+                answer = posted.result()
+            except OSError as failure:
+                call.failed(failure, self._target.address)
             else:
                 call.answered(answer)
+            finally:
+                posted.cancel()  # after Ctrl+C
         return call.result
 
 
-class AsyncClient(_Base[Awaiting]):
+class AsyncClient(_Base):
     """`Client`, for asyncio."""
 
     pdf = _awaitable(api.pdf)
@@ -164,7 +152,7 @@ class AsyncClient(_Base[Awaiting]):
     draw = _awaitable(api.draw)
 
     async def aclose(self) -> None:
-        await self._connections().aclose()
+        self._connections().close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -172,40 +160,15 @@ class AsyncClient(_Base[Awaiting]):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _open(self) -> Awaiting:
-        is_plain = is_direct(self._settings["base_url"])
-        return (AsyncDirectTransport if is_plain else AsyncHttpxTransport)(**self._settings)
-
     async def _answer(self, request: Request[R]) -> R:
         call = RemoteCall(request, self._retries)
         while call.result is None:
-            await asyncio.sleep(call.pause)
+            if call.pause:
+                await asyncio.sleep(call.pause)
             try:
-                answer = await self._connections().apost(call.message())
-            except httpx.RequestError as failure:
-                call.failed(failure, self._settings["base_url"])
+                answer = await asyncio.wrap_future(self._connections().post(call.message()))
+            except OSError as failure:
+                call.failed(failure, self._target.address)
             else:
                 call.answered(answer)
         return call.result
-
-
-def _checked_url(url: str) -> httpx.URL:
-    refusal = InvalidInput("url must be like http://127.0.0.1:8000.", field="url")
-    try:
-        parsed = httpx.URL(url)
-    except httpx.InvalidURL as error:
-        raise refusal from error
-    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
-        raise refusal
-    return parsed
-
-
-def _headers(api_key: str | None) -> dict[str, str]:
-    headers = {"content-type": "application/octet-stream", "accept-encoding": "identity"}
-    headers["user-agent"] = "probserve"  # some firewalls refuse a request that has none
-    if not api_key:
-        return headers
-    key = api_key.strip()  # one that was read from a file ends in a newline
-    if not (key.isascii() and key.isprintable()):
-        raise InvalidInput("api_key must be printable ASCII.", field="api_key")
-    return headers | {"authorization": f"Bearer {key}"}

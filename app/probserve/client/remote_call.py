@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Generic
 
-import httpx
 import numpy as np
 import orjson
 
@@ -13,14 +12,15 @@ from probserve.api import R, Request
 from probserve.client.kept import Kept
 from probserve.client.messages import Answer, Message
 from probserve.client.retries import PASSING_STATUSES, Retries
-from probserve.engine.arguments import Arguments, read_arguments
+from probserve.engine.arguments import Arguments, read_arguments, warn_the_caller
 from probserve.engine.options import check_names
 from probserve.fields import INTEGER_DTYPES
 from probserve.formats.open_inference import DATATYPES, HEADER_LENGTH, PROBLEM_HEADER, REF_PREFIX
 from probserve.formats.open_inference_client import read_reply, write_request
 from probserve.tensors import Array, cast, dtype_name
 
-_PIECE_BYTES = 1 << 20  # httpx copies what it is given, so it is given little at a time
+_PIECE_BYTES = 1 << 19  # asyncio copies what the socket does not take, so it gets little at a time
+_WARNING_HEADER = "probserve-warning"
 # For refusals that do not name their type, such as a proxy's.
 _BY_STATUS = {
     **dict.fromkeys((401, 403), errors.Unauthorized),
@@ -78,6 +78,8 @@ class RemoteCall(Generic[R]):
         )
 
     def answered(self, answer: Answer) -> None:
+        if escaped := answer.headers.get(_WARNING_HEADER):
+            warn_the_caller(escaped.encode("ascii", "replace").decode("unicode_escape", "replace"))
         if answer.status == 200:
             self.result = self._read(answer)
             return
@@ -88,14 +90,13 @@ class RemoteCall(Generic[R]):
         else:
             self._retry_or_raise(answer, error)
 
-    def failed(self, failure: httpx.RequestError, url: httpx.URL) -> None:
-        address = url.netloc.decode()
-        reason = "timed out" if isinstance(failure, httpx.TimeoutException) else failure
+    def failed(self, failure: OSError, address: str) -> None:
+        reason = "timed out" if isinstance(failure, TimeoutError) else failure
         error = errors.Unavailable(f"There was no answer from {address}: {reason}.")
         error.__cause__ = failure
         self._retry_or_raise(failure, error)
 
-    def _retry_or_raise(self, failure: Answer | httpx.RequestError, error: errors.Error) -> None:
+    def _retry_or_raise(self, failure: Answer | OSError, error: errors.Error) -> None:
         pause = self._retries.pause(failure, self._failures)
         if pause is None:
             raise error

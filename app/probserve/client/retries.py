@@ -6,8 +6,6 @@ import time
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
-import httpx
-
 from probserve.client.messages import Answer
 
 PASSING_STATUSES = (408, 429, 502, 503, 504)
@@ -20,7 +18,7 @@ class Retries:
     most: int
     longest_wait: float | None
 
-    def pause(self, failure: Answer | httpx.RequestError, so_far: int) -> float | None:
+    def pause(self, failure: Answer | OSError, so_far: int) -> float | None:
         """The seconds to wait before another try, or None to give up."""
         if so_far >= self.most or not _may_pass(failure):
             return None
@@ -32,11 +30,10 @@ class Retries:
         return asked + backoff * random.uniform(0.5, 1)
 
 
-def _may_pass(failure: Answer | httpx.RequestError) -> bool:
+def _may_pass(failure: Answer | OSError) -> bool:
     if isinstance(failure, Answer):
         return failure.status in PASSING_STATUSES
-    # Not a timeout: the caller has said how long to wait.
-    return isinstance(failure, httpx.NetworkError | httpx.RemoteProtocolError)
+    return not isinstance(failure, TimeoutError)  # the caller has said how long to wait
 
 
 def _retry_after(answer: Answer) -> float:

@@ -1,0 +1,134 @@
+"""One connection to the server, on which aiohttp speaks HTTP."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from probserve.client.messages import Answer, Message, joined, new_body
+from probserve.client.target import Target
+
+_LONGEST_HEADER = 1 << 16
+_READ_AHEAD = 1 << 20
+_IDLE_SECONDS = 24 * 3600  # it is for the server to close an idle connection
+
+
+class Connection:
+    """Serves one call at a time, so that any bytes on its socket count as that call's progress.
+
+    aiohttp's own timer does not run during an upload, nor after an interim reply.
+    """
+
+    def __init__(self, target: Target, timeout: float | None, cookies: aiohttp.CookieJar) -> None:
+        self._target, self._timeout = target, timeout
+        self.is_usable = True
+        self._deadline: asyncio.Timeout | None = None  # during a call
+        self._socket: socket.socket | None = None
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                ssl=target.trust,
+                resolver=aiohttp.ThreadedResolver(),
+                use_dns_cache=False,
+                keepalive_timeout=_IDLE_SECONDS,
+                socket_factory=lambda address: _Socket(self._note_use, *address[:3]),
+            ),
+            cookie_jar=cookies,
+            timeout=aiohttp.ClientTimeout(),
+            read_bufsize=_READ_AHEAD,
+            max_field_size=_LONGEST_HEADER,
+        )
+
+    async def post(self, message: Message) -> Answer:
+        """Fails with a TimeoutError or a ConnectionError."""
+        try:
+            async with asyncio.timeout(self._timeout) as self._deadline:
+                return await self._exchange(message)
+        except BaseException as failure:
+            self._hang_up()
+            if isinstance(failure, aiohttp.ClientResponseError):  # it shows a proxy's password
+                raise ConnectionError(f"{failure.status} {failure.message}") from None
+            if isinstance(failure, aiohttp.ClientError | aiohttp.http.HttpProcessingError):
+                raise ConnectionError(str(failure)) from failure
+            raise
+        finally:
+            self._deadline = None
+
+    async def close(self) -> None:
+        self._hang_up()
+        await self._session.close()
+
+    async def _exchange(self, message: Message) -> Answer:
+        async with self._session.post(
+            URL(self._target.url + message.path, encoded=True),
+            headers=self._target.headers | message.headers,  # a session's go to the proxy too
+            data=message.pieces[0] if len(message.pieces) == 1 else _each(message.pieces),
+            proxy=self._target.proxy,
+            allow_redirects=False,
+        ) as reply:
+            return Answer(reply.status, reply.reason or "", reply.headers, await _body_of(reply))
+
+    def _note_use(self, own: socket.socket) -> None:
+        self._socket = own
+        if self._deadline is None:  # aiohttp would take these bytes for the next call's reply
+            self._hang_up()
+        elif self._timeout and not self._deadline.expired():
+            self._deadline.reschedule(asyncio.get_running_loop().time() + self._timeout)
+
+    def _hang_up(self) -> None:
+        """Closing would wait to send the rest of an upload."""
+        self.is_usable = False
+        if self._socket:
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+
+class _Socket(socket.socket):
+    """Reports its use, and lets no failed write end the connection.
+
+    A server may refuse a body and hang up before the end of it. Its reply, which says why, can
+    still be read, but asyncio would discard it.
+    """
+
+    def __init__(self, report: Callable[[socket.socket], None], *kind: int) -> None:
+        super().__init__(*kind)
+        self._report = report
+
+    def recv(self, size: int, flags: int = 0) -> bytes:
+        self._report(self)
+        return super().recv(max(size, _READ_AHEAD), flags)  # asyncio's steps slow a large reply
+
+    def recv_into(self, *arguments: Any, **named: Any) -> int:
+        self._report(self)
+        return super().recv_into(*arguments, **named)
+
+    def send(self, data: Any) -> int:  # type: ignore[override]
+        self._report(self)
+        with contextlib.suppress(ConnectionError):
+            return super().send(data)
+        return len(data)
+
+    def sendmsg(self, pieces: Iterable[Any]) -> int:  # type: ignore[override]
+        self._report(self)
+        pieces = list(pieces)
+        with contextlib.suppress(ConnectionError):
+            return super().sendmsg(pieces)
+        return sum(map(len, pieces))
+
+
+async def _each(pieces: Iterable[bytes]) -> AsyncIterator[bytes]:
+    for piece in pieces:
+        yield piece
+
+
+async def _body_of(reply: aiohttp.ClientResponse) -> memoryview:
+    pieces = (piece async for piece, _ in reply.content.iter_chunks())
+    if reply.content_length is None or "content-encoding" in reply.headers:  # a proxy's doing
+        return joined([piece async for piece in pieces])
+    body = rest = new_body(reply.content_length)
+    async for piece in pieces:
+        rest[: len(piece)], rest = piece, rest[len(piece) :]
+    return body[: len(body) - len(rest)]

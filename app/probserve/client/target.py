@@ -1,0 +1,84 @@
+"""Where a client's requests go, and by what way."""
+
+import base64
+import ipaddress
+import os
+import ssl
+import urllib.request
+from dataclasses import dataclass
+
+import certifi
+from yarl import URL
+
+from probserve.errors import InvalidInput
+
+
+@dataclass(frozen=True)
+class Target:
+    url: str  # with no password, and a slash at its end
+    address: str  # for messages
+    headers: dict[str, str]
+    proxy: URL | None
+    trust: ssl.SSLContext | bool
+
+
+def target_of(url: str, api_key: str | None, verify: ssl.SSLContext | bool) -> Target:
+    if (parsed := _web_address(url)) is None:
+        raise InvalidInput("url must be like http://127.0.0.1:8000.", field="url")
+    if not isinstance(verify, ssl.SSLContext | bool):
+        raise InvalidInput("verify must be True, False or an ssl.SSLContext.", field="verify")
+    return Target(
+        f"{parsed.origin()}{parsed.raw_path.removesuffix('/')}/",
+        parsed.origin().raw_authority,
+        _headers(parsed, api_key),
+        _proxy_for(parsed),
+        _usual_trust() if verify is True and parsed.scheme == "https" else verify,
+    )
+
+
+def _web_address(text: str) -> URL | None:
+    try:
+        url = URL(str(text))
+        return url if url.scheme in ("http", "https") and url.host and url.port else None
+    except ValueError:
+        return None
+
+
+def _headers(url: URL, api_key: str | None) -> dict[str, str]:
+    headers = {"content-type": "application/octet-stream", "accept-encoding": "identity"}
+    headers["user-agent"] = "probserve"  # some firewalls refuse a request that has none
+    if api_key:
+        key = api_key.strip()  # one that was read from a file ends in a newline
+        if not (key.isascii() and key.isprintable()):
+            raise InvalidInput("api_key must be printable ASCII.", field="api_key")
+        headers["authorization"] = f"Bearer {key}"
+    if url.user or url.password:
+        secret = f"{url.user or ''}:{url.password or ''}".encode()
+        headers["authorization"] = f"Basic {base64.b64encode(secret).decode()}"
+    return headers
+
+
+def _proxy_for(url: URL) -> URL | None:
+    proxies, host = urllib.request.getproxies(), url.raw_host or ""
+    named = proxies.get(url.scheme) or proxies.get("all")
+    if not named or _is_this_machine(host) or urllib.request.proxy_bypass(f"{host}:{url.port}"):
+        return None
+    if (proxy := _web_address(named if "://" in named else f"http://{named}")) is None:
+        raise InvalidInput(
+            "The environment's proxy must be like http://proxy:3128; SOCKS is not supported. "
+            f"Set {url.scheme.upper()}_PROXY, or list the server in NO_PROXY."
+        )
+    return proxy
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _usual_trust() -> ssl.SSLContext:
+    """certifi's authorities, since Python has none on some systems, unless others are named."""
+    are_named = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+    return ssl.create_default_context(cafile=None if are_named else certifi.where())
