@@ -2,21 +2,25 @@
 
 Each takes the arguments of the library's function of the same name, and returns its value as a JAX
 array. With `client`, a server computes the value and the derivatives. Arrays go through the host.
+A traced parameter that is outside its domain gives NaN, so that a sampler can reject the step.
 """
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from probserve.api import with_parameter_help
-from probserve.autograd.evaluation import evaluate
 from probserve.autograd.expression import keeps_16_bits, leaves, read_expression, stacked
 from probserve.autograd.steps import Application, Step
+from probserve.autograd.traced_parameters import evaluate_with_nans
+from probserve.autograd.two_readings import warn_of_two_readings
 from probserve.engine.foreign_arrays import to_array
 from probserve.engine.operation import Operation
 from probserve.families import find_operation
+from probserve.fields import Role
 from probserve.tensors import Array, cast, widened
 
 try:
@@ -89,7 +93,14 @@ def _record(
     stand_ins = {name: _stand_in(each) for name, each in operands.items()}
     expression = read_expression(operation, client, arguments, stand_ins)
     expression = expression.counted(operands, lambda index: int(np.asarray(index).max()))
-    return _apply((Step(expression, [[*operands]]), [*operands.values()]))[0]
+    warn_of_two_readings(__name__, expression, operands)
+    traced = [n for n in operation.named(Role.PARAMETER) if _is_traced(arguments.get(n))]
+    step = Step(replace(expression, traced=traced), [[*operands]])
+    return _apply((step, [*operands.values()]))[0]
+
+
+def _is_traced(value: Any) -> bool:
+    return any(isinstance(each, jax.core.Tracer) for each in leaves(value))
 
 
 def _operand(operation: Operation, name: str, value: Any) -> Any:
@@ -129,7 +140,7 @@ def _output_types(*operands: Any, step: Step) -> list[Any]:
 
 
 def _on_host(step: Step, types: Sequence[Any], *operands: Any) -> list[Array]:
-    outputs = evaluate(step, [to_array(each, "array") for each in operands])
+    outputs = evaluate_with_nans(step, [to_array(each, "array") for each in operands])
     return [cast(np.asarray(a), t.dtype, "result") for a, t in zip(outputs, types, strict=True)]
 
 

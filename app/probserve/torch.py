@@ -7,29 +7,28 @@ tensor. With `client`, a server computes the value and the derivatives.
 # Where PyTorch is not installed, its base class and decorators are untyped.
 # mypy: allow-subclassing-any, allow-untyped-decorators
 
-import contextlib
 import functools
-import importlib
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from probserve.api import with_parameter_help
 from probserve.autograd import graph_text
-from probserve.autograd.evaluation import evaluate
 from probserve.autograd.expression import keeps_16_bits, leaves, read_expression, stacked
 from probserve.autograd.steps import Application, Step, check_gradients
+from probserve.autograd.two_readings import warn_of_two_readings
 from probserve.engine.foreign_arrays import Snapshot, to_array
 from probserve.engine.operation import Operation
 from probserve.families import find_operation
-from probserve.tensors import Array, is_on_card, widened
+from probserve.tensors import widened
 
 try:
     import torch
+
+    from probserve.autograd.torch_operators import forms, lasting_copy, run_step
 except ModuleNotFoundError as error:
     error.add_note("probserve.torch needs PyTorch: install probserve with its `torch` extra.")
     raise
@@ -38,8 +37,6 @@ if TYPE_CHECKING:
     from probserve.client import Client
 
 __all__ = ["cdf", "elementwise", "loglik", "pdf", "sf"]
-
-_ALIGNMENT = 16  # Inductor asserts it of an operator's outputs
 
 
 @with_parameter_help
@@ -99,8 +96,21 @@ def _enter(
         if isinstance(value, Snapshot) or (name == "client" and value is not None):
             handles[name] = _handle(value, id(value))
         else:
-            plain[name] = value
+            plain[name] = _with_copies(value)
     return _record_in_graph(family, subject, plain, handles)
+
+
+def _with_copies(value: Any) -> Any:
+    """PyTorch cannot tell if a NumPy array is refilled before the backward pass reads it."""
+    if isinstance(value, list | tuple) and not set(map(type, value)) <= {int, float}:
+        return [_with_copies(each) for each in value]
+    return _copied(value) if isinstance(value, np.ndarray) else value
+
+
+@torch.compiler.allow_in_graph
+def _copied(array: Any) -> Any:
+    """In a graph, the array has become a tensor on the same memory. Outside, `_record` copies."""
+    return lasting_copy(array) if torch.is_tensor(array) else array
 
 
 @torch.compiler.assume_constant_result
@@ -135,6 +145,7 @@ def _record(
     if torch.is_grad_enabled():
         check_gradients(expression, [n for n, each in operands.items() if each.requires_grad])
     expression = expression.counted(operands, lambda index: int(index.max()))
+    warn_of_two_readings(__name__, expression, operands)
     return _apply((Step(expression, [[*operands]]), [*operands.values()]))[0]
 
 
@@ -214,8 +225,8 @@ class _Node(torch.autograd.Function):
     @staticmethod
     def forward(task: _Task, *operands: torch.Tensor) -> tuple[torch.Tensor, ...]:
         if task.is_tripwire:
-            return tuple(torch.zeros(shape, **kind) for shape, kind in _forms(task.step, operands))
-        return tuple(_run(graph_text.written(task.step), list(operands)))
+            return tuple(torch.zeros(shape, **kind) for shape, kind in forms(task.step, operands))
+        return tuple(run_step(graph_text.written(task.step), list(operands)))
 
     @staticmethod
     def setup_context(context: Any, inputs: Sequence[Any], outputs: Sequence[torch.Tensor]) -> None:
@@ -297,75 +308,3 @@ class _Add(torch.autograd.Function):
     @staticmethod
     def jvp(_: Any, lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
         return _Add.apply(lhs, rhs)
-
-
-# The operator, which is all that a compiled graph holds of us
-
-
-# A CUDA graph would not replay what the host does. Older releases cannot be told so.
-_TAGS = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
-
-
-@torch.library.custom_op(
-    "probserve::step", mutates_args=(), schema="(str text, Tensor[] operands) -> Tensor[]", **_TAGS
-)
-def _run(text: str, operands: list[torch.Tensor]) -> list[torch.Tensor]:
-    step = graph_text.read(text)
-    with _cupy_for(step, operands) as cupy:
-        names = (name for _, name in step.places)
-        arrays = [
-            _array(step, name, each, cupy) for name, each in zip(names, operands, strict=True)
-        ]
-        outputs = zip(evaluate(step, arrays), _forms(step, operands), strict=True)
-        return [_tensor(array, kind) for array, (_, kind) in outputs]
-
-
-@_run.register_fake
-def _(text: str, operands: list[torch.Tensor]) -> list[torch.Tensor]:
-    return [torch.empty(shape, **kind) for shape, kind in _forms(graph_text.read(text), operands)]
-
-
-def _forms(step: Step, operands: Sequence[torch.Tensor]) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Each output's shape, and its dtype and device. A result is on a card if any input is."""
-    devices = (each.device for each in operands[: len(step.slots[0])] if not each.is_cpu)
-    result = {"dtype": getattr(torch, step.expression.result_dtype), "device": next(devices, "cpu")}
-    for shape, owner in step.output_forms(operands):
-        yield shape, result if owner is None else {"dtype": owner.dtype, "device": owner.device}
-
-
-@contextlib.contextmanager
-def _cupy_for(step: Step, operands: Sequence[torch.Tensor]) -> Iterator[Any]:
-    """CuPy, on the operands' card and PyTorch's current stream. None if they go to the host."""
-    card = next((each.get_device() for each in operands if each.is_cuda), None)
-    cupy = None
-    if card is not None and step.expression.client is None:
-        with contextlib.suppress(ImportError):
-            cupy = importlib.import_module("cupy")
-    if cupy is None:
-        yield None
-        return
-    # The streams of older releases lack this protocol.
-    stream = SimpleNamespace(
-        __cuda_stream__=lambda: (0, torch.cuda.current_stream(card).cuda_stream)
-    )
-    with torch.cuda.device(card), cupy.cuda.Device(card), cupy.cuda.Stream.from_external(stream):
-        yield cupy
-
-
-def _array(step: Step, name: str, tensor: torch.Tensor, cupy: Any) -> Any:
-    is_bfloat16 = tensor.dtype == torch.bfloat16  # which our kernels do not read
-    if not (cupy and tensor.is_cuda) or (
-        is_bfloat16 and keeps_16_bits(step.expression.operation, name)
-    ):
-        return to_array(tensor, name)
-    # DLPack has no place for a negation that PyTorch has put off.
-    return cupy.from_dlpack((tensor.float() if is_bfloat16 else tensor).detach().resolve_neg())
-
-
-def _tensor(array: Array, kind: Mapping[str, Any]) -> torch.Tensor:
-    if is_on_card(array):
-        tensor = torch.from_dlpack(array)
-    else:
-        tensor = torch.from_numpy(np.require(array, requirements=("C", "A", "W")))
-    tensor = tensor.to(**kind).contiguous()
-    return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor

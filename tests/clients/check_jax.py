@@ -1,18 +1,26 @@
-"""probserve.jax. Needs the jax extra."""
+"""probserve.jax. Needs JAX and NumPyro."""
+
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pytest
+import scipy.stats
 from jax.scipy import stats
 from jax.test_util import check_grads
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
+from numpyro.diagnostics import effective_sample_size
+from numpyro.distributions import ImproperUniform, constraints
+from numpyro.infer import MCMC, NUTS, init_to_value
 
 import probserve
 import probserve.jax
 from probserve.distributions import DISTRIBUTIONS
 from probserve.operators import OPERATORS
 from tests.clients.autograd_cases import MAPPED, ONCE, WITH_TAILS, layouts, operator
+from tests.clients.autograd_readings import READINGS, warnings_of_two_readings
 from tests.docs import pages
 
 NOT_OFFERED = "cannot differentiate its gradients"
@@ -309,9 +317,7 @@ def test_errors():
     with pytest.raises(probserve.InvalidInput, match="does not line up"):
         jax.jit(density)(jnp.ones(3))
     with pytest.raises(probserve.InvalidInput, match=r"lam\[1\]"):
-        jax.grad(scalar(density))(jnp.array([1.0, -1]))
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r"InvalidInput: lam\[1\]"):
-        jax.jit(density)(jnp.array([1.0, -1])).block_until_ready()
+        density(jnp.array([1.0, -1]))
 
 
 def test_a_bad_group_is_named_though_only_a_tangent_is_computed():
@@ -326,6 +332,179 @@ def test_a_flat_sample_beside_as_many_parameters_warns_at_the_callers_line():
     with pytest.warns(UserWarning, match="sample and the parameters") as caught:
         jax.grad(scalar(lambda lam: probserve.jax.loglik("poisson", [1, 2], lam=lam)))(jnp.ones(2))
     assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.parametrize("readings", READINGS.values(), ids=READINGS)
+def test_shapes_with_two_readings(readings):
+    readings.check(probserve.jax, jnp.asarray)
+
+
+@with_and_without_jit
+def test_two_readings_warn_once_and_not_for_vmaps_axes(jit):
+    def total(sample, mu):
+        return probserve.jax.pdf("normal", sample, mu=mu, sigma=1, is_log=True).sum()
+
+    inputs = jnp.ones((4, 4)), jnp.ones(4)
+    with warnings_of_two_readings() as caught:
+        for axes in (0, (0, None)):
+            jit(jax.vmap(jax.grad(total, 1), axes))(*inputs)
+        assert not caught
+        for transform in (jax.grad, jax.grad, jax.hessian):
+            jit(transform(total, 1))(*inputs)
+    assert [each.filename for each in caught] == [__file__]
+
+
+# Traced parameters outside their domains
+
+
+def outside(domain):
+    ends = [domain.low] * (not domain.includes_low) + [domain.high] * (not domain.includes_high)
+    return sorted({-np.inf, np.inf, domain.low - 1, domain.high + 1, *ends})
+
+
+def assert_only_the_second_is_nan(function, good, bad, has_hessian):
+    """The first axis of the result is over parameter sets, of which `bad` spoils the second."""
+    every = tuple(range(len(good)))
+
+    @jax.jit
+    def everything(*inputs):
+        transforms = [jax.jacfwd, jax.jacrev, *[jax.hessian] * has_hessian]
+        return jax.tree.leaves(
+            [function(*inputs), *(t(function, every)(*inputs) for t in transforms)]
+        )
+
+    expected = everything(*good)
+    for inputs in bad:
+        results = everything(*inputs)
+        assert np.isnan(results[0][1]).all()
+        for got, want in zip(results, expected, strict=True):
+            assert_close(got[0], want[0])
+            assert np.isnan(got[1]).reshape(*results[0][1].shape, -1).any(-1).all()
+
+
+def spoiled(case, position):
+    """For each way to leave its domain, the inputs with the last element of one parameter there."""
+    inputs = [*case.moving.values()]
+    for value in outside(DISTRIBUTIONS[case.subject].parameters[position].domain):
+        array = inputs[position].copy()
+        array.flat[-1] = value
+        yield *inputs[:position], array, *inputs[position + 1 :]
+
+
+def by_set(case):
+    """With two values for each parameter."""
+    moving = {n: a if a.ndim else np.stack([a, a]) for n, a in case.moving.items()}
+    return replace(case, moving=moving)
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [(f, name) for f in ("pdf", "loglik") for name in DISTRIBUTIONS]
+    + [(f, name) for f in ("cdf", "sf") for name in WITH_TAILS],
+)
+def test_a_traced_parameter_outside_its_domain_is_nan(function, name):
+    options = {} if function == "loglik" else {"is_log": function != "sf"}
+    cases = layouts(function, name, **options)
+    for case in (by_set(cases["rows"]), by_set(cases["groups"])):
+        bad = [each for position in range(len(case.moving)) for each in spoiled(case, position)]
+        good, has_hessian = [*case.moving.values()], function in ("pdf", "loglik")
+        assert_only_the_second_is_nan(case.on(probserve.jax), good, bad, has_hessian)
+
+
+@with_and_without_jit
+def test_each_transform_gives_nan_and_a_concrete_value_still_raises(service, jit):
+    def loglik(alpha, beta=1.0):
+        return probserve.jax.loglik("gamma", [0.5, 3], alpha=alpha, beta=beta, client=service)
+
+    for function in (jax.jit(loglik), jax.grad(loglik), jax.hessian(loglik)):
+        assert np.isnan(jit(function)(-1.0))
+        mapped = jit(jax.vmap(function))(jnp.array([2, 0, np.inf]))
+        assert_allclose(mapped, [function(2.0), np.nan, np.nan], rtol=1e-12)
+    assert np.isnan(jax.jit(loglik)(-1))  # an integer
+    assert np.isnan(jax.jit(lambda alpha: loglik([1, 2, alpha]))(-1.0)).tolist() == [0, 0, 1]
+    refusals = (probserve.InvalidInput, jax.errors.JaxRuntimeError)
+    for beta in (-1, jnp.array(-1.0), [jnp.array(-1.0)]):
+        with pytest.raises(refusals, match=r"beta(\[0\])? must be finite and greater than 0"):
+            jit(jax.grad(lambda alpha, beta=beta: loglik(alpha, beta).sum()))(2.0).item()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("float32", 1e-50), ("float32", 1e50), ("float16", 7e4)]
+)
+def test_a_traced_parameter_that_rounds_out_of_its_domain(dtype, value):
+    def density(lam):
+        return probserve.jax.pdf("exponential", 0, lam=lam, dtype=dtype)
+
+    results, slopes = jax.vmap(jax.value_and_grad(density))(jnp.array([2, value]))
+    assert_array_equal([results, slopes], [[2, np.nan], [1, np.nan]])
+
+
+@pytest.mark.parametrize("function", ["pdf", "cdf", "loglik"])
+@pytest.mark.parametrize("traced", [["low"], ["high"], ["low", "high"]], ids=str)
+@pytest.mark.parametrize(
+    "crossed",
+    [
+        {"low": [0, 3], "high": 3},
+        {"low": 0, "high": [3, -1]},
+        {"low": [0, 2.9999999999], "high": [3]},
+    ],
+    ids=["low", "high", "by rounding"],
+)
+def test_bounds_that_cross_spare_the_elements_that_share_one(service, function, traced, crossed):
+    bounds = {name: np.array(each, float) for name, each in crossed.items()}
+    apart = {name: np.full_like(each, each.flat[0]) for name, each in bounds.items()}
+    options = {"dtype": "float32", "client": service} | (
+        {"is_log": True} if function == "pdf" else {}
+    )
+
+    sample = [[1.0], [2.0]] if function == "loglik" else [1.0, 2.0]
+
+    def results(bounds):
+        def value(moving):
+            given = bounds | moving | options
+            return getattr(probserve.jax, function)("uniform", sample, **given)
+
+        moving = {name: jnp.asarray(bounds[name]) for name in traced}
+        transforms = [jax.jit, jax.jacfwd, jax.jacrev, *[jax.hessian] * (function != "cdf")]
+        return jax.tree.leaves([each(value)(moving) for each in transforms])
+
+    for got, want in zip(results(bounds), results(apart), strict=True):
+        assert_allclose(got[0], want[0], rtol=1e-6, equal_nan=False)
+        assert np.isnan(got[1]).any()
+
+
+def test_bounds_that_cross_in_a_table_of_pairs_under_vmap():
+    def density(low, high):
+        return probserve.jax.pdf("uniform", 2.5, low=low, high=high, is_log=True)
+
+    low, highs = jnp.array([0.0, 2]), jnp.array([[[3.0, 4, 6]], [[4, 1, 3]]])
+    widths = np.where(highs > low[:, None], highs - low[:, None], np.nan)
+    expected = np.where(highs < 2.5, -np.inf, 0) - np.log(widths)
+    assert_allclose(jax.jit(jax.vmap(density, (None, 0)))(low, highs), expected, rtol=1e-12)
+    slopes = jax.jit(jax.vmap(jax.grad(lambda *both: density(*both)[:, ::2].sum()), (None, 0)))
+    assert_allclose(slopes(low, highs), (1 / widths)[..., ::2].sum(-1), rtol=1e-12)
+
+
+def test_numpyro_samples_a_posterior_that_is_known():
+    """The rate is not transformed, and is near 0, so many steps leave its domain."""
+    waits, visited = np.array([0.5, 1.5]), []
+
+    def model():
+        rate = numpyro.sample("rate", ImproperUniform(constraints.real, (), ()))
+        jax.debug.callback(visited.append, rate)
+        numpyro.factor("waits", probserve.jax.loglik("exponential", waits, lam=rate))
+
+    kernel = NUTS(model, init_strategy=init_to_value(values={"rate": 1.0}))
+    chain = MCMC(kernel, num_warmup=300, num_samples=3000, progress_bar=False)
+    chain.run(jax.random.key(0))
+    rates = np.asarray(chain.get_samples()["rate"])
+    assert min(visited) < 0 < rates.min()
+    # Under a flat prior the posterior is gamma. Each share may be 4 standard errors off.
+    shares = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+    found = (rates[:, None] < scipy.stats.gamma(3, scale=1 / waits.sum()).ppf(shares)).mean(0)
+    size = effective_sample_size(rates[None])
+    assert size > 300
+    assert_array_less(abs(found - shares), 4 * np.sqrt(shares * (1 - shares) / size))
 
 
 def test_the_manuals_snippets(server, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 import torch
 from torch import func
 from torch.autograd import forward_ad, functional, gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import probserve
@@ -21,6 +22,7 @@ from probserve.engine.runner import Engine
 from probserve.operators import OPERATORS
 from tests.clients import autograd_card
 from tests.clients.autograd_cases import MAPPED, ONCE, WITH_TAILS, layouts, operator
+from tests.clients.autograd_readings import READINGS, warnings_of_two_readings
 from tests.docs import pages
 from tests.support import backends
 
@@ -419,6 +421,108 @@ def test_a_bad_value_in_a_compiled_graph_is_invalid_input(compiled):
         graph(leaf([1, -1]))
 
 
+COMPILERS = ["eager", "aot_eager", "inductor"]
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_numpys_arrays_may_be_refilled_before_a_compiled_backward_pass(compiled, compiler):
+    counts, scale = np.array([1.0, 5, 2]), np.array([1.0, 2, 3])
+    groups, alpha = np.array([0, 1, 1]), np.array([0.5, 2])
+
+    def loss(mu, argument):
+        name = "generalized_negative_binomial"
+        given = {"mu": mu, "alpha": alpha, "exposure": scale, "groups": groups}
+        return (
+            probserve.torch.pdf(name, argument, **given).sum()
+            + probserve.torch.cdf(name, counts, **given).sum()
+            + probserve.torch.sf("normal", [counts[1:], (mu[0], scale[2])], mu=mu[1], sigma=2).sum()
+            + probserve.torch.loglik(name, counts * 2, weights=scale, **given).sum()
+            + probserve.torch.loglik("poisson", [counts, counts], lam=mu[0]).sum()
+            + probserve.torch.elementwise("power", alpha, mu).sum()
+        )
+
+    mu, argument = leaf([2, 3]), counts + 1
+    expected, total = loss(mu, argument), compiled(loss, backend=compiler)(mu, argument)
+    for array in (counts, scale, groups, alpha, argument):
+        array[:] = 1
+    assert_close(total, expected)
+    assert_close(*(torch.autograd.grad(each, mu) for each in (total, expected)))
+
+
+@pytest.mark.parametrize(
+    "holder", [pd.Series, lambda values: np.ma.array(values), lambda v: np.array(v[::-1])[::-1]]
+)
+def test_an_input_that_breaks_the_graph_may_be_refilled_too(compiled, holder):
+    sample, exposure, lam = holder([1.0, 5.0]), np.array([1.0, 2.0]), leaf(2)
+
+    def total(lam):
+        return probserve.torch.pdf("poisson", sample, lam=lam, exposure=exposure, is_log=True).sum()
+
+    value = torch.compile(total, backend="aot_eager")(lam)
+    sample[:] = exposure[:] = 70
+    assert torch.autograd.grad(value, lam)[0].item() == pytest.approx(6 / 2 - 3)
+
+
+# Tangents and gradients that meet a finished graph
+
+
+class Model(torch.nn.Module):
+    """Only a part of its derivative goes through probserve, so a lost part is a wrong number."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("sample", torch.tensor([1, 9]))
+        self.sigma = torch.nn.Parameter(torch.tensor(2.0, dtype=torch.float64), False)
+
+    def forward(self, mu):
+        given = {"mu": mu, "sigma": self.sigma, "is_log": True}
+        return probserve.torch.pdf("normal", self.sample, **given).sum() + mu
+
+
+AT, SLOPE = torch.tensor(3.0, dtype=torch.float64), 2
+GRAPHS = {
+    "export": lambda model: torch.export.export(model, (AT,)).module(),
+    "strict export": lambda model: torch.export.export(model, (AT,), strict=True).module(),
+    "make_fx": lambda model: make_fx(model)(AT),
+}
+
+
+def by_dual_tensors(function):
+    def slope(at):
+        with forward_ad.dual_level():
+            result = function(forward_ad.make_dual(at, torch.ones_like(at)))
+            return forward_ad.unpack_dual(result).tangent
+
+    return slope
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("derivative", [by_dual_tensors, func.jacfwd])
+def test_tangents_inside_a_compiled_function(compiled, derivative, compiler):
+    assert compiled(derivative(Model()), backend=compiler)(AT).item() == pytest.approx(SLOPE)
+
+
+@pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
+def test_a_compiled_graph_refuses_the_tangents_that_it_would_drop(compiled, compiler):
+    graph = compiled(Model(), backend=compiler)
+    for _ in range(2):  # while it is compiled, and afterwards
+        with pytest.raises(NotImplementedError, match="cannot carry tangents"):
+            by_dual_tensors(graph)(AT)
+        assert_close(graph(AT), Model()(AT))
+
+
+@pytest.mark.parametrize("trace", GRAPHS.values(), ids=GRAPHS)
+def test_an_exported_graph_gives_values_and_refuses_derivatives(trace):
+    graph = trace(Model().requires_grad_())
+    assert_close(graph(AT + 1), Model()(AT + 1))
+    with pytest.raises(NotImplementedError, match="no backward pass"):
+        graph(AT.clone().requires_grad_()).backward()
+    graph = trace(Model())
+    for derivative in (by_dual_tensors, func.jacfwd):
+        with pytest.raises(NotImplementedError, match="cannot carry tangents"):
+            derivative(graph)(AT)
+
+
 # CUDA tensors, on a stand-in for a card
 
 
@@ -463,12 +567,15 @@ def test_cuda_tensors_stay_on_their_card_and_stream(to_card, monkeypatch, name):
     assert all(each.data_ptr() in cupy.imported for each in inputs if each.ndim)
 
 
-def test_cuda_tensors_go_through_the_host_for_a_client_or_without_cupy(
+def test_cuda_tensors_go_through_the_host_for_a_client_or_an_old_or_absent_cupy(
     to_card, monkeypatch, blocking_client
 ):
     case = MAPPED["log density"]
     expected, cupy = with_gradients(*prepared(case)), to_card()
     assert_close(with_gradients(*prepared(case, blocking_client)), expected)
+    monkeypatch.setattr(cupy, "__version__", "13.6.0")
+    monkeypatch.delattr(cupy.cuda.Stream, "from_external")
+    assert_close(with_gradients(*prepared(case)), expected)
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert_close(with_gradients(*prepared(case)), expected)
     assert not cupy.imported
@@ -572,6 +679,35 @@ def test_a_flat_sample_beside_as_many_parameters_warns_at_the_callers_line(servi
     with pytest.warns(UserWarning, match="sample and the parameters") as caught:
         probserve.torch.loglik("poisson", [1, 2], lam=leaf([1, 2]), client=service).sum().backward()
     assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.parametrize("readings", READINGS.values(), ids=READINGS)
+def test_shapes_with_two_readings(readings):
+    readings.check(probserve.torch, torch.tensor)
+
+
+@pytest.mark.parametrize("compiler", [None, "eager", "aot_eager"])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_two_readings_warn_once_in_a_training_loop(compiled, compiler, dynamic):
+    def loss(sample, mu):
+        return probserve.torch.pdf("normal", sample, mu=mu, sigma=1).sum()
+
+    function = compiled(loss, backend=compiler, dynamic=dynamic) if compiler else loss
+    for columns, count in ((3, 0), (4, 1)):
+        with warnings_of_two_readings() as caught:
+            for _ in range(3):
+                function(torch.ones(4, columns), leaf([1, 2, 3, 4])).backward()
+        assert len(caught) == count
+
+
+def test_vmaps_axes_have_one_reading():
+    def density(sample, mu):
+        return probserve.torch.pdf("normal", sample, mu=mu, sigma=1)
+
+    with warnings_of_two_readings() as caught:
+        func.vmap(func.jacrev(density, 1))(torch.ones(4, 4), torch.ones(4))
+        func.vmap(density, (0, None))(torch.ones(4, 4), torch.ones(4))
+    assert not caught
 
 
 def test_an_id_stands_for_its_tensor(blocking_client):

@@ -7,7 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
+from probserve import library
+from probserve.backends.gpu.dispatch import Gpu
+from probserve.backends.native import NativeBackend
+from probserve.engine.runner import Engine
 from probserve.operators import OPERATORS
+from probserve.settings import Settings
 from probserve.tensors import cast
 from tests.gpu.shim import CUDARuntimeError
 from tests.gpu.support import assert_same, drawn, spoil
@@ -219,6 +224,13 @@ class TestOnTheShim:
         assert cupy.cuda.runtime.getDevice() == 0
         with pytest.raises(probserve.InvalidInput, match="rhs is on card 0, but lhs is on card 1"):
             probserve.elementwise("add", on_second, cupy.asarray(ones))
+
+    def test_an_old_cupys_arrays_go_through_the_host(self, cupy, monkeypatch):
+        monkeypatch.setattr(cupy, "__version__", "13.6.0")
+        engine = Engine(NativeBackend(1), Gpu(Settings()))
+        monkeypatch.setattr(library, "default_engine", lambda: engine)
+        result = probserve.elementwise("add", cupy.asarray(np.ones(2)), 1)
+        assert (result.device, result.result.get().tolist()) == ("cpu", [2, 2])
 
     def test_the_cpu_answers_if_the_card_cannot(self, cupy, monkeypatch):
         def refuse(*_):

@@ -1,7 +1,7 @@
 """A call of one of the five functions, without the arrays that the framework tracks."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -30,6 +30,7 @@ class Expression:
     options: Mapping[str, Any]  # with the dtype, so that every step computes in the same one
     constants: Mapping[str, Any]  # the inputs that are not operands, as the library takes them
     result_dtype: str
+    traced: Sequence[str] = ()  # the parameters that give NaN outside their domains, not an error
 
     @cached_property
     def operation(self) -> Operation:
@@ -48,7 +49,7 @@ class Expression:
 
     def plan(self, operands: Mapping[str, Shape]) -> Plan:
         """Checks the shapes, whose sizes may be a compiler's symbols."""
-        operation, shapes = self.operation, {**self._constant_shapes, **operands}
+        operation, shapes = self.operation, {**self.constant_shapes, **operands}
         # Only a sum's shape depends on the number of groups, and `counted` makes that known.
         count = self._group_count(shapes, unknown=1)
         options = (self.options.get(name, each.default) for name, each in operation.options.items())
@@ -65,7 +66,7 @@ class Expression:
         """
         index, shapes = self.operation.index, {n: tuple(a.shape) for n, a in operands.items()}
         is_sum = self.plan(shapes).layout.summed_to is not None
-        if not is_sum or self._group_count(self._constant_shapes | shapes, unknown=-1) != -1:
+        if not is_sum or self._group_count(self.constant_shapes | shapes, unknown=-1) != -1:
             return self
         if index in self.constants:
             last = int(cast(to_array(self.constant(index), index), INT64, index).max(initial=-1))
@@ -78,7 +79,7 @@ class Expression:
         return replace(self, options={**self.options, "num_groups": max(last + 1, 0)})
 
     @cached_property
-    def _constant_shapes(self) -> dict[str, Shape]:
+    def constant_shapes(self) -> dict[str, Shape]:
         blanks = {n: _blank(self.client, v["ref"]) for n, v in self.constants.items() if _is_ref(v)}
         return {n: read_array(v, n).shape for n, v in {**self.constants, **blanks}.items()}
 
