@@ -17,7 +17,7 @@ from probserve.engine.pandas_labels import refuse_misaligned
 from probserve.engine.plan import Job, Promoted, Signature, make_job, promoted_dtype
 from probserve.errors import InvalidInput
 from probserve.fields import INTEGER_DTYPES
-from probserve.tensors import FLOAT64, Array, Shape, is_on_card
+from probserve.tensors import EXACT_BELOW, FLOAT64, Array, Shape, is_on_card
 
 _PROMOTED_AS: dict[type, Promoted] = {bool: bool, int: int, float: float}
 _PROMOTED_AS |= {list: FLOAT64, tuple: FLOAT64}
@@ -56,17 +56,18 @@ def read_arguments(
 
     signature: list[tuple[str, Shape, Promoted]] = []
     labels: dict[str, Labels] = {}
-    has_masks, are_floats = False, True
+    has_masks = may_be_rounded = False
     for name, value in tensors.items():
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
             signature.append((name, value.shape, value.dtype))
-            are_floats &= value.dtype.kind == "f"
+            may_be_rounded |= value.dtype.kind == "u"  # uint64 and int64 promote to float64
             continue
         # Were a probability weak, the parameters' dtype would round it, perhaps to 0 or 1.
         is_probability = known[name].log_domain is not None
-        if type(value) is float and not is_probability:
+        is_exact = type(value) is float or (type(value) is int and abs(value) < EXACT_BELOW)
+        if is_exact and not is_probability:
             tensors[name] = np.asarray(value)
-            signature.append((name, (), float))
+            signature.append((name, (), type(value)))
             continue
         is_index = name == operation.index
         if is_index or not (leaves_on_card and is_on_card(value) and value.dtype.kind in "biuf"):
@@ -75,15 +76,14 @@ def read_arguments(
             has_masks |= type(tensors[name]) is not np.ndarray
         if found := labels_of(value):
             labels[name] = found
-        array, are_floats = tensors[name], False
+        array, may_be_rounded = tensors[name], True
         kind = _PROMOTED_AS.get(type(value), array.dtype)
-        signature.append(
-            (name, array.shape, FLOAT64 if is_probability and isinstance(kind, type) else kind)
-        )
+        kind = FLOAT64 if is_probability and isinstance(kind, type) else kind
+        signature.append((name, array.shape, kind))
     read = Arguments(operation, tensors, options, tuple(signature))
     if labels:
         refuse_misaligned(operation, labels, operation.index in tensors)
-    if not are_floats and options["dtype"] is None:
+    if may_be_rounded and options["dtype"] is None:
         refuse_rounded_operands(operation, arguments, tensors, read.signature)
     return _unmasked(read) if has_masks else read
 

@@ -74,8 +74,10 @@ def labels_of(value: Any) -> Labels | None:
         return value._labels
     is_list = isinstance(value, list | tuple)
     members = value if is_list else [value]
+    if not (members and hasattr(members[0], "axes")):
+        return None
     for kind in ("Series", "DataFrame"):
-        if members and all(is_instance(each, "pandas", kind) for each in members):
+        if all(is_instance(each, "pandas", kind) for each in members):
             return Labels([each.axes for each in members], is_list)
     return None
 
@@ -94,9 +96,10 @@ def first_rounded(value: Any, array: Array) -> list[int] | None:
         return value._rounded
     if array.dtype.itemsize < 8:
         return None
-    if array.dtype.kind != "f":
-        return _first_rounded(array)
-    return _first_rounded(value) if (abs(array) >= EXACT_BELOW).any() else None
+    array = array.get() if is_on_card(array) else array  # type: ignore[attr-defined]
+    if not np.count_nonzero(abs(array) >= EXACT_BELOW):
+        return None
+    return _first_rounded(value if array.dtype.kind == "f" else array)
 
 
 def _first_rounded(value: Any) -> list[int] | None:
@@ -105,7 +108,7 @@ def _first_rounded(value: Any) -> list[int] | None:
             if (index := _first_rounded(each)) is not None:
                 return [position, *index]
         return None
-    if not (_is_array(type(value)) or is_on_card(value)):
+    if not _is_array(type(value)):
         return [] if is_rounded_integer(value) else None
     array, is_missing = _elements(value, "array")
     if array.dtype.kind == "O":
@@ -113,8 +116,6 @@ def _first_rounded(value: Any) -> list[int] | None:
     if array.dtype.kind not in "iu" or array.dtype.itemsize < 8:
         return None
     floats = array.astype(float)
-    if not (abs(floats) >= EXACT_BELOW).any():
-        return None
     # The largest integers round to a float that their dtype cannot hold.
     is_lost = (
         np.where(floats < float(np.iinfo(array.dtype).max), floats, 0).astype(array.dtype) != array

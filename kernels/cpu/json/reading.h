@@ -83,14 +83,20 @@ struct Cursor {
   }
 
   bool read(int64_t& value) {
-    next();
-    const char* const start = at;
-    double number;
-    const bool fits = read(number) && std::abs(number) <= 0x1p63;
-    // Rounding hides no digit of so short a text. The shortest that underflows is 1e-324.
-    const bool is_exact = fits && at - start < (number == 0 ? 6 : 16) && std::abs(number) < 0x1p53;
-    if (is_exact && (value = number) == number) return true;
-    if (fits && std::trunc(number) == number) {
+    const bool is_negative = next() == '-';
+    const char *start = at, *digits = at + is_negative, *stop = digits;
+    uint64_t plain = 0;
+    for (; is_digit(stop); ++stop) plain = 10 * plain + (*stop - '0');
+    const auto length = stop - digits;
+    const bool is_short = length == 1 || (length > 1 && length < 19 && *digits != '0');
+    if (peek(stop) == '.' && peek(stop + 1) == '0') {
+      for (++stop; peek(stop) == '0';) ++stop;
+    }
+    if (is_short && !is_digit(stop) && peek(stop) != '.' && (peek(stop) | 32) != 'e') {
+      value = is_negative ? -plain : plain;
+      return (at = stop);
+    }
+    if (double number; read(number) && std::abs(number) <= 0x1p63 && std::trunc(number) == number) {
       // The double may have lost digits, but still says how many stand before the point.
       uint64_t whole = 0, half = std::abs(number) / 2;
       bool is_fraction = false;
