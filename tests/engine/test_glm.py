@@ -317,6 +317,12 @@ def test_a_poisson_fit_that_all_but_rules_out_a_count_does_not_mislead(y, column
     assert_allclose(numbers(twice)[1], numbers(alone), 1e-6)
 
 
+def test_the_higher_peak_is_refitted_from_its_own_coefficients():
+    y = [1080, 0, 0, 113772, 0, 1259930424216479]
+    design = with_intercept([0.384, -0.457, 0.462, -0.425, 0.979, 1.502])
+    assert assert_is_the_peak(GENERALIZED, y, design, {}).status == 0
+
+
 def test_a_step_that_the_penalty_favours_does_not_run_off():
     y, design = [6.05e-8, 2.66e-7, 4.09e-27, 0.00128], with_intercept([1.6, 0, 1.5, -1])
     got = probserve.glm("gamma", y, design, ridge=[0, 0.1], alpha=1e-4)
@@ -676,7 +682,7 @@ def test_the_inputs_are_left_as_they_were():
 
 def test_running_out_of_iterations_is_said(monkeypatch):
     monkeypatch.setattr(coefficients, "_MOST_PASSES", 1)
-    monkeypatch.setattr(estimates, "_MOST_RERUNS", 1)
+    monkeypatch.setattr(estimates, "_MOST_PASSES", (1, 1))
     got = probserve.glm("poisson", *problem("poisson")[:2])
     assert got.status == 3
     assert np.isfinite(numbers(got)).all()

@@ -19,7 +19,7 @@ ROUGH_STEP = 0.3
 _NOISE = 1e-3  # below this, a step that does not shrink is rounding
 _FAR = 0.7
 _LONGEST_DOUBLED = 8  # much further on, the information may have underflowed
-_MOST_PASSES = 300  # over the observations
+_MOST_PASSES = 400  # over the observations
 _MOST_TRIALS = 64
 
 

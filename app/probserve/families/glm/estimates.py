@@ -18,7 +18,8 @@ from probserve.families.glm.profile import ScaleProfile
 from probserve.tensors import Array
 
 _ILL_CONDITIONED = 1e8
-_MOST_RERUNS = 3
+# Over the observations, in the search for a scale: in the first run, and then in each rerun.
+_MOST_PASSES = (1600, 400, 400, 400)
 
 
 class Solved(NamedTuple):
@@ -38,7 +39,7 @@ class _Run(NamedTuple):
 def estimates(
     method: Method, model: Model[Any], start: Array, is_infinite: Array
 ) -> Iterator[Solved]:
-    run = _fitted(method, model, start, is_infinite)
+    run = _fitted(method, model, start, is_infinite, _MOST_PASSES[0])
     return _settled(method, model, is_infinite, np.arange(len(start)), run, 0)
 
 
@@ -48,17 +49,23 @@ def _settled(
     """Those whose observations inform very unequally run again, on a design that allows for it."""
     is_unequal = run.variance * (1 if reruns else run.weights.max(1)) > _ILL_CONDITIONED
     runs_again = is_unequal | (run.outputs["status"] == Status.NOT_CONVERGED)
-    runs_again &= np.isfinite(run.outputs["loglik"]) & (reruns < _MOST_RERUNS)
+    runs_again &= np.isfinite(run.outputs["loglik"]) & (reruns + 1 < len(_MOST_PASSES))
     if len(done := np.flatnonzero(~runs_again)):
         yield Solved(rows[done], rows_of(run.outputs, done), taken(run.fits, done))
     for part in in_pieces(np.flatnonzero(runs_again), *model.design.columns.shape[1:]):
         own = rows[part]
         state = model.rows(own), run.coordinates[part], run.weights[part], is_infinite[own]
-        yield from _settled(method, model, is_infinite, own, _rerun(method, *state), reruns + 1)
+        again = _rerun(method, *state, _MOST_PASSES[reruns + 1])
+        yield from _settled(method, model, is_infinite, own, again, reruns + 1)
 
 
 def _rerun(
-    method: Method, model: Model[Any], coordinates: Array, weights: Array, is_infinite: Array
+    method: Method,
+    model: Model[Any],
+    coordinates: Array,
+    weights: Array,
+    is_infinite: Array,
+    passes: int,
 ) -> _Run:
     """What only means far below rounding would determine is as good as infinite, and stays put."""
     design, change = model.design.reweighted(weights)
@@ -66,7 +73,7 @@ def _rerun(
     held, negligible = times(change, start * design.is_null), design.null_space()
     own = replace(model, design=design, offset=model.predict(held))
     is_infinite = is_infinite | negligible.moves_coefficients()
-    run = _fitted(method, own, start * ~design.is_null, is_infinite)
+    run = _fitted(method, own, start * ~design.is_null, is_infinite, passes)
     coefficients = run.fits.coefficients + model.design.coefficients(held)
     fits = run.fits._replace(coefficients=coefficients, negligible=negligible)
     return run._replace(fits=fits, coordinates=held + times(change, run.coordinates))
@@ -89,12 +96,12 @@ class _Scale(NamedTuple):
     is_exact: Any = False  # so is the fit, which leaves no scale
 
 
-def _scale(method: Method, model: Model[Any], start: Array) -> _Scale:
+def _scale(method: Method, model: Model[Any], start: Array, passes: int) -> _Scale:
     name = model.kind.scale_name
     if name is None or name in model.given:
         value = model.given.get(name, np.zeros(len(start)))
         return _Scale(value, best_coefficients(model, value, start))
-    profile = ScaleProfile(model, start, method.cox_reid)
+    profile = ScaleProfile(model, start, method.cox_reid, passes)
     value, status = profile.best_scale()
     peak, solution = profile.solved_at(value, np.arange(len(start)))
     error = np.where(value > 0, (-peak.bend) ** -0.5, np.nan)
@@ -107,8 +114,10 @@ def _scale(method: Method, model: Model[Any], start: Array) -> _Scale:
     return _Scale(value, solution, status, error, sway, is_exact)
 
 
-def _fitted(method: Method, model: Model[Any], start: Array, is_infinite: Array) -> _Run:
-    scale, design = _scale(method, model, start), model.design
+def _fitted(
+    method: Method, model: Model[Any], start: Array, is_infinite: Array, passes: int
+) -> _Run:
+    scale, design = _scale(method, model, start, passes), model.design
     solution = scale.solution
     point = model.at(solution.predictor, scale.value)
     coefficients, outputs = design.coefficients(solution.coordinates), {"loglik": point.loglik()}

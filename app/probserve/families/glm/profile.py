@@ -19,7 +19,6 @@ from probserve.tensors import Array
 
 _STEEP = 50  # a step of the survey changes the height this many times as much as its refit
 _BEYOND_ANY_PEAK = 1e6  # past the survey's ends, as a factor
-_MOST_PASSES = 500  # over the observations, in all the refits. Ordinary data take under 100.
 
 
 class Prior(NamedTuple):
@@ -37,7 +36,9 @@ class Prior(NamedTuple):
 class ScaleProfile:
     """Each refit starts where the last one points, so that the steps are Newton's for both."""
 
-    def __init__(self, model: Model[ScaledRegression], start: Array, cox_reid: bool) -> None:
+    def __init__(
+        self, model: Model[ScaledRegression], start: Array, cox_reid: bool, most_passes: int
+    ) -> None:
         self._model, self._cox_reid, given = model, cox_reid, model.given
         self._prior = Prior(given["prior_alpha"], given["prior_width"]) if given else None
         self.is_likelihood = not (cox_reid or given)  # and nothing else but a ridge
@@ -45,10 +46,11 @@ class ScaleProfile:
         self._scale = np.full(count, model.kind.pilot_scale, float)
         last_step = ROUGH_STEP if self._has_zero else LAST_STEP
         self.pilot = best_coefficients(model, self._scale, start, last_step)
-        self._passes = self.pilot.passes.copy()
+        self._passes_left = most_passes - self.pilot.passes
         self._coordinates = self.pilot.coordinates.copy()
         self.drift = np.zeros_like(start)  # the coordinates' derivative in the scale
         self._top, self._at_top = np.full(count, -np.inf), start.copy()  # of the survey
+        self._top_scale = np.full(count, np.nan)
         self._last, self._is_steep = np.full(count, np.nan), np.zeros(count, bool)
         self._low, self._high = self._ends()
         self.runs_to_an_exact_fit = np.zeros(count, bool)
@@ -63,7 +65,7 @@ class ScaleProfile:
 
     @property
     def _is_spent(self) -> Array:
-        return self._passes > _MOST_PASSES
+        return self._passes_left < 0
 
     def best_scale(self) -> Root:
         """A search that has run out of passes ends at the last scale that it tried."""
@@ -100,12 +102,11 @@ class ScaleProfile:
         is_higher = height > self._top[rows]
         higher = rows[is_higher]
         self._top[higher], self._at_top[higher] = height[is_higher], coordinates[is_higher]
+        self._top_scale[higher] = scale[is_higher]
         return np.asarray(height)
 
     def at(self, scale: Array, rows: Array) -> Point:
         """NaN far past the survey, where the profile rises for ever and only rounding ends it."""
-        surveyed = rows[self._top[rows] > -np.inf]  # whose climbs start now
-        self._coordinates[surveyed], self._top[surveyed] = self._at_top[surveyed], -np.inf
         is_above = (scale > self._high[rows] * _BEYOND_ANY_PEAK) & (not self._prior)
         is_below = (scale < self._low[rows] / _BEYOND_ANY_PEAK) & (not self._has_zero)
         if issubclass(kind := self._model.kind, ProportionalRegression):
@@ -118,6 +119,9 @@ class ScaleProfile:
         return np.where(self._is_spent[rows], np.nan, scale)
 
     def solved_at(self, scale: Array, rows: Array) -> tuple[Point, Solution]:
+        from_top, from_last = (_apart(scale, each[rows]) for each in (self._top_scale, self._scale))
+        back = rows[from_top < from_last]  # as when a climb starts, or ends after another
+        self._coordinates[back], self.drift[back] = self._at_top[back], 0
         model, solution = self._refit(scale, rows, LAST_STEP)
         point = model.at(solution.predictor, scale)
         mixed = model.project(point.mixed)
@@ -139,10 +143,16 @@ class ScaleProfile:
         solution = best_coefficients(model, scale, start, last_step)
         self._scale[rows] = np.where(np.isnan(scale), self._scale[rows], scale)
         self.drift[rows] = 0
-        self._passes[rows] += solution.passes
+        self._passes_left[rows] -= solution.passes
         self._coordinates[rows] = solution.coordinates
         self._coordinates[rows[~solution.is_converged]] = np.nan  # no place to start from
         return model, solution
+
+
+def _apart(first: Array, second: Array) -> Array:
+    """In the logarithm, where 0 is the smallest number."""
+    tiny = np.finfo(float).tiny
+    return np.asarray(np.abs(np.log(first + tiny) - np.log(second + tiny)))
 
 
 def _penalty(model: Model[ScaledRegression], coordinates: Array) -> Array:
