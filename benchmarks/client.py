@@ -46,7 +46,8 @@ def _times(url: str, port: int, sample: np.ndarray) -> dict[str, float]:
     with contextlib.ExitStack() as stack:
         connection = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        run = stack.enter_context(asyncio.Runner()).run
+        # Runner.run would add the cost of its signal handlers to every call.
+        run = stack.enter_context(asyncio.Runner()).get_loop().run_until_complete
         client, twin = stack.enter_context(probserve.Client(url)), probserve.AsyncClient(url)
         stack.callback(lambda: run(twin.aclose()))
         arguments = {"distribution": "exponential", "sample": sample, "lam": 1.5, "is_log": True}

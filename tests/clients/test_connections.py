@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
@@ -92,6 +93,19 @@ def test_results_are_aligned_and_writable(client):
             True,
             2 * size,
         )
+
+
+def test_a_call_leaves_no_array_to_the_garbage_collector(server):
+    with probserve.Client(str(server.base_url)) as client:
+        double(client)
+        gc.disable()
+        tracemalloc.start()
+        try:
+            double(client, np.ones(2_000_000))
+            eventually(lambda: tracemalloc.get_traced_memory()[0] < 4_000_000)
+        finally:
+            tracemalloc.stop()
+            gc.enable()
 
 
 def test_passing_faults_are_retried_after_growing_pauses(connect, server, pauses):
