@@ -17,7 +17,11 @@ SUMS = [each for each in OPERATIONS.values() if each.family.name in ("loglik", "
 
 
 def options_for(operation):
-    return {"num_groups": 4} | {out.on_request: True for out in operation.outputs if out.on_request}
+    flags = {
+        out.on_request: True for out in operation.outputs if out.on_request in operation.options
+    }
+    others = {"level": 0.8, "test": "likelihood_ratio"} if "level" in operation.options else {}
+    return {"num_groups": 4} | flags | others
 
 
 def case(operation):
@@ -30,6 +34,10 @@ def case(operation):
     inputs |= {"groups": rng.integers(0, 3, 60), "weights": rng.integers(0, 4, 60) / 2}
     if "exposure" in operation.tensors:
         inputs["exposure"] = rng.uniform(0.5, 2, 60)
+    if "new_design" in operation.tensors:
+        inputs["new_design"] = drawn["design"][:3]
+    if "average_of" in operation.tensors:
+        inputs["average_of"] = rng.uniform(0.5, 2, 60)
     if "grad_output" in operation.tensors:
         inputs["grad_output"] = rng.normal(size=4)
     return inputs, getattr(probserve, operation.family.name)(
@@ -99,3 +107,18 @@ def test_a_fits_iterations_count_as_evaluations(server):
 def test_info_says_where_a_fit_runs(server):
     listed = {each["name"]: each for each in server.get("/v1/info").json()["operations"]}
     assert listed["fit_gamma"]["devices"] == ["cpu"]
+
+
+def test_overdispersion_is_a_header_on_every_route_and_a_warning_in_the_client(server):
+    y, design = [0, 90, 3, 200], [[1]] * 4
+    replies = [
+        server.post("/v1/glm/poisson", json={"sample": y, "design": design}),
+        server.post("/v1/csv/glm/poisson?formula=y~1", content="y\n0\n90\n3\n200\n"),
+    ]
+    with probserve.Client(str(server.base_url)) as client, pytest.warns(UserWarning) as caught:  # noqa: PT030
+        client.glm("poisson", y, design)
+    [warning] = caught
+    assert str(warning.message).startswith("The counts are overdispersed")
+    assert [each.headers["probserve-warning"] for each in replies] == [str(warning.message)] * 2
+    robust = server.post("/v1/csv/glm/poisson?formula=y~1&information=robust", content="y\n0\n90\n")
+    assert (robust.status_code, robust.headers.get("probserve-warning")) == (200, None)

@@ -15,12 +15,17 @@ from probserve.client.retries import PASSING_STATUSES, Retries
 from probserve.engine.arguments import Arguments, read_arguments, warn_the_caller
 from probserve.engine.options import check_names
 from probserve.fields import INTEGER_DTYPES
-from probserve.formats.open_inference import DATATYPES, HEADER_LENGTH, PROBLEM_HEADER, REF_PREFIX
+from probserve.formats.open_inference import (
+    DATATYPES,
+    HEADER_LENGTH,
+    PROBLEM_HEADER,
+    REF_PREFIX,
+    WARNING_HEADER,
+)
 from probserve.formats.open_inference_client import read_reply, write_request
 from probserve.tensors import Array, cast, dtype_name
 
 _PIECE_BYTES = 1 << 19  # asyncio copies what the socket does not take, so it gets little at a time
-_WARNING_HEADER = "probserve-warning"
 # For refusals that do not name their type, such as a proxy's.
 _BY_STATUS = {
     **dict.fromkeys((401, 403), errors.Unauthorized),
@@ -78,7 +83,7 @@ class RemoteCall(Generic[R]):
         )
 
     def answered(self, answer: Answer) -> None:
-        if escaped := answer.headers.get(_WARNING_HEADER):
+        if escaped := answer.headers.get(WARNING_HEADER):
             warn_the_caller(escaped.encode("ascii", "replace").decode("unicode_escape", "replace"))
         if answer.status == 200:
             self.result = self._read(answer)

@@ -17,6 +17,7 @@ from probserve.tensors import BFLOAT16, Array, Dtype, Shape, cast, is_size
 HEADER_LENGTH = "inference-header-content-length"
 # Not of the protocol, whose errors are bare text: a JSON object of type, field and index.
 PROBLEM_HEADER = "probserve-problem"
+WARNING_HEADER = "probserve-warning"
 # Nor is this: with an input's name, the parameter that holds the id of a kept tensor.
 REF_PREFIX = "ref_"
 

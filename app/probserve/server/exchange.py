@@ -64,6 +64,9 @@ class Exchange(Protocol):
 
     def encode(self, job: Job, result: Result) -> Reply: ...
 
+    def warnings(self, result: Result) -> Iterable[str]:
+        return result.warnings
+
 
 def refuse_fields_in_query(operation: Operation, query: bytes) -> None:
     """Refuses `?is_log=true`, as ignoring it gives a wrong answer. Other names may be a proxy's."""

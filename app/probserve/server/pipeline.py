@@ -15,6 +15,7 @@ from probserve.backends.protocol import Cancellation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.runner import Engine
 from probserve.errors import Error, Stalled, TooLarge, TooSlow
+from probserve.formats.open_inference import WARNING_HEADER
 from probserve.server.exchange import Exchange, Head, NeedsMemory
 from probserve.server.http.reply import Reply
 from probserve.server.http.timeout import TransferTimeout
@@ -88,7 +89,7 @@ class _Handler:
         self._pipeline, self._receive, self._memory = pipeline, receive, Share(pipeline.memory)
         self._record: Record = scope[SCOPE_KEY]
         self._kept = KeptInputs(pipeline.kept, self._record.caller)
-        self._cancellation = Cancellation()
+        self._cancellation = Cancellation(most_evaluations=pipeline.limits.max_evaluations)
         request = scope["path_params"], self._record.headers, scope["query_string"]
         self._head = Head(
             *request, pipeline.limits, pipeline.threads, self._kept, self._cancellation
@@ -267,6 +268,8 @@ class _Handler:
         self._check_caller()
         reply = exchange.encode(job, result)
         seconds["compute"], seconds["encode"] = computed - started, perf_counter() - computed
+        if warnings := " ".join(exchange.warnings(result)):
+            reply.headers[WARNING_HEADER] = warnings.encode("unicode_escape").decode()  # to ASCII
         reply.headers["server-timing"] = (
             f"decode;dur={seconds['decode'] * 1e3:.3f}, "
             f"compute;dur={seconds['compute'] * 1e3:.3f}, "

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from probserve.engine.operation import Operation
+from probserve.formats.open_inference import WARNING_HEADER
 from probserve.server.openapi import examples
 from probserve.server.openapi.notation import BOOLEAN, SIZE, STRING, Schema, body, one_of
 from probserve.server.openapi.paths import post
@@ -29,10 +30,9 @@ def in_csv() -> dict[str, Schema]:
 def _post(operation: Operation) -> Schema:
     table = "A CSV file with a row of column names, sent as any media type."
     rows = "A row for each group." if is_by_group(operation) else "The rows, with their results."
-    fields = dict.fromkeys(operation.totals, SIZE) | dict.fromkeys(
-        ("dtype", "device", csv.WARNING), STRING
-    )
+    fields = dict.fromkeys(operation.totals, SIZE) | dict.fromkeys(("dtype", "device"), STRING)
     headers = {csv.header_of(name): {"schema": schema} for name, schema in fields.items()}
+    headers[WARNING_HEADER] = {"schema": STRING}
     query = examples.csv_query(operation)
     return post(
         f"csv_{operation.name}",

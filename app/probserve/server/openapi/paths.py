@@ -15,6 +15,7 @@ _REFUSALS = {
     404: "Unknown",
     408: "Stalled",
     413: "TooLarge",
+    415: "UnknownEncoding",
     422: "Invalid",
     503: "Unavailable",
 }

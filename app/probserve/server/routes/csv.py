@@ -1,7 +1,7 @@
 """The /v1/csv routes: a table in, and a table out."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from urllib.parse import parse_qsl
 
@@ -24,7 +24,6 @@ from probserve.tables.sources.csv import CsvTable
 from probserve.tables.task import Task, warnings_of
 
 MEDIA_TYPE = "text/csv"
-WARNING = "warning"
 _CHARSET = re.compile(r"""charset="?([\w-]+)""", re.IGNORECASE)
 
 
@@ -115,9 +114,6 @@ class CsvExchange(Exchange):
         return csv_memory.to_write(self._size, self._work)
 
     def encode(self, job: Job, result: Result) -> Reply:
-        fields = {name: str(value) for name, value in result.fields.items()}
-        if warnings := " ".join(warnings_of(self._work, result)):
-            fields[WARNING] = warnings.encode("unicode_escape").decode()  # it quotes labels
         table, parts = self._work.inputs.table.as_arrow(self._work.answer(result), for_csv=True), []
         for part in csv_of([table]):
             self._reservation.check_time()
@@ -125,8 +121,11 @@ class CsvExchange(Exchange):
         return Reply(
             parts,
             media_type=f"{MEDIA_TYPE}; charset=utf-8",
-            headers={header_of(name): value for name, value in fields.items()},
+            headers={header_of(name): str(value) for name, value in result.fields.items()},
         )
+
+    def warnings(self, result: Result) -> Iterable[str]:
+        return warnings_of(self._work, result)
 
 
 def _query_words(query: bytes) -> dict[str, str]:
