@@ -531,6 +531,26 @@ def test_what_the_data_do_not_determine_is_nan(name, y, design, others, coeffici
     assert_array_equal(np.isnan(got.covariance.diagonal()), np.isnan(coefficients))
 
 
+@pytest.mark.parametrize("epoch", [0, 1.7e9, 1.7e11])
+def test_a_short_duration_depends_on_its_start_and_end(epoch):
+    start, lasts = epoch + np.array([0, 0.864, 2, 3.5, 5, 9]) * 1e5, np.array([3, 1, 4, 1, 5, 9])
+    design, y = with_intercept(start, start + lasts, lasts), [6.1, 2.2, 7.9, 1.8, 10.3, 17.9]
+    got = probserve.glm("normal", y, design, new_design=[design[0], design[0] * [1, 1, 1, 10]])
+    want = probserve.glm("normal", y, design[:, [0, 1, 3]], new_design=design[:1, [0, 1, 3]])
+    assert_allclose(got.coefficients, [want.coefficients[0], NAN, NAN, NAN], 1e-6)
+    assert_allclose(got.means, [*want.means, NAN], 1e-6)
+
+
+@pytest.mark.parametrize("noise", [1e-15, 1e-13, 1e-12, 3e-12])
+@pytest.mark.parametrize("rows", [8, 5000])
+def test_a_column_that_is_a_rounded_copy_spares_the_others(rows, noise):
+    y, design, _ = problem("normal", rows)
+    copy = design[:, 2] / 3 * (1 + noise * np.random.default_rng(1).normal(size=rows))
+    got = probserve.glm("normal", y, np.c_[design, copy])
+    want = probserve.glm("normal", y, design).coefficients
+    assert_allclose(got.coefficients, [*want[:2], NAN, NAN], 1e-8)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_dependent_columns_beside_infinite_ones(seed):
     rng = np.random.default_rng(seed)

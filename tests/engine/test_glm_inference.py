@@ -283,6 +283,27 @@ def test_a_level_of_zeros_predicts_zero_and_spares_the_others(level):
     assert_allclose(got.means_upper, [*totals / 3 * np.exp(reach), NAN], 1e-7)
 
 
+def test_a_level_of_zeros_predicts_zero_far_from_the_data_too():
+    design = with_intercept([0, 1, 2, 3, 0, 1], [0, 0, 0, 0, 1, 1])
+    got = probserve.glm("poisson", [1, 8, 50, 400, 0, 0], design, new_design=[[1, 30, 1]])
+    assert got.means < 1e-13
+
+
+def test_a_fit_that_did_not_converge_has_no_likelihood_ratio():
+    y, design = [1e300, 0, 1, 0, 1e100, 7], with_intercept(range(6), [0, 1, 0, 1, 1, 0])
+    got = probserve.glm(GENERALIZED, y, design, test="likelihood_ratio")
+    assert (got.status, np.isnan(got.p_values).all()) == (3, True)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-7, 3e5])
+def test_a_sandwich_of_no_residuals_is_no_certainty(unit):
+    design, robust = np.c_[[1, 1, 1, 1, 0], np.full(5, unit)], {"information": "robust"}
+    got = probserve.glm("normal", [1, 2, 3, 4, 2.6], design, **robust, new_design=design[3:])
+    assert (
+        np.isnan([got.coefficient_errors, got.p_values, got.means_lower]).tolist() == [[0, 1]] * 3
+    )
+
+
 def test_levels_of_very_different_sizes_predict_rightly():
     y = np.array([1, 2, 3, 2e15 - 1e7, 2e15, 2e15 + 1e7, 10, 20, 30])
     got, totals = (

@@ -158,6 +158,32 @@ def test_new_cells_are_read_as_the_fitted_column_was(tmp_path):
     assert found["mean"].to_pylist() == pytest.approx([1.5])
 
 
+@pytest.mark.parametrize("doses", [[2, 10], [10], [1, 2, 10]])
+def test_categories_are_numbers_if_the_fitted_column_was(doses):
+    old = pd.DataFrame({"dose": [1, 1, 2, 2, 10, 10], "y": [1, 1.2, 2, 2.1, 9.8, 10.3]})
+    new = pd.DataFrame({"dose": pd.Categorical(doses)})
+    found = tables.glm("normal", old, formula="y ~ dose", predict=new)
+    assert_allclose(found["mean"], np.polyval(np.polyfit(old["dose"], old["y"], 1), doses))
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "csv"])
+@pytest.mark.parametrize("is_exposure", [False, True])
+@pytest.mark.parametrize("name", ["per", "Per", "mean", "lam", "distribution"])
+def test_a_column_named_as_a_result_does_not_change_the_quantiles(
+    name, is_exposure, kind, tmp_path
+):
+    old = pd.DataFrame({"x": [1, 2, 3, 4], name: [2, 1, 2, 1], "y": [40, 23, 59, 36]})
+    inputs = {"formula": "y ~ x", "exposure": name * is_exposure, "information": "robust"}
+    found = tables.glm("poisson", old, **inputs, predict=held_as(kind, old, tmp_path))
+    medians = computed(tables.quantile("poisson", found, probability=0.5))
+    assert_allclose(medians["quantile"], stats.poisson.median(medians["mean"]))
+
+
+def test_an_intercept_needs_no_column():
+    found = tables.glm("normal", OLD, formula="latency ~ 1", predict=pd.DataFrame(index=[7]))
+    assert found["mean"].to_dict() == {7: pytest.approx(OLD["latency"].mean())}
+
+
 def test_the_command_writes_what_the_others_read(tmp_path):
     old, new = (held_as("csv", each, tmp_path / n) for n, each in (("old", OLD), ("new", NEW)))
     words = ["glm", GENERALIZED, old, "--formula", MODEL["formula"], "--exposure", "hours"]

@@ -51,7 +51,7 @@ def run(
         picture = files.enter_context(replacing(plot)) if plot else None
         stream = files.enter_context(replacing(target))
 
-        task = replace(task_of(family, distribution, arguments), keeps_fits=bool(new))
+        task = replace(task_of(family, distribution, arguments), keeps_predictors=bool(new))
         if task.request.options.get("seed", 0) is None:
             task = task.seeded()
             tell(f"Seed: {task.request.options['seed']}")

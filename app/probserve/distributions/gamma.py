@@ -74,7 +74,7 @@ def _estimate(data: Observations, fixed: Fixed) -> Estimate:
         return Estimate({"beta": beta}, {"beta": beta / np.sqrt(data.size * fixed["alpha"])})
 
     spread = data.average(data.each(lambda some: _log_shortfall(some.sample, mean[:, None])))
-    data.check_time()
+    data.check_limits()
     # The gap is close to (1 + 1/(1 + 6 alpha))/(2 alpha), which is a quadratic in alpha.
     guess = (3 - spread + np.sqrt((spread - 3) ** 2 + 24 * spread)) / (12 * spread)
     alpha, status = falling_root(

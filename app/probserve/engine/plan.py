@@ -129,7 +129,7 @@ class Job:
     first_row: int = 0  # of the whole table, if the arrays are a partition of one
     threads: int = 1  # that may work on its batches at once, each with its own memory
     # If it is a list, each batch of regressions is added to it, after their places in the result.
-    fits: list[tuple[Array, Any]] | None = None
+    predictors: list[tuple[Array, Any]] | None = None
 
     @property
     def working_bytes(self) -> int:

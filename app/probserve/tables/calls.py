@@ -42,17 +42,19 @@ def call(family: str, distribution: str, table: Any, arguments: dict[str, Any]) 
 
 def predict(distribution: str, table: Any, new: Any, arguments: dict[str, Any]) -> Any:
     how = {"charset": arguments.pop("charset", None)}
-    task = task_of("glm", distribution, arguments)
-    if _is_dask(table) or _is_dask(new):
-        from probserve.tables.cluster import predictions
-    if _is_dask(table) and _is_dask(new):
-        return predictions.lazily(new, *predictions.fitted_lazily(task, table))
+    task = replace(task_of("glm", distribution, arguments), keeps_predictors=True)
     if _is_dask(table):
-        fitted = predictions.fitted_now(task, table)
+        from probserve.tables.cluster.predictions import fitted_lazily, fitted_now, lazily
+
+        if _is_dask(new):
+            return lazily(new, *fitted_lazily(task, table))
+        fitted = fitted_now(task, table)
     else:
-        fitted = Fitted.of(_run(replace(task, keeps_fits=True), table, how)[0])
+        fitted = Fitted.of(_run(task, table, how)[0])
     if _is_dask(new):
-        return predictions.lazily(new, fitted)
+        from probserve.tables.cluster.predictions import lazily
+
+        return lazily(new, fitted)
     with about_the_new_table():
         rows = _opened(new, fitted.reading(**how, threads=default_engine().threads))
     answer, warnings = fitted.predict(rows)

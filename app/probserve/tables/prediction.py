@@ -18,7 +18,7 @@ from probserve.formats import arrow
 from probserve.tables.allowance import Allowance
 from probserve.tables.formula.model import Model
 from probserve.tables.inputs.naming import Naming
-from probserve.tables.inputs.origin import origin_columns
+from probserve.tables.inputs.origin import DISTRIBUTION, PER, origin_columns
 from probserve.tables.inputs.values import Deriver, Inputs, Source
 from probserve.tables.labels import Labels, name_of, rows_with
 from probserve.tables.request import FORMULA, TableRequest
@@ -45,7 +45,7 @@ class Fitted:
 
     @classmethod
     def of(cls, work: Work) -> "Fitted":
-        """From the work of a task that `keeps_fits`, once its job has run."""
+        """From the work of a task that `keeps_predictors`, once its job has run."""
         assert isinstance(work, Summary)
         inputs, rows = work.inputs, work.groups.first_rows
         words = {n: inputs.request.inputs.get(n, "") for n in (GROUPS.name, "design", OFFSET.name)}
@@ -57,7 +57,7 @@ class Fitted:
             model and replace(model, has_response=False),
             pa.table(labels, [*map(str, range(len(labels)))]),
             any(each.are_cells for each in inputs.labels),
-            work.job.fits or (),
+            work.job.predictors or (),
         )
 
     @staticmethod
@@ -89,12 +89,17 @@ class Fitted:
         exposure = arrays[EXPOSURE.name][:, 0] if EXPOSURE.name in arrays else 1
         columns = {name: each * exposure for name, each in zip(_MEANS, means, strict=True)}
         # Where no other operation takes an exposure, the parameters must hold it.
-        per = inputs.naming.word_for(EXPOSURE.name) if distribution.takes_exposure else None
-        parameters = method.kind.parameters(means[0] if per else columns["mean"], scale)
+        has_per = distribution.takes_exposure
+        parameters = method.kind.parameters(means[0] if has_per else columns["mean"], scale)
         columns |= zip((each.name for each in distribution.parameters), parameters, strict=True)
+        reserved = [DISTRIBUTION, *(table.header[place] for place in table.alike(PER))]
+        header = Answer(columns, reserved=reserved).names_after(table.header)
+        per = inputs.naming.word_for(EXPOSURE.name, header) if has_per else None
         columns |= origin_columns(distribution.name, per, inputs.rows)
         warnings = [*table.warnings, *inputs.warnings, *_gaps(inputs, groups, columns["mean"])]
-        return Answer(columns), [_WHERE + line for line in dict.fromkeys(warnings)]
+        return Answer(columns, reserved=reserved), [
+            _WHERE + line for line in dict.fromkeys(warnings)
+        ]
 
     def _inputs(self, table: Table) -> Inputs:
         blanks, derivers = [self.request.operation.sample], list[Deriver]()
@@ -116,7 +121,8 @@ class Fitted:
 
     def _for_one_unit(self, method: Method, groups: Array, arrays: Mapping[str, Array]) -> Array:
         """Each row's mean, the two ends of its interval, and sigma or alpha."""
-        part_of, place_of = np.full((2, len(self.labels) + 2), -1)
+        count = max(len(self.labels), 1)  # with no labels there is one group
+        part_of, place_of = np.full((2, count + 1), -1)  # the last entry is for group -1
         for number, (members, _) in enumerate(self.parts):
             part_of[members], place_of[members] = number, np.arange(len(members))
         order = np.argsort(part_of[groups], kind="stable")

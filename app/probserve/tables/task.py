@@ -35,7 +35,7 @@ class Task:
     formula: Formula | None = None
     learned: Learned | None = None  # of the whole table, if this is for a partition of it
     is_from_csv: bool = False  # whether partitions hold a file's cells, now with decimal points
-    keeps_fits: bool = False  # whether regressions are kept to predict from
+    keeps_predictors: bool = False  # whether regressions are kept to predict from
 
     @classmethod
     def of(cls, request: TableRequest, fits: Fits | None = None) -> "Task":
@@ -81,7 +81,7 @@ class Task:
         """Reads the table."""
         kind = _WORK.get(self.request.operation.family.table_rows, Summary)
         work = kind(self.inputs(table), allowance or Allowance())
-        work.job.fits = [] if self.keeps_fits else None
+        work.job.predictors = [] if self.keeps_predictors else None
         return work
 
 

@@ -122,7 +122,7 @@ def _best_mean(data: Observations, alpha: Array, mu: Array) -> Array:
     x, dispersion = data.sample, alpha[:, None]
     steepness = data.exposed(np.ones_like(mu)) * (1 + dispersion * x)
     for _ in range(_MOST_NEWTON_STEPS):
-        data.check_time()
+        data.check_limits()
         means = data.exposed(mu)
         p = 1 / (1 + dispersion * means)
         step = data.average((x - means) * p) / data.average(steepness * p * p)

@@ -66,7 +66,7 @@ class Observations:
     exposure: Array | None
     evaluate: "Evaluate"
     # Raises once the request is cancelled, or the evaluations that it is told of pass the limit.
-    check_time: Callable[..., None]
+    check_limits: Callable[..., None]
     offset: Array | None = None  # of a regression's predictors
     average_of: Array | None = None
     check_support: bool = True  # in `likelihood`
@@ -132,7 +132,7 @@ class Observations:
         """A slow elementwise function of a table that may be vast, which can be cancelled."""
         flat, results = table.ravel(), np.empty(table.size)
         for start in range(0, table.size, _PIECE):
-            self.check_time()
+            self.check_limits()
             results[start : start + _PIECE] = function(flat[start : start + _PIECE])
         return results.reshape(table.shape)
 

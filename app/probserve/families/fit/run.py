@@ -24,7 +24,7 @@ from probserve.threads import in_threads
 Part = tuple[Array, Mapping[str, Any]]  # some of a batch's rows, and outputs for them
 # From the observations, the parameters that were given and all of the batch's tables.
 FitBatch = Callable[[Observations, Fixed, Mapping[str, Array]], Iterator[Part]]
-FITS = "fits"  # among a part's outputs: what a job's `fits` keeps
+PREDICTOR = "predictor"  # among a part's outputs: what a job's `predictors` keeps
 
 
 def checked_inputs(job: Job) -> dict[str, Array]:
@@ -61,8 +61,8 @@ def run_in_batches(
         for rows, outputs in fit_batch(data, given, batch.tables):
             for name in outputs.keys() & results.keys():
                 results[name][batch.fits[rows]] = outputs[name]
-            if job.fits is not None and FITS in outputs:
-                job.fits.append((batch.fits[rows], outputs[FITS]))
+            if job.predictors is not None and PREDICTOR in outputs:
+                job.predictors.append((batch.fits[rows], outputs[PREDICTOR]))
         return missing
 
     gathers = batches(layout, inputs, groups.index.ravel() if groups else None, footprint)

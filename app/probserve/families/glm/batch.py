@@ -9,7 +9,7 @@ import numpy as np
 from probserve.distributions.common.observations import Fixed, Observations, Status
 from probserve.distributions.common.special import is_count
 from probserve.families.fit.reasons import reasons
-from probserve.families.fit.run import FITS, Part
+from probserve.families.fit.run import PREDICTOR, Part
 from probserve.families.glm.coefficients import rows_of
 from probserve.families.glm.inference import (
     Method,
@@ -17,7 +17,7 @@ from probserve.families.glm.inference import (
     overdispersion,
     spare_observations,
 )
-from probserve.families.glm.prediction import Fits, Predictor
+from probserve.families.glm.prediction import Estimates, Predictor
 from probserve.families.glm.problems import Problems
 from probserve.tensors import Array
 
@@ -69,16 +69,17 @@ class Regressions:
             own = problems.rows(rows)
             size, rank = own.data.size, own.ranks(fits)
             reference = Reference.of(self.method, own.given, size, rank)
-            errors, covariance = fits.errors(reference.reported_factor)
+            errors = fits.errors()
             coefficients = np.where(fits.is_undetermined, np.nan, fits.coefficients)
             if self.options["test"] == "wald":
-                z = coefficients / errors * np.sqrt(reference.reported_factor)[:, None]
+                z = coefficients / errors
             else:
-                z = _likelihood_ratios(own, outputs["loglik"], fits)
+                z = _likelihood_ratios(own, outputs, fits)
+            errors *= np.sqrt(reference.reported_factor)[:, None]
             outputs |= {"coefficients": coefficients, "coefficient_errors": errors}
             outputs["p_values"] = reference.p_values(z)
             if self.options["include_covariance"]:
-                outputs["covariance"] = fits.unscaled(covariance)
+                outputs["covariance"] = fits.covariances(errors)
             if self.method.assumes_the_variance:
                 spare = spare_observations(size, rank)
                 outputs[OVERDISPERSION] = overdispersion(outputs["pearson"], spare)
@@ -86,25 +87,24 @@ class Regressions:
             if self.new_design is not None:
                 means = predictor.means(self.method.kind, self.new_design[None])
                 outputs |= zip(MEANS, means, strict=True)
-            yield rows, {**outputs, FITS: predictor}
+            yield rows, {**outputs, PREDICTOR: predictor}
 
 
-def _likelihood_ratios(problems: Problems, loglik: Array, fits: Fits) -> Array:
+def _likelihood_ratios(problems: Problems, outputs: Fixed, fits: Estimates) -> Array:
     """For each column, the root of twice what is lost without it, at the same scale."""
 
-    def maximum(loglik: Array, fits: Fits, ridge: Array) -> Array:
-        return np.asarray(loglik - ((fits.coefficients * np.sqrt(ridge)) ** 2).sum(1) / 2)
+    def maximum(outputs: Fixed, fits: Estimates, ridge: Array) -> Array:
+        penalty = ((fits.coefficients * np.sqrt(ridge)) ** 2).sum(1) / 2
+        return np.where(outputs["status"] < Status.NO_ESTIMATE, outputs["loglik"] - penalty, np.nan)
 
     name, distribution = problems.method.kind.scale_name, problems.method.distribution
     held = replace(problems, method=Method(distribution), given={name: fits.scale} if name else {})
-    is_tested = ~np.isnan(fits.coefficients) & ~fits.is_undetermined
+    top = maximum(outputs, fits, problems.ridge)[:, None]
+    is_tested = np.broadcast_to(~np.isnan(top) & ~fits.is_undetermined, fits.coefficients.shape)
     maxima = np.full(is_tested.shape, np.nan)
     for column in np.flatnonzero(is_tested.any(0)):
         rows = np.flatnonzero(is_tested[:, column])
         smaller = held.rows(rows).without(column)
-        for part, outputs, refits in smaller.solved():
-            found = maximum(outputs["loglik"], refits, smaller.ridge)
-            is_unfinished = outputs["status"] == Status.NOT_CONVERGED
-            maxima[rows[part], column] = np.where(is_unfinished, np.nan, found)
-    losses = maximum(loglik, fits, problems.ridge)[:, None] - maxima
-    return np.asarray(np.sqrt(2 * np.maximum(losses, 0)))
+        for refit in smaller.solved():
+            maxima[rows[refit.rows], column] = maximum(refit.outputs, refit.fits, smaller.ridge)
+    return np.asarray(np.sqrt(2 * np.maximum(top - maxima, 0)))

@@ -65,7 +65,7 @@ class Model(Generic[R]):
         return np.asarray(self.design.predict(coordinates) + self.offset)
 
     def at(self, predictor: Array, scale: Array) -> R:
-        self.data.check_time(predictor.size)
+        self.data.check_limits(predictor.size)
         return self.kind(self.data, predictor, scale[:, None])
 
     def project(self, table: Array) -> Array:

@@ -14,8 +14,8 @@ _SHORTEST_BLOCK = 256
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue that one pass resolves to enough digits
 _FLOOR = 1e-12
 _DEPENDENT = 1e-10  # after the floor, so a singular value of 1e-11
-# A null direction's least real component, beside its largest, and the part that conditioning adds.
-_NEGLIGIBLE, _ROUNDING = 1e-8, 1e-14
+_ROUNDING = 1e-14  # of a singular value
+_LEAKAGE = 10  # how much of a null direction's singular value may show in the other columns
 _SAFE_SQUARES = (1e-200, 1e200)
 
 
@@ -24,15 +24,22 @@ class NullSpace(NamedTuple):
 
     directions: Array  # [P, K], of the coefficients times `scales`. The largest entry is 1, or 0.
     scales: Array  # [P]
-    rounding: Array  # [P, 1], of their entries
+    # Rounding mixes the other coordinates into them, and most those that are least determined.
+    others: Array  # [P, P]: their basis, in which the best determined one's largest entry is 1
+    noise: Array  # [1, 1]
 
     def moves_coefficients(self) -> Array:
-        return np.asarray((np.abs(self.directions) > self.rounding).any(2))
+        return self._is_real(self.directions, self.others, 1)
 
     def moves(self, rows: Array) -> Array:
         """For each row of [M, P], whether they change its product with the coefficients."""
         rows = rows / self.scales[:, None]
-        return np.asarray((np.abs(rows @ self.directions) > np.abs(rows) @ self.rounding).any(2))
+        sizes = np.abs(rows).sum(2, keepdims=True)
+        return self._is_real(rows @ self.directions, rows @ self.others, sizes)
+
+    def _is_real(self, changes: Array, others: Array, size: Array | int) -> Array:
+        condition = np.abs(others).max(2, keepdims=True, initial=0)
+        return np.asarray((np.abs(changes) > self.noise * (size + condition)).any(2))
 
     def redundant_columns(self) -> Array:
         """As many as there are directions, such that the others are independent."""
@@ -57,7 +64,8 @@ class Design:
     is_null: Array  # [P]: it changes neither the predictors nor the penalty, and its column is 0
     basis: Array  # [P, P]: from coordinates, to coefficients times `scales`
     scales: Array  # [P]
-    check_time: Callable[[], None]
+    residual: Array  # [1]: the largest singular value that counts as 0
+    check_limits: Callable[[], None]
 
     @classmethod
     def of(
@@ -65,7 +73,7 @@ class Design:
         matrix: Array,
         is_used: Array,
         ridge: Array,
-        check_time: Callable[[], None],
+        check_limits: Callable[[], None],
         *,
         has_one_unit: bool = False,
     ) -> "Design":
@@ -85,32 +93,33 @@ class Design:
         roots = np.sqrt(ridge) / units / norms
 
         def columns_in(basis: Array) -> Array:
-            check_time()
+            check_limits()
             return np.asarray((basis / norms[..., None]).mT @ matrix.mT)
 
         identity = np.eye(matrix.shape[2])
         gram = gram / norms[:, None] / norms[..., None] + identity * roots[:, None] ** 2
-        check_time()
+        check_limits()
         values, basis = _whitening(gram, _FLOOR)
         if (values < _WELL_CONDITIONED).any():  # squaring lost digits, so measure what is left
             rough = np.concatenate([columns_in(basis), basis.mT * roots[:, None]], -1)
             values, correction = _whitening(rough @ rough.mT, _DEPENDENT)
             basis = basis @ correction
         is_null = values < _DEPENDENT
+        residual = np.sqrt(_FLOOR * (values * is_null).max(1, keepdims=True, initial=0))
         penalty = is_null * 1.0
         if ridge.any():  # turn the axes until the penalty is diagonal; no other root is above 1
             stacked = np.concatenate([basis * roots[..., None], 2 * identity * is_null[:, None]], 1)
-            check_time()
+            check_limits()
             _, singular, turn = np.linalg.svd(stacked, full_matrices=False)
             basis, penalty, is_null = basis @ turn.mT, singular**2, singular > 1.5
         columns = columns_in(basis * ~is_null[:, None])
-        return cls(columns, penalty, is_null, basis, norms * units, check_time)
+        return cls(columns, penalty, is_null, basis, norms * units, residual, check_limits)
 
     def reweighted(self, weights: Array) -> tuple["Design", Array]:
         """A design for each row of weights, orthonormal under them, and its basis in this one."""
         weighted = (self.columns * np.sqrt(weights)[:, None]).mT
         inner = Design.of(
-            weighted, np.ones((1, 1), bool), self.ridge, self.check_time, has_one_unit=True
+            weighted, np.ones((1, 1), bool), self.ridge, self.check_limits, has_one_unit=True
         )
         change = inner.basis / inner.scales[..., None]
         design = Design(
@@ -119,22 +128,22 @@ class Design:
             inner.is_null,
             self.basis * ~self.is_null[:, None] @ change,
             np.broadcast_to(self.scales, inner.scales.shape),
-            self.check_time,
+            inner.residual,
+            self.check_limits,
         )
         return design, change
 
     def null_space(self) -> NullSpace:
-        sizes, is_null = np.abs(self.basis), self.is_null[:, None]
-        tops = sizes.max(1, keepdims=True, initial=0)
+        tops, is_null = np.abs(self.basis).max(1, keepdims=True, initial=0), self.is_null[:, None]
         least = np.where(is_null | (tops == 0), np.inf, tops).min(2, keepdims=True, initial=np.inf)
-        condition = (sizes * ~is_null / least).max(2, keepdims=True, initial=0)
         directions = np.where(is_null & (tops > 0), self.basis / tops, 0)[..., self.is_null.any(0)]
-        return NullSpace(directions, self.scales, _NEGLIGIBLE + _ROUNDING * condition)
+        noise = _ROUNDING + _LEAKAGE * self.residual[..., None]
+        return NullSpace(directions, self.scales, self.basis * ~is_null / least, noise)
 
     def rows(self, chosen: Array) -> "Design":
         if len(self.columns) == 1:
             return self
-        arrays = {name: each for name, each in vars(self).items() if name != "check_time"}
+        arrays = {name: each for name, each in vars(self).items() if name != "check_limits"}
         return replace(self, **{name: each[chosen] for name, each in arrays.items()})
 
     def coefficients(self, coordinates: Array) -> Array:
@@ -159,7 +168,7 @@ class Design:
         step = max(_BLOCK_PRODUCTS // max(products_a_row, 1), _SHORTEST_BLOCK)
         total, has_roots = np.zeros((count, size, size)), weights.min(initial=0) >= 0
         for start in range(0, length, step):
-            self.check_time()
+            self.check_limits()
             part, chosen = self.columns[..., start : start + step], weights[:, start : start + step]
             if shares_products:
                 products = (part[0] * part[0, :, None]).reshape(size * size, chosen.shape[1])

@@ -13,7 +13,7 @@ from probserve.families.fit.reasons import Reason
 from probserve.families.glm.coefficients import Model, Solution, best_coefficients, rows_of
 from probserve.families.glm.inference import Method
 from probserve.families.glm.matrices import taken, times
-from probserve.families.glm.prediction import Fits
+from probserve.families.glm.prediction import Estimates
 from probserve.families.glm.profile import ScaleProfile
 from probserve.tensors import Array
 
@@ -25,12 +25,12 @@ _MOST_PASSES = (1600, 400, 400, 400)
 class Solved(NamedTuple):
     rows: Array
     outputs: dict[str, Array]  # those that are one number for each fit
-    fits: Fits
+    fits: Estimates
 
 
 class _Run(NamedTuple):
     outputs: dict[str, Array]
-    fits: Fits
+    fits: Estimates
     coordinates: Array
     weights: Array  # each observation's information
     variance: Array  # of all the coordinates together
@@ -145,7 +145,7 @@ def _fitted(
     outputs |= {"status": status, "reason": np.select(conditions, [*in_order], Reason.NONE)}
 
     basis, value = design.basis * ~design.is_null[:, None], outputs.get(name or "", scale.value)
-    fits = Fits(coefficients, value, covariance, basis, design.scales, is_infinite)
+    fits = Estimates(coefficients, value, covariance, basis, design.scales, is_infinite)
     variance = np.abs(np.einsum("bii->bi", solution.covariance) * ~design.is_null).sum(1)
     return _Run(outputs, fits, solution.coordinates, model.data.weights * point.observed, variance)
 

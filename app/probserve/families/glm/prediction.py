@@ -11,8 +11,10 @@ from probserve.families.glm.matrices import dot, times
 from probserve.families.glm.separation import Limit
 from probserve.tensors import Array
 
+_ROUNDING = 1e-14
 
-class Fits(NamedTuple):
+
+class Estimates(NamedTuple):
     """Each array has a first axis of fits, or of 1 if they share it."""
 
     coefficients: Array  # one solution of many, if the data do not determine them
@@ -32,26 +34,33 @@ class Fits(NamedTuple):
             return np.zeros((1, 1), bool)
         return self.dependent.moves_coefficients()
 
-    def errors(self, variance_factor: Array) -> tuple[Array, Array]:
-        """The coefficients' errors, and their covariance times the scales."""
-        covariance = self.basis @ self.covariance @ self.basis.mT * variance_factor[:, None, None]
-        return np.sqrt(np.einsum("bii->bi", covariance)) / self._known_scales, covariance
+    def errors(self) -> Array:
+        variances = self.variances(self.basis)
+        return np.where(
+            self.is_infinite | self.is_undetermined, np.nan, variances**0.5 / self.scales
+        )
 
-    def unscaled(self, covariance: Array) -> Array:
-        scales = self._known_scales
-        return np.asarray((covariance + covariance.mT) / 2 / scales[:, None] / scales[..., None])
+    def covariances(self, errors: Array) -> Array:
+        """Of the coefficients, given their errors. NaN where one of those is."""
+        scaled = self.basis @ self.covariance @ self.basis.mT
+        roots = np.sqrt(np.einsum("bii->bi", scaled))
+        correlations = (scaled + scaled.mT) / 2 / roots[:, None] / roots[..., None]
+        return np.asarray(correlations * (errors[:, None] * errors[..., None]))
 
-    @property
-    def _known_scales(self) -> Array:
-        return np.where(self.is_infinite | self.is_undetermined, np.nan, self.scales)
+    def variances(self, rows: Array) -> Array:
+        """Of each row times the coordinates. NaN if rounding is all there is, as in a sandwich
+        for a level with one observation."""
+        variances = dot(rows @ self.covariance, rows)
+        rounding = _ROUNDING * dot(rows, rows) * np.einsum("bii->b", self.covariance)[:, None]
+        return np.where(variances >= rounding, variances, np.nan)
 
 
 class Predictor(NamedTuple):
-    fits: Fits
+    fits: Estimates
     reach: Array  # of the interval on each side, in errors
 
     @classmethod
-    def of(cls, fits: Fits, reference: Reference, level: float) -> "Predictor":
+    def of(cls, fits: Estimates, reference: Reference, level: float) -> "Predictor":
         return cls(fits, reference.critical_value(level))
 
     @np.errstate(all="ignore")
@@ -59,14 +68,13 @@ class Predictor(NamedTuple):
         """For rows [fits or 1, M, P]: the means, and their intervals' lower and upper ends."""
         fits = self.fits
         linear = times(rows, fits.coefficients) + offset
-        coordinates = rows / fits.scales[:, None] @ fits.basis
-        variances = np.maximum(dot(coordinates @ fits.covariance, coordinates), 0)
+        variances = fits.variances((rows / fits.scales[:, None]) @ fits.basis)
         margin = self.reach[:, None] * np.sqrt(variances)
         for space in (fits.negligible, fits.dependent):
             if space:
                 linear = np.where(space.moves(rows), np.nan, linear)
         if fits.limit:
             is_moved = fits.limit.space.moves(rows)
-            linear = np.where(is_moved & ~fits.limit.takes_to_zero(rows), np.nan, linear)
+            linear = np.where(is_moved, fits.limit.predictors(rows, linear), linear)
             margin = np.where(is_moved, np.nan, margin)
         return [kind.mean(each) for each in (linear, linear - margin, linear + margin)]

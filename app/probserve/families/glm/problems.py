@@ -13,7 +13,7 @@ from probserve.families.glm.design import Design
 from probserve.families.glm.estimates import Solved, estimates, in_pieces
 from probserve.families.glm.inference import Method
 from probserve.families.glm.matrices import inverted, taken
-from probserve.families.glm.prediction import Fits
+from probserve.families.glm.prediction import Estimates
 from probserve.families.glm.separation import limit_of, separation
 from probserve.tensors import Array
 
@@ -58,7 +58,7 @@ class Problems:
             found = self.rows(rows)._solved_apart()
             yield from (each._replace(rows=rows[each.rows]) for each in found)
 
-    def ranks(self, fits: Fits) -> Array:
+    def ranks(self, fits: Estimates) -> Array:
         """Of the design alone, over each one's observations."""
         if not self.ridge.any():
             nullity = fits.dependent.directions.any(1).sum(1) if fits.dependent else 0
@@ -75,7 +75,7 @@ class Problems:
         return in_pieces(rows, len(self.ridge), self.data.sample.shape[1])
 
     def _design(self, is_used: Array) -> Design:
-        return Design.of(self.matrix, is_used, self.ridge, self.data.check_time)
+        return Design.of(self.matrix, is_used, self.ridge, self.data.check_limits)
 
     def _model(self, data: Observations, design: Design) -> Model[Any]:
         return Model.of(self.method.kind, data, self.given, design)
@@ -116,7 +116,7 @@ class Problems:
         is_counted = is_counted[first]
         dependent = self._design(is_counted).null_space()
         is_held = (self.ridge > 0) | dependent.redundant_columns()
-        found = separation(matrix, is_counted, anchors[first], is_held, data.check_time)
+        found = separation(matrix, is_counted, anchors[first], is_held, data.check_limits)
         design = self._design(is_counted & ~found.vanishes).rows(pattern)
         found, dependent = taken(found, pattern), taken(dependent, pattern)
 

@@ -33,9 +33,9 @@ class Limit(NamedTuple):
     shift: Array  # of the coefficients, which stands for the infinite one
     space: NullSpace
 
-    def takes_to_zero(self, rows: Array) -> Array:
-        """Whether each row's mean falls at least as the vanishing ones do."""
-        return times(rows, self.shift) < 1 - _FAR
+    def predictors(self, rows: Array, shifted: Array) -> Array:
+        """Those of rows that run off: far down if they fall as the vanishing ones do, else NaN."""
+        return np.where(times(rows, self.shift) < 1 - _FAR, np.minimum(shifted, -_FAR), np.nan)
 
 
 def separation(
@@ -43,7 +43,7 @@ def separation(
     is_counted: Array,
     is_positive: Array,
     is_held: Array,
-    check_time: Callable[[], None],
+    check_limits: Callable[[], None],
 ) -> Separation:
     """`is_held` marks the coefficients that cannot run off, as under a ridge."""
     matrix = np.where(is_counted[..., None], matrix, 0)
@@ -52,10 +52,10 @@ def separation(
     matrix /= units[:, None]
 
     def orthonormal(moves: Array, is_used: Array) -> Design:
-        return Design.of(moves, is_used, np.zeros(moves.shape[2]), check_time)
+        return Design.of(moves, is_used, np.zeros(moves.shape[2]), check_limits)
 
     def held_by(is_used: Array) -> Design:
-        return Design.of(matrix, is_used, 1.0 * is_held, check_time)
+        return Design.of(matrix, is_used, 1.0 * is_held, check_limits)
 
     # Newton's method on the sum of ln(1 + fall), which is unbounded for just those that vanish.
     # It ends up doubling their terms at each step, and leaving the others' as they are.
@@ -79,8 +79,8 @@ def separation(
     falls = design.predict(coordinates)
     is_sound = ((falls > 0) == vanishes).all(1, keepdims=True)
     direction = -(free @ design.coefficients(coordinates)[..., None])[..., 0] / units
-    directions, scales, rounding = rest.null_space()
-    space = NullSpace(directions * is_sound[..., None], scales * units, rounding)
+    directions, scales, *rounding = rest.null_space()
+    space = NullSpace(directions * is_sound[..., None], scales * units, *rounding)
     return Separation(vanishes & is_sound, falls, direction * is_sound, space)
 
 

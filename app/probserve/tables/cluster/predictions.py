@@ -1,6 +1,5 @@
 """Predictions, where the table that is fitted or the one that is predicted is a Dask frame."""
 
-from dataclasses import replace
 from typing import Any
 
 from probserve.tables.cluster import workers
@@ -11,8 +10,7 @@ from probserve.tables.task import Task
 
 
 def fitted_lazily(task: Task, frame: Any, in_full: bool = False) -> tuple[Fitted, Any]:
-    """That of no rows, and a lazy box of that of them all."""
-    task = replace(task, keeps_fits=True)
+    """That of no rows, and a lazy box of that of them all. The task `keeps_predictors`."""
     work, _ = outline(task, frame)
     boxes = by_label(task, work.inputs, frame, _fitted, in_full, **workers.OF_BOXES)
     whole = boxes.clear_divisions().repartition(npartitions=1)

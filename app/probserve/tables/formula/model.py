@@ -79,18 +79,15 @@ class Model:
         return [inputs.table.require(name, FORMULA) for name in self.names]
 
     def columns(self, table: Table) -> dict[Variable, arrow.Column]:
-        return {
-            each: table.variable(
-                table.require(each.name, FORMULA), self._use_of(each), FORMULA, self.keeps_na
-            )
-            for each in _variables(self._used)
-        }
+        return {each: self._column(table, each) for each in _variables(self._used)}
 
-    def _use_of(self, variable: Variable) -> Use:
-        """Rows to predict are read as the fitted ones were, whatever they look like."""
+    def _column(self, table: Table, variable: Variable) -> arrow.Column:
+        place = table.require(variable.name, FORMULA)
         if self.has_response or variable.use is not Use.EITHER:
-            return variable.use
-        return Use.LEVELS if variable.name in self.learned.levels else Use.NUMBERS
+            return table.variable(place, variable.use, FORMULA, self.keeps_na)
+        # Rows to predict are read as the fitted ones were, whatever their type.
+        use = Use.LEVELS if variable.name in self.learned.levels else Use.NUMBERS
+        return arrow.plain(table.variable(place, use, FORMULA, self.keeps_na))
 
     def derive(self, inputs: Inputs, allowance: Allowance) -> Mapping[str, Source]:
         table, terms, rows, learned = inputs.table, self.terms, inputs.rows, self.learned

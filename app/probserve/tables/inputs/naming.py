@@ -54,9 +54,10 @@ class Naming:
         parts = (part for source in self.sources.values() for part in source)
         return {*self.groups, *(part.place for part in parts if isinstance(part, Column))}
 
-    def word_for(self, name: str) -> str | None:
-        """One that stands for the same columns or numbers in another call."""
-        return ",".join(map(self._word, self.sources.get(name, ()))) or None
+    def word_for(self, name: str, header: Sequence[str] = ()) -> str | None:
+        """One that stands for the same columns or numbers in another call, or under new names."""
+        parts = self.sources.get(name, ())
+        return ",".join(_word(part, header or self._table.header) for part in parts) or None
 
     def unnamed(self, in_use: Collection[int]) -> Iterator[str]:
         """Refuses, or warns of, each column with no role that bears the name of an input."""
@@ -157,8 +158,9 @@ class Naming:
             self._table.require(word if self._table.alike(word) else unquoted(word), name)
         )
 
-    def _word(self, part: Column | float) -> str:
-        if not isinstance(part, Column):
-            return str(part).removesuffix(".0")
-        name = self._table.header[part.place].strip() or "_"
-        return name if number_in(name) is None else f"`{name}`"
+
+def _word(part: Column | float, header: Sequence[str]) -> str:
+    if not isinstance(part, Column):
+        return str(part).removesuffix(".0")
+    name = header[part.place].strip() or "_"
+    return name if number_in(name) is None else f"`{name}`"

@@ -210,7 +210,10 @@ def _array(source: Source, numbers: Mapping[int, Array]) -> Array:
 def _counters(table: Table, labels: Sequence[Labels]) -> Iterator[str]:
     """A warning of the rows that HTSeq adds below its genes."""
     last = np.arange(max(len(table) - LAST_ROWS, 0), len(table))
-    cells = [*table.last_cells(), *(text for each in labels for text in each.of(last))]
+    cells = [
+        *(table.last_cells() if table.header else ()),
+        *(text for each in labels for text in each.of(last)),
+    ]
     if found := [cell for cell in cells if isinstance(cell, str) and _COUNTER.fullmatch(cell)]:
         yield (
             f"{', '.join(dict.fromkeys(found))}: HTSeq's counters of unassigned reads were "

@@ -10,7 +10,7 @@ from probserve.errors import InvalidInput
 from probserve.formats import arrow
 from probserve.formats.csv.margins import LAST_ROWS
 from probserve.tables import extras
-from probserve.tables.sources.table import Answer, Reading, Table, arrow_array, distinct_names
+from probserve.tables.sources.table import Answer, Reading, Table, arrow_array
 
 _ANY_128_BITS = pa.decimal256(39, 0)
 
@@ -57,7 +57,7 @@ class PandasTable(Table):
             echoed = pandas.concat([pandas.DataFrame(index=range(len(rows))), *labels], axis=1)
         added = pandas.DataFrame(answer.columns, index=echoed.index)
         added = added.astype({name: str for name, c in answer.columns.items() if c.dtype == object})
-        names = distinct_names(list(echoed.columns), [*answer.columns])
+        names = answer.names_after(list(echoed.columns))
         return pandas.concat([echoed, added], axis=1).set_axis(names, axis=1)
 
     def _names(self) -> list[Any]:
@@ -101,7 +101,7 @@ class PolarsTable(Table):
         if answer.rows is not None:
             columns = [series.gather(answer.rows) for series in columns]
         columns += [polars.Series(arrow_array(each)) for each in answer.columns.values()]
-        names = distinct_names([self.names[place] for place in places], [*answer.columns])
+        names = answer.names_after([self.names[place] for place in places])
         frame = polars.DataFrame(dict(zip(names, columns, strict=True)))
         return frame.lazy() if self._is_lazy else frame
 

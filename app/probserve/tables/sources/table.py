@@ -61,6 +61,17 @@ class Answer(NamedTuple):
     columns: Mapping[str, Array]
     labels: Sequence[int] | None = None  # the places of those that come back; by default, all
     rows: Array | None = None  # those that come back, in order; by default, each once
+    reserved: Sequence[str] = ()  # names that would be taken for results, though there are none
+
+    def names_after(self, echoed: Sequence[Any]) -> list[Any]:
+        """Those of all the columns. An echoed one is renamed if it has a result's name."""
+        clashing, numbers = {*self.columns, *self.reserved}, count(1)
+        taken = {*echoed, *clashing}
+
+        def renamed(name: str) -> str:
+            return next(new for number in numbers if (new := f"{name}_{number}") not in taken)
+
+        return [*(renamed(name) if name in clashing else name for name in echoed), *self.columns]
 
 
 class Table:
@@ -211,7 +222,7 @@ class Table:
     def as_arrow(self, answer: Answer, *, for_csv: bool = False) -> pa.Table:
         places = self._echoed(answer)
         echoed = [self._echo(place, answer, for_csv) for place in places]
-        names = distinct_names([str(self.names[place]) for place in places], [*answer.columns])
+        names = answer.names_after([str(self.names[place]) for place in places])
         return pa.table([*echoed, *map(arrow_array, answer.columns.values())], names)
 
     def _echoed(self, answer: Answer) -> Sequence[int]:
@@ -230,17 +241,6 @@ def index_names(schema: pa.Schema) -> list[str]:
 
 def arrow_array(results: Array) -> arrow.Values:
     return pa.array(results, pa.string() if results.dtype == object else None)
-
-
-def distinct_names(echoed: Sequence[Any], added: Sequence[str]) -> list[Any]:
-    """An echoed column is renamed if an added one has its name."""
-    taken, numbers = {*echoed, *added}, count(1)
-
-    def renamed(name: str) -> str:
-        return next(new for number in numbers if (new := f"{name}_{number}") not in taken)
-
-    clashing = set(added)
-    return [*(renamed(name) if name in clashing else name for name in echoed), *added]
 
 
 @contextlib.contextmanager
