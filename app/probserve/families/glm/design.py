@@ -181,7 +181,9 @@ class Design:
         return total
 
     def information(self, weights: Array) -> Array:
-        return np.asarray(self.gram(weights) + self.ridge[:, None] * np.eye(self.ridge.shape[1]))
+        total = self.gram(weights)
+        np.einsum("bii->bi", total)[...] += self.ridge
+        return total
 
 
 def largest_entries(matrix: Array) -> Array:

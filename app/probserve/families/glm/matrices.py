@@ -25,9 +25,9 @@ def taken(stack: T, rows: Array) -> T:
 def inverted(matrices: Array) -> tuple[Array, Array]:
     """The inverses of positive definite matrices, and the logarithms of their determinants."""
     count, size = matrices.shape[:2]
-    matrices = matrices * (1 + _LIFT * np.eye(size))
     if size <= _LARGEST_SWEPT and count > 8 * size:
         return _swept(matrices)
+    matrices = matrices * (1 + _LIFT * np.eye(size))
     sign, log_determinants = np.linalg.slogdet(matrices)
     matrices[sign == 0] = np.nan  # one singular matrix would make NumPy refuse them all
     return np.linalg.inv(matrices), log_determinants
@@ -36,6 +36,7 @@ def inverted(matrices: Array) -> tuple[Array, Array]:
 def _swept(matrices: Array) -> tuple[Array, Array]:
     """Gauss-Jordan on all the matrices at once. A call of LAPACK costs more than a small one."""
     entries = np.moveaxis(matrices, 0, -1).copy()
+    np.einsum("iib->ib", entries)[...] *= 1 + _LIFT
     log_determinants = np.zeros(len(matrices))
     for k in range(len(entries)):
         pivot, column = entries[k, k].copy(), entries[:, k].copy()
