@@ -96,10 +96,9 @@ class Fitted:
         header = Answer(columns, reserved=reserved).names_after(table.header)
         per = inputs.naming.word_for(EXPOSURE.name, header) if has_per else None
         columns |= origin_columns(distribution.name, per, inputs.rows)
-        warnings = [*table.warnings, *inputs.warnings, *_gaps(inputs, groups, columns["mean"])]
-        return Answer(columns, reserved=reserved), [
-            _WHERE + line for line in dict.fromkeys(warnings)
-        ]
+        lines = [*table.warnings, *inputs.warnings, *_gaps(inputs, groups, columns["mean"])]
+        warnings = [_WHERE + line for line in dict.fromkeys(lines)]
+        return Answer(columns, reserved=reserved), warnings
 
     def _inputs(self, table: Table) -> Inputs:
         blanks, derivers = [self.request.operation.sample], list[Deriver]()

@@ -48,8 +48,10 @@ class Estimates(NamedTuple):
         return np.asarray(correlations * (errors[:, None] * errors[..., None]))
 
     def variances(self, rows: Array) -> Array:
-        """Of each row times the coordinates. NaN if rounding is all there is, as in a sandwich
-        for a level with one observation."""
+        """Of each row times the coordinates.
+
+        NaN where rounding is all there is, as in the sandwich of a level with one observation.
+        """
         variances = dot(rows @ self.covariance, rows)
         rounding = _ROUNDING * dot(rows, rows) * np.einsum("bii->b", self.covariance)[:, None]
         return np.where(variances >= rounding, variances, np.nan)
