@@ -339,3 +339,14 @@ def test_overdispersed_poisson_counts_warn():
 def test_overdispersion_must_be_both_large_and_significant(spread, repeats, warns):
     y = [100 - spread, 100 + spread]
     assert bool(warnings_of("poisson", y, [[1], [1]], weights=repeats)) == warns
+
+
+@pytest.mark.parametrize(("information", "unit"), [("observed", 1e9), ("robust", 1e6)])
+def test_a_ridge_that_outweighs_the_data_leaves_its_error(information, unit):
+    y, design, _ = problem("normal", columns=2)
+    method = {"sigma": unit, "ridge": [0, 1], "information": information}
+    got = probserve.glm("normal", y * unit, design, **method)
+    inverse = np.linalg.inv(design.T @ design / unit**2 + np.diag([0, 1]))
+    scores = design * (y * unit - design @ got.coefficients)[:, None] / unit**2
+    want = inverse @ scores.T @ scores @ inverse * 40 / 38 if information == "robust" else inverse
+    assert_allclose(got.coefficient_errors, np.sqrt(want.diagonal()), 1e-5)

@@ -18,6 +18,7 @@ from probserve.families.glm.profile import ScaleProfile
 from probserve.tensors import Array
 
 _ILL_CONDITIONED = 1e8
+_SANDWICH_ROUNDING = 1e-14
 # Over the observations, in the search for a scale: in the first run, and then in each rerun.
 _MOST_PASSES = (1600, 400, 400, 400)
 
@@ -139,32 +140,36 @@ def _fitted(
     }
     conditions, statuses = zip(*in_order.values(), strict=True)
     status = np.select(conditions, statuses, Status.CONVERGED)
-    covariance = _covariance(method, model, point, scale).copy()
+    covariance, rounding = _covariance(method, model, point, scale)
     for each in (*outputs.values(), coefficients, covariance):
         each[status == Status.NO_ESTIMATE] = np.nan
     outputs |= {"status": status, "reason": np.select(conditions, [*in_order], Reason.NONE)}
 
     basis, value = design.basis * ~design.is_null[:, None], outputs.get(name or "", scale.value)
-    fits = Estimates(coefficients, value, covariance, basis, design.scales, is_infinite)
+    fits = Estimates(coefficients, value, covariance, rounding, basis, design.scales, is_infinite)
     variance = np.abs(np.einsum("bii->bi", solution.covariance) * ~design.is_null).sum(1)
     return _Run(outputs, fits, solution.coordinates, model.data.weights * point.observed, variance)
 
 
-def _covariance(method: Method, model: Model[Any], point: Regression, scale: _Scale) -> Array:
-    """Of the coordinates, before any allowance for a small sample."""
+def _covariance(
+    method: Method, model: Model[Any], point: Regression, scale: _Scale
+) -> tuple[Array, Array | None]:
+    """Of the coordinates, before any allowance for a small sample. Also a sandwich's rounding."""
     inverse, sway = scale.solution.covariance, scale.sway
     if method.information == "expected" and point.expected is not point.observed:
         inverse = model.inverse_information(point.expected)[0]
     if sway is not None:
         inverse = inverse + _outer(sway, sway)
     if not method.is_robust:
-        return inverse
-    sandwich = inverse @ model.design.gram(model.data.weights * point.score**2) @ inverse
+        return inverse.copy(), None
+    meat = model.design.gram(model.data.weights * point.score**2)
+    rounding = inverse * (_SANDWICH_ROUNDING * np.einsum("bii->b", meat))[:, None, None] @ inverse
+    sandwich = inverse @ meat @ inverse
     if sway is not None:  # an observation also moves the coordinates through the scale
         pull = np.nan_to_num(_scale_scores(point) * scale.error[:, None])
         shared = _outer(times(inverse, model.project(point.score * pull)), sway)
         sandwich += shared + shared.mT + _outer(sway, sway * model.data.total(pull**2)[:, None])
-    return np.asarray(sandwich)
+    return sandwich, rounding
 
 
 def _scale_scores(point: Any) -> Array:

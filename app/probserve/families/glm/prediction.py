@@ -11,8 +11,6 @@ from probserve.families.glm.matrices import dot, times
 from probserve.families.glm.separation import Limit
 from probserve.tensors import Array
 
-_ROUNDING = 1e-14
-
 
 class Estimates(NamedTuple):
     """Each array has a first axis of fits, or of 1 if they share it."""
@@ -21,6 +19,7 @@ class Estimates(NamedTuple):
     scale: Array  # sigma or alpha
     # The covariance is in the design's coordinates, where a prediction's variance does not cancel.
     covariance: Array
+    rounding: Array | None  # of a sandwich, which is all that it gives a level of one observation
     basis: Array
     scales: Array
     is_infinite: Array
@@ -48,13 +47,11 @@ class Estimates(NamedTuple):
         return np.asarray(correlations * (errors[:, None] * errors[..., None]))
 
     def variances(self, rows: Array) -> Array:
-        """Of each row times the coordinates.
-
-        NaN where rounding is all there is, as in the sandwich of a level with one observation.
-        """
+        """Of each row times the coordinates."""
         variances = dot(rows @ self.covariance, rows)
-        rounding = _ROUNDING * dot(rows, rows) * np.einsum("bii->b", self.covariance)[:, None]
-        return np.where(variances >= rounding, variances, np.nan)
+        if self.rounding is None:
+            return variances
+        return np.where(variances >= dot(rows @ self.rounding, rows), variances, np.nan)
 
 
 class Predictor(NamedTuple):
