@@ -25,6 +25,7 @@ def test_an_extra(extras, python, wheel):
     needs = [need for each in extras.split(",") for need in project["optional-dependencies"][each]]
     needs += [need for need in project["dependencies"] if need.startswith("pyarrow")]
     lowest = [need.replace(">=", "==") for need in needs if not need.startswith("probserve")]
-    pip(python, "install", wheel, *lowest, *DECLARED["dependency-groups"]["test"])
+    helpers = [*DECLARED["dependency-groups"]["test"], *["numpyro"] * (extras == "jax")]
+    pip(python, "install", wheel, *lowest, *helpers)
     command = [python, "-m", "pytest", "-q", "-n", "2", "--dist", "loadfile", *TESTS[extras]]
     subprocess.run(command, cwd=PROJECT, env=environment(), check=True)
