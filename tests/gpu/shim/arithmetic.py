@@ -23,7 +23,6 @@ class Array(ndarray, np.lib.mixins.NDArrayOperatorsMixin):
 
 
 class CupyWithArithmetic(Cupy):
-    __version__ = "shim"
     ndarray = Array
     log = np.log
     tile, where = (staticmethod(through_numpy(each)) for each in (np.tile, np.where))
