@@ -9,11 +9,12 @@ from tests.install.environments import PROJECT, pip
 from tests.support.servers import environment
 
 DECLARED = tomllib.loads((PROJECT / "pyproject.toml").read_text())
+# The manual promises torch.compile and torch.export only on a later release.
+GRAPHS = "compil or inductor or one_graph or exported or eager"
 TESTS = {
     "tables,dask,plot": ["tests/tables", "tests/csv"],
     "jax": ["tests/clients/check_jax.py"],
-    # The manual promises torch.compile only on a later release.
-    "torch": ["tests/clients/check_torch.py", "-k", "not (compil or inductor or one_graph)"],
+    "torch": ["tests/clients/check_torch.py", "-k", f"not ({GRAPHS})"],
     "cuda12": ["tests/gpu/test_real_cupy.py"],
     "cuda13": ["tests/gpu/test_real_cupy.py"],
 }
