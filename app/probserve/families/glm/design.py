@@ -144,7 +144,7 @@ class Design:
         if len(self.columns) == 1:
             return self
         arrays = {name: each for name, each in vars(self).items() if name != "check_limits"}
-        return replace(self, **{name: each[chosen] for name, each in arrays.items()})
+        return replace(self, **{name: each.take(chosen, 0) for name, each in arrays.items()})
 
     def coefficients(self, coordinates: Array) -> Array:
         return np.asarray(times(self.basis, coordinates) / self.scales)
@@ -182,7 +182,8 @@ class Design:
 
     def information(self, weights: Array) -> Array:
         total = self.gram(weights)
-        np.einsum("bii->bi", total)[...] += self.ridge
+        if self.ridge.any():
+            np.einsum("bii->bi", total)[...] += self.ridge
         return total
 
 

@@ -18,7 +18,7 @@ def taken(stack: T, rows: Array) -> T:
     if isinstance(stack, tuple):
         whole = whole._make(taken(each, rows) for each in stack)
     elif stack is not None and len(whole) != 1:
-        whole = whole[rows]
+        whole = whole.take(rows, 0)
     return cast(T, whole)
 
 

@@ -138,8 +138,8 @@ class ScaleProfile:
     ) -> tuple[Model[ScaledRegression], Solution]:
         model, change = self._model.rows(rows), scale - self._scale[rows]
         change = np.where(np.abs(change) < self._scale[rows] / 2, change, 0)
-        start = self._coordinates[rows] + self.drift[rows] * change[:, None]
-        start = np.where(np.isfinite(start), start, self.pilot.coordinates[rows])
+        start = self._coordinates.take(rows, 0) + self.drift.take(rows, 0) * change[:, None]
+        start = np.where(np.isfinite(start), start, self.pilot.coordinates.take(rows, 0))
         solution = best_coefficients(model, scale, start, last_step)
         self._scale[rows] = np.where(np.isnan(scale), self._scale[rows], scale)
         self.drift[rows] = 0
