@@ -74,8 +74,7 @@ class Fitted:
         return replace(several[0], labels=labels, parts=parts)
 
     def reading(self, **others: Any) -> Reading:
-        names = {*self.request.names_in_the_header(), *(self.model.names if self.model else ())}
-        header = frozenset(names) if self.request.has_header else None
+        header = self.request.names_in_the_header(self.model.names if self.model else ())
         return Reading(header, self.request.mark, **others)
 
     @np.errstate(all="ignore")

@@ -1,7 +1,7 @@
 """What is asked of a table, from the words of a query string, a command line or a call."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,8 +93,11 @@ class TableRequest:
         operation, *others = vars(self).values()
         return _restored, (operation.name, *others)
 
-    def names_in_the_header(self) -> Iterator[str]:
-        """Those by which the header is known from a title."""
+    def names_in_the_header(self, of_a_formula: Iterable[str]) -> frozenset[str] | None:
+        """Those by which the header is known from a title. None if there is no header."""
+        return frozenset({*self._named_columns(), *of_a_formula}) if self.has_header else None
+
+    def _named_columns(self) -> Iterator[str]:
         for name in inputs_of(self.operation):
             words = self.inputs.get(name) or (name if name in self.operation.required else "")
             parts = words.split(",") if isinstance(words, str) else words

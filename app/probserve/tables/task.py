@@ -54,8 +54,7 @@ class Task:
         return replace(self, request=replace(self.request, options=options | {"seed": seed}))
 
     def reading(self, **others: Any) -> Reading:
-        names = {*self.request.names_in_the_header(), *(self.formula.names if self.formula else ())}
-        header = frozenset(names) if self.request.has_header else None
+        header = self.request.names_in_the_header(self.formula.names if self.formula else ())
         mark = POINT if self.is_from_csv else self.request.mark
         return Reading(header, mark, has_cells=self.is_from_csv, **others)
 

@@ -213,10 +213,8 @@ class Glm(Fit):
         return replace(layout, unknowns=design[1], predictions=new[0])
 
     def evaluations(self, plan: Plan) -> int:
-        layout, passes = (
-            plan.layout,
-            max(DISTRIBUTIONS[plan.operation.subject].fit_passes, _PASSES_A_REFIT),
-        )
+        layout = plan.layout
+        passes = max(DISTRIBUTIONS[plan.operation.subject].fit_passes, _PASSES_A_REFIT)
         observations, fits = math.prod(layout.space), math.prod(layout.shape)
         products = layout.unknowns**2 * (observations + _FACTORISATIONS * fits * layout.unknowns)
         if plan.options[_TEST.name] == "likelihood_ratio":

@@ -145,7 +145,8 @@ def _fitted(
         each[status == Status.NO_ESTIMATE] = np.nan
     outputs |= {"status": status, "reason": np.select(conditions, [*in_order], Reason.NONE)}
 
-    basis, value = design.basis * ~design.is_null[:, None], outputs.get(name or "", scale.value)
+    basis = design.basis * ~design.is_null[:, None]
+    value = outputs[name] if name else scale.value
     fits = Estimates(coefficients, value, covariance, rounding, basis, design.scales, is_infinite)
     variance = np.abs(np.einsum("bii->bi", solution.covariance) * ~design.is_null).sum(1)
     return _Run(outputs, fits, solution.coordinates, model.data.weights * point.observed, variance)

@@ -40,7 +40,7 @@ def _whole(inputs: Inputs, for_csv: bool) -> pa.Table:
     if by_group:
         for place, labels in zip(inputs.groups, inputs.labels, strict=True):
             columns[place] = pa.chunked_array([labels.values.take(labels.indices)])
-    for model in (each for each in inputs.derivers if isinstance(each, Model)):
+    if model := Model.among(inputs):
         for variable, column in model.columns(table).items():
             columns[table.require(variable.name, FORMULA)] = column
     return pa.table(columns, whole.schema.names)

@@ -30,8 +30,11 @@ def lazily(frame: Any, fitted: Fitted, box: Any = None) -> Any:
 
 
 def _fitted(partition: Any, task: Task, in_full: bool) -> Any:
-    work, _ = run_on(partition, task, in_full) if len(partition) else (None, None)
-    return workers.boxed(Fitted.of(work or task.prepare(workers.table_in(partition, task))))
+    if len(partition):
+        work, _ = run_on(partition, task, in_full)
+    else:  # the shuffle sent it no group, which is nothing to warn of
+        work = task.prepare(workers.table_in(partition, task))
+    return workers.boxed(Fitted.of(work))
 
 
 def _joined(boxes: Any) -> Any:
