@@ -12,10 +12,11 @@ from benchmarks import peers, workloads
 from benchmarks.plots import draw_ratios
 from benchmarks.timing import best_times, figure, noted, ratio, table
 from probserve import _native, machine
+from probserve.backends import factory
 from probserve.backends.native import NativeBackend
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.arguments import read_arguments
-from probserve.engine.plan import make_plan
+from probserve.engine.planning import make_plan
 from probserve.engine.runner import Engine
 from probserve.families import find_operation
 
@@ -150,7 +151,9 @@ def small_calls() -> str:
 
 def instruction_sets() -> str:
     threads, rows = machine.usable_cpus(), []
-    engines = {isa: Engine(NativeBackend(threads, isa)) for isa in _native.instruction_sets()}
+    engines = {
+        isa: Engine(factory.only(NativeBackend(threads, isa))) for isa in _native.instruction_sets()
+    }
 
     def density(engine: Engine, name: str, inputs: Inputs) -> np.ndarray:
         job = read_arguments(find_operation("pdf", name), inputs | {"is_log": True}).job()

@@ -185,7 +185,7 @@ def _has(operator: str, dtype: str) -> bool:
 
 def _compile(kernels: Iterable[Kernel]) -> None:
     """Into the cache on disk, where the calls will find them."""
-    list(in_processes(default_engine().gpu.backend().compiler.code, kernels))
+    list(in_processes(default_engine().devices.gpu.backend().compiler.code, kernels))
 
 
 def _until_idle(call: Call) -> None:

@@ -5,11 +5,15 @@ from collections.abc import Callable
 
 from probserve import api
 from probserve.api import P, R, Request, described_by
+from probserve.backends.factory import library_devices
 from probserve.engine.arguments import read_arguments, warn_the_caller
-from probserve.engine.factory import library_engine
+from probserve.engine.runner import Engine
 from probserve.errors import InvalidInput
 
-default_engine = functools.cache(library_engine)
+
+@functools.cache
+def default_engine() -> Engine:
+    return Engine(library_devices())
 
 
 def _in_process(describe: Callable[P, Request[R]]) -> Callable[P, R]:

@@ -9,7 +9,7 @@ from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS, dirichlet
 from probserve.distributions.common import solving, special
 from probserve.engine.options import read_options
-from probserve.engine.plan import make_job
+from probserve.engine.planning import make_job, working_bytes
 from probserve.errors import TooSlow
 from probserve.families import find_operation
 from probserve.families.fit import batches
@@ -346,7 +346,7 @@ def test_the_memory_estimate_for_groups_is_enough_and_close(name, count):
     groups = rng.integers(count, size=size)
     job = fit_job(name, groups=groups, **arrays)
     _, peak = peak_of(lambda: default_engine().run(job))
-    assert peak < job.working_bytes < 3 * peak
+    assert peak < working_bytes(job) < 3 * peak
 
 
 @pytest.mark.parametrize("index", [-1, NAN, 1e300])
@@ -356,7 +356,7 @@ def test_memory_is_estimated_before_the_indices_are_checked(index):
         fit_job("gamma", sample=groups, groups=each, alpha=np.ones(2))
         for each in (groups, np.zeros_like(groups))
     )
-    assert unchecked.working_bytes == one_group.working_bytes
+    assert working_bytes(unchecked) == working_bytes(one_group)
 
 
 def test_fixed_values_stretch_one_sample_into_a_profile():

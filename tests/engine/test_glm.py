@@ -9,6 +9,7 @@ from scipy import optimize, stats
 import probserve
 from probserve.backends.protocol import Cancellation
 from probserve.engine.arguments import read_arguments
+from probserve.engine.planning import evaluations, working_bytes
 from probserve.errors import TooSlow
 from probserve.families import find_operation
 from probserve.families.fit import batches
@@ -750,7 +751,7 @@ def test_extreme_counts_take_a_bounded_number_of_passes(y, columns, cox_reid):
 
 def test_refits_and_predictions_count_in_the_cost():
     plain, tested, predicted = (
-        job_of("poisson", np.ones((50, 10)), np.ones((10, 4)), **others).plan.evaluations
+        evaluations(job_of("poisson", np.ones((50, 10)), np.ones((10, 4)), **others).plan)
         for others in ({}, {"test": "likelihood_ratio"}, {"new_design": np.ones((1000, 4))})
     )
     assert tested == 5 * plain
@@ -772,12 +773,12 @@ def test_the_memory_estimate_covers_inference(name, fits, rows, columns, method)
     job = job_of(name, y, design, **others, **method)
     probserve.glm("gamma", [1, 2], [[1], [1]])  # imports SciPy
     _, peak = peak_of(lambda: default_engine().run(job))
-    assert peak < job.working_bytes
+    assert peak < working_bytes(job)
 
 
 def test_the_columns_count_in_the_cost():
     narrow, wide = (
-        job_of("poisson", np.ones(10), np.ones((10, p))).plan.evaluations for p in (2, 4000)
+        evaluations(job_of("poisson", np.ones(10), np.ones((10, p))).plan) for p in (2, 4000)
     )
     assert narrow < 1000 < 2**31 < wide
 
@@ -812,7 +813,7 @@ def test_the_memory_estimate_is_enough_and_close(fits, rows, columns, is_grouped
     )
     probserve.glm("gamma", [1, 2], [[1], [1]])  # imports SciPy
     _, peak = peak_of(lambda: default_engine().run(job))
-    assert peak < job.working_bytes < 4 * peak
+    assert peak < working_bytes(job) < 4 * peak
 
 
 @pytest.mark.parametrize("name", ["normal", "poisson", "generalized_negative_binomial", "gamma"])

@@ -214,11 +214,8 @@ def test_an_error_survives_pickling():
     assert (type(error), error.field, error.index) == (probserve.InvalidInput, "lam", [1])
 
 
-def test_a_result_pickled_by_the_first_release_loads():
-    pickled = pickle.dumps(probserve.fit("poisson", [1, 3]), protocol=0)
-    old = pickled.replace(b"probserve.families.fit\n", b"probserve.engine.results\n")
-    assert old != pickled
-    assert pickle.loads(old).parameters["lam"] == 2
+def test_a_result_can_be_pickled():
+    assert pickle.loads(pickle.dumps(probserve.fit("poisson", [1, 3]))).parameters["lam"] == 2
 
 
 def test_an_empty_gradient_may_have_a_vast_axis():

@@ -6,9 +6,9 @@ import pytest
 
 from probserve.backends.gpu.compiler import Compiler
 from probserve.backends.gpu.dispatch.state import open_card
-from probserve.backends.gpu.installation import GpuFailure
 from probserve.backends.gpu.kernels import SUM, headers
 from probserve.backends.gpu.processes import in_processes
+from probserve.backends.protocol import GpuFailure
 from probserve.settings import Settings
 from tests.gpu.shim import Cupy
 from tests.gpu.support import sample_of_kernels

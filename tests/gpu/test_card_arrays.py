@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
 from probserve import library
-from probserve.backends.gpu.dispatch import Gpu
+from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
+from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.native import NativeBackend
 from probserve.engine.runner import Engine
 from probserve.operators import OPERATORS
@@ -227,7 +228,7 @@ class TestOnTheShim:
 
     def test_an_old_cupys_arrays_go_through_the_host(self, cupy, monkeypatch):
         monkeypatch.setattr(cupy, "__version__", "13.6.0")
-        engine = Engine(NativeBackend(1), Gpu(Settings()))
+        engine = Engine(Dispatcher(NativeBackend(1), Gpu(Settings())))
         monkeypatch.setattr(library, "default_engine", lambda: engine)
         result = probserve.elementwise("add", cupy.asarray(np.ones(2)), 1)
         assert (result.device, result.result.get().tolist()) == ("cpu", [2, 2])

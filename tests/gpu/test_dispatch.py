@@ -10,6 +10,7 @@ import pytest
 
 import probserve
 from probserve import library
+from probserve.backends import factory
 from probserve.backends.gpu.backend import CudaBackend
 from probserve.backends.gpu.dispatch import costs
 from probserve.backends.gpu.dispatch.costs import Link, Rates, gpu_wins
@@ -18,7 +19,6 @@ from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.gpu.evaluation import Slots
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.native import NativeBackend
-from probserve.engine import factory
 from probserve.settings import ServerSettings
 from tests.gpu.shim.nvrtc import Module
 from tests.gpu.support import assert_same, finish_background_work, gamma
@@ -153,7 +153,7 @@ def test_transfers_count_unless_the_array_is_kept():
 
 def test_the_library_leaves_the_gpu_alone_for_small_calls(monkeypatch):
     monkeypatch.setattr(Gpu, "start", lambda _: pytest.fail("it was started"))
-    monkeypatch.setattr(library, "default_engine", factory.library_engine)
+    monkeypatch.setattr(library, "default_engine", library.default_engine.__wrapped__)
     assert gamma().device == "cpu"
 
 
@@ -165,7 +165,7 @@ def test_a_fit_stays_on_the_cpu(shim, use_gpu):
 
 
 def test_a_server_for_the_cpu_has_no_gpu(shim):
-    described = factory.server_engine(ServerSettings(device="cpu")).gpu.describe()
+    described = factory.server_devices(ServerSettings(device="cpu")).describe_gpu()
     assert described == {"available": False, "reason": "PROBSERVE_DEVICE is cpu"}
 
 
@@ -175,8 +175,8 @@ def test_a_server_for_the_cpu_has_no_gpu(shim):
 )
 def test_workers_take_the_cards_in_turn(shim, monkeypatch, process, card):
     monkeypatch.setattr(multiprocessing.current_process(), "name", process)
-    engine = factory.server_engine(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE))
-    assert engine.gpu.describe()["index"] == card
+    devices = factory.server_devices(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE))
+    assert devices.describe_gpu()["index"] == card
 
 
 @pytest.mark.parametrize(
@@ -191,4 +191,4 @@ def test_workers_take_the_cards_in_turn(shim, monkeypatch, process, card):
 def test_a_bad_setting_is_named(monkeypatch, name, value):
     monkeypatch.setenv(f"PROBSERVE_{name}", value)
     with pytest.raises(probserve.InvalidInput, match=f"PROBSERVE_{name} must be"):
-        factory.library_engine()
+        factory.library_devices()

@@ -36,7 +36,7 @@ def test_a_card_that_answers_wrongly_is_one(shim, monkeypatch):
     [("sm_90", 1, "1 kernels compiled, and 1 FAILED"), ("sm_1", 2, "a newer NVRTC.")],
 )
 def test_compiling_fails_on_any_error(shim, monkeypatch, architecture, status, ending):
-    doctor = sys.modules["probserve.cli.doctor"]
+    doctor = sys.modules["probserve.backends.diagnosis"]
     monkeypatch.setattr(doctor, "all_kernels", lambda: [SUM, Kernel("check", "float32")])
     monkeypatch.setitem(headers(), "cuda/sum.h", b"#error on purpose")
     run = run_doctor("--compile", architecture)
@@ -44,7 +44,7 @@ def test_compiling_fails_on_any_error(shim, monkeypatch, architecture, status, e
 
 
 def test_a_log_with_no_register_count_does_not_pass_for_no_spills(shim, monkeypatch):
-    monkeypatch.setattr(sys.modules["probserve.cli.doctor"], "all_kernels", lambda: [SUM])
+    monkeypatch.setattr(sys.modules["probserve.backends.diagnosis"], "all_kernels", lambda: [SUM])
     shim.cuda.nvrtc.ptxas_log = ""
     run = run_doctor("--compile", "sm_90")
     assert run.exit_code == 1

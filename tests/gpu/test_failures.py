@@ -11,10 +11,11 @@ import pytest
 
 import probserve
 from probserve import library
+from probserve.backends import factory
 from probserve.backends.gpu import installation
+from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
 from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.native import NativeBackend
-from probserve.engine import factory
 from probserve.engine.arguments import read_arguments
 from probserve.engine.runner import Engine
 from probserve.families import find_operation
@@ -94,15 +95,17 @@ def wrong_answers(shim, patch):
 def test_a_failed_start(shim, fault, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "probserve")
     cause = fault(shim, monkeypatch)
-    engine = Engine(NativeBackend(1), Gpu(Settings(device="gpu", cache_dir=KERNEL_CACHE)))
+    engine = Engine(
+        Dispatcher(NativeBackend(1), Gpu(Settings(device="gpu", cache_dir=KERNEL_CACHE)))
+    )
     monkeypatch.setattr(library, "default_engine", lambda: engine)
     assert_cpu_stands_in(gamma, cause, caplog)
-    assert not engine.gpu.describe()["available"]
-    assert cause in engine.gpu.describe()["reason"]
+    assert not engine.devices.describe_gpu()["available"]
+    assert cause in engine.devices.describe_gpu()["reason"]
 
     monkeypatch.setenv("PROBSERVE_CACHE_DIR", str(KERNEL_CACHE))
     with pytest.raises(probserve.DeviceUnavailable, match=cause):
-        factory.server_engine(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE))
+        factory.server_devices(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE))
 
 
 def test_a_failed_compile_spares_the_other_kernels(shim, use_gpu, caplog):
@@ -158,7 +161,7 @@ def test_after_a_sticky_error_the_gpu_stays_off(shim, use_gpu, caplog, status):
 @pytest.fixture
 def add_on_card(shim, monkeypatch):
     """The library, with no card opened yet."""
-    engine = Engine(NativeBackend(1), Gpu(Settings(cache_dir=KERNEL_CACHE)))
+    engine = Engine(Dispatcher(NativeBackend(1), Gpu(Settings(cache_dir=KERNEL_CACHE))))
     monkeypatch.setattr(library, "default_engine", lambda: engine)
 
     def add(card, device="auto"):
@@ -198,7 +201,7 @@ def test_with_no_thread_to_prepare_a_kernel_in_the_cpu_answers(shim, use_gpu, mo
 
 
 def in_a_forked_child():
-    return gamma().device, library.default_engine().gpu.describe()["reason"]
+    return gamma().device, library.default_engine().devices.describe_gpu()["reason"]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

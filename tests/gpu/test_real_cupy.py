@@ -13,6 +13,7 @@ from probserve.backends.gpu.card import Card, Stream, is_sticky
 from probserve.backends.gpu.compiler import Compiler
 from probserve.backends.gpu.kernels import SUM, Kernel
 from probserve.backends.gpu.launch import LAUNCH, SLOT_COUNT, addressed
+from probserve.backends.protocol import GpuFailure
 from tests.support.backends import has_card
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason="needs CuPy")
@@ -42,7 +43,7 @@ def test_a_kernel_compiles(real, kernel):
 
 def test_a_compile_error_is_quoted(real, monkeypatch):
     monkeypatch.setitem(kernels.headers(), "cuda/sum.h", b"#error on purpose")
-    with pytest.raises(installation.GpuFailure, match=r"did not compile: .*on purpose"):
+    with pytest.raises(GpuFailure, match=r"did not compile: .*on purpose"):
         Compiler("sm_90").report(SUM)
 
 

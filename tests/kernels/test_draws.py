@@ -12,7 +12,7 @@ import probserve
 from probserve import library
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.options import read_options
-from probserve.engine.plan import make_job
+from probserve.engine.planning import make_job
 from probserve.families import find_operation
 from tests.support import backends
 from tests.support.distributions import everyday, example, input_names

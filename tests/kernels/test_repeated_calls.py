@@ -12,10 +12,11 @@ import pytest
 
 import probserve
 from probserve import _native, library
+from probserve.backends import factory
 from probserve.backends.native import NativeBackend
 from probserve.backends.scipy import ScipyBackend
 from probserve.distributions import DISTRIBUTIONS
-from probserve.engine import plan
+from probserve.engine import planning
 from probserve.engine.runner import Engine
 from tests.support.distributions import everyday, input_names
 
@@ -25,14 +26,14 @@ LAYOUTS = [[(3, 70), (3,), ()], [(301, 7), (301,), (301,)], [(2500,)] * 3, [(1, 
 
 @pytest.fixture(autouse=True, params=_native.instruction_sets())
 def fresh_engine(request, monkeypatch):
-    engine = Engine(NativeBackend(3, request.param))
+    engine = Engine(factory.only(NativeBackend(3, request.param)))
     monkeypatch.setattr(library, "default_engine", lambda: engine)
 
 
 @contextmanager
 def no_planning():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "InputShapes", lambda *_: pytest.fail("It was planned again."))
+        patch.setattr(planning, "InputShapes", lambda *_: pytest.fail("It was planned again."))
         yield
 
 
@@ -60,7 +61,7 @@ def assert_same_refusal(call):
             return error.detail
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(library, "default_engine", lambda: Engine(ScipyBackend()))
+        patch.setattr(library, "default_engine", lambda: Engine(factory.only(ScipyBackend())))
         wanted = refusal()
     assert refusal() == wanted
     return wanted
@@ -68,7 +69,7 @@ def assert_same_refusal(call):
 
 def assert_plan_is_reused(function, inputs, others):
     """`others` have the same signature, and come between."""
-    plan.make_plan.cache_clear()
+    planning.make_plan.cache_clear()
     planned = function(**inputs)
     before = described(planned)
     function(**others)

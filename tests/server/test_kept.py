@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 import probserve
 from probserve.engine.options import read_options
-from probserve.engine.plan import make_job
+from probserve.engine.planning import make_job
 from probserve.errors import UnknownRef
 from probserve.families import OPERATIONS
 from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors

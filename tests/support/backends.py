@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 
 from probserve import _native
+from probserve.backends import factory
 from probserve.backends.gpu import installation
-from probserve.backends.gpu.dispatch import Gpu
+from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
+from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.native import NativeBackend
+from probserve.backends.protocol import GpuFailure
 from probserve.backends.scipy import ScipyBackend
 from probserve.engine import card_arrays
 from probserve.engine.runner import Engine
@@ -27,7 +30,7 @@ def has_card():
     try:
         installation.check_installed()
         return installation.count_cards(installation.import_cupy()) > 0
-    except installation.GpuFailure:
+    except GpuFailure:
         return False
 
 
@@ -45,9 +48,13 @@ def cupy_of(name):
 @functools.cache
 def engine(name, threads=3):
     if cupy_of(name) is None:
-        return Engine(ScipyBackend() if name == "scipy" else NativeBackend(threads, name))
+        return Engine(
+            factory.only(ScipyBackend() if name == "scipy" else NativeBackend(threads, name))
+        )
     gpu = started_gpu(cupy_of(name))
-    return (_InPlace if name.endswith(IN_PLACE) else _OnGpu)(NativeBackend(threads), gpu)
+    return (_InPlace if name.endswith(IN_PLACE) else _OnGpu)(
+        Dispatcher(NativeBackend(threads), gpu)
+    )
 
 
 def started_gpu(cupy, worker=None, **settings):

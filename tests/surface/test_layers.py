@@ -1,38 +1,62 @@
-"""Imports point down the table in docs/architecture.md."""
+"""Imports point down the layers and never in a circle, even inside functions or for types alone."""
 
-import re
+import ast
+import graphlib
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
-PACKAGE = ROOT / "app" / "probserve"
+APP = Path(__file__).parents[2] / "app"
+LAYERS = (
+    ("__init__", "__main__"),
+    ("cli", "client", "torch", "jax", "autograd"),
+    ("server",),
+    ("tables",),
+    ("formats",),
+    ("library",),
+    ("api",),
+    ("families",),
+    ("engine",),
+    ("backends",),
+    ("distributions", "operators"),
+    ("estimation",),
+    ("settings", "limits", "environment", "machine"),
+    ("formulas", "domains", "fields", "tensors", "threads", "errors", "_native"),
+)
+DEPTHS = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+FILES = {
+    ".".join(file.relative_to(APP).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in [*APP.rglob("*.py"), *APP.rglob("*.pyi")]
+}
 
 
-def imports():
-    for file in PACKAGE.rglob("*.py"):
-        found = re.findall(r"^ *from probserve\.?(\S*) import (.*)", file.read_text(), re.MULTILINE)
-        for module, names in found:
-            for imported in [module] if module else names.split(", "):
-                yield file.relative_to(PACKAGE), imported
+def imported_by(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{file} has a relative import"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in FILES else node.module for name in names)
+
+
+GRAPH = {module: FILES.keys() & set(imported_by(file)) for module, file in FILES.items()}
+IMPORTS = [(module, imported) for module in GRAPH for imported in sorted(GRAPH[module])]
+
+
+def part_of(module):
+    return f"{module}.__init__".split(".")[1]
 
 
 def test_no_import_points_up():
-    table = (ROOT / "docs" / "architecture.md").read_text().split("\n\n")[2].splitlines()[2:]
-    rows = (re.findall(r"`(\w+)(?:/|\.py)`", row.split("|")[1]) for row in table)
-    depth = {name: number for number, names in enumerate(rows) for name in names}
-    depth |= {"__init__": -1, "__main__": -1, "_native": len(table)}
-    upward = [
-        (str(file), module)
-        for file, module in imports()
-        if depth[module.split(".")[0]] < depth[file.parts[0].removesuffix(".py")]
-    ]
-    assert upward == []
+    assert [(a, b) for a, b in IMPORTS if DEPTHS[part_of(b)] < DEPTHS[part_of(a)]] == []
 
 
-def test_only_the_doctor_looks_inside_the_gpu_backend():
-    outside = {
-        str(file)
-        for file, module in imports()
-        if module.startswith("backends.gpu.") and module != "backends.gpu.dispatch"
-        if file.parts[:2] != ("backends", "gpu")
+def test_no_modules_import_each_other_in_a_circle():
+    in_order = list(graphlib.TopologicalSorter(GRAPH).static_order())  # or raises, with the circle
+    assert in_order.index("probserve.engine.plan") < in_order.index("probserve.engine.family")
+
+
+def test_nothing_imports_a_backend():
+    reached = {b for a, b in IMPORTS if part_of(b) == "backends" != part_of(a)}
+    assert reached == {
+        f"probserve.backends.{name}" for name in ("protocol", "factory", "diagnosis")
     }
-    assert outside == {"cli/doctor.py"}

@@ -12,7 +12,8 @@ from probserve.engine.arguments import read_arguments
 from probserve.engine.foreign_arrays import Snapshot, leaf_types, read_array, to_array
 from probserve.engine.operation import Operation
 from probserve.engine.options import unknown_field
-from probserve.engine.plan import Plan, group_count_from, make_plan, promoted_dtype
+from probserve.engine.plan import Plan
+from probserve.engine.planning import group_count_from, make_plan, promoted_dtype
 from probserve.errors import InvalidInput
 from probserve.families import find_operation
 from probserve.fields import Role

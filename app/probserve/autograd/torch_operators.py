@@ -15,7 +15,7 @@ from probserve.autograd import graph_text
 from probserve.autograd.evaluation import evaluate
 from probserve.autograd.expression import keeps_16_bits
 from probserve.autograd.steps import Step
-from probserve.backends.gpu.dispatch import GpuFailure, import_cupy
+from probserve.backends.factory import usable_cupy
 from probserve.engine.foreign_arrays import to_array
 from probserve.tensors import Array, is_on_card
 
@@ -83,10 +83,7 @@ def forms(step: Step, operands: Sequence[torch.Tensor]) -> Iterator[tuple[Any, d
 def _cupy_for(step: Step, operands: Sequence[torch.Tensor]) -> Iterator[Any]:
     """CuPy, on the operands' card and PyTorch's current stream. None if they go to the host."""
     card = next((each.get_device() for each in operands if each.is_cuda), None)
-    cupy = None
-    if card is not None and step.expression.client is None:
-        with contextlib.suppress(GpuFailure):  # it is absent or too old
-            cupy = import_cupy()
+    cupy = usable_cupy() if card is not None and step.expression.client is None else None
     if cupy is None:
         yield None
         return

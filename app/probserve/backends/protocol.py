@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Protocol
 
-from probserve.backends.positions import Positions
+from probserve.backends.positions import Positions as Positions
 from probserve.domains import Bounds
 from probserve.errors import TooLarge, TooSlow
 from probserve.formulas import Formula
@@ -14,7 +14,7 @@ from probserve.tensors import FLOAT64, Array, Dtype, Shape
 
 
 @dataclass(slots=True)
-class Groups:
+class GroupIndex:
     """Chooses a parameter set for each position along the first axis."""
 
     index: Array  # int64, in range, and lined up like an input
@@ -42,7 +42,7 @@ class Call:
     prepared: dict["Backend", Any]
     inputs: list[Array]
     weight: Array | None  # None when no gradient is wanted
-    groups: Groups | None = None
+    groups: GroupIndex | None = None
     kept: Sequence[Array] = ()  # long-lived and immutable; the arrays above may be views of them
     is_upper: bool = False  # the tail is P(X > x)
     is_inclusive: bool = False  # or P(X >= x)
@@ -144,4 +144,32 @@ class Backend(Protocol):
 class CpuBackend(Backend, Protocol):
     def scratch_bytes(self, shape: Shape, dtype: Dtype, is_staged: bool, gradients: int) -> int:
         """What a call on vectors holds besides its arrays. No backend cuts a vector into pieces."""
+        ...
+
+
+class GpuFailure(Exception):
+    """Says why the GPU cannot do something, in words fit for a user."""
+
+
+class NotInPlace(Exception):
+    """The call's arrays must come to the host: the card failed, or a bad element needs naming."""
+
+
+class Devices(Protocol):
+    """The backends of one process, and the choice between them. `device` is auto, cpu or gpu."""
+
+    cpu: CpuBackend
+
+    def run(self, device: str, cancellation: Cancellation, call: Call) -> Outputs: ...
+
+    def run_in_place(self, device: str, card: int, call: Call) -> Outputs:
+        """For a caller's CuPy arrays. May raise `NotInPlace`."""
+        ...
+
+    def require_gpu(self, card: int | None = None) -> None:
+        """Raises, with the cause, unless that card or this process's own works."""
+        ...
+
+    def describe_gpu(self) -> dict[str, object]:
+        """The `gpu` entry of /v1/info. Waits for the GPU's self-test."""
         ...

@@ -1,26 +1,13 @@
 """`probserve doctor`"""
 
-import platform
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from probserve import environment, machine
-from probserve.backends.gpu import installation
-from probserve.backends.gpu.compiler import Compiler
-from probserve.backends.gpu.dispatch.costs import Link
-from probserve.backends.gpu.dispatch.examples import example_call, self_test, verify
-from probserve.backends.gpu.dispatch.state import open_card
-from probserve.backends.gpu.installation import GpuFailure, summary
-from probserve.backends.gpu.kernels import Kernel, all_kernels
-from probserve.backends.gpu.processes import in_processes
-from probserve.backends.protocol import Backend
-from probserve.engine.factory import cpu_backend
+from probserve.backends.diagnosis import compile_all, examine
+from probserve.backends.protocol import GpuFailure
 from probserve.errors import Error
-from probserve.settings import Settings
 
 _COMPILE = typer.Option(
     "--compile",
@@ -32,84 +19,11 @@ _COMPILE = typer.Option(
 
 def doctor(architecture: Annotated[str | None, _COMPILE] = None) -> None:
     """Test every device that is present, and say how to mend what is wrong."""
+    say, complain = typer.echo, partial(typer.echo, err=True)
     try:
-        is_well = _examine() if architecture is None else _compile_all(architecture)
+        is_well = examine(say) if architecture is None else compile_all(architecture, say, complain)
     except (Error, GpuFailure) as error:
-        typer.echo(f"probserve doctor cannot go on. {str(error).rstrip('.')}.", err=True)
+        complain(f"probserve doctor cannot go on. {str(error).rstrip('.')}.")
         raise typer.Exit(2) from None
     if not is_well:
         raise typer.Exit(1)
-
-
-def _examine() -> bool:
-    typer.echo(f"probserve {version('probserve')}, Python {platform.python_version()}")
-    settings = environment.read(Settings)
-    return all([_examine_cpu(cpu_backend(settings)), *_examine_cards(settings)])
-
-
-def _examine_cpu(cpu: Backend) -> bool:
-    found = cpu.describe()
-    typer.echo(f"CPU: {found['backend']} backend, isa {found['isa']}, threads {found['threads']}")
-    if found["backend"] == "scipy":
-        typer.echo("  For the native kernels, install a C++ compiler and reinstall probserve.")
-    try:
-        _test(cpu)
-    except GpuFailure as failure:
-        typer.echo(f"  FAILED: {failure}. Reinstall probserve, or set PROBSERVE_ISA=baseline.")
-        return False
-    return True
-
-
-def _examine_cards(settings: Settings) -> Iterator[bool]:
-    """Yields whether each card works. Having no GPU is not a failure."""
-    try:
-        installation.check_installed()
-        count = installation.count_cards(installation.import_cupy())
-    except GpuFailure as absence:
-        typer.echo(f"GPU: none. {absence}.")
-        return
-    for index in range(count):
-        try:
-            gpu = open_card(settings, index)
-            card, toolchain = gpu.card, gpu.compiler.toolchain
-            compiler = f"{toolchain.name} {toolchain.version}"
-            typer.echo(f"GPU {index}: {card.name}, {card.architecture}, {compiler}")
-            _test(gpu)
-            link = Link.measure(gpu)
-        except Exception as error:
-            typer.echo(f"GPU {index} FAILED: {summary(error)}.")
-            yield False
-        else:
-            speed, delay = 1e-9 / link.seconds_a_byte, 1e3 * link.seconds_a_call
-            typer.echo(f"  A call takes {delay:.2f} ms, and moves host arrays at {speed:.1f} GB/s.")
-            yield True
-
-
-def _test(backend: Backend) -> None:
-    self_test(backend)
-    # Each formula's last kernel is the one with gradients, if it has any.
-    kernels = [k for k in all_kernels() if k.dtype == "float32" and k.formula]
-    chosen = {k.formula: k for k in kernels if k.mode == "log" or not k.is_density}
-    calls = list(map(example_call, chosen.values()))
-    with ThreadPoolExecutor(machine.usable_cpus()) as pool:  # the time goes in compiling
-        list(pool.map(lambda call: verify(backend, call), calls))
-    typer.echo(f"  {len(calls)} formulas and their gradients agree with SciPy.")
-
-
-def _compile_all(architecture: str) -> bool:
-    compiler = Compiler(architecture)
-
-    def compiled(kernel: Kernel) -> tuple[bool, str]:
-        try:
-            _, registers, spilled = compiler.report(kernel)
-        except GpuFailure as failure:
-            return False, str(failure)
-        return True, f"{kernel.name}: {registers} registers, {spilled} bytes spilled"
-
-    outcomes = []
-    for has_compiled, line in in_processes(compiled, all_kernels()):
-        typer.echo(line, err=not has_compiled)
-        outcomes.append(has_compiled)
-    failures = "" if all(outcomes) else f", and {outcomes.count(False)} FAILED"
-    typer.echo(f"{sum(outcomes)} kernels compiled{failures}")
-    return all(outcomes)

@@ -9,7 +9,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from probserve.client.messages import Answer, Message, joined, new_body
+from probserve.client.messages import Message, Response, joined, new_body
 from probserve.client.target import Target
 
 _LONGEST_HEADER = 1 << 16
@@ -17,7 +17,7 @@ _READ_AHEAD = 1 << 20
 _IDLE_SECONDS = 24 * 3600  # it is for the server to close an idle connection
 
 
-class Connection:
+class ClientConnection:
     """Serves one call at a time, so that any bytes on its socket count as that call's progress.
 
     aiohttp's own timer does not run during an upload, nor after an interim reply.
@@ -42,7 +42,7 @@ class Connection:
             max_field_size=_LONGEST_HEADER,
         )
 
-    async def post(self, message: Message) -> Answer:
+    async def post(self, message: Message) -> Response:
         """Fails with a TimeoutError or a ConnectionError."""
         try:
             async with asyncio.timeout(self._timeout) as self._deadline:
@@ -61,7 +61,7 @@ class Connection:
         self._hang_up()
         await self._session.close()
 
-    async def _exchange(self, message: Message) -> Answer:
+    async def _exchange(self, message: Message) -> Response:
         async with self._session.post(
             URL(self._target.url + message.path, encoded=True),
             headers=self._target.headers | message.headers,  # a session's go to the proxy too
@@ -69,7 +69,7 @@ class Connection:
             proxy=self._target.proxy,
             allow_redirects=False,
         ) as reply:
-            return Answer(reply.status, reply.reason or "", reply.headers, await _body_of(reply))
+            return Response(reply.status, reply.reason or "", reply.headers, await _body_of(reply))
 
     def _note_use(self, own: socket.socket) -> None:
         self._socket = own

@@ -17,7 +17,7 @@ class Message:
 
 
 @dataclass(slots=True)
-class Answer:
+class Response:
     status: int
     reason: str
     headers: Mapping[str, str]  # by names in lower case

@@ -10,7 +10,7 @@ import orjson
 from probserve import errors
 from probserve.api import R, Request
 from probserve.client.kept import Kept
-from probserve.client.messages import Answer, Message
+from probserve.client.messages import Message, Response
 from probserve.client.retries import PASSING_STATUSES, Retries
 from probserve.engine.arguments import Arguments, read_arguments, warn_the_caller
 from probserve.engine.options import check_names
@@ -82,7 +82,7 @@ class RemoteCall(Generic[R]):
             [b"".join(parts)] if length <= _PIECE_BYTES else list(_in_pieces(parts)),
         )
 
-    def answered(self, answer: Answer) -> None:
+    def answered(self, answer: Response) -> None:
         if escaped := answer.headers.get(WARNING_HEADER):
             warn_the_caller(escaped.encode("ascii", "replace").decode("unicode_escape", "replace"))
         if answer.status == 200:
@@ -101,13 +101,13 @@ class RemoteCall(Generic[R]):
         error.__cause__ = failure
         self._retry_or_raise(failure, error)
 
-    def _retry_or_raise(self, failure: Answer | OSError, error: errors.Error) -> None:
+    def _retry_or_raise(self, failure: Response | OSError, error: errors.Error) -> None:
         pause = self._retries.pause(failure, self._failures)
         if pause is None:
             raise error
         self.pause, self._failures = pause, self._failures + 1
 
-    def _read(self, answer: Answer) -> R:
+    def _read(self, answer: Response) -> R:
         try:
             header_length = int(answer.headers.get(HEADER_LENGTH, len(answer.body)))
             outputs, fields = read_reply(answer.body, header_length)
@@ -164,7 +164,7 @@ def _in_pieces(parts: list[bytes | memoryview]) -> Iterator[bytes | memoryview]:
             yield part[start : start + _PIECE_BYTES]
 
 
-def _refusal(answer: Answer) -> errors.Error:
+def _refusal(answer: Response) -> errors.Error:
     kind = _BY_STATUS.get(answer.status, errors.Error)
     with contextlib.suppress(ValueError, LookupError, TypeError):
         problem = orjson.loads(answer.headers[PROBLEM_HEADER])

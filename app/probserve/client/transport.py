@@ -10,8 +10,8 @@ from typing import Any
 
 import aiohttp
 
-from probserve.client.connection import Connection
-from probserve.client.messages import Answer, Message
+from probserve.client.connection import ClientConnection
+from probserve.client.messages import Message, Response
 from probserve.client.target import Target
 
 _MOST_CONNECTIONS = 100
@@ -29,14 +29,14 @@ class Transport:
         # Only the loop touches these.
         self._closing = asyncio.Event()
         self._turns = asyncio.Semaphore(_MOST_CONNECTIONS)
-        self._idle: list[Connection] = []
+        self._idle: list[ClientConnection] = []
 
     @property
     def is_inherited(self) -> bool:
         """A forked process lacks the thread, and must leave its parent's connections alone."""
         return self._process != os.getpid()
 
-    def post(self, message: Message) -> Future[Answer]:
+    def post(self, message: Message) -> Future[Response]:
         """Cancelling the future hangs up, which tells the server to stop."""
         with self._lock:
             if self._is_closed:
@@ -70,7 +70,7 @@ class Transport:
         for connection in self._idle:
             await connection.close()
 
-    async def _post(self, message: Message) -> Answer:
+    async def _post(self, message: Message) -> Response:
         async with self._turns:
             connection = await self._connection()
             try:
@@ -78,12 +78,12 @@ class Transport:
             finally:
                 self._idle.append(connection)
 
-    async def _connection(self) -> Connection:
+    async def _connection(self) -> ClientConnection:
         while self._idle:
             if (connection := self._idle.pop()).is_usable:
                 return connection
             await connection.close()
-        return Connection(self._target, self._timeout, self._cookies)
+        return ClientConnection(self._target, self._timeout, self._cookies)
 
     @cached_property
     def _cookies(self) -> aiohttp.CookieJar:

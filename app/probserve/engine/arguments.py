@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from probserve.engine.foreign_arrays import Labels, labels_of, read_array, with_nans
+from probserve.engine.family import family_of
+from probserve.engine.foreign_arrays import PandasLabels, labels_of, read_array, with_nans
 from probserve.engine.large_integers import refuse_rounded_operands
 from probserve.engine.missing_integers import MissingIntegers
 from probserve.engine.operation import Operation
 from probserve.engine.options import Options, checked_option, unknown_field
 from probserve.engine.pandas_labels import refuse_misaligned
-from probserve.engine.plan import Job, Promoted, Signature, make_job, promoted_dtype
+from probserve.engine.plan import Job
+from probserve.engine.planning import Promoted, Signature, make_job, promoted_dtype
 from probserve.errors import InvalidInput
 from probserve.fields import INTEGER_DTYPES
 from probserve.tensors import EXACT_BELOW, FLOAT64, Array, Shape, is_on_card
@@ -34,8 +36,8 @@ class Arguments:
 
     def job(self) -> Job:
         job = make_job(self.operation, self.arrays, self.options, self.signature)
-        if job.plan.caution:
-            warn_the_caller(job.plan.caution)
+        if caution := family_of(self.operation).caution(job.plan):
+            warn_the_caller(caution)
         return job
 
 
@@ -55,7 +57,7 @@ def read_arguments(
             options[name] = checked_option(operation, name, _plain(name, value))
 
     signature: list[tuple[str, Shape, Promoted]] = []
-    labels: dict[str, Labels] = {}
+    labels: dict[str, PandasLabels] = {}
     has_masks = may_be_rounded = False
     for name, value in tensors.items():
         if type(value) is np.ndarray and value.dtype.kind in "biuf":

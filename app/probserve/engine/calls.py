@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from probserve.backends.protocol import Call, Groups, Outputs
+from probserve.backends.protocol import Call, GroupIndex, Outputs
 from probserve.domains import extremes
 from probserve.engine.plan import Job
 from probserve.tensors import INT64, Array, cast, is_on_card, refuse_first
@@ -23,7 +23,7 @@ def lined_up(job: Job) -> list[Array]:
     return arrays
 
 
-def groups_of(job: Job) -> Groups | None:
+def groups_of(job: Job) -> GroupIndex | None:
     operation, layout = job.plan.operation, job.plan.layout
     if layout.group_count is None:
         return None
@@ -33,7 +33,7 @@ def groups_of(job: Job) -> Groups | None:
         complaint = f"must be at least 0 and less than the number of groups, {count}"
         refuse_first((index < 0) | (index >= count), name, complaint)
     is_grouped = [each in layout.grouped for each in job.plan.shapes if each != operation.weight]
-    return Groups(index.reshape(layout.lined_up[name]), count, is_grouped)
+    return GroupIndex(index.reshape(layout.lined_up[name]), count, is_grouped)
 
 
 def call_of(job: Job) -> Call:

@@ -35,7 +35,7 @@ _REMEDIES = {  # by the kind of dtype
 _USUAL_REMEDY = "Make it a list or an array of numbers. For labels, use pandas.factorize"
 
 
-class Labels(NamedTuple):
+class PandasLabels(NamedTuple):
     """The indexes of a pandas Series or frame, or of each of a list of them."""
 
     members: list[list[Any]]
@@ -69,7 +69,7 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
     return loaded is not None and isinstance(value, tuple(getattr(loaded, c, ()) for c in classes))
 
 
-def labels_of(value: Any) -> Labels | None:
+def labels_of(value: Any) -> PandasLabels | None:
     if isinstance(value, Snapshot):
         return value._labels
     is_list = isinstance(value, list | tuple)
@@ -78,7 +78,7 @@ def labels_of(value: Any) -> Labels | None:
         return None
     for kind in ("Series", "DataFrame"):
         if all(is_instance(each, "pandas", kind) for each in members):
-            return Labels([each.axes for each in members], is_list)
+            return PandasLabels([each.axes for each in members], is_list)
     return None
 
 

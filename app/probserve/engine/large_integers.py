@@ -6,7 +6,7 @@ from typing import Any
 
 from probserve.engine.foreign_arrays import first_rounded, has_no_dtype
 from probserve.engine.operation import Operation
-from probserve.engine.plan import Signature, promoted_dtype
+from probserve.engine.planning import Signature, promoted_dtype
 from probserve.fields import Role
 from probserve.tensors import Array, rounded_integer
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from probserve.engine.results import BaseResult
+from probserve.engine.traits import FamilyTraits
 from probserve.fields import (
     DEVICES,
     FLOAT_DTYPES,
@@ -19,13 +20,10 @@ from probserve.fields import (
 from probserve.formulas import Formula
 from probserve.tensors import Dtype
 
-if TYPE_CHECKING:
-    from probserve.engine.family import Family
-
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    family: "Family"
+    family: FamilyTraits
     subject: str  # the distribution or operator, as the caller names it
     summary: str
     formulas: tuple[Formula, ...]  # a request runs the one whose inputs it gives

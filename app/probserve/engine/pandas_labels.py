@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from probserve.engine.foreign_arrays import Labels
+from probserve.engine.foreign_arrays import PandasLabels
 from probserve.engine.operation import Operation
 from probserve.errors import InvalidInput
 from probserve.fields import Role
@@ -34,7 +34,9 @@ _FIXED_AXES = {
 _ATTRIBUTES = ("index", "columns")
 
 
-def refuse_misaligned(operation: Operation, labels: Mapping[str, Labels], has_groups: bool) -> None:
+def refuse_misaligned(
+    operation: Operation, labels: Mapping[str, PandasLabels], has_groups: bool
+) -> None:
     """`labels` has an entry for each input that has any."""
     _refuse_parameters_by_column(operation, labels)
     paired: dict[_Along | int, list[tuple[str, int]]] = {}
@@ -70,7 +72,7 @@ def _axes_of(
 
 
 def _refuse_reordered(
-    labels: Mapping[str, Labels], first: str, first_axis: int, second: str, second_axis: int
+    labels: Mapping[str, PandasLabels], first: str, first_axis: int, second: str, second_axis: int
 ) -> None:
     ours, theirs = labels[first].members, labels[second].members
     for i in range(max(len(ours), len(theirs))):  # a single member serves all of the other's
@@ -87,7 +89,7 @@ def _refuse_reordered(
             )
 
 
-def _refuse_parameters_by_column(operation: Operation, labels: Mapping[str, Labels]) -> None:
+def _refuse_parameters_by_column(operation: Operation, labels: Mapping[str, PandasLabels]) -> None:
     """pandas lines a Series up with a frame's columns, where we would take its rows."""
     sample = operation.sample
     frame = labels.get(sample)

@@ -22,11 +22,3 @@ class BaseResult:
     dtype: str
     device: str
     refs: dict[str, str] = field(default_factory=dict, repr=False)  # of what a server has kept
-
-
-def __getattr__(name: str) -> type[BaseResult]:
-    """Results that were pickled by the first release look for their classes here."""
-    for each in BaseResult.__subclasses__():
-        if each.__name__ == name:
-            return each
-    raise AttributeError(name)

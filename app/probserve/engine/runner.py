@@ -1,24 +1,22 @@
-"""Running a job: its family says what to compute, and the dispatcher says where."""
+"""Running a job: its family says what to compute, and the devices say where."""
 
 import contextlib
 import functools
 from typing import cast
 
-from probserve.backends.gpu.dispatch import Dispatcher, Gpu, NotInPlace
-from probserve.backends.protocol import Cancellation, CpuBackend
+from probserve.backends.protocol import Cancellation, Devices, NotInPlace
 from probserve.engine import card_arrays
+from probserve.engine.family import family_of
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import Result
 from probserve.errors import DeviceUnavailable, TooLarge
-from probserve.settings import Settings
 from probserve.tensors import FLOAT64
 
 
 class Engine:
-    def __init__(self, cpu: CpuBackend, gpu: Gpu | None = None) -> None:
-        self.cpu, self.gpu = cpu, gpu or Gpu(Settings(device="cpu"))
-        self.dispatcher = Dispatcher(self.cpu, self.gpu)
-        self.threads = cast(int, cpu.describe()["threads"])
+    def __init__(self, devices: Devices) -> None:
+        self.devices, self.cpu = devices, devices.cpu
+        self.threads = cast(int, self.cpu.describe()["threads"])
 
     def scratch_bytes(self, plan: Plan) -> int:
         """What the CPU needs besides the job's `working_bytes`. It grows only with long vectors."""
@@ -39,7 +37,7 @@ class Engine:
             device = "cpu"
         card = card_arrays.card_of(job.arrays)
         if device == "gpu":
-            self.dispatcher.require_gpu(card)
+            self.devices.require_gpu(card)
         try:
             if card is not None:
                 return self._from_card(job, device, card, cancellation)
@@ -52,15 +50,15 @@ class Engine:
         if shape := job.plan.oversized_output:
             cause = f"A result of shape {list(shape)} does not fit this machine's memory."
             raise job.plan.explained(TooLarge(cause))
-        compute = functools.partial(self.dispatcher.run, device, cancellation)
-        return job.plan.operation.family.run(job, compute, cancellation)
+        compute = functools.partial(self.devices.run, device, cancellation)
+        return family_of(job.plan.operation).run(job, compute, cancellation)
 
     def _from_card(self, job: Job, device: str, card: int, cancellation: Cancellation) -> Result:
         """The results are on that card too, whichever device computes them."""
         if tries_gpu := device != "cpu" and all(job.plan.layout.space):
-            in_place = functools.partial(self.dispatcher.run_in_place, device, card)
+            in_place = functools.partial(self.devices.run_in_place, device, card)
             with contextlib.suppress(NotInPlace):
-                return job.plan.operation.family.run(job, in_place, cancellation)
+                return family_of(job.plan.operation).run(job, in_place, cancellation)
         on_host = Job(job.plan, card_arrays.on_host(job.arrays))
         # A job that asked for the GPU comes here if it is empty, or to have a bad element named.
         is_empty_on_gpu = device == "gpu" and not tries_gpu

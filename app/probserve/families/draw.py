@@ -4,8 +4,7 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from probserve.backends.positions import Positions
-from probserve.backends.protocol import Cancellation
+from probserve.backends.protocol import Cancellation, Positions
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine import calls
 from probserve.engine.family import Family
@@ -42,6 +41,7 @@ class Draw(Family):
     name = "draw"
     description = "Random samples, which a seed repeats. They are not for cryptography."
     table_rows = "draws"
+    over_partitions = "placed"
 
     def operations(self) -> Iterator[Operation]:
         for each in DISTRIBUTIONS.values():

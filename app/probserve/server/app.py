@@ -15,7 +15,8 @@ from starlette.types import Scope
 from threadpoolctl import threadpool_limits
 
 from probserve import environment
-from probserve.engine.factory import server_engine
+from probserve.backends.factory import server_devices
+from probserve.engine.runner import Engine
 from probserve.server import openapi, problems
 from probserve.server.gateway import Gateway
 from probserve.server.http.draining import Draining
@@ -31,7 +32,7 @@ from probserve.settings import ServerSettings
 def create_app() -> FastAPI:
     """The ASGI application, configured by the PROBSERVE_* environment variables."""
     settings, release = environment.read(ServerSettings), version("probserve")
-    engine = server_engine(settings)
+    engine = Engine(server_devices(settings))
     pipeline = Pipeline(engine, settings)
     metrics, log, draining = Metrics(pipeline.load), RequestLog(), Draining(settings.drain_delay)
 

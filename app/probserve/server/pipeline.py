@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from probserve.backends.protocol import Cancellation
 from probserve.engine.plan import Job, Plan
+from probserve.engine.planning import evaluations, working_bytes
 from probserve.engine.runner import Engine
 from probserve.errors import Error, Stalled, TooLarge, TooSlow
 from probserve.formats.open_inference import WARNING_HEADER
@@ -147,15 +148,15 @@ class _Handler:
             operation = job.plan.operation
             is_iterative, index = operation.family.is_iterative, job.arrays.get(operation.index)
             if is_iterative and index is not None:  # the estimate may read it
-                working = await self._perform(index.size, lambda: job.working_bytes)
+                working = await self._perform(index.size, lambda: working_bytes(job))
             else:
-                working = job.working_bytes
+                working = working_bytes(job)
             working += self._kept.bytes_to_keep(job)
             scratch = self._pipeline.engine.scratch_bytes(job.plan)
             needed = len(body) + decoding + working + scratch + encoding
             await self._reserve(needed)
             self._memory.shrink_to(needed)
-            effort = job.plan.evaluations + working // 8 + encoding
+            effort = evaluations(job.plan) + working // 8 + encoding
             if is_iterative or "gpu" in (job.plan.options["device"], self._pipeline.default_device):
                 effort += INLINE_EFFORT  # the GPU may be busy, or still compiling
             if effort <= INLINE_EFFORT:
@@ -255,7 +256,7 @@ class _Handler:
             limits.check("max_elements", plan.layout.group_count or 0, "The number of groups")
         for name, shape in plan.outputs.items():
             limits.check_shape(shape, name)
-        limits.check("max_evaluations", plan.evaluations, "The number of evaluations")
+        limits.check("max_evaluations", evaluations(plan), "The number of evaluations")
 
     def _answer(self, exchange: Exchange, job: Job, cancellation: Cancellation) -> Reply:
         record, seconds = self._record, self._record.seconds
@@ -264,7 +265,7 @@ class _Handler:
         result = self._pipeline.engine.run(job, cancellation)
         computed = perf_counter()
         record.device, record.fell_back = result.fields["device"], result.fell_back
-        record.elements = job.plan.evaluations
+        record.elements = evaluations(job.plan)
         self._check_caller()
         reply = exchange.encode(job, result)
         seconds["compute"], seconds["encode"] = computed - started, perf_counter() - computed

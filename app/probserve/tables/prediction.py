@@ -16,7 +16,7 @@ from probserve.families.glm.prediction import Predictor
 from probserve.fields import EXPOSURE, GROUPS, OFFSET
 from probserve.formats import arrow
 from probserve.tables.allowance import Allowance
-from probserve.tables.formula.model import Model
+from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.inputs.naming import Naming
 from probserve.tables.inputs.origin import DISTRIBUTION, PER, origin_columns
 from probserve.tables.inputs.values import Deriver, Inputs, Source
@@ -38,7 +38,7 @@ class Fitted:
     """Holds none of the rows that were fitted, so that it is small to send to a worker."""
 
     request: TableRequest  # of the new rows
-    model: Model | None
+    model: FormulaInputs | None
     labels: pa.Table  # a row for each group
     are_cells: bool
     parts: Sequence[tuple[Array, Predictor]]  # some groups' numbers, and their fits
@@ -50,7 +50,7 @@ class Fitted:
         inputs, rows = work.inputs, work.groups.first_rows
         words = {n: inputs.request.inputs.get(n, "") for n in (GROUPS.name, "design", OFFSET.name)}
         words[EXPOSURE.name] = inputs.naming.word_for(EXPOSURE.name) or ""
-        model = Model.among(inputs)
+        model = FormulaInputs.among(inputs)
         labels = [each.values.take(each.indices[rows]) for each in inputs.labels]
         return cls(
             replace(inputs.request, inputs=words),

@@ -12,8 +12,8 @@ from probserve.fields import GROUPS, Role
 from probserve.formats.csv.numbers import POINT
 from probserve.tables.allowance import Allowance
 from probserve.tables.formula.factors import Learned
-from probserve.tables.formula.model import Model
-from probserve.tables.formula.terms import Formula
+from probserve.tables.formula.model import FormulaInputs
+from probserve.tables.formula.terms import ModelFormula
 from probserve.tables.inputs.lookup import Fits
 from probserve.tables.inputs.naming import Naming
 from probserve.tables.inputs.values import Deriver, Inputs
@@ -32,14 +32,14 @@ _TOTALS = {"outside_support": "outside the support", "missing": "missing"}
 class Task:
     request: TableRequest
     fits: Fits | None = None
-    formula: Formula | None = None
+    formula: ModelFormula | None = None
     learned: Learned | None = None  # of the whole table, if this is for a partition of it
     is_from_csv: bool = False  # whether partitions hold a file's cells, now with decimal points
     keeps_predictors: bool = False  # whether regressions are kept to predict from
 
     @classmethod
     def of(cls, request: TableRequest, fits: Fits | None = None) -> "Task":
-        formula = Formula(request.formula, request.has_header) if request.formula else None
+        formula = ModelFormula(request.formula, request.has_header) if request.formula else None
         for name in formula.supplies if formula else ():
             if request.inputs.get(name):
                 raise InvalidInput(f"Give {name} or a formula that has it, not both.", field=name)
@@ -70,7 +70,7 @@ class Task:
         derivers: list[Deriver] = [fits] if fits else []
         if formula:
             derivers.append(
-                Model.of(formula, table, naming.places(), request.keeps_na, self.learned)
+                FormulaInputs.of(formula, table, naming.places(), request.keeps_na, self.learned)
             )
         inputs = Inputs(request, table, naming, derivers)
         inputs.warnings += warnings

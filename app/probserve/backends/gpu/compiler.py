@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from probserve.backends.gpu.card import Card
-from probserve.backends.gpu.installation import GpuFailure
 from probserve.backends.gpu.kernels import SUM, SUMMED, Kernel, headers
 from probserve.backends.gpu.vendors import toolchain_for
+from probserve.backends.protocol import GpuFailure
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 

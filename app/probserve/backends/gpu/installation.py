@@ -8,13 +8,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from probserve.backends.protocol import GpuFailure
+
 INSTALL = "Install probserve's cuda13 extra, cuda12 for a driver older than 580, or rocm for AMD"
 _AMD_DRIVER = Path("/dev/kfd")
 _OLDEST_CUPY = 14  # the first with Stream.from_external
-
-
-class GpuFailure(Exception):
-    """Says why the GPU cannot do something, in words fit for a user."""
 
 
 def check_installed() -> None:

@@ -13,13 +13,9 @@ from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.launch import VALUE, Counts, Switches
 from probserve.backends.gpu.queue import CardArray, Queue
 from probserve.backends.positions import Positions
-from probserve.backends.protocol import Call, Outputs
+from probserve.backends.protocol import Call, NotInPlace, Outputs
 from probserve.domains import Bounds, refuse_out_of_bounds
 from probserve.tensors import Dtype, dtype_name, is_on_card
-
-
-class NotInPlace(Exception):
-    """The arrays must go to the host: to name a bad element, or because the GPU failed."""
 
 
 class Resident:

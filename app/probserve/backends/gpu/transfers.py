@@ -15,12 +15,12 @@ from probserve.backends.gpu.card_cache import CardCache, holder_of
 from probserve.backends.gpu.chunks import Box, Budget, Chunks
 from probserve.backends.gpu.compiler import Functions
 from probserve.backends.gpu.evaluation import CardCall, Slots, Sorting, enqueue, until_sure
-from probserve.backends.gpu.installation import GpuFailure, summary
+from probserve.backends.gpu.installation import summary
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.launch import Counts
 from probserve.backends.gpu.queue import CardArray, Queue
 from probserve.backends.positions import Positions
-from probserve.backends.protocol import Call, Cancellation, Outputs
+from probserve.backends.protocol import Call, Cancellation, GpuFailure, Outputs
 from probserve.tensors import FLOAT64, Array
 
 _STREAMS = 2

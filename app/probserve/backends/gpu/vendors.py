@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from probserve.backends.gpu.installation import INSTALL, GpuFailure, import_cupy, summary
+from probserve.backends.gpu.installation import INSTALL, import_cupy, summary
+from probserve.backends.protocol import GpuFailure
 
 Sources = Mapping[str, bytes]  # the headers, by the path that includes each
 

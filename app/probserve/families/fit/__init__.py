@@ -11,6 +11,7 @@ from probserve.engine.calls import Compute
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import BaseResult, Result
+from probserve.engine.traits import OverPartitions
 from probserve.families.fit.batches import Footprint, working_bytes
 from probserve.families.fit.estimates import fit_batch
 from probserve.families.fit.reasons import WORDS
@@ -64,6 +65,7 @@ class Fit(Likelihood):
     name = "fit"
     description = "Maximum-likelihood parameters and their standard errors, for each row or group."
     devices = ("cpu",)
+    over_partitions: OverPartitions = "passes"
     is_iterative = True
 
     def operations(self) -> Iterator[Operation]:

@@ -143,6 +143,7 @@ class Glm(Fit):
     name = "glm"
     description = "Regressions of the mean on a design, for each row or group."
     table_rows = "terms"
+    over_partitions = "gathered"
 
     def operations(self) -> Iterator[Operation]:
         for fit in super().operations():

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.calls import Compute
-from probserve.engine.family import Family, TableRows
+from probserve.engine.family import Family
 from probserve.engine.operation import Operation, gradients_of
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import BaseResult, Result
 from probserve.engine.shapes import InputShapes, Layout
+from probserve.engine.traits import OverPartitions, TableRows
 from probserve.errors import InvalidInput
 from probserve.families.likelihood.derivatives import hessian, weighted_gradients
 from probserve.fields import (
@@ -53,6 +54,7 @@ class Likelihood(Family):
     name = "loglik"
     description = "Log densities summed over the sample's last axis, or by group."
     table_rows: TableRows = "groups"
+    over_partitions: OverPartitions = "added"
     shape_rule = f"{Family.shape_rule} The observations' axis is set aside first."
 
     def operations(self) -> Iterator[Operation]:

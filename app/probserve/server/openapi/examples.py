@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from urllib.parse import urlencode
 
+from probserve.backends import factory
 from probserve.backends.protocol import Cancellation, CpuBackend
 from probserve.engine.operation import Operation
 from probserve.engine.runner import Engine
@@ -48,7 +49,7 @@ def csv_request(operation: Operation) -> str:
 
 def with_replies(document: Schema, cpu: CpuBackend) -> Schema:
     """A copy of the document in which each route has its reply to the example."""
-    document, engine = copy.deepcopy(document), Engine(cpu)
+    document, engine = copy.deepcopy(document), Engine(factory.only(cpu))
 
     def answer(path: str, exchange: Exchange, body: str, read: Callable[[str], object]) -> None:
         job = exchange.decode(memoryview(body.encode()))

@@ -16,7 +16,7 @@ WELL, DRAINING = (Health(status=word).model_dump() for word in ("ok", "draining"
 
 def info_route(engine: Engine, limits: Limits, release: str) -> Route:
     def info(_: Request) -> Response:
-        gpu = engine.gpu.describe()  # waits for the GPU's self-test
+        gpu = engine.devices.describe_gpu()  # waits for the GPU's self-test
         operations = [
             {"name": name, "path": path_of(each), "dtypes": each.dtypes}
             | {"devices": [d for d in each.family.devices if d == "cpu" or gpu["available"]]}

@@ -7,7 +7,7 @@ import pyarrow as pa
 from probserve.formats import arrow
 from probserve.tables import extras
 from probserve.tables.allowance import Allowance
-from probserve.tables.formula.model import Model
+from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.inputs.values import Inputs
 from probserve.tables.request import FORMULA, is_by_group
 from probserve.tables.sources.parquet import ParquetTable, Piece
@@ -40,7 +40,7 @@ def _whole(inputs: Inputs, for_csv: bool) -> pa.Table:
     if by_group:
         for place, labels in zip(inputs.groups, inputs.labels, strict=True):
             columns[place] = pa.chunked_array([labels.values.take(labels.indices)])
-    if model := Model.among(inputs):
+    if model := FormulaInputs.among(inputs):
         for variable, column in model.columns(table).items():
             columns[table.require(variable.name, FORMULA)] = column
     return pa.table(columns, whole.schema.names)

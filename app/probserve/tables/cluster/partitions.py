@@ -12,10 +12,9 @@ from probserve.tables import extras
 from probserve.tables.allowance import Allowance
 from probserve.tables.cluster import workers
 from probserve.tables.cluster.whole_fit import whole_fit
-from probserve.tables.formula.model import Model
+from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.inputs.values import Inputs
 from probserve.tables.labels import Groups
-from probserve.tables.request import is_by_group
 from probserve.tables.sources.frames import table_of
 from probserve.tables.sources.table import Answer
 from probserve.tables.task import Task, Work, warnings_of
@@ -27,19 +26,19 @@ Info = dict[str, int] | None  # Dask gives it to a function with an argument `pa
 def lazily(task: Task, frame: Any, *, in_full: bool = False) -> Any:
     """A column that is absent is refused now, and a bad value when the result is computed."""
     operation, (work, result) = task.request.operation, outline(task, frame)
-    inputs, family = work.inputs, operation.family.name
+    inputs, how = work.inputs, operation.family.over_partitions
     meta = inputs.table.as_frame(work.answer(result)).iloc[:0]
-    if family == "draw":
+    if how == "placed":
         ends = frame.map_partitions(_length, meta=(None, int)).clear_divisions().cumsum()
         return frame.map_partitions(
             _draws, ends, task.seeded(), meta, meta=meta, align_dataframes=False
         )
-    if not is_by_group(operation):
+    if how == "alone":
         return frame.map_partitions(_results, task, meta, in_full, meta=meta)
-    if family == "loglik":
+    if how == "added":
         sums = _narrowed(inputs, frame).map_partitions(_results, task, meta, in_full, meta=meta)
         return _added_up(sums, len(inputs.groups))
-    if family == "fit" and not inputs.groups:
+    if how == "passes" and not inputs.groups:
         return whole_fit(task, _narrowed(inputs, frame), meta, in_full)
     return by_label(task, inputs, frame, _results, meta, in_full, meta=meta)
 
@@ -92,7 +91,7 @@ def _draws(partition: Any, end: Any, task: Task, meta: Any, partition_info: Info
     return _results(partition, task, meta, False, partition_info, first_row)
 
 
-def _learned(task: Task, model: Model, frame: Any) -> Any:
+def _learned(task: Task, model: FormulaInputs, frame: Any) -> Any:
     """A lazy box, for each partition to open, of what a formula needs of the whole table."""
 
     def part(partition: Any, partition_info: Info = None) -> Any:
@@ -126,7 +125,7 @@ def by_label(
             "Give it groups, or compute() the columns that it uses.",
             field=task.request.operation.index,
         )
-    frame, model = _narrowed(inputs, frame), Model.among(inputs)
+    frame, model = _narrowed(inputs, frame), FormulaInputs.among(inputs)
     learned, meta = model and _learned(task, model, frame), frame._meta.assign(**{_KEY: 0})
     keyed = frame.map_partitions(
         _checked_and_keyed, learned, task, meta=meta, align_dataframes=False

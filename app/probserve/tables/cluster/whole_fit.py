@@ -65,7 +65,7 @@ def _a_pass(frame: Any, function: Callable[[Any, Any], Any]) -> list[Any]:
 
 def _block(task: Task, partition: Any) -> tuple[Block, list[str]]:
     work = task.prepare(workers.table_in(partition, task))
-    compute = functools.partial(workers.engine().dispatcher.run, "cpu", Cancellation())
+    compute = functools.partial(workers.engine().devices.run, "cpu", Cancellation())
     return block_of(work.job, compute), work.inputs.warnings
 
 

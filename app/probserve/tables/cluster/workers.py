@@ -9,7 +9,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from probserve.engine.factory import library_engine
+from probserve.backends.factory import library_devices
 from probserve.engine.runner import Engine
 from probserve.errors import InvalidInput
 from probserve.tables import extras
@@ -25,7 +25,7 @@ def engine() -> Engine:
     """Of one thread, for Dask already runs a task on each of its cores."""
     if on_a_worker():
         threadpool_limits(1, "blas")
-    return library_engine(threads=1)
+    return Engine(library_devices(threads=1))
 
 
 def on_a_worker() -> bool:

@@ -33,7 +33,7 @@ class Factor:
         return self.columns[place] if self.levels is None else np.asarray(self.levels == place)
 
 
-class Design:
+class DesignColumns:
     def __init__(self, terms: Sequence[Term], factors: Mapping[int, Factor]) -> None:
         self._factors, self.width = factors, 0
         self._blocks: list[tuple[float, dict[int, bool]]] = []  # whether each factor is reduced

@@ -76,7 +76,7 @@ Node = float | Variable | Applied | Equals | Transform
 
 
 @dataclass
-class Expression:
+class ColumnExpression:
     text: str  # as its terms are named
     root: Node
     wrapper: str | None = None  # LEVELS or OFFSET
@@ -125,11 +125,11 @@ def refusal(complaint: str) -> InvalidInput:
     return InvalidInput(f"The formula {complaint}.", field=FORMULA)
 
 
-def column_named(name: str) -> Expression:
-    return Expression(name, Variable(name, Use.EITHER))
+def column_named(name: str) -> ColumnExpression:
+    return ColumnExpression(name, Variable(name, Use.EITHER))
 
 
-def parse(code: str) -> Expression:
+def parse(code: str) -> ColumnExpression:
     try:
         return _Parser(code).expression()
     except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError) as error:
@@ -153,15 +153,15 @@ class _Parser:
     def _text(self, node: ast.AST) -> str:
         return _STAND_IN.sub(lambda each: self._spellings.get(each[0], each[0]), ast.unparse(node))
 
-    def expression(self) -> Expression:
+    def expression(self) -> ColumnExpression:
         tree, text = self._tree, self._text(self._tree)
         name = self._text(tree.func) if isinstance(tree, ast.Call) else None
         if not isinstance(tree, ast.Call) or name not in (LEVELS, OFFSET, *BASES):
-            return Expression(text, self._node(tree))
+            return ColumnExpression(text, self._node(tree))
         if name in BASES:
-            return Expression(text, self._transform(name, tree))
+            return ColumnExpression(text, self._transform(name, tree))
         if name == OFFSET:
-            return Expression(text, self._node(self._arguments(tree)[0]), OFFSET)
+            return ColumnExpression(text, self._node(self._arguments(tree)[0]), OFFSET)
         inner, given = self._arguments(tree, "contrasts", "levels", "reference")
         root = self._node(inner)
         root = Variable(root.name, Use.LEVELS) if isinstance(root, Variable) else root
@@ -169,7 +169,7 @@ class _Parser:
         if not isinstance(levels, list | None):
             raise refusal(f"needs a list as the levels in {clipped(text)}")
         reference = given.get("reference") or self._reference(given.get("contrasts"))
-        return Expression(text, root, LEVELS, levels, reference and self._constant(reference))
+        return ColumnExpression(text, root, LEVELS, levels, reference and self._constant(reference))
 
     def _reference(self, contrasts: ast.expr | None) -> ast.expr | None:
         match contrasts:

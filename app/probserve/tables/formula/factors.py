@@ -18,8 +18,8 @@ from probserve.tables.formula.expressions import (
     CUBIC,
     LEVELS,
     Applied,
+    ColumnExpression,
     Equals,
-    Expression,
     Node,
     Transform,
     Variable,
@@ -67,7 +67,7 @@ class Factors:
             self.rows = self.rows[kept]
             self._columns = {v: arrow.take(column, kept) for v, column in self._columns.items()}
 
-    def leave_out_nans(self, expressions: Iterable[Expression]) -> dict[str, int]:
+    def leave_out_nans(self, expressions: Iterable[ColumnExpression]) -> dict[str, int]:
         """Such rows must give no level and no statistic. Counts them for each expression."""
         counts, is_missing = {}, np.zeros(len(self.rows), bool)
         for expression in expressions:
@@ -78,7 +78,7 @@ class Factors:
         self._leave_out(is_missing)
         return counts
 
-    def has_levels(self, expression: Expression) -> bool:
+    def has_levels(self, expression: ColumnExpression) -> bool:
         root = expression.root
         if not isinstance(root, Variable) or root.use is not Use.EITHER:
             return expression.wrapper == LEVELS
@@ -86,7 +86,7 @@ class Factors:
         is_known = expression.text in self._learned.levels
         return is_known or arrow.is_dictionary(kind) or not arrow.is_numeric(kind)
 
-    def labels(self, expression: Expression) -> Labels:
+    def labels(self, expression: ColumnExpression) -> Labels:
         root = expression.root
         if isinstance(root, Variable):
             return Labels(*arrow.distinct(self._columns[root]))
@@ -94,10 +94,10 @@ class Factors:
         values = values.cast(pa.bool_()) if _is_a_test(root) else values
         return Labels(*arrow.distinct(pa.chunked_array([values])))
 
-    def numbers(self, expression: Expression) -> Array:
+    def numbers(self, expression: ColumnExpression) -> Array:
         return self._values(expression.root)
 
-    def factor(self, expression: Expression) -> Factor:
+    def factor(self, expression: ColumnExpression) -> Factor:
         root, text = expression.root, expression.text
         if self.has_levels(expression):
             return self._coded(expression)
@@ -114,7 +114,7 @@ class Factors:
         reference = 0 if is_free or root.settings.get("include_intercept") else None
         return Factor(names, [*columns.values()], None, reference, names)
 
-    def learn(self, expression: Expression) -> None:
+    def learn(self, expression: ColumnExpression) -> None:
         if self.has_levels(expression):
             self._learned.levels[expression.text] = self._levels(
                 expression, self.labels(expression)
@@ -122,7 +122,7 @@ class Factors:
         elif expression.transforms:
             self.factor(expression)
 
-    def _coded(self, expression: Expression) -> Factor:
+    def _coded(self, expression: ColumnExpression) -> Factor:
         text, labels = expression.text, self.labels(expression)
         if text not in self._learned.levels:
             self._learned.levels[text] = self._levels(expression, labels)
@@ -143,7 +143,7 @@ class Factors:
         names, contrasts = ([f"{text}[{t}{level}]" for level in levels.texts] for t in ("", "T."))
         return Factor(names, (), indices, reference, contrasts)
 
-    def _levels(self, expression: Expression, labels: Labels) -> arrow.Values:
+    def _levels(self, expression: ColumnExpression, labels: Labels) -> arrow.Values:
         """Those listed, or else those that occur, in their categories' order or sorted."""
         if expression.levels is not None:
             levels = pa.array(map(str, expression.levels), pa.string())

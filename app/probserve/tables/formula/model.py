@@ -10,10 +10,10 @@ import pyarrow as pa
 from probserve.errors import clipped
 from probserve.formats import arrow
 from probserve.tables.allowance import Allowance
-from probserve.tables.formula.design import Design
-from probserve.tables.formula.expressions import OFFSET, Expression, Variable, refusal
+from probserve.tables.formula.design import DesignColumns
+from probserve.tables.formula.expressions import OFFSET, ColumnExpression, Variable, refusal
 from probserve.tables.formula.factors import Factors, Learned
-from probserve.tables.formula.terms import Formula, Terms
+from probserve.tables.formula.terms import FormulaTerms, ModelFormula
 from probserve.tables.inputs.values import Derived, Inputs, Source
 from probserve.tables.labels import lookalikes
 from probserve.tables.request import FORMULA
@@ -26,8 +26,8 @@ _BYTES_A_COLUMN = 1024
 
 
 @dataclass(frozen=True)
-class Model:
-    terms: Terms
+class FormulaInputs:
+    terms: FormulaTerms
     keeps_na: bool
     learned: Learned  # of the whole table. `derive` adds what it lacks.
     has_response: bool = True  # which rows to predict do not
@@ -35,12 +35,12 @@ class Model:
     @classmethod
     def of(
         cls,
-        formula: Formula,
+        formula: ModelFormula,
         table: Table,
         in_use: Collection[int],
         keeps_na: bool,
         learned: Learned | None,
-    ) -> "Model":
+    ) -> "FormulaInputs":
         """`in_use` are the columns that have another role, and so are no part of a dot."""
         taken = {*in_use, *(table.require(n, FORMULA) for n in formula.names_outside_the_dot())}
         spelt = {table.require(name, FORMULA): name for name in formula.names}
@@ -56,16 +56,16 @@ class Model:
         return cls(terms, keeps_na, copy.deepcopy(learned or Learned()))  # partitions share it
 
     @staticmethod
-    def among(inputs: Inputs) -> "Model | None":
-        return next((each for each in inputs.derivers if isinstance(each, Model)), None)
+    def among(inputs: Inputs) -> "FormulaInputs | None":
+        return next((each for each in inputs.derivers if isinstance(each, FormulaInputs)), None)
 
     @property
-    def _predictors(self) -> dict[int, Expression]:
+    def _predictors(self) -> dict[int, ColumnExpression]:
         places = (place for term in self.terms.design for place in term.factors)
         return {place: self.terms.expressions[place] for place in places}
 
     @property
-    def _used(self) -> list[Expression]:
+    def _used(self) -> list[ColumnExpression]:
         others = [*[self.terms.response] * self.has_response, *self.terms.offsets]
         return [*(self.terms.expressions[at] for at in others), *self._predictors.values()]
 
@@ -108,7 +108,9 @@ class Model:
         if not (len(factors.rows) or is_known):  # no row says how many columns there are
             nothing = [on_all_rows("Intercept", 1)]
             return {"sample": nothing, "design": nothing, "ridge": [0.0]}
-        design = Design(terms.design, {at: factors.factor(e) for at, e in self._predictors.items()})
+        design = DesignColumns(
+            terms.design, {at: factors.factor(e) for at, e in self._predictors.items()}
+        )
         if not design.width:
             raise refusal("has no term that makes a column")
         if allowance.limits:
@@ -128,7 +130,7 @@ class Model:
             inputs.warnings += lookalikes(factors.labels(each), each.text)
         return sources
 
-    def _learning(self, factors: Factors) -> list[Expression]:
+    def _learning(self, factors: Factors) -> list[ColumnExpression]:
         """Those that depend on all of the table's rows."""
         return [each for each in self._used if each.transforms or factors.has_levels(each)]
 
@@ -156,5 +158,5 @@ class Model:
         return learned
 
 
-def _variables(expressions: Sequence[Expression]) -> list[Variable]:
+def _variables(expressions: Sequence[ColumnExpression]) -> list[Variable]:
     return list(dict.fromkeys(variable for each in expressions for variable in each.variables))

@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 
 from probserve.errors import Error, clipped
 from probserve.tables import extras
-from probserve.tables.formula.expressions import OFFSET, Expression, column_named, parse, refusal
+from probserve.tables.formula.expressions import (
+    OFFSET,
+    ColumnExpression,
+    column_named,
+    parse,
+    refusal,
+)
 
 LONGEST = 1 << 16
 MOST_COLUMNS = 10_000
@@ -24,20 +30,20 @@ class Term(NamedTuple):
     scale: float
 
 
-class Terms(NamedTuple):
-    expressions: Sequence[Expression]
+class FormulaTerms(NamedTuple):
+    expressions: Sequence[ColumnExpression]
     response: int
     offsets: Sequence[int]
     design: Sequence[Term]
 
 
-class Formula:
+class ModelFormula:
     def __init__(self, text: str, has_header: bool) -> None:
         if len(text) > LONGEST:
             raise refusal(f"is longer than {LONGEST} characters. A . stands for all other columns")
         text = text if has_header else _NUMBERED.sub(r"`\g<0>`", text)
         tokenize = extras.load("formulaic.parser.algos").tokenize
-        self._expressions: list[Expression] = []
+        self._expressions: list[ColumnExpression] = []
         self._places: dict[tuple[str, bool], int] = {}
         with _as_refusal(()):
             self._words = [self._word(token.token, token.kind.value) for token in tokenize(text)]
@@ -55,7 +61,7 @@ class Formula:
         self._expressions[place : place + 1] = [expression]
         return f"_{place}"
 
-    def terms(self, others: Sequence[str]) -> Terms:
+    def terms(self, others: Sequence[str]) -> FormulaTerms:
         """`others` are the columns that a . stands for, unless they are in the response."""
         formulaic, expressions = extras.load("formulaic"), list(self._expressions)
         dot = []
@@ -83,7 +89,7 @@ class Formula:
             or not design
         ):
             raise refusal("needs one column of numbers before the ~, and a term after it")
-        return Terms(expressions, left[0].factors[0], sorted(offsets), design)
+        return FormulaTerms(expressions, left[0].factors[0], sorted(offsets), design)
 
     def names_outside_the_dot(self) -> set[str]:
         """The columns in the response and the offsets."""
@@ -124,7 +130,7 @@ def _refuse_vast(root: Any, dot: int) -> None:
 
 
 @contextlib.contextmanager
-def _as_refusal(expressions: Sequence[Expression]) -> Iterator[None]:
+def _as_refusal(expressions: Sequence[ColumnExpression]) -> Iterator[None]:
     """Puts the factors back in place of the names that formulaic was shown."""
     try:
         yield

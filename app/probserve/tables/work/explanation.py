@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from probserve.distributions.common.observations import Status
-from probserve.engine.plan import make_job
+from probserve.engine.planning import make_job
 from probserve.engine.results import Result
 from probserve.engine.runner import Engine
 from probserve.errors import clipped

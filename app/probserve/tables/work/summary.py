@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from probserve.engine.plan import make_job
+from probserve.engine.planning import make_job
 from probserve.engine.results import Result
 from probserve.fields import EXPOSURE, NUM_GROUPS, Role
 from probserve.tables.allowance import Allowance

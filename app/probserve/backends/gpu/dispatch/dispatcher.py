@@ -11,10 +11,15 @@ from probserve.backends.gpu.backend import CudaBackend
 from probserve.backends.gpu.dispatch.costs import Rates, gpu_wins
 from probserve.backends.gpu.dispatch.examples import example_call, verify
 from probserve.backends.gpu.dispatch.state import Gpu, in_background, is_exiting
-from probserve.backends.gpu.installation import GpuFailure
 from probserve.backends.gpu.kernels import Kernel, kernel_of
-from probserve.backends.gpu.resident import NotInPlace
-from probserve.backends.protocol import Backend, Call, Cancellation, Outputs
+from probserve.backends.protocol import (
+    Call,
+    Cancellation,
+    CpuBackend,
+    GpuFailure,
+    NotInPlace,
+    Outputs,
+)
 from probserve.backends.scipy import ScipyBackend
 from probserve.errors import DeviceUnavailable, Error
 
@@ -26,8 +31,8 @@ _FEWEST_EVALUATIONS = 1 << 17
 
 
 class Dispatcher:
-    def __init__(self, cpu: Backend, gpu: Gpu) -> None:
-        self._cpu, self._gpu = cpu, gpu
+    def __init__(self, cpu: CpuBackend, gpu: Gpu) -> None:
+        self.cpu, self.gpu = cpu, gpu
         self._rules: dict[Kernel, _Rule] = {}
         self._tried: dict[Kernel, object] = {}
         self._one_at_a_time = threading.Lock()
@@ -35,9 +40,12 @@ class Dispatcher:
         threshold = gpu.settings.gpu_threshold
         self._fewest_evaluations = _FEWEST_EVALUATIONS if threshold is None else threshold
 
+    def describe_gpu(self) -> dict[str, object]:
+        return self.gpu.describe()
+
     def require_gpu(self, card: int | None = None) -> None:
         try:
-            self._gpu.of_card(card).backend()
+            self.gpu.of_card(card).backend()
         except GpuFailure as cause:
             raise DeviceUnavailable(f"No GPU is available: {cause}.", field="device") from None
 
@@ -47,15 +55,15 @@ class Dispatcher:
             outputs = ScipyBackend().run(call, cancellation)
             outputs.device = "gpu" if device == "gpu" else "cpu"
         elif device == "cpu" or (device == "auto" and not self._prefers_gpu(call)):
-            outputs = self._cpu.run(call, cancellation)
+            outputs = self.cpu.run(call, cancellation)
         else:
-            on_gpu = self._attempt(lambda: self._gpu.backend().run(call, cancellation), device)
-            outputs = on_gpu or replace(self._cpu.run(call, cancellation), fell_back=True)
+            on_gpu = self._attempt(lambda: self.gpu.backend().run(call, cancellation), device)
+            outputs = on_gpu or replace(self.cpu.run(call, cancellation), fell_back=True)
         cancellation.refuse_if_cancelled()
         return outputs
 
     def run_in_place(self, device: str, card: int, call: Call) -> Outputs:
-        gpu = self._gpu.of_card(card)
+        gpu = self.gpu.of_card(card)
         if outputs := self._attempt(lambda: gpu.backend().run_in_place(call), device, gpu):
             return outputs
         raise NotInPlace
@@ -67,20 +75,20 @@ class Dispatcher:
         except (Error, NotInPlace):
             raise
         except Exception as error:  # whatever it is, it must not cost the request
-            cause = (gpu or self._gpu).note(error)
+            cause = (gpu or self.gpu).note(error)
         if device == "gpu":
             raise DeviceUnavailable(f"The GPU failed: {cause}.", field="device")
         return None
 
     def _prefers_gpu(self, call: Call) -> bool:
-        if self._always_tries_gpu or self._gpu.off_because:
+        if self._always_tries_gpu or self.gpu.off_because:
             return self._always_tries_gpu
         is_large = math.prod(call.shape) >= self._fewest_evaluations
         return is_large and bool(self._attempt(lambda: self._passes_rule(call), "auto"))
 
     def _passes_rule(self, call: Call) -> bool:
         """Never waits. False until the kernel has been warmed up, which the first call starts."""
-        backend, kernel = self._gpu.if_ready(), kernel_of(call)
+        backend, kernel = self.gpu.if_ready(), kernel_of(call)
         if backend is None:
             return False
         if kernel in self._rules:
@@ -100,11 +108,11 @@ class Dispatcher:
                 verify(backend, example_call(kernel))
                 self._rules[kernel] = self._rule(backend, kernel)
             except Exception as error:
-                self._gpu.note(error)
+                self.gpu.note(error)
 
     def _rule(self, backend: CudaBackend, kernel: Kernel) -> _Rule:
-        if (threshold := self._gpu.settings.gpu_threshold) is not None:
+        if (threshold := self.gpu.settings.gpu_threshold) is not None:
             return lambda call: math.prod(call.shape) >= threshold
-        link = self._gpu.link()
-        rates = Rates.measure(self._cpu, backend, link, kernel)
+        link = self.gpu.link()
+        rates = Rates.measure(self.cpu, backend, link, kernel)
         return lambda call: gpu_wins(call, link, rates)

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from probserve.backends.gpu.installation import GpuFailure
 from probserve.backends.gpu.kernels import EACH, FORMULAS, UNWANTED, Kernel
 from probserve.backends.positions import Positions
-from probserve.backends.protocol import Backend, Call, Cancellation
+from probserve.backends.protocol import Backend, Call, Cancellation, GpuFailure
 from probserve.backends.scipy import ScipyBackend
 from probserve.fields import Input, Role
 from probserve.formulas import simplex_tolerance

@@ -11,7 +11,8 @@ from probserve.backends.gpu.backend import CudaBackend
 from probserve.backends.gpu.card import Card, is_sticky
 from probserve.backends.gpu.dispatch.costs import Link
 from probserve.backends.gpu.dispatch.examples import self_test
-from probserve.backends.gpu.installation import GpuFailure, summary
+from probserve.backends.gpu.installation import summary
+from probserve.backends.protocol import GpuFailure
 from probserve.settings import Settings
 
 _logger = logging.getLogger("probserve")
