@@ -45,6 +45,8 @@ class Draw(Family):
 
     def operations(self) -> Iterator[Operation]:
         for each in DISTRIBUTIONS.values():
+            if not each.draw_formulas:
+                continue
             axis = "an axis of size, before the components" if each.has_components else "size"
             yield Operation(
                 family=self,

@@ -55,7 +55,7 @@ class Distribution:
     # The same log density's second derivatives: the mixed one, then each parameter's own.
     second_partials: Callable[..., tuple[Any, ...]]
     estimator: Estimator | None = None  # without one, there is no `fit`
-    tails: TextbookTails | None = None  # without them, there is no `cdf`, `sf` or `quantile`
+    tails: TextbookTails | None = None  # without them, no `cdf`, `sf`, `quantile` or `draw`
     costs: Costs = field(default_factory=Costs)
     regression: type[Regression] | None = None  # without one, there is no `glm`
     fit_passes: int = 2  # what a fit costs, in evaluations of the data
@@ -116,7 +116,8 @@ class Distribution:
     def draw_formulas(self) -> tuple[Formula, ...]:
         loop: Loop = "vector_draw" if self.has_components else "draw"
         plain = Formula(f"{self.name}_draws", loop, self.parameters, self, cost=self.costs.draw)
-        return self._and_exposed(plain, self)
+        # The scipy backend draws a number by inverting its tails.
+        return self._and_exposed(plain, self) if self.tails or self.has_components else ()
 
     def _and_exposed(self, plain: Formula, textbook: object) -> tuple[Formula, ...]:
         inputs = (*plain.inputs, EXPOSURE)
