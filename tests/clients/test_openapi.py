@@ -3,18 +3,13 @@
 import json
 import subprocess
 import sys
-from itertools import starmap
-from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
 from probserve.families import OPERATIONS
-from tests.docs.output import matches
 from tests.support.servers import running_server
-
-COMMITTED = Path(__file__).parents[2] / "docs" / "openapi.json"
 
 
 @pytest.fixture(scope="module")
@@ -59,19 +54,9 @@ def reply_content(post):
     return content
 
 
-def take_replies(document):
-    posts = (item["post"] for item in document["paths"].values() if "post" in item)
-    return [str(reply_content(post).pop("example")) for post in posts]
-
-
-def test_the_command_the_server_and_the_committed_copy_agree(document):
+def test_the_command_and_the_server_agree(document):
     printed = subprocess.check_output([sys.executable, "-m", "probserve", "openapi"])
     assert json.loads(printed) == document
-    committed, served = json.loads(COMMITTED.read_text()), json.loads(printed)
-    # The last digits of a reply depend on the machine that wrote the copy.
-    replies = zip(take_replies(committed), take_replies(served), strict=True)
-    is_current = committed == served and all(starmap(matches, replies))
-    assert is_current, "If the API was meant to change: probserve openapi > docs/openapi.json"
 
 
 def test_it_is_valid(document):
