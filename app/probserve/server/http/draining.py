@@ -1,4 +1,8 @@
-"""Going out of service in good order when SIGTERM comes."""
+"""Going out of service in good order when SIGTERM comes.
+
+uvicorn's `timeout_lame_duck` does not tell the application, so readiness would stay 200. It also
+makes Ctrl+C wait.
+"""
 
 import asyncio
 import contextlib
