@@ -35,17 +35,15 @@ def read_tensor(
     node: Any, field: str, limits: Limits, *, exact_integers: bool, rounds_integers: bool = True
 ) -> Array:
     """A number, a nested list, or {"shape", "data"}: as float64, or as int64 to keep it exact."""
-    if not isinstance(node, dict):
-        return read_elements(node, field, limits, exact_integers, rounds_integers=rounds_integers)
-    if not node.keys() <= _MEMBERS or not isinstance(node.get("data"), list | ArrayText):
-        raise InvalidInput(
-            f'{field} must be a number, a list, {{"shape": [...], "data": [...]}} or a ref.',
-            field=field,
-        )
-    shape = None if node.get("shape") is None else read_shape(node["shape"], field, limits)
-    data = read_elements(
-        node["data"], field, limits, exact_integers, rounds_integers=rounds_integers
-    )
+    shape = None
+    if isinstance(node, dict):
+        if not node.keys() <= _MEMBERS or not isinstance(node.get("data"), list | ArrayText):
+            forms = 'a number, a list, {"shape": [...], "data": [...]} or a ref'
+            raise InvalidInput(f"{field} must be {forms}.", field=field)
+        if node.get("shape") is not None:
+            shape = read_shape(node["shape"], field, limits)
+        node = node["data"]
+    data = read_elements(node, field, limits, exact_integers, rounds_integers=rounds_integers)
     # Generated clients send an empty shape for one that was never set.
     return reshaped(data, shape, field) if shape or (shape == () and data.size == 1) else data
 

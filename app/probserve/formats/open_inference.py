@@ -1,7 +1,7 @@
 """The Open Inference Protocol (v2), with its binary tensor data extension."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,23 +86,26 @@ def read_request(
     return InferRequest(_read_id(header), inputs, parameters, outputs, binary_by_default)
 
 
-def write_reply(
-    fields: Mapping[str, object], outputs: Mapping[str, tuple[Array, bool]]
-) -> tuple[list[bytes], list[memoryview]]:
-    """The parts of the JSON header, and a view of each output that is wanted in binary."""
+def write_tensors(
+    tensors: Mapping[str, Array], in_binary: Container[str]
+) -> tuple[list[dict[str, object]], list[memoryview]]:
+    """Their entries in the JSON header, and a view of each whose bytes follow it."""
     entries, binary = [], []
-    for name, (array, is_binary) in outputs.items():
-        entry: dict[str, object] = {
-            "name": name,
-            "datatype": DATATYPES[array.dtype],
-            "shape": array.shape,
-        }
-        if is_binary:
-            entry["parameters"] = {"binary_data_size": array.nbytes}
+    for name, array in tensors.items():
+        entry = {"name": name, "datatype": DATATYPES[array.dtype], "shape": array.shape}
+        if name in in_binary:
+            entries.append(entry | {"parameters": {"binary_data_size": array.nbytes}})
             binary.append(array.ravel().view(np.uint8).data)
         else:
-            entry["data"] = array
-        entries.append(entry)
+            entries.append(entry | {"data": array})
+    return entries, binary
+
+
+def write_reply(
+    fields: Mapping[str, object], outputs: Mapping[str, Array], in_binary: Container[str]
+) -> tuple[list[bytes], list[memoryview]]:
+    """The parts of the JSON header, and the binary data."""
+    entries, binary = write_tensors(outputs, in_binary)
     header = write_document({**fields, "outputs": entries})
     if binary:  # JavaScript can view a tensor in place only at a multiple of its element's size
         header.append(b" " * (-sum(map(len, header)) % _ALIGNMENT))

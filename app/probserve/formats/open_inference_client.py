@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from probserve.formats.open_inference import DATATYPES, DTYPES
+from probserve.formats.open_inference import DTYPES, write_tensors
 from probserve.tensors import Array
 
 
@@ -15,20 +15,9 @@ def write_request(
     inputs: Mapping[str, Array], parameters: Mapping[str, object]
 ) -> list[bytes | memoryview]:
     """The JSON header, then a view of each input."""
-    entries = [
-        {
-            "name": name,
-            "datatype": DATATYPES[array.dtype],
-            "shape": array.shape,
-            "parameters": {"binary_data_size": array.nbytes},
-        }
-        for name, array in inputs.items()
-    ]
+    entries, binary = write_tensors(inputs, in_binary=inputs)
     header = {"inputs": entries, "parameters": {**parameters, "binary_data_output": True}}
-    return [
-        json.dumps(header).encode(),
-        *(array.ravel().view(np.uint8).data for array in inputs.values()),
-    ]
+    return [json.dumps(header).encode(), *binary]
 
 
 def read_reply(body: memoryview, header_length: int) -> tuple[dict[str, Array], dict[str, Any]]:

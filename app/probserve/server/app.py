@@ -41,7 +41,7 @@ def create_app() -> FastAPI:
         # The event loop waits this long for the GIL after each read, while a reply is written.
         sys.setswitchinterval(0.0002)
         pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # the one that `Heap` can trim
-        readings = asyncio.create_task(metrics.keep_fresh())
+        readings = asyncio.create_task(metrics.update_regularly())
         with (
             draining.on_sigterm(),
             contextlib.closing(log),
@@ -81,7 +81,7 @@ def create_app() -> FastAPI:
         Gateway,
         keys=Keys(settings.api_keys),
         limits=settings.limits,
-        routes=app.routes,
+        routes=[*guarded, *public],
         public=public,
         draining=draining,
         report=report,

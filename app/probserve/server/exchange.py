@@ -11,6 +11,7 @@ from probserve.engine.operation import Operation
 from probserve.engine.plan import Job
 from probserve.engine.results import Result
 from probserve.errors import InvalidInput
+from probserve.formats.json_document import reading_bytes
 from probserve.limits import Limits
 from probserve.server.http.reply import Reply
 from probserve.server.resources.kept_tensors import KeptInputs
@@ -46,7 +47,7 @@ class Exchange(Protocol):
     loop and must be quick. The other steps run in a thread unless the request is tiny.
     """
 
-    body_limit: str  # the name of the limit on the body's length
+    body_limit: str = "max_text_body"  # the name of the limit on the body's length
 
     def text_of(self, body: memoryview) -> memoryview:
         """The part that has to be parsed."""
@@ -68,19 +69,23 @@ class Exchange(Protocol):
         return result.warnings
 
 
-def refuse_fields_in_query(operation: Operation, query: bytes) -> None:
-    """Refuses `?is_log=true`, as ignoring it gives a wrong answer. Other names may be a proxy's."""
-    if not query:
-        return
-    for name, _ in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
-        if name in operation.tensors or name in operation.options:
-            raise InvalidInput(
-                f"Send {name} in the body. Only the CSV routes read the query string.", field=name
-            )
+class TensorExchange(Exchange):
+    """One whose body is JSON, or begins with it, and holds all the inputs and options."""
 
+    def __init__(self, operation: Operation, head: Head) -> None:
+        self._operation, self._head = operation, head
+        # To ignore `?is_log=true` would give a wrong answer. Other names may be a proxy's.
+        query = head.query.decode("latin-1")
+        for name, _ in parse_qsl(query, keep_blank_values=True) if query else ():
+            if name in operation.tensors or name in operation.options:
+                complaint = "in the body. Only the CSV routes read the query string"
+                raise InvalidInput(f"Send {name} {complaint}.", field=name)
 
-def json_reply_bytes(shapes: Iterable[Shape], limits: Limits) -> int:
-    """The room that tensors of these shapes take in JSON. Refuses a reply over the limit."""
-    elements = sum(map(math.prod, shapes))
-    limits.check("max_json_reply_elements", elements, "The number of elements in a JSON reply")
-    return elements * _LONGEST_JSON_ELEMENT
+    def decoding_bytes(self, text: memoryview) -> int:
+        return reading_bytes(text)
+
+    def _json_bytes(self, shapes: Iterable[Shape]) -> int:
+        """The room that tensors of these shapes take in JSON. Refuses a reply over the limit."""
+        elements, limits = sum(map(math.prod, shapes)), self._head.limits
+        limits.check("max_json_reply_elements", elements, "The number of elements in a JSON reply")
+        return elements * _LONGEST_JSON_ELEMENT

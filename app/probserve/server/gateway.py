@@ -11,7 +11,7 @@ from dataclasses import replace
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
-from starlette.routing import BaseRoute, Match, Route
+from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from probserve.errors import Error, Stalled, TooLarge, Unauthorized
@@ -22,11 +22,11 @@ from probserve.server.http.headers import check_head, headers_of
 from probserve.server.http.reply import Reply
 from probserve.server.http.timeout import TransferTimeout
 from probserve.server.keys import NOBODY, Keys
-from probserve.server.pipeline import OperationRoute
+from probserve.server.pipeline import OperationEndpoint
 from probserve.server.telemetry.record import SCOPE_KEY, Record
 
 _USABLE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
-_SECONDS_FOR_UNINVITED_BODY = 0.5
+_SECONDS_FOR_UNINVITED_BODY = 0.5  # one that is sent with no wait for 100 Continue
 _LONGEST_PATH = 512  # whose route is remembered
 
 _logger = logging.getLogger("probserve")
@@ -39,16 +39,16 @@ class Gateway:
         *,
         keys: Keys,
         limits: Limits,
-        routes: Sequence[BaseRoute],
-        public: Sequence[BaseRoute],
+        routes: Sequence[Route],
+        public: Sequence[Route],
         draining: Draining,
         report: Callable[[Scope, Record], None],
     ) -> None:
         self._app = app
         self._keys = keys
         self._limits = limits
-        self._paths = {each.endpoint: each.path for each in routes if isinstance(each, Route)}
-        self._operations = [each for each in routes if isinstance(each, OperationRoute)]
+        self._paths = {each.endpoint: each.path for each in routes}
+        self._operations = [each for each in routes if isinstance(each.endpoint, OperationEndpoint)]
         self._route_to_operation = functools.lru_cache(512)(self._match_operation)
         self._public = public
         self._draining = draining
@@ -135,11 +135,11 @@ class _Channel:
         self._is_uploading = (
             headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
         )
-        self._awaits_invitation = headers.get("expect", "").lower() == "100-continue"
+        self._awaits_continue = headers.get("expect", "").lower() == "100-continue"
         self.has_replied = self.is_held_open = False
 
     async def receive(self) -> Message:
-        self._awaits_invitation &= self.has_replied  # until then, receiving sends 100 Continue
+        self._awaits_continue &= self.has_replied  # until then, receiving sends 100 Continue
         message = await self._receive()
         self._is_uploading = message.get("more_body", False)
         self._record.bytes_in += len(message.get("body", b""))
@@ -151,7 +151,7 @@ class _Channel:
             self.has_replied, record.status = True, message["status"]
             message["headers"] = [*message["headers"], (b"x-request-id", record.id.encode())]
             # Whether an uninvited body follows is unknown, so it could swallow the next request.
-            if self._draining.has_begun or (self._awaits_invitation and self._is_uploading):
+            if self._draining.has_begun or (self._awaits_continue and self._is_uploading):
                 message["headers"].append((b"connection", b"close"))
         else:
             record.bytes_out += len(message.get("body", b""))
@@ -161,7 +161,7 @@ class _Channel:
 
     async def end(self, limits: Limits) -> None:
         """Reads and discards the rest of the upload. Closing before that would lose the reply."""
-        if self._awaits_invitation:
+        if self._awaits_continue:
             limits = replace(limits, stall_timeout=_SECONDS_FOR_UNINVITED_BODY)
         timeout = TransferTimeout(limits)
         with contextlib.suppress(TimeoutError):

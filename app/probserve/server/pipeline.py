@@ -40,10 +40,6 @@ _LARGE = 1 << 20
 _SENT_AT_ONCE = 1 << 16
 
 
-class OperationRoute(Route):
-    """Its endpoint needs nothing of the framework."""
-
-
 class Pipeline:
     """What the requests of one worker share."""
 
@@ -65,7 +61,7 @@ class Pipeline:
         )
 
     def route(self, path: str, open_exchange: Callable[[Head], Exchange]) -> Route:
-        return OperationRoute(path, _Endpoint(self, open_exchange), methods=["POST"])
+        return Route(path, OperationEndpoint(self, open_exchange), methods=["POST"])
 
     def load(self) -> Load:
         waiting = self.memory.waiting + self.thread_pools.waiting
@@ -73,7 +69,7 @@ class Pipeline:
 
 
 @dataclass(frozen=True, eq=False)
-class _Endpoint:
+class OperationEndpoint:
     """A plain ASGI application, which spares small requests the cost of FastAPI's own layers."""
 
     pipeline: Pipeline

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from probserve.errors import Unavailable
 
 _BUSY = "The server has no room for this request now. Try again shortly."
-# As parts of the queue's timeout, how long a claim keeps its place, and how long a promise holds.
-_PATIENCE = 0.2
-_PROMISE = 0.05
+# As fractions of the queue's timeout.
+_WAIT_BEFORE_PASSING = 0.2
+_PROMISE_DURATION = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class Share:
 
     def try_growing_to(self, amount: int, goal: int = 0) -> bool:
         """`goal` is what the share is likely to need before it gives anything back."""
-        return amount <= self.held or self._pool.take_at_once(self, amount, max(amount, goal))
+        pool, goal = self._pool, max(amount, goal)
+        return amount <= self.held or pool.take(self, amount, goal, is_first=not pool.waiting)
 
     async def wait_to_grow_to(self, amount: int, goal: int = 0) -> None:
         await self._pool.wait_for(self, amount, max(amount, goal))
@@ -86,9 +87,6 @@ class Pool:
     def waiting(self) -> int:
         return len(self._claims)
 
-    def take_at_once(self, share: Share, amount: int, goal: int) -> bool:
-        return self._take(share, amount, goal, is_first=not self._claims)
-
     async def wait_for(self, share: Share, amount: int, goal: int) -> None:
         if not share.held and len(self._claims) >= self._queueing.length:
             raise Unavailable(_BUSY)
@@ -96,12 +94,13 @@ class Pool:
         self._claims.append(claim)
         self._claims.sort(key=lambda each: -each.share.held)
         self._serve_claims()
+        first_wait = _WAIT_BEFORE_PASSING * self._queueing.timeout
         try:
-            await asyncio.wait([claim.answer], timeout=_PATIENCE * self._queueing.timeout)
+            await asyncio.wait([claim.answer], timeout=first_wait)
             if not claim.answer.done():
                 claim.may_pass = True
                 self._serve_claims()
-                await asyncio.wait([claim.answer], timeout=(1 - _PATIENCE) * self._queueing.timeout)
+                await asyncio.wait([claim.answer], timeout=self._queueing.timeout - first_wait)
         finally:
             if not claim.answer.done():
                 self._answer(claim, is_granted=False)
@@ -113,7 +112,7 @@ class Pool:
         self._set(share, down_to)
         self._end_promise(share)
 
-    def _take(self, share: Share, amount: int, goal: int, *, is_first: bool) -> bool:
+    def take(self, share: Share, amount: int, goal: int, *, is_first: bool) -> bool:
         others, needed = self.held - share.held, goal
         if not (share.held or self._is_small(goal)):
             if not is_first:
@@ -144,7 +143,7 @@ class Pool:
     def _promise(self, share: Share, goal: int) -> None:
         if share in self._promises:
             self._promises[share][1].cancel()
-        seconds, loop = _PROMISE * self._queueing.timeout, asyncio.get_running_loop()
+        seconds, loop = _PROMISE_DURATION * self._queueing.timeout, asyncio.get_running_loop()
         self._promises[share] = goal, loop.call_later(seconds, self._end_promise, share)
 
     def _end_promise(self, share: Share) -> None:
@@ -156,7 +155,7 @@ class Pool:
     def _serve_claims(self) -> None:
         for claim in list(self._claims):
             is_first = claim.may_pass or claim is self._claims[0]
-            if self._take(claim.share, claim.amount, claim.goal, is_first=is_first):
+            if self.take(claim.share, claim.amount, claim.goal, is_first=is_first):
                 self._answer(claim, is_granted=True)
         growing = [claim for claim in self._claims if claim.share.held]
         if growing and self._wait_for_each_other(growing):

@@ -2,9 +2,8 @@
 
 import hashlib
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -23,14 +22,8 @@ class _Key(NamedTuple):
     converted_to: Dtype | None = None
 
 
-@dataclass(slots=True)
-class _Entry:
-    array: Array
-    borrowers: int = 0
-
-    @property
-    def size(self) -> int:
-        return self.array.nbytes + _BOOKKEEPING_BYTES
+def _size_of(array: Array) -> int:
+    return array.nbytes + _BOOKKEEPING_BYTES
 
 
 class KeptTensors:
@@ -38,44 +31,40 @@ class KeptTensors:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._idle: OrderedDict[_Key, _Entry] = OrderedDict()
-        self._lent: dict[_Key, _Entry] = {}
+        self._arrays: OrderedDict[_Key, Array] = OrderedDict()  # the least recently used first
+        self._borrowers: Counter[_Key] = Counter()
         self._lock = threading.RLock()
         self.size = 0
 
     def add(self, key: _Key, array: Array) -> None:
-        entry = _Entry(array)
         with self._lock:
-            is_new = key not in self._idle and key not in self._lent
-            if is_new and self.shrink_to(self._capacity - entry.size):
-                self._idle[key] = entry
-                self.size += entry.size
+            if key not in self._arrays and self.shrink_to(self._capacity - _size_of(array)):
+                self._arrays[key] = array
+                self.size += _size_of(array)
 
     def lend(self, key: _Key) -> Array | None:
         with self._lock:
-            entry = self._lent.get(key) or self._idle.pop(key, None)
-            if entry is None:
-                return None
-            entry.borrowers += 1
-            self._lent[key] = entry
-            return entry.array
+            if key in self._arrays:
+                self._borrowers[key] += 1
+            return self._arrays.get(key)
 
     def take_back(self, key: _Key) -> None:
         with self._lock:
-            entry = self._lent[key]
-            entry.borrowers -= 1
-            if not entry.borrowers:
-                self._idle[key] = self._lent.pop(key)
+            self._borrowers[key] -= 1
+            if not self._borrowers[key]:
+                del self._borrowers[key]
+            self._arrays.move_to_end(key)
 
     def shrink_to(self, size: int) -> bool:
         """Evicts tensors down to `size`. Returns False, and evicts none, if that is impossible."""
         if self.size <= size:
             return True
         with self._lock:
-            if sum(entry.size for entry in self._lent.values()) > size:
+            if sum(_size_of(self._arrays[key]) for key in self._borrowers) > size:
                 return False
             while self.size > size:
-                self.size -= self._idle.popitem(last=False)[1].size
+                idle = next(key for key in self._arrays if key not in self._borrowers)
+                self.size -= _size_of(self._arrays.pop(idle))
         return True
 
 
@@ -106,7 +95,7 @@ class KeptInputs:
         for name in self._newly_kept(job):
             if name not in job.arrays:
                 raise InvalidInput(f"keep names {name}, which was not sent.", field="keep")
-            total += job.arrays[name].nbytes + _BOOKKEEPING_BYTES
+            total += _size_of(job.arrays[name])
         return total
 
     def use_kept_copies(self, job: Job) -> None:
@@ -151,7 +140,7 @@ class KeptInputs:
         array = self._kept.lend(key)
         if array is not None:
             self._borrowed.append(key)
-            self.borrowed_bytes += array.nbytes + _BOOKKEEPING_BYTES
+            self.borrowed_bytes += _size_of(array)
         return array
 
 

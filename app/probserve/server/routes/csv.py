@@ -73,8 +73,6 @@ class _Reservation(Allowance):
 
 
 class CsvExchange(Exchange):
-    body_limit = "max_text_body"
-
     def __init__(self, family: str, head: Head) -> None:
         self._head = head
         operation = find_operation(family, head.path["subject"])

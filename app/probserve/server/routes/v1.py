@@ -15,10 +15,10 @@ from probserve.engine.results import Result
 from probserve.errors import InvalidInput
 from probserve.families import OPERATIONS, find_operation
 from probserve.fields import Input, Role
-from probserve.formats.json_document import PIECE, plain, read_object, reading_bytes
+from probserve.formats.json_document import PIECE, plain, read_object
 from probserve.formats.json_tensors import length_if_long, read_ref, read_tensor
 from probserve.formats.json_writing import tensor_node, write_document
-from probserve.server.exchange import Exchange, Head, json_reply_bytes, refuse_fields_in_query
+from probserve.server.exchange import Head, TensorExchange
 from probserve.server.http.reply import Reply
 from probserve.server.pipeline import Pipeline
 from probserve.tensors import Array, cast
@@ -37,21 +37,13 @@ def path_of(operation: Operation, subject: str | None = None) -> str:
     return f"/v1/{operation.family.name}/{subject or operation.subject}{ending}"
 
 
-class JsonExchange(Exchange):
-    body_limit = "max_text_body"
-
+class JsonExchange(TensorExchange):
     def __init__(self, family: str, with_gradients: bool, head: Head) -> None:
         subject = head.path["subject"]
-        self._operation = find_operation(family, subject, with_gradients=with_gradients)
-        refuse_fields_in_query(self._operation, head.query)
-        self._limits, self._kept_inputs = head.limits, head.kept_inputs
-        self._threads = head.threads
-
-    def decoding_bytes(self, text: memoryview) -> int:
-        return reading_bytes(text)
+        super().__init__(find_operation(family, subject, with_gradients=with_gradients), head)
 
     def decode(self, body: memoryview) -> Job:
-        operation, fields = self._operation, read_object(body, self._threads)
+        operation, fields = self._operation, read_object(body, self._head.threads)
         check_names(operation, fields, [*operation.tensors, *operation.options])
         options = read_options(
             operation, {name: plain(fields[name]) for name in operation.options if name in fields}
@@ -68,39 +60,38 @@ class JsonExchange(Exchange):
         return make_job(operation, arrays, options)
 
     def encoding_bytes(self, job: Job) -> int:
-        return json_reply_bytes(job.plan.outputs.values(), self._limits)
+        return self._json_bytes(job.plan.outputs.values())
 
     def encode(self, job: Job, result: Result) -> Reply:
         tensors = {name: tensor_node(array) for name, array in result.tensors.items()}
         document = job.plan.operation.nested(tensors) | result.fields
         if job.plan.options["keep"]:
-            document["refs"] = self._kept_inputs.refs(job)
+            document["refs"] = self._head.kept_inputs.refs(job)
         return Reply(write_document(document))
 
     def _refuse_a_long_reply(self, fields: dict[str, object], options: Options) -> None:
         """Refuses before parsing, if one long input makes the reply's value too long."""
-        operation, choices = self._operation, tuple(options.values())
+        operation, limits, choices = self._operation, self._head.limits, tuple(options.values())
         for name in operation.input_names:
             is_per_element = operation.tensors[name].role in (Role.SAMPLE, Role.OPERAND)
-            if is_per_element and (length := length_if_long(fields.get(name), name, self._limits)):
-                self._limits.check_shape((length,), name)
+            if is_per_element and (length := length_if_long(fields.get(name), name, limits)):
+                limits.check_shape((length,), name)
                 least = tuple(
                     (n, (length,) if n == name else (), float) for n in operation.required
                 )
                 with contextlib.suppress(InvalidInput):  # the other inputs cannot be scalars
                     outputs = make_plan(operation, least, choices, None).outputs
-                    json_reply_bytes([outputs.get(operation.value_name, ())], self._limits)
+                    self._json_bytes([outputs.get(operation.value_name, ())])
 
     def _tensor(self, node: object, entry: Input, options: Options, has_dtype: bool) -> Array:
         name, dtype = entry.name, entry.dtype_in(np.dtype(options["dtype"]))
         may_round = has_dtype or entry.role is not Role.OPERAND
         if (ref := read_ref(node, name)) is not None:
-            array = self._kept_inputs.borrow(name, ref)
+            array = self._head.kept_inputs.borrow(name, ref)
             if not may_round and array.dtype.kind in "iu":
                 refuse_rounded(array, array, name)
             return array
-        array = read_tensor(
-            node, name, self._limits, exact_integers=dtype.kind != "f", rounds_integers=may_round
-        )
+        limits, is_exact = self._head.limits, dtype.kind != "f"
+        array = read_tensor(node, name, limits, exact_integers=is_exact, rounds_integers=may_round)
         # JSON has no dtypes, so what is kept takes that of the request.
         return cast(array, dtype, name) if name in options["keep"] else array

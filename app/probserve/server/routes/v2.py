@@ -16,9 +16,8 @@ from probserve.engine.results import Result
 from probserve.errors import InvalidInput, clipped, unknown_name
 from probserve.families import OPERATIONS, find_model
 from probserve.formats import open_inference
-from probserve.formats.json_document import reading_bytes
 from probserve.formats.open_inference import REF_PREFIX
-from probserve.server.exchange import Exchange, Head, json_reply_bytes, refuse_fields_in_query
+from probserve.server.exchange import Head, TensorExchange
 from probserve.server.http.reply import Reply
 from probserve.server.http.upload import header_number
 from probserve.server.pipeline import Pipeline
@@ -90,29 +89,21 @@ def _configuration(operation: Operation) -> dict[str, object]:
     return {**model, "input": marked, "output": outputs}
 
 
-class _InferExchange(Exchange):
+class _InferExchange(TensorExchange):
     _id: str | None
     _is_binary: dict[str, bool]  # for each output that the reply will hold, in order
 
     def __init__(self, head: Head) -> None:
-        self._operation = _model(head.path)
-        refuse_fields_in_query(self._operation, head.query)
-        self._limits, self._kept_inputs = head.limits, head.kept_inputs
-        self._threads = head.threads
+        super().__init__(_model(head.path), head)
         self._header_length = header_number(head.headers, open_inference.HEADER_LENGTH)
         self.body_limit = "max_text_body" if self._header_length is None else "max_binary_body"
 
     def text_of(self, body: memoryview) -> memoryview:
-        return open_inference.header_of(body, self._header_length, self._limits)
-
-    def decoding_bytes(self, text: memoryview) -> int:
-        return reading_bytes(text)
+        return open_inference.header_of(body, self._header_length, self._head.limits)
 
     def decode(self, body: memoryview) -> Job:
-        operation = self._operation
-        request = open_inference.read_request(
-            body, self._header_length, self._limits, self._threads
-        )
+        operation, head = self._operation, self._head
+        request = open_inference.read_request(body, self._header_length, head.limits, head.threads)
         for name, option in operation.options.items():
             if option.kind == "list" and isinstance(listed := request.parameters.get(name), str):
                 items = map(str.strip, listed.split(",", len(operation.tensors)))
@@ -121,7 +112,7 @@ class _InferExchange(Exchange):
             if (ref := request.parameters.pop(REF_PREFIX + name, None)) is not None:
                 if name in request.inputs:
                     raise InvalidInput(f"Send {name} or {REF_PREFIX}{name}, not both.", field=name)
-                request.inputs[name] = self._kept_inputs.borrow(name, ref)
+                request.inputs[name] = self._head.kept_inputs.borrow(name, ref)
         job = make_job(operation, request.inputs, read_options(operation, request.parameters))
         if job.plan.options["dtype"] is None:
             signature = tuple((name, each.shape, each.dtype) for name, each in job.arrays.items())
@@ -142,20 +133,19 @@ class _InferExchange(Exchange):
 
     def encoding_bytes(self, job: Job) -> int:
         in_json = (shape for name, shape in job.plan.outputs.items() if not self._is_binary[name])
-        return json_reply_bytes(in_json, self._limits)
+        return self._json_bytes(in_json)
 
     def encode(self, job: Job, result: Result) -> Reply:
-        refs = {REF_PREFIX + name: ref for name, ref in self._kept_inputs.refs(job).items()}
+        refs = {REF_PREFIX + name: ref for name, ref in self._head.kept_inputs.refs(job).items()}
         fields = {
             "model_name": job.plan.operation.name,
             "model_version": _VERSION,
             **({} if self._id is None else {"id": self._id}),
             "parameters": result.fields | refs,
         }
-        outputs = {
-            name: (result.tensors[name], is_binary) for name, is_binary in self._is_binary.items()
-        }
-        header, binary = open_inference.write_reply(fields, outputs)
+        outputs = {name: result.tensors[name] for name in self._is_binary}
+        in_binary = [name for name in outputs if self._is_binary[name]]
+        header, binary = open_inference.write_reply(fields, outputs, in_binary)
         if not binary:
             return Reply(header)
         headers = {open_inference.HEADER_LENGTH: str(sum(map(len, header)))}

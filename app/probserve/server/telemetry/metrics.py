@@ -93,26 +93,26 @@ class Metrics:
         """Counts in batches, because each step of a series takes a lock, and perhaps a file."""
         self._uncounted.append(record)
         if len(self._uncounted) >= _LARGEST_BATCH:
-            self._settle()
+            self._flush()
 
     async def scrape(self, _: Request) -> Response:
-        self._settle()
+        self._flush()
         text = await asyncio.to_thread(generate_latest, self._registry)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    async def keep_fresh(self) -> None:
+    async def update_regularly(self) -> None:
         """Updates this worker's series regularly, for scrapes that another worker answers."""
         while True:
-            self._settle()
+            self._flush()
             await asyncio.sleep(_SECONDS_BETWEEN_READINGS)
 
     def close(self) -> None:
         """Withdraws this worker's gauges. A successor that has already started would not."""
-        self._settle()
+        self._flush()
         if os.environ.get(DIRECTORY_VARIABLE):
             multiprocess.mark_process_dead(os.getpid())  # type: ignore[no-untyped-call]
 
-    def _settle(self) -> None:
+    def _flush(self) -> None:
         records, self._uncounted = self._uncounted, []
         kinds = collections.Counter(map(_KIND, records))
         for (route, operation, status, problem, device, elements, fell_back), n in kinds.items():

@@ -62,15 +62,15 @@ class RequestLog:
         batch = bytearray()
         while line := self._lines.get():
             if len(batch) + len(line) > longest:
-                _put_out(batch)
+                _flush(batch)
             batch += line
             if self._lines.empty():
-                _put_out(batch)
+                _flush(batch)
                 time.sleep(_SECONDS_BETWEEN_WRITES)
-        _put_out(batch)
+        _flush(batch)
 
 
-def _put_out(batch: bytearray) -> None:
+def _flush(batch: bytearray) -> None:
     with contextlib.suppress(OSError):
         while batch:
             del batch[: os.write(_STANDARD_OUTPUT, batch)]
