@@ -45,6 +45,31 @@ struct Gamma {
   }
 };
 
+// For regression: by the shape and by the mean, which an exposure multiplies. With the mean held,
+// the derivatives in a large shape would cancel if they came from the rate's form. x is above 0.
+template <class V>
+struct ExposedGammaByMean {
+  using Family = Density;
+  static constexpr int parameter_count = 3;
+  V mean, alpha, exposure, log_peak, by_alpha_at_mean;
+
+  PS_INLINE ExposedGammaByMean(V mean, V alpha, V exposure)
+      : mean(mean),
+        alpha(alpha),
+        exposure(exposure),
+        log_peak(mul_add(log(alpha), 0.5, -half_ln_two_pi) - stirling_error(1 / alpha)),
+        by_alpha_at_mean(digamma_gap(1 / alpha).gap + 1 / alpha) {}
+
+  PS_INLINE Mask<V> in_support(V x) const { return (x > 0) & (x < infinity()); }
+
+  PS_INLINE Terms<V, 3> terms(V x) const {
+    const V exposed = mean * exposure, excess = (x - exposed) / exposed;
+    const V shortfall = log1p(excess, x / exposed).shortfall, pull = alpha * excess;
+    return {mul_add(-alpha, shortfall, log_peak - log(x)),
+            {-(pull + 1) / x, pull / mean, by_alpha_at_mean - shortfall, 0}};
+  }
+};
+
 template <class V>
 struct GammaTails {
   using Family = Tails;
