@@ -90,14 +90,14 @@ def write_tensors(
     tensors: Mapping[str, Array], in_binary: Container[str]
 ) -> tuple[list[dict[str, object]], list[memoryview]]:
     """Their entries in the JSON header, and a view of each whose bytes follow it."""
-    entries, binary = [], []
+    entries, binary = list[dict[str, object]](), []
     for name, array in tensors.items():
-        entry = {"name": name, "datatype": DATATYPES[array.dtype], "shape": array.shape}
+        entries.append({"name": name, "datatype": DATATYPES[array.dtype], "shape": array.shape})
         if name in in_binary:
-            entries.append(entry | {"parameters": {"binary_data_size": array.nbytes}})
+            entries[-1]["parameters"] = {"binary_data_size": array.nbytes}
             binary.append(array.ravel().view(np.uint8).data)
         else:
-            entries.append(entry | {"data": array})
+            entries[-1]["data"] = array
     return entries, binary
 
 
