@@ -1,11 +1,11 @@
 """Reading a dataclass of settings from PROBSERVE_* variables, by the `Rule` on each field's type.
 
-It is not pydantic-settings because the library has settings too, and needs no web package.
+It is not pydantic-settings because the library has settings too, and that takes half as long to
+import as all of probserve.
 """
 
 import math
 import os
-import re
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args
@@ -14,8 +14,8 @@ from probserve.errors import InvalidInput
 
 T = TypeVar("T")
 _LONGEST_WAIT = 10**6
-_SWITCHES = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
-_SWITCHES |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
+_SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True)
+_SWITCHES |= dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 class Rule(NamedTuple):
@@ -30,6 +30,7 @@ def variable_of(setting: str) -> str:
 
 def read(settings: type[T]) -> T:
     """An empty variable counts as unset. An error never shows a value, which may be a key."""
+    # Names are in any case, lest probserve_api_keys leave the server open.
     variables, values = {name.upper(): text for name, text in os.environ.items()}, {}
     for field in fields(settings):  # type: ignore[arg-type]
         name, rule = variable_of(field.name), get_args(field.type)[1]
@@ -45,11 +46,7 @@ def read(settings: type[T]) -> T:
 
 def whole(least: int, most: float = math.inf) -> Rule:
     span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
-    return Rule(
-        f"a whole number {span}",
-        lambda text: int(re.sub(r"\.0+\s*$", "", text)),
-        lambda number: least <= number <= most,
-    )
+    return Rule(f"a whole number {span}", int, lambda number: least <= number <= most)
 
 
 def _size(text: str) -> int:

@@ -20,7 +20,7 @@ _PREFIX = Rule("a path", lambda path: f"/{path.strip('/')}".rstrip("/"))
 class Settings:
     """The settings that the library reads too."""
 
-    threads: Annotated[int | None, whole(1)] = None
+    threads: Annotated[int | None, whole(1, 4096)] = None
     device: Annotated[str, _DEVICE] = "auto"
     cpu_backend: Word = "auto"  # this and the next are checked against what was built
     isa: Word = "auto"
@@ -42,7 +42,6 @@ class ServerSettings(Settings, Limits):
     host: Word = "127.0.0.1"
     port: Annotated[int, whole(0, 65535)] = 8000
     workers: Count = 1
-    threads: Annotated[int | None, whole(1, 4096)] = None  # only the server has an upper limit
 
     memory_budget: Annotated[int | None, _BUDGET] = None
     queue_length: Annotated[int, whole(0)] = 128

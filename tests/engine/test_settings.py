@@ -16,7 +16,6 @@ def read(monkeypatch, kind=ServerSettings, **variables):
         ("max_text_body", "1.5 GB", 1_500_000_000),
         ("max_binary_body", "1000", 1000),
         ("port", " 80 ", 80),
-        ("workers", "2.0", 2),
         ("max_elements", "1_000", 1000),
         ("timeout", "1e-2", 0.01),
         ("drain_delay", "0", 0),
@@ -25,8 +24,8 @@ def read(monkeypatch, kind=ServerSettings, **variables):
         ("root_path", "stats/", "/stats"),
         ("root_path", "/", ""),
         ("port", "", 8000),
-        *(("request_log", word, False) for word in ("false", "False", "0", "off", "NO", "f", "n")),
-        *(("request_log", word, True) for word in ("true", "TRUE", "1", "on", "yes", "t", "y")),
+        *(("request_log", word, False) for word in ("false", "False", "0", "off", "NO")),
+        *(("request_log", word, True) for word in ("true", "TRUE", "1", "on", "yes")),
     ],
 )
 def test_spellings(monkeypatch, name, text, value):
@@ -51,10 +50,6 @@ def test_a_bad_value_names_its_variable(monkeypatch, variable):
 
 def test_the_library_ignores_the_servers_settings(monkeypatch):
     assert read(monkeypatch, Settings, PROBSERVE_PORT="tcp://10.0.0.1:8000") == Settings()
-
-
-def test_the_library_takes_any_number_of_threads(monkeypatch):
-    assert read(monkeypatch, Settings, PROBSERVE_THREADS="4097").threads == 4097
 
 
 def test_keys_are_never_shown(monkeypatch):
