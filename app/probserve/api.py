@@ -1,12 +1,14 @@
 """The public functions' signatures and meanings, written once.
 
-Each only names its operation. The library and the two clients each wrap them with a way to answer.
+Each is named after its family. The library and the two clients each give them a way to answer.
 """
+
+# mypy: disable-error-code="empty-body"
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, get_args
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -46,10 +48,8 @@ _PARAMETERS = {
 
 @dataclass(slots=True)
 class Request(Generic[R]):
-    """The arguments as the caller gave them: nothing is converted or checked yet."""
-
     operation: Operation
-    arguments: Mapping[str, object] = field(init=False)  # the tensors and options that were given
+    arguments: Mapping[str, object]  # as the caller gave them: nothing is converted or checked yet
 
     def result(self, outputs: Mapping[str, Array], fields: Mapping[str, Any]) -> R:
         """From a reply's tensors, by their /v2 names, and its other fields."""
@@ -58,22 +58,24 @@ class Request(Generic[R]):
         return self.operation.result_type(**given, **fields)  # type: ignore[return-value]
 
 
-def requester(describe: Callable[..., Request[R]]) -> Callable[[Any, Any], Request[R]]:
+def requester(describe: Callable[..., R]) -> Callable[[Any, Any], Request[R]]:
     """Makes a function from a call's `args` and `kwargs` to its request."""
     names = list(inspect.signature(describe).parameters)
+    family, grad, _ = describe.__name__.partition("_grad")
 
     def request_of(args: Sequence[object], kwargs: Mapping[str, object]) -> Request[R]:
-        request = describe(*args, **kwargs)  # raises Python's own TypeError for a bad call
-        request.arguments = arguments = dict(zip(names, args), **kwargs)  # noqa: B905
-        del arguments[names[0]]  # the subject
-        return request
+        describe(*args, **kwargs)  # raises Python's own TypeError for a bad call
+        arguments: dict[str, Any] = dict(zip(names, args), **kwargs)  # noqa: B905
+        subject = arguments.pop(names[0])
+        return Request(find_operation(family, subject, with_gradients=bool(grad)), arguments)
 
     return request_of
 
 
 def with_parameter_help(function: _Function) -> _Function:
     """Ends the docstring of a public function with a line for each of its parameters."""
-    lines = [f"    {name}: {_PARAMETERS[name]}" for name in inspect.signature(function).parameters]
+    names = inspect.signature(function).parameters
+    lines = [f"    {name}: {_PARAMETERS[name]}" for name in names if name != "self"]
     function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Args:", *lines])
     return function
 
@@ -84,14 +86,11 @@ def described_by(describe: Callable[..., Any], function: _Function, owner: str =
     first = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)] if owner else []
     function.__name__, function.__doc__ = describe.__name__, describe.__doc__
     function.__qualname__ = f"{owner}.{describe.__name__}".lstrip(".")
-    vars(function)["__signature__"] = signature.replace(
-        parameters=[*first, *signature.parameters.values()],
-        return_annotation=get_args(signature.return_annotation)[0],
-    )
-    return function
+    parameters = [*first, *signature.parameters.values()]
+    vars(function)["__signature__"] = signature.replace(parameters=parameters)
+    return with_parameter_help(function)
 
 
-@with_parameter_help
 def pdf(
     distribution: str,
     sample: Tensor,
@@ -105,16 +104,14 @@ def pdf(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[PdfResult]:
+) -> PdfResult:
     """The density of `sample`, or its logarithm.
 
     Parameters line up with the sample's leading axes, so `sample [B, S]` with `mu [B]` is one
     parameter set a row.
     """
-    return Request(find_operation("pdf", distribution))
 
 
-@with_parameter_help
 def pdf_grad(
     distribution: str,
     sample: Tensor,
@@ -131,15 +128,13 @@ def pdf_grad(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[PdfGradResult]:
+) -> PdfGradResult:
     """As `pdf`, with gradients for the inputs named in `wrt` (default: all).
 
     Each is the sum of `grad_output` times the partial derivative, in its input's own shape.
     """
-    return Request(find_operation("pdf", distribution, with_gradients=True))
 
 
-@with_parameter_help
 def elementwise(
     operator: str,
     lhs: Tensor,
@@ -148,12 +143,10 @@ def elementwise(
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,
-) -> Request[ElementwiseResult]:
+) -> ElementwiseResult:
     """`operator` on each pair of elements, broadcast by NumPy's rule."""
-    return Request(find_operation("elementwise", operator))
 
 
-@with_parameter_help
 def elementwise_grad(
     operator: str,
     lhs: Tensor,
@@ -165,12 +158,10 @@ def elementwise_grad(
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,
-) -> Request[ElementwiseGradResult]:
+) -> ElementwiseGradResult:
     """As `elementwise`, in a float dtype, with gradients as `pdf_grad` has them."""
-    return Request(find_operation("elementwise", operator, with_gradients=True))
 
 
-@with_parameter_help
 def loglik(
     distribution: str,
     sample: Tensor,
@@ -185,16 +176,14 @@ def loglik(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[LoglikResult]:
+) -> LoglikResult:
     """The log density summed over the sample's last axis, or by group, with its gradients.
 
     A NaN sample or a zero weight drops the observation. Results are float64. `grad_output` lines up
     with the sums, and weights only the gradients.
     """
-    return Request(find_operation("loglik", distribution))
 
 
-@with_parameter_help
 def fit(
     distribution: str,
     sample: Tensor,
@@ -209,16 +198,14 @@ def fit(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[FitResult]:
+) -> FitResult:
     """The parameters that maximise `loglik`, for each row or group. Those given are held fixed.
 
     `status` is 0 for converged, 1 on the domain's boundary, 2 where no estimate exists and 3 for
     not converged. With `include_reason`, `reason` says why.
     """
-    return Request(find_operation("fit", distribution))
 
 
-@with_parameter_help
 def glm(
     distribution: str,
     sample: Tensor,
@@ -243,7 +230,7 @@ def glm(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[GlmResult]:
+) -> GlmResult:
     """A regression of each row or group of `sample` on the columns of `design`.
 
     The mean is `design @ coefficients + offset` for "normal", and `exposure` times its exponential
@@ -251,10 +238,8 @@ def glm(
     it is given, and otherwise estimated. `status` and `reason` are as in `fit`. With `new_design`,
     the result has `means` and their confidence interval.
     """
-    return Request(find_operation("glm", distribution))
 
 
-@with_parameter_help
 def cdf(
     distribution: str,
     sample: Tensor,
@@ -267,12 +252,10 @@ def cdf(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[TailResult]:
+) -> TailResult:
     """P(X <= `sample`), or its logarithm. Shapes line up as in `pdf`."""
-    return Request(find_operation("cdf", distribution))
 
 
-@with_parameter_help
 def cdf_grad(
     distribution: str,
     sample: Tensor,
@@ -288,12 +271,10 @@ def cdf_grad(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[TailGradResult]:
+) -> TailGradResult:
     """As `cdf`, with gradients as `pdf_grad` has them."""
-    return Request(find_operation("cdf", distribution, with_gradients=True))
 
 
-@with_parameter_help
 def sf(
     distribution: str,
     sample: Tensor,
@@ -307,12 +288,10 @@ def sf(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[TailResult]:
+) -> TailResult:
     """P(X > `sample`), or its logarithm. It keeps its digits where 1 - `cdf` would be 0."""
-    return Request(find_operation("sf", distribution))
 
 
-@with_parameter_help
 def sf_grad(
     distribution: str,
     sample: Tensor,
@@ -329,12 +308,10 @@ def sf_grad(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[TailGradResult]:
+) -> TailGradResult:
     """As `sf`, with gradients as `pdf_grad` has them."""
-    return Request(find_operation("sf", distribution, with_gradients=True))
 
 
-@with_parameter_help
 def quantile(
     distribution: str,
     probability: Tensor,
@@ -348,15 +325,13 @@ def quantile(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[QuantileResult]:
+) -> QuantileResult:
     """The least value whose `cdf` is at least `probability`.
 
     With `upper`, it is the least whose `sf` is at most `probability`.
     """
-    return Request(find_operation("quantile", distribution))
 
 
-@with_parameter_help
 def draw(
     distribution: str,
     size: int = 1,
@@ -368,9 +343,8 @@ def draw(
     device: str = "auto",
     keep: Sequence[str] | None = None,
     **parameters: Tensor,
-) -> Request[DrawResult]:
+) -> DrawResult:
     """Random samples, in the parameters' shape and then an axis of `size`.
 
     The same `seed` gives the same draws, and `first` goes on with them where another call stopped.
     """
-    return Request(find_operation("draw", distribution))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from probserve import api
-from probserve.api import P, R, Request, described_by
+from probserve.api import P, R, described_by
 from probserve.backends.factory import library_devices
 from probserve.engine.arguments import read_arguments, warn_the_caller
 from probserve.engine.runner import Engine
@@ -16,7 +16,7 @@ def default_engine() -> Engine:
     return Engine(library_devices())
 
 
-def _in_process(describe: Callable[P, Request[R]]) -> Callable[P, R]:
+def _in_process(describe: Callable[P, R]) -> Callable[P, R]:
     request_of = api.requester(describe)
 
     def function(*args: P.args, **kwargs: P.kwargs) -> R:

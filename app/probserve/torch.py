@@ -20,7 +20,7 @@ from probserve.autograd import graph_text
 from probserve.autograd.expression import keeps_16_bits, leaves, read_expression, stacked
 from probserve.autograd.steps import Application, Step, check_gradients
 from probserve.autograd.two_readings import warn_of_two_readings
-from probserve.engine.foreign_arrays import Snapshot, to_array
+from probserve.engine.foreign_arrays import Kept, to_array
 from probserve.engine.operation import Operation
 from probserve.families import find_operation
 from probserve.tensors import widened
@@ -93,7 +93,7 @@ def _enter(
         return _record(family, subject, given, {})
     plain, handles = {}, {}
     for name, value in given.items():
-        if isinstance(value, Snapshot) or (name == "client" and value is not None):
+        if isinstance(value, Kept) or (name == "client" and value is not None):
             handles[name] = _handle(value, id(value))
         else:
             plain[name] = _with_copies(value)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from probserve.engine.arguments import read_arguments
-from probserve.engine.foreign_arrays import Snapshot, leaf_types, read_array, to_array
+from probserve.engine.foreign_arrays import Kept, leaf_types, read_array, to_array
 from probserve.engine.operation import Operation
 from probserve.engine.options import unknown_field
 from probserve.engine.plan import Plan
@@ -130,7 +130,7 @@ def read_expression(
     constants = {name: arguments[name] for name in read.arrays if name not in stand_ins}
     arrays = read.missing_integers.operands if read.missing_integers else read.arrays
     for name, value in constants.items():
-        if copies and not isinstance(value, int | float | dict | Snapshot):
+        if copies and not isinstance(value, int | float | dict | Kept):
             constants[name] = arrays[name].copy("K")
     result_dtype = FLOAT64 if read.missing_integers else operation.result_dtype or np.dtype(dtype)
     return Expression(

@@ -3,7 +3,6 @@
 import asyncio
 import ssl
 import threading
-import time
 import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Self
@@ -12,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from probserve import api
 from probserve.api import P, R, Request, described_by
-from probserve.client.kept import Kept
 from probserve.client.remote_call import RemoteCall
 from probserve.client.retries import Retries
 from probserve.client.target import target_of
 from probserve.client.transport import Transport
+from probserve.engine.foreign_arrays import Kept
 from probserve.errors import InvalidInput
 from probserve.tensors import is_size
 
@@ -68,7 +67,7 @@ class _Base:
         return self._transport
 
 
-def _blocking(describe: Callable[P, Request[R]]) -> Callable[Concatenate["Client", P], R]:
+def _blocking(describe: Callable[P, R]) -> Callable[Concatenate["Client", P], R]:
     request_of = api.requester(describe)
 
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -78,7 +77,7 @@ def _blocking(describe: Callable[P, Request[R]]) -> Callable[Concatenate["Client
 
 
 def _awaitable(
-    describe: Callable[P, Request[R]],
+    describe: Callable[P, R],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, R]]:
     request_of = api.requester(describe)
 
@@ -118,20 +117,12 @@ class Client(_Base):
         self.close()
 
     def _answer(self, request: Request[R]) -> R:
-        call = RemoteCall(request, self._retries)
-        while call.result is None:
-            if call.pause:
-                time.sleep(call.pause)
-            posted = self._connections().post(call.message())
-            try:
-                answer = posted.result()
-            except OSError as failure:
-                call.failed(failure, self._target.address)
-            else:
-                call.answered(answer)
-            finally:
-                posted.cancel()  # after Ctrl+C
-        return call.result
+        call = RemoteCall(request, self._retries, self._target.address)
+        exchange = self._connections().start(call.exchange)
+        try:
+            return call.result(exchange.result())
+        finally:
+            exchange.cancel()  # after Ctrl+C
 
 
 class AsyncClient(_Base):
@@ -161,14 +152,5 @@ class AsyncClient(_Base):
         await self.aclose()
 
     async def _answer(self, request: Request[R]) -> R:
-        call = RemoteCall(request, self._retries)
-        while call.result is None:
-            if call.pause:
-                await asyncio.sleep(call.pause)
-            try:
-                answer = await asyncio.wrap_future(self._connections().post(call.message()))
-            except OSError as failure:
-                call.failed(failure, self._target.address)
-            else:
-                call.answered(answer)
-        return call.result
+        call = RemoteCall(request, self._retries, self._target.address)
+        return call.result(await asyncio.wrap_future(self._connections().start(call.exchange)))

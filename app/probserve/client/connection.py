@@ -3,18 +3,35 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
+import numpy as np
 from yarl import URL
 
-from probserve.client.messages import Message, Response, joined, new_body
 from probserve.client.target import Target
 
+_ALIGNMENT = 16
 _LONGEST_HEADER = 1 << 16
 _READ_AHEAD = 1 << 20
 _IDLE_SECONDS = 24 * 3600  # it is for the server to close an idle connection
+
+
+@dataclass(slots=True)
+class Message:
+    path: str  # below the server's URL
+    headers: dict[str, str]
+    pieces: list[Any]  # bytes and views of arrays
+
+
+@dataclass(slots=True)
+class Response:
+    status: int
+    reason: str
+    headers: Mapping[str, str]  # by names in lower case
+    body: memoryview
 
 
 class ClientConnection:
@@ -125,10 +142,16 @@ async def _each(pieces: Iterable[bytes]) -> AsyncIterator[bytes]:
 
 
 async def _body_of(reply: aiohttp.ClientResponse) -> memoryview:
-    pieces = (piece async for piece, _ in reply.content.iter_chunks())
     if reply.content_length is None or "content-encoding" in reply.headers:  # a proxy's doing
-        return joined([piece async for piece in pieces])
-    body = rest = new_body(reply.content_length)
+        whole = await reply.read()
+        size, pieces = len(whole), _each([whole])
+    else:
+        size, pieces = (
+            reply.content_length,
+            (piece async for piece, _ in reply.content.iter_chunks()),
+        )
+    padding = -size % _ALIGNMENT  # which aligns the end, and so the tensors that end a reply
+    body = rest = np.empty(padding + size, np.uint8).data[padding:]
     async for piece in pieces:
         rest[: len(piece)], rest = piece, rest[len(piece) :]
     return body[: len(body) - len(rest)]

@@ -1,5 +1,6 @@
-"""One call to a server, with its retries. It does no I/O, so both clients share it."""
+"""One call to a server, with its retries."""
 
+import asyncio
 import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Generic
@@ -9,10 +10,11 @@ import orjson
 
 from probserve import errors
 from probserve.api import R, Request
-from probserve.client.kept import Kept
-from probserve.client.messages import Message, Response
+from probserve.client.connection import Message, Response
 from probserve.client.retries import PASSING_STATUSES, Retries
+from probserve.client.transport import Post
 from probserve.engine.arguments import Arguments, read_arguments, warn_the_caller
+from probserve.engine.foreign_arrays import Kept
 from probserve.engine.options import check_names
 from probserve.fields import INTEGER_DTYPES
 from probserve.formats.open_inference import (
@@ -35,14 +37,10 @@ _BY_STATUS = {
 
 
 class RemoteCall(Generic[R]):
-    """Send `message()`, then call `answered` or `failed`. Repeat until there is a `result`."""
+    """Only `exchange` runs on the transport's thread. The rest is the work of the caller's own."""
 
-    def __init__(self, request: Request[R], retries: Retries) -> None:
-        self.result: R | None = None
-        self.pause = 0.0  # to wait before the next message
-        self._request = request
-        self._retries, self._failures = retries, 0
-
+    def __init__(self, request: Request[R], retries: Retries, address: str) -> None:
+        self._request, self._retries, self._address = request, retries, address
         given = {n: v for n, v in request.arguments.items() if n not in request.operation.options}
         self._callers_refs = {
             name: _ref(name, value) for name, value in given.items() if isinstance(value, dict)
@@ -54,8 +52,9 @@ class RemoteCall(Generic[R]):
         replaced = read.missing_integers.stand_ins() if read.missing_integers else {}
         self._kept = {n: v for n, v in given.items() if isinstance(v, Kept) and n not in replaced}
         self._own_refs = {name: kept.ref for name, kept in self._kept.items() if kept.ref}
+        self._message = self._written()
 
-    def message(self) -> Message:
+    def _written(self) -> Message:
         inputs = {name: a for name, a in self._arrays.items() if name not in self._own_refs}
         handles_sent = self._kept.keys() & inputs.keys()
         options = self._options | {
@@ -82,32 +81,37 @@ class RemoteCall(Generic[R]):
             [b"".join(parts)] if length <= _PIECE_BYTES else list(_in_pieces(parts)),
         )
 
-    def answered(self, answer: Response) -> None:
+    async def exchange(self, post: Post) -> Response:
+        """Tries until there is a reply that another try would not improve on."""
+        failures = 0
+        while True:
+            try:
+                outcome: Response | OSError = await post(self._message)
+            except OSError as failure:
+                outcome = failure
+            if isinstance(outcome, Response) and self._lost_a_ref(outcome):
+                # Send every kept array again, because the next try may reach yet another worker.
+                self._own_refs = {}
+                self._message = self._written()
+            elif (pause := self._retries.pause(outcome, failures)) is not None:
+                failures += 1
+                await asyncio.sleep(pause)
+            elif isinstance(outcome, Response):
+                return outcome
+            else:
+                reason = "timed out" if isinstance(outcome, TimeoutError) else outcome
+                message = f"There was no answer from {self._address}: {reason}."
+                raise errors.Unavailable(message) from outcome
+
+    def _lost_a_ref(self, answer: Response) -> bool:
+        may_have = answer.status != 200 and bool(self._own_refs)
+        return may_have and isinstance(_refusal(answer), errors.UnknownRef)
+
+    def result(self, answer: Response) -> R:
         if escaped := answer.headers.get(WARNING_HEADER):
             warn_the_caller(escaped.encode("ascii", "replace").decode("unicode_escape", "replace"))
-        if answer.status == 200:
-            self.result = self._read(answer)
-            return
-        error = _refusal(answer)
-        if isinstance(error, errors.UnknownRef) and self._own_refs:
-            # Send every kept array again, because the next try may reach yet another worker.
-            self._own_refs, self.pause = {}, 0
-        else:
-            self._retry_or_raise(answer, error)
-
-    def failed(self, failure: OSError, address: str) -> None:
-        reason = "timed out" if isinstance(failure, TimeoutError) else failure
-        error = errors.Unavailable(f"There was no answer from {address}: {reason}.")
-        error.__cause__ = failure
-        self._retry_or_raise(failure, error)
-
-    def _retry_or_raise(self, failure: Response | OSError, error: errors.Error) -> None:
-        pause = self._retries.pause(failure, self._failures)
-        if pause is None:
-            raise error
-        self.pause, self._failures = pause, self._failures + 1
-
-    def _read(self, answer: Response) -> R:
+        if answer.status != 200:
+            raise _refusal(answer)
         try:
             header_length = int(answer.headers.get(HEADER_LENGTH, len(answer.body)))
             outputs, fields = read_reply(answer.body, header_length)

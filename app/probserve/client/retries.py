@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
-from probserve.client.messages import Response
+from probserve.client.connection import Response
 
 PASSING_STATUSES = (408, 429, 502, 503, 504)
 _FIRST_PAUSE = 0.2

@@ -4,16 +4,17 @@ import asyncio
 import os
 import socket
 import threading
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from functools import cached_property
 from typing import Any
 
 import aiohttp
 
-from probserve.client.connection import ClientConnection
-from probserve.client.messages import Message, Response
+from probserve.client.connection import ClientConnection, Message, Response
 from probserve.client.target import Target
 
+Post = Callable[[Message], Awaitable[Response]]
 _MOST_CONNECTIONS = 100
 
 
@@ -36,13 +37,13 @@ class Transport:
         """A forked process lacks the thread, and must leave its parent's connections alone."""
         return self._process != os.getpid()
 
-    def post(self, message: Message) -> Future[Response]:
+    def start(self, exchange: Callable[[Post], Coroutine[Any, Any, Response]]) -> Future[Response]:
         """Cancelling the future hangs up, which tells the server to stop."""
         with self._lock:
             if self._is_closed:
                 raise RuntimeError("Cannot send a request, as the client has been closed.")
             self._loop = self._loop or self._start()
-            return asyncio.run_coroutine_threadsafe(self._post(message), self._loop)
+            return asyncio.run_coroutine_threadsafe(exchange(self._post), self._loop)
 
     def close(self) -> None:
         """Calls that have begun still get their answers."""

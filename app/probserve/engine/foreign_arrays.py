@@ -42,10 +42,11 @@ class PandasLabels(NamedTuple):
     is_list: bool
 
 
-class Snapshot:
-    """A copy of a caller's array that never changes.
+class Kept:
+    """What `Client.keep` returns. It stands for its array anywhere, in the library too.
 
-    A list becomes float64, or int64 if only that holds it.
+    It holds a copy, so that a server which has forgotten it gets the same values again. A list
+    becomes float64, or int64 if only that holds it.
     """
 
     def __init__(self, values: Any) -> None:
@@ -58,6 +59,11 @@ class Snapshot:
             with contextlib.suppress(InvalidInput):
                 self._array = read_array(values, "array", wants_integers=True).copy("C")
         self._array.flags.writeable = False
+        self.ref: str | None = None  # the server's id for it, after its first use
+
+    def __repr__(self) -> str:
+        dtype = "bfloat16" if self._array.dtype == BFLOAT16 else self._array.dtype
+        return f"<Kept {dtype} {list(self._array.shape)}>"
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(widened(with_nans(self._array)), dtype, copy=copy)
@@ -70,7 +76,7 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
 
 
 def labels_of(value: Any) -> PandasLabels | None:
-    if isinstance(value, Snapshot):
+    if isinstance(value, Kept):
         return value._labels
     is_list = isinstance(value, list | tuple)
     members = value if is_list else [value]
@@ -84,7 +90,7 @@ def labels_of(value: Any) -> PandasLabels | None:
 
 def has_no_dtype(value: Any) -> bool:
     """Whether it holds Python's objects, and so counts as float64 whatever they are."""
-    if isinstance(value, Snapshot):
+    if isinstance(value, Kept):
         return value._rounded is not None
     dtype = getattr(value, "dtype", None)
     return isinstance(value, list | tuple) or (isinstance(dtype, np.dtype) and dtype.kind == "O")
@@ -92,7 +98,7 @@ def has_no_dtype(value: Any) -> bool:
 
 def first_rounded(value: Any, array: Array) -> list[int] | None:
     """The index of the value's first integer that float64 cannot hold. It was read as `array`."""
-    if isinstance(value, Snapshot) and value._rounded is not None:
+    if isinstance(value, Kept) and value._rounded is not None:
         return value._rounded
     if array.dtype.itemsize < 8:
         return None
@@ -144,7 +150,7 @@ def read_array(value: Any, field: str, wants_integers: bool = False) -> Array:
         if any(map(_is_foreign, leaf_types(value))):
             value = _with_plain_leaves(value, field, wants_integers, NUMPY_MAX_RANK)
         return _from_python(value, field, wants_integers)
-    if isinstance(value, Snapshot):
+    if isinstance(value, Kept):
         return value._array
     array, is_missing = _elements(value, field, wants_integers)
     if array.dtype.kind in "OU":
