@@ -1,5 +1,6 @@
 import csv
 import io
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from probserve.tables.task import Task, warnings_of
 def job_for(route, table, charset=None, **words):
     request = read_request(find_operation(*route.split("/")), {k: str(v) for k, v in words.items()})
     data = table.encode() if isinstance(table, str) else table
-    task = Task.of(request)
-    return task.prepare(CsvTable(data, task.reading(charset=charset)))
+    task = Task.of(replace(request, charset=charset))
+    return task.prepare(CsvTable(data, task.reading()))
 
 
 def written(work, result):

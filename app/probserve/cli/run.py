@@ -4,19 +4,20 @@ import contextlib
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from probserve.cli.aligned import aligned
-from probserve.cli.cluster import fitted_on_a_cluster, on_a_cluster
-from probserve.cli.common import errors_as_messages, fail, unwinding_on_signals
-from probserve.cli.streams import Bars, tell
+from probserve.cli import cluster
+from probserve.cli.messages import errors_as_messages, fail, report, unwinding_on_signals
+from probserve.cli.progress import ProgressBars
+from probserve.cli.text_table import text_table
 from probserve.library import default_engine
 from probserve.tables.calls import task_of
 from probserve.tables.output import STANDARD_STREAM, Format, refuse_overwriting, replacing
-from probserve.tables.prediction import Fitted, about_the_new_table
+from probserve.tables.prediction import Fitted
 from probserve.tables.sources.files import at_home, open_table
 from probserve.tables.task import warnings_of
 from probserve.tables.work.summary import Summary
@@ -33,7 +34,7 @@ def run(
 ) -> None:
     """With no `output`, the results are shown as a text table. `new` is a table to predict."""
     arguments = dict(flags)
-    charset, scheduler = arguments.pop("charset"), arguments.pop("scheduler")
+    scheduler = arguments.pop("scheduler")
     file, target, plot = at_home(file), at_home(output or STANDARD_STREAM), plot and at_home(plot)
     sources = {"table": file}
     if flags["parameters"]:
@@ -51,36 +52,36 @@ def run(
         picture = files.enter_context(replacing(plot)) if plot else None
         stream = files.enter_context(replacing(target))
 
-        task = replace(task_of(family, distribution, arguments), keeps_predictors=bool(new))
+        task = task_of(family, distribution, arguments)
+        task = replace(task, keeps_predictors=bool(new), in_full=True)
         if task.request.options.get("seed", 0) is None:
             task = task.seeded()
-            tell(f"Seed: {task.request.options['seed']}")
+            report(f"Seed: {task.request.options['seed']}")
         source = _source(file)
-        bars, engine = Bars(source), default_engine()
-        reading = task.reading(charset=charset, threads=engine.threads, progress=bars.advance)
+        bars, engine = ProgressBars(source), default_engine()
+        reading = task.reading(threads=engine.threads, progress=bars.advance)
 
         def write(tables: Iterable[pa.Table], labels: int) -> None:
             if output:
                 form.write(tables, stream)
             else:
-                stream.writelines(aligned(pa.concat_tables(tables), labels))
+                stream.writelines(text_table(pa.concat_tables(tables), labels))
 
         def predict(fitted: Fitted, file: Path) -> None:
-            with about_the_new_table():
-                how = fitted.reading(charset=charset, threads=engine.threads)
-                table = open_table(_source(file), how)
-            answer, warnings = fitted.predict(table)
+            open_new = partial(open_table, _source(file))
+            table, answer, warnings = fitted.predict(open_new, threads=engine.threads)
             write([table.as_arrow(answer, for_csv=form.is_text)], 0)
             for line in warnings:
-                tell(line)
+                report(line)
 
         if scheduler:
             with bars.step("Computing", target):
                 table = open_table(source, reading)
-                if new:
-                    predict(fitted_on_a_cluster(scheduler, task, table), new)
-                else:
-                    on_a_cluster(scheduler, task, table, write, form.is_text, bars)
+                with cluster.connected(scheduler) as client:
+                    if new:
+                        predict(cluster.fitted(task, table), new)
+                    else:
+                        write(*cluster.results(client, task, table, form.is_text, bars.advance))
             return
         with bars.step("Reading"):
             work = task.prepare(open_table(source, reading))
@@ -94,9 +95,9 @@ def run(
                 results = inputs.table.as_arrow(work.answer(result), for_csv=form.is_text)
                 write([results], len(inputs.groups))
         if held := [name for name in inputs.parameters if name in task.request.operation.optional]:
-            tell(f"Held fixed: {', '.join(held)}")
-        for line in warnings_of(work, result, engine, in_full=True):
-            tell(line)
+            report(f"Held fixed: {', '.join(held)}")
+        for line in warnings_of(work, result, engine, in_full=task.in_full):
+            report(line)
         if plot and picture and isinstance(work, Summary):
             from probserve.tables.plot import figure
 

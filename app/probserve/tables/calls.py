@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from probserve.engine.arguments import warn_the_caller
@@ -11,8 +12,9 @@ from probserve.engine.results import Result
 from probserve.errors import Error, InvalidInput
 from probserve.families import find_operation
 from probserve.library import default_engine
+from probserve.tables.cluster import partitions, predictions
 from probserve.tables.inputs.lookup import FIELD, Fits, names_in_a_fit
-from probserve.tables.prediction import Fitted, about_the_new_table
+from probserve.tables.prediction import Fitted
 from probserve.tables.request import Number, TableRequest, Words, read_request
 from probserve.tables.sources.files import at_home, open_table
 from probserve.tables.sources.frames import table_of
@@ -23,49 +25,39 @@ from probserve.tables.task import Task, Work, warnings_of
 def task_of(family: str, distribution: str, arguments: Mapping[str, Any]) -> Task:
     """An argument that is None was not given."""
     given = {name: value for name, value in arguments.items() if value is not None}
-    parameters = given.pop(FIELD, None)
+    parameters, charset = given.pop(FIELD, None), given.pop("charset", None)
     words = {name: _words(name, value) for name, value in given.items()}
-    request = read_request(find_operation(family, distribution), words)
+    request = replace(read_request(find_operation(family, distribution), words), charset=charset)
     return Task.of(request, None if parameters is None else _fits(request, parameters))
 
 
-def call(family: str, distribution: str, table: Any, arguments: dict[str, Any]) -> Any:
-    how = {"charset": arguments.pop("charset", None)}
+def call(family: str, distribution: str, table: Any, arguments: Mapping[str, Any]) -> Any:
     task = task_of(family, distribution, arguments)
     if _is_dask(table):
-        from probserve.tables.cluster.partitions import lazily
-
-        return lazily(task, table)
-    work, result = _run(task, table, how)
+        return partitions.lazily(task, table)
+    work, result = _run(task, table)
     return work.inputs.table.as_frame(work.answer(result))
 
 
-def predict(distribution: str, table: Any, new: Any, arguments: dict[str, Any]) -> Any:
-    how = {"charset": arguments.pop("charset", None)}
+def predict(distribution: str, table: Any, new: Any, arguments: Mapping[str, Any]) -> Any:
     task = replace(task_of("glm", distribution, arguments), keeps_predictors=True)
-    if _is_dask(table):
-        from probserve.tables.cluster.predictions import fitted_lazily, fitted_now, lazily
-
-        if _is_dask(new):
-            return lazily(new, *fitted_lazily(task, table))
-        fitted = fitted_now(task, table)
+    if not _is_dask(table):
+        fitted = Fitted.of(_run(task, table)[0])
+    elif _is_dask(new):
+        return predictions.lazily(new, *predictions.fitted_lazily(task, table))
     else:
-        fitted = Fitted.of(_run(task, table, how)[0])
+        fitted = predictions.fitted_now(task, table)
     if _is_dask(new):
-        from probserve.tables.cluster.predictions import lazily
-
-        return lazily(new, fitted)
-    with about_the_new_table():
-        rows = _opened(new, fitted.reading(**how, threads=default_engine().threads))
-    answer, warnings = fitted.predict(rows)
+        return predictions.lazily(new, fitted)
+    rows, answer, warnings = fitted.predict(partial(_opened, new), threads=default_engine().threads)
     for warning in warnings:
         warn_the_caller(warning)
     return rows.as_frame(answer)
 
 
-def _run(task: Task, table: Any, how: Mapping[str, Any]) -> tuple[Work, Result]:
+def _run(task: Task, table: Any) -> tuple[Work, Result]:
     engine = default_engine()
-    work = task.prepare(_opened(table, task.reading(**how, threads=engine.threads)))
+    work = task.prepare(_opened(table, task.reading(threads=engine.threads)))
     result = engine.run(work.job)
     for warning in warnings_of(work, result, engine):
         warn_the_caller(warning)

@@ -1,7 +1,6 @@
 """The regressions that were fitted to one table, applied to the rows of another."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +18,7 @@ from probserve.tables.allowance import Allowance
 from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.inputs.naming import Naming
 from probserve.tables.inputs.origin import DISTRIBUTION, PER, origin_columns
-from probserve.tables.inputs.values import Deriver, Inputs, Source
+from probserve.tables.inputs.values import Inputs
 from probserve.tables.labels import Labels, name_of, rows_with
 from probserve.tables.request import FORMULA, TableRequest
 from probserve.tables.sources.table import Answer, Reading, Table
@@ -73,15 +72,16 @@ class Fitted:
         labels = pa.concat_tables((each.labels for each in several), promote_options="permissive")
         return replace(several[0], labels=labels, parts=parts)
 
-    def reading(self, **others: Any) -> Reading:
-        header = self.request.names_in_the_header(self.model.names if self.model else ())
-        return Reading(header, self.request.mark, **others)
-
     @np.errstate(all="ignore")
-    def predict(self, table: Table) -> tuple[Answer, list[str]]:
-        """The columns to add, and the warnings."""
-        with about_the_new_table():
+    def predict(
+        self, open_table: Callable[[Reading], Table], **how: Any
+    ) -> tuple[Table, Answer, list[str]]:
+        """The new table, the columns to add to it, and the warnings."""
+        try:
+            table = open_table(self.request.reading(self.model.names if self.model else (), **how))
             arrays = (inputs := self._inputs(table)).read(Allowance())
+        except Error as error:
+            raise type(error)(_WHERE + error.detail, field=FIELD, index=error.index) from None
         distribution = DISTRIBUTIONS[self.request.operation.subject]
         method, groups = Method(distribution), self._group_of_each_row(inputs)
         *means, scale = self._for_one_unit(method, groups, arrays)
@@ -97,18 +97,17 @@ class Fitted:
         columns |= origin_columns(distribution.name, per, inputs.rows)
         lines = [*table.warnings, *inputs.warnings, *_gaps(inputs, groups, columns["mean"])]
         warnings = [_WHERE + line for line in dict.fromkeys(lines)]
-        return Answer(columns, reserved=reserved), warnings
+        return table, Answer(columns, reserved=reserved), warnings
 
     def _inputs(self, table: Table) -> Inputs:
-        blanks, derivers = [self.request.operation.sample], list[Deriver]()
-        if self.model and self.parts:
-            derivers.append(self.model)
-        elif self.model:  # nothing was fitted, so the terms are unknown
-            blanks.append("design")
-            for name in self.model.names:
-                table.require(name, FORMULA)
-        naming = Naming(self.request, table, self.request.operation.required, None)
-        return Inputs(self.request, table, naming, [_Blanks(blanks), *derivers])
+        operation, model = self.request.operation, self.model
+        for name in model.names if model and not self.parts else ():
+            table.require(name, FORMULA)
+        naming = Naming(self.request, table, operation.required, None)
+        # New rows have no sample. If nothing was fitted, a formula's terms are unknown too.
+        inputs = Inputs(self.request, table, naming, [model] if model and self.parts else [])
+        inputs.sources = {name: [np.nan] for name in operation.required} | inputs.sources
+        return inputs
 
     def _group_of_each_row(self, inputs: Inputs) -> Array:
         """-1 where there is none."""
@@ -140,19 +139,6 @@ class Fitted:
         return found
 
 
-@dataclass(frozen=True)
-class _Blanks:
-    """Supplies the inputs that new rows do without."""
-
-    names: Sequence[str]
-
-    def places(self, inputs: Inputs) -> Sequence[int]:
-        return ()
-
-    def derive(self, inputs: Inputs, allowance: Allowance) -> Mapping[str, Source]:
-        return {name: [np.nan] for name in self.names}
-
-
 def _gaps(inputs: Inputs, groups: Array, means: Array) -> Iterator[str]:
     if count := np.count_nonzero(is_absent := groups < 0):
         example = clipped(name_of(inputs.labels, int(is_absent.argmax())))
@@ -162,11 +148,3 @@ def _gaps(inputs: Inputs, groups: Array, means: Array) -> Iterator[str]:
             f"Rows that lack a value or that the fit does not determine, and give NaN: {count}, "
             f"first in row {inputs.table.row_name(int(is_lost.argmax()))}."
         )
-
-
-@contextlib.contextmanager
-def about_the_new_table() -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise type(error)(_WHERE + error.detail, field=FIELD, index=error.index) from None

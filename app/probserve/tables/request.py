@@ -11,6 +11,7 @@ from probserve.errors import InvalidInput
 from probserve.families import OPERATIONS
 from probserve.fields import GROUPS, NUM_GROUPS, Option, Role
 from probserve.formats.csv.numbers import MARK_NAMES, POINT, respelled
+from probserve.tables.sources.table import Reading
 
 DECIMAL = Option(
     "decimal",
@@ -87,15 +88,17 @@ class TableRequest:
     has_header: bool
     normalize: bool
     keeps_na: bool
+    charset: str | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         """For a Dask worker, which has its own operations."""
         operation, *others = vars(self).values()
         return _restored, (operation.name, *others)
 
-    def names_in_the_header(self, of_a_formula: Iterable[str]) -> frozenset[str] | None:
-        """Those by which the header is known from a title. None if there is no header."""
-        return frozenset({*self._named_columns(), *of_a_formula}) if self.has_header else None
+    def reading(self, in_a_formula: Iterable[str], **others: Any) -> Reading:
+        """The header is known from a title by the names that are asked for."""
+        names = frozenset({*self._named_columns(), *in_a_formula}) if self.has_header else None
+        return Reading(names, self.mark, self.charset, **others)
 
     def _named_columns(self) -> Iterator[str]:
         for name in inputs_of(self.operation):
@@ -112,11 +115,14 @@ def read_request(operation: Operation, words: Mapping[str, Words]) -> TableReque
         name: _option(operation, known[name], words[name]) for name in known if words.get(name)
     }
     mark = _MARKS.get(str(given.pop(DECIMAL.name, None)))
-    flags = [bool(given.pop(each.name, each.default)) for each in (HEADER, NORMALIZE, KEEP_NA)]
+    header, normalize, keep_na = (
+        bool(given.pop(each.name, each.default)) for each in (HEADER, NORMALIZE, KEEP_NA)
+    )
     options = read_options(operation, given)
     options["dtype"] = options["dtype"] or "float64"
     named = {name: _stripped(words[name]) for name in inputs if name in words}
-    return TableRequest(operation, named, options, str(words.get(FORMULA, "")), mark, *flags)
+    formula = str(words.get(FORMULA, ""))
+    return TableRequest(operation, named, options, formula, mark, header, normalize, keep_na)
 
 
 def _stripped(words: Words) -> Words:

@@ -1,6 +1,6 @@
 """An operation on a table, from start to end. The routes, commands and functions all use it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,6 +36,8 @@ class Task:
     learned: Learned | None = None  # of the whole table, if this is for a partition of it
     is_from_csv: bool = False  # whether partitions hold a file's cells, now with decimal points
     keeps_predictors: bool = False  # whether regressions are kept to predict from
+    in_full: bool = False  # whether its warnings also tell of what is ordinary
+    first_row: int = 0  # of the whole table, if this is for a partition of it
 
     @classmethod
     def of(cls, request: TableRequest, fits: Fits | None = None) -> "Task":
@@ -54,9 +56,8 @@ class Task:
         return replace(self, request=replace(self.request, options=options | {"seed": seed}))
 
     def reading(self, **others: Any) -> Reading:
-        header = self.request.names_in_the_header(self.formula.names if self.formula else ())
-        mark = POINT if self.is_from_csv else self.request.mark
-        return Reading(header, mark, has_cells=self.is_from_csv, **others)
+        reading = self.request.reading(self.formula.names if self.formula else (), **others)
+        return replace(reading, mark=POINT, has_cells=True) if self.is_from_csv else reading
 
     def inputs(self, table: Table) -> Inputs:
         """Refuses what the header alone shows to be wrong."""
@@ -72,6 +73,9 @@ class Task:
             derivers.append(
                 FormulaInputs.of(formula, table, naming.places(), request.keeps_na, self.learned)
             )
+        sample = request.operation.sample
+        if sample and not (naming.fields or derivers):
+            raise InvalidInput("At least one input must name a column.", field=sample)
         inputs = Inputs(request, table, naming, derivers)
         inputs.warnings += warnings
         return inputs
@@ -80,6 +84,7 @@ class Task:
         """Reads the table."""
         kind = _WORK.get(self.request.operation.family.table_rows, Summary)
         work = kind(self.inputs(table), allowance or Allowance())
+        work.job.first_row = self.first_row
         work.job.predictors = [] if self.keeps_predictors else None
         return work
 
@@ -90,12 +95,7 @@ def warnings_of(
     """In full, they also tell of what is ordinary: missing values, and fits on the boundary."""
     yield from dict.fromkeys([*work.inputs.table.warnings, *work.inputs.warnings, *result.warnings])
     if in_full:
-        yield from _totals(result.fields)
+        counts = ((meaning, result.fields.get(name)) for name, meaning in _TOTALS.items())
+        yield from (f"Observations {meaning}: {count}" for meaning, count in counts if count)
     if isinstance(work, Summary):
         yield from explanations(work, result, engine, with_boundaries=in_full)
-
-
-def _totals(fields: Mapping[str, object]) -> Iterator[str]:
-    for name, meaning in _TOTALS.items():
-        if count := fields.get(name):
-            yield f"Observations {meaning}: {count}"

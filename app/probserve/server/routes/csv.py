@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from urllib.parse import parse_qsl
 
@@ -76,7 +77,8 @@ class CsvExchange(Exchange):
     def __init__(self, family: str, head: Head) -> None:
         self._head = head
         operation = find_operation(family, head.path["subject"])
-        self._request = read_request(operation, _query_words(head.query))
+        request = read_request(operation, _query_words(head.query))
+        self._request = replace(request, charset=_charset(head.headers))
         self._reservation = _Reservation(head)
         self._table: CsvTable | None = None  # kept if `decode` has to start again
 
@@ -101,8 +103,7 @@ class CsvExchange(Exchange):
         except MissingExtra as error:
             raise InvalidInput(f"This server takes no formula. {error}", field=FORMULA) from None
         if self._table is None:
-            charset = _charset(self._head.headers)
-            reading = task.reading(charset=charset, progress=lambda _: reservation.check_time())
+            reading = task.reading(progress=lambda _: reservation.check_time())
             self._table = CsvTable(bytes(body), reading)
         reservation.claim(csv_memory.for_columns(self._table.cells_a_row, len(body)))
         self._size, self._work = len(body), task.prepare(self._table, reservation)

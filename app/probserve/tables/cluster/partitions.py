@@ -23,7 +23,7 @@ _KEY = "probserve partition"
 Info = dict[str, int] | None  # Dask gives it to a function with an argument `partition_info`
 
 
-def lazily(task: Task, frame: Any, *, in_full: bool = False) -> Any:
+def lazily(task: Task, frame: Any) -> Any:
     """A column that is absent is refused now, and a bad value when the result is computed."""
     operation, (work, result) = task.request.operation, outline(task, frame)
     inputs, how = work.inputs, operation.family.over_partitions
@@ -34,13 +34,13 @@ def lazily(task: Task, frame: Any, *, in_full: bool = False) -> Any:
             _draws, ends, task.seeded(), meta, meta=meta, align_dataframes=False
         )
     if how == "alone":
-        return frame.map_partitions(_results, task, meta, in_full, meta=meta)
+        return frame.map_partitions(_results, task, meta, meta=meta)
     if how == "added":
-        sums = _narrowed(inputs, frame).map_partitions(_results, task, meta, in_full, meta=meta)
+        sums = _narrowed(inputs, frame).map_partitions(_results, task, meta, meta=meta)
         return _added_up(sums, len(inputs.groups))
     if how == "passes" and not inputs.groups:
-        return whole_fit(task, _narrowed(inputs, frame), meta, in_full)
-    return by_label(task, inputs, frame, _results, meta, in_full, meta=meta)
+        return whole_fit(task, _narrowed(inputs, frame), meta, task.in_full)
+    return by_label(task, inputs, frame, _results, meta, meta=meta)
 
 
 def outline(task: Task, frame: Any) -> tuple[Work, Result]:
@@ -57,27 +57,18 @@ def _narrowed(inputs: Inputs, frame: Any) -> Any:
     return frame.optimize(fuse=False)
 
 
-def run_on(
-    partition: Any, task: Task, in_full: bool, partition_info: Info = None, first_row: int = 0
-) -> tuple[Work, Result]:
+def run_on(partition: Any, task: Task, partition_info: Info = None) -> tuple[Work, Result]:
     with workers.naming(partition_info):
         work = task.prepare(workers.table_in(partition, task))
-        result = workers.engine().run(replace(work.job, first_row=first_row))
-    workers.warn(workers.named(partition_info, warnings_of(work, result, in_full=in_full)))
+        result = workers.engine().run(work.job)
+    workers.warn(workers.named(partition_info, warnings_of(work, result, in_full=task.in_full)))
     return work, result
 
 
-def _results(
-    partition: Any,
-    task: Task,
-    meta: Any,
-    in_full: bool,
-    partition_info: Info = None,
-    first_row: int = 0,
-) -> Any:
+def _results(partition: Any, task: Task, meta: Any, partition_info: Info = None) -> Any:
     if not len(partition):
         return meta
-    work, result = run_on(partition, task, in_full, partition_info, first_row)
+    work, result = run_on(partition, task, partition_info)
     return work.inputs.table.as_frame(work.answer(result))
 
 
@@ -88,7 +79,7 @@ def _length(partition: Any) -> Any:
 def _draws(partition: Any, end: Any, task: Task, meta: Any, partition_info: Info = None) -> Any:
     """A draw depends on its row's place in the whole table."""
     first_row = int(end.iloc[0]) - len(partition)
-    return _results(partition, task, meta, False, partition_info, first_row)
+    return _results(partition, replace(task, first_row=first_row), meta, partition_info)
 
 
 def _learned(task: Task, model: FormulaInputs, frame: Any) -> Any:
@@ -98,11 +89,7 @@ def _learned(task: Task, model: FormulaInputs, frame: Any) -> Any:
         with workers.naming(partition_info):
             return workers.boxed(model.witnesses(workers.table_in(partition, task)))
 
-    def whole(boxes: Any) -> Any:
-        return workers.boxed(model.learn([box.content for box in boxes]))
-
-    parts = workers.map_to_boxes(frame, part)
-    return workers.map_to_boxes(parts.repartition(npartitions=1), whole)
+    return workers.combined(workers.map_to_boxes(frame, part), model.learn)
 
 
 def _shuffled(keyed: Any) -> Any:

@@ -1,5 +1,6 @@
 """Predictions, where the table that is fitted or the one that is predicted is a Dask frame."""
 
+from functools import partial
 from typing import Any
 
 from probserve.tables.cluster import workers
@@ -9,16 +10,15 @@ from probserve.tables.sources.frames import table_of
 from probserve.tables.task import Task
 
 
-def fitted_lazily(task: Task, frame: Any, in_full: bool = False) -> tuple[Fitted, Any]:
+def fitted_lazily(task: Task, frame: Any) -> tuple[Fitted, Any]:
     """That of no rows, and a lazy box of that of them all. The task `keeps_predictors`."""
     work, _ = outline(task, frame)
-    boxes = by_label(task, work.inputs, frame, _fitted, in_full, **workers.OF_BOXES)
-    whole = boxes.clear_divisions().repartition(npartitions=1)
-    return Fitted.of(work), workers.map_to_boxes(whole, _joined)
+    boxes = by_label(task, work.inputs, frame, _fitted, **workers.OF_BOXES)
+    return Fitted.of(work), workers.combined(boxes, Fitted.joined)
 
 
-def fitted_now(task: Task, frame: Any, in_full: bool = False) -> Fitted:
-    fitted: Fitted = fitted_lazily(task, frame, in_full)[1].compute().iloc[0].content
+def fitted_now(task: Task, frame: Any) -> Fitted:
+    fitted: Fitted = fitted_lazily(task, frame)[1].compute().iloc[0].content
     return fitted
 
 
@@ -29,22 +29,17 @@ def lazily(frame: Any, fitted: Fitted, box: Any = None) -> Any:
     return frame.map_partitions(_predicted, box, own, meta=meta, align_dataframes=False)
 
 
-def _fitted(partition: Any, task: Task, in_full: bool) -> Any:
+def _fitted(partition: Any, task: Task) -> Any:
     if len(partition):
-        work, _ = run_on(partition, task, in_full)
+        work, _ = run_on(partition, task)
     else:  # the shuffle sent it no group, which is nothing to warn of
         work = task.prepare(workers.table_in(partition, task))
     return workers.boxed(Fitted.of(work))
 
 
-def _joined(boxes: Any) -> Any:
-    return workers.boxed(Fitted.joined([box.content for box in boxes]))
-
-
 def _predicted(partition: Any, boxes: Any, own: Any, partition_info: Info = None) -> Any:
     fitted: Fitted = (own or boxes.iloc[0]).content
-    table = table_of(partition, fitted.reading(is_partition=True))
     with workers.naming(partition_info):
-        answer, warnings = fitted.predict(table)
+        table, answer, warnings = fitted.predict(partial(table_of, partition), is_partition=True)
     workers.warn(workers.named(partition_info, warnings))
     return table.as_frame(answer)

@@ -55,6 +55,12 @@ def map_to_boxes(frame: Any, function: Callable[..., Any]) -> Any:
     return frame.map_partitions(function, **OF_BOXES).clear_divisions()
 
 
+def combined(boxes: Any, combine: Callable[[list[Any]], Any]) -> Any:
+    """One lazy box, of what `combine` makes of the contents of all."""
+    together = boxes.clear_divisions().repartition(npartitions=1)
+    return map_to_boxes(together, lambda each: boxed(combine([box.content for box in each])))
+
+
 def warn(messages: Iterable[str]) -> None:
     for message in messages:
         (sys.modules["distributed"].warn if on_a_worker() else warnings.warn)(message)

@@ -17,7 +17,7 @@ from probserve.tables.formula.terms import FormulaTerms, ModelFormula
 from probserve.tables.inputs.values import Derived, Inputs, Source
 from probserve.tables.labels import lookalikes
 from probserve.tables.request import FORMULA
-from probserve.tables.sources.table import Reading, Table, Use
+from probserve.tables.sources.table import Reading, Table, Use, arrow_table
 from probserve.tensors import Array
 
 _COPIES_OF_THE_DESIGN = 2  # its columns, and then the matrix
@@ -149,7 +149,7 @@ class FormulaInputs:
         """From those of every partition."""
         learned, parts = Learned(), [each for each in witnesses if len(each)]
         if parts:
-            table = Table(pa.concat_tables(parts, promote_options="permissive"), Reading())
+            table = arrow_table(pa.concat_tables(parts, promote_options="permissive"), Reading())
             known = [e for e in self._used if all(v.name in table.names for v in e.variables)]
             columns = {v: table.column(table.names.index(v.name)) for v in _variables(known)}
             factors = Factors(table, columns, learned, Allowance())

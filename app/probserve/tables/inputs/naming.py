@@ -50,9 +50,14 @@ class Naming:
         for each in (origin or Origin(), self._own_origin()):
             self._take_exposure_from(each)
 
+    @property
+    def fields(self) -> dict[int, str]:
+        """For each column of numbers, the first input that takes it."""
+        parts = ((name, part) for name in reversed(self.sources) for part in self.sources[name])
+        return {part.place: name for name, part in parts if isinstance(part, Column)}
+
     def places(self) -> set[int]:
-        parts = (part for source in self.sources.values() for part in source)
-        return {*self.groups, *(part.place for part in parts if isinstance(part, Column))}
+        return {*self.groups, *self.fields}
 
     def word_for(self, name: str, header: Sequence[str] = ()) -> str | None:
         """One that stands for the same columns or numbers in another call, or under new names."""

@@ -51,15 +51,6 @@ class Inputs:
         self.request, self.table, self.naming, self.derivers = request, table, naming, derivers
         self.groups = table.label_places = naming.groups
         self.sources: dict[str, Source] = dict(naming.sources)
-        self._fields = {
-            part.place: name
-            for name, source in reversed(self.sources.items())
-            for part in source
-            if isinstance(part, Column)
-        }
-        if request.operation.sample and not (self._fields or derivers):
-            field = request.operation.sample
-            raise InvalidInput("At least one input must name a column.", field=field)
         derived = (place for each in derivers for place in each.places(self))
         self.places = sorted({*naming.places(), *derived})  # the columns that are read
         self.warnings: list[str] = []
@@ -87,7 +78,7 @@ class Inputs:
         operation, table, limits = self.request.operation, self.table, allowance.limits
         table.load(self.places)
         needs_labels = is_by_group(operation) or self.derivers
-        numbers, labels = table.read(self._fields, self.groups if needs_labels else ())
+        numbers, labels = table.read(self.naming.fields, self.groups if needs_labels else ())
         for each in labels:  # before each costs a string
             allowance.check_groups(len(each.values) * results_a_group)
         self.rows, self.labels = len(table), [each.merged() for each in labels]

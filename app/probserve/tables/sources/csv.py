@@ -1,7 +1,6 @@
 """A CSV file as a table."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +32,7 @@ class CsvTable(Table):
         if dialect is None:
             raise Unreadable("The table is empty. It needs a row of column names, then the data.")
         self._dialect, self._notes = dialect, margins.notes_below(self._text, dialect)
-        super().__init__(None, reading)
+        super().__init__(None, reading, dialect.names)
         if reading.names is not None:
             self.header_name = f"Row {dialect.header_number}"
         self.warnings += self._doubts(encoding)
@@ -76,9 +75,6 @@ class CsvTable(Table):
 
     def __len__(self) -> int:
         return len(self.column(0))
-
-    def _names(self) -> list[Any]:
-        return self._dialect.names
 
     def column(self, place: int) -> arrow.Column:
         return self._cells.columns[place]
@@ -149,9 +145,6 @@ class CsvTable(Table):
         kept = [None if not cell or cell in missing else cell for cell in cells]
         mark = self._marks.of_other(place, self.column(place))
         return typed_levels(kept, mark).take(labels.indices)
-
-    def last_cells(self) -> Sequence[object]:
-        return list(self.column(0)[-margins.LAST_ROWS :].to_pylist())
 
     def check_for_totals(self) -> None:
         numbers = {place: values for place, (values, _) in self._numbers.items()}

@@ -19,7 +19,7 @@ from probserve.formats.signatures import FileKind, kind_of
 from probserve.tables.sources.csv import CsvTable
 from probserve.tables.sources.folders import is_parquet
 from probserve.tables.sources.parquet import ParquetTable
-from probserve.tables.sources.table import Reading, Table, refusing_damage
+from probserve.tables.sources.table import Reading, Table, arrow_table, refusing_damage
 
 
 def at_home(path: str | os.PathLike[str]) -> Path:
@@ -33,7 +33,7 @@ def open_table(source: Path | bytes, reading: Reading) -> Table:
     data = source.read_bytes() if isinstance(source, Path) else source
     data = _opened(data, _COMPRESSED) or data
     if (frame := _opened(data, _COLUMNAR)) is not None:
-        return Table(frame.cast(with_pandas_types(frame.schema)), reading)
+        return arrow_table(frame.cast(with_pandas_types(frame.schema)), reading)
     return CsvTable(data, reading)
 
 

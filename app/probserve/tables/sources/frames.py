@@ -10,7 +10,7 @@ from probserve.errors import InvalidInput
 from probserve.formats import arrow
 from probserve.formats.csv.margins import LAST_ROWS
 from probserve.tables import extras
-from probserve.tables.sources.table import Answer, Reading, Table, arrow_array
+from probserve.tables.sources.table import Answer, Reading, Table, arrow_array, arrow_table
 
 _ANY_128_BITS = pa.decimal256(39, 0)
 
@@ -21,7 +21,7 @@ def table_of(frame: Any, reading: Reading = Reading()) -> Table:  # noqa: B008
     if is_instance(frame, "polars", "DataFrame", "LazyFrame"):
         return PolarsTable(frame, reading)
     if hasattr(frame, "__arrow_c_stream__") and not is_instance(frame, "pandas", "Series"):
-        return Table(pa.table(frame), reading)
+        return arrow_table(pa.table(frame), reading)
     raise InvalidInput(
         f"A table is a path, or a pandas, Polars, Arrow or Dask frame, not {type(frame).__name__}."
     )
@@ -29,6 +29,11 @@ def table_of(frame: Any, reading: Reading = Reading()) -> Table:  # noqa: B008
 
 class PandasTable(Table):
     """A named level of the index is a column too, as it is to `groupby`."""
+
+    def __init__(self, frame: Any, reading: Reading) -> None:
+        columns = list(frame.columns)
+        levels = [name for name in frame.index.names if name is not None and name not in columns]
+        super().__init__(frame, reading, columns + levels)
 
     def column(self, place: int) -> arrow.Column:
         series = self._series(place)
@@ -60,10 +65,6 @@ class PandasTable(Table):
         names = answer.names_after(list(echoed.columns))
         return pandas.concat([echoed, added], axis=1).set_axis(names, axis=1)
 
-    def _names(self) -> list[Any]:
-        columns, levels = list(self._frame.columns), self._frame.index.names
-        return columns + [name for name in levels if name is not None and name not in columns]
-
     def _series(self, place: int) -> Any:
         if place < self._frame.shape[1]:
             return self._frame.iloc[:, place]
@@ -82,7 +83,8 @@ def _converted(series: Any) -> Any:
 class PolarsTable(Table):
     def __init__(self, frame: Any, reading: Reading) -> None:
         self._is_lazy = is_instance(frame, "polars", "LazyFrame")
-        super().__init__(frame.collect() if self._is_lazy else frame, reading)
+        frame = frame.collect() if self._is_lazy else frame
+        super().__init__(frame, reading, frame.columns)
 
     def column(self, place: int) -> arrow.Column:
         series = self._frame.to_series(place)
@@ -104,6 +106,3 @@ class PolarsTable(Table):
         names = answer.names_after([self.names[place] for place in places])
         frame = polars.DataFrame(dict(zip(names, columns, strict=True)))
         return frame.lazy() if self._is_lazy else frame
-
-    def _names(self) -> list[Any]:
-        return list(self._frame.columns)

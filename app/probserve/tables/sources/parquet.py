@@ -83,8 +83,8 @@ class ParquetTable(Table):
         self._files: list[tuple[Piece, list[int]]] = []  # with the rows in each group
         self._types: dict[str, Any] = {}
         self._holders: dict[str, set[Path]] = defaultdict(set)
-        self._index: set[str] = set()
         self._columns: dict[int, arrow.Column] = {}
+        self._index: set[str] = set()
         others = []
         files = list(files_in(path))
         refuse_logged({path / up for file in files for up in file.relative_to(path).parents})
@@ -94,7 +94,7 @@ class ParquetTable(Table):
             else:
                 others.append(file.name)
         self._add_keys()
-        super().__init__(None, reading)
+        super().__init__(None, reading, self._types, self._index)
         if others:
             self.warnings.append(
                 f"Files skipped because they are not Parquet: {len(others)}, "
@@ -139,12 +139,6 @@ class ParquetTable(Table):
 
     def __len__(self) -> int:
         return sum(piece.rows for piece, _ in self._files)
-
-    def _names(self) -> list[Any]:
-        return list(self._types)
-
-    def _index_names(self) -> Collection[object]:
-        return self._index
 
     def schema(self, places: Sequence[int]) -> pa.Schema:
         return pa.schema((self.names[at], self._types[self.names[at]]) for at in places)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -77,9 +77,12 @@ class Answer(NamedTuple):
 class Table:
     """An Arrow table. The other kinds give their columns as Arrow's."""
 
-    def __init__(self, frame: Any, reading: Reading) -> None:
+    def __init__(
+        self, frame: Any, reading: Reading, names: Iterable[Any], index: Iterable[str] = ()
+    ) -> None:
         self._frame, self.reading = frame, reading
-        self.names = self._names()  # a frame's need not be text
+        self.names = list(names)  # a frame's need not be text
+        self._index = {"", *index}  # the columns that hold row names
         numbered = [f"#{number + 1}" for number in range(len(self.names))]
         self.header = numbered if reading.names is None else [*map(str, self.names)]
         self.header_name = "The table"
@@ -95,9 +98,6 @@ class Table:
     @property
     def _threads(self) -> int:
         return self.reading.threads if len(self) >= _THREADED_FROM else 1
-
-    def _names(self) -> list[Any]:
-        return list(self._frame.schema.names)
 
     def alike(self, name: str) -> list[int]:
         """The columns that have this name, whatever its case and spaces."""
@@ -133,12 +133,8 @@ class Table:
 
     def data_places(self) -> list[int]:
         """The columns that are not row names."""
-        index = {"", *self._index_names()}
         names = enumerate(name.strip() for name in self.header)
-        return [at for at, name in names if not (name in index or name.startswith("__index_level"))]
-
-    def _index_names(self) -> Collection[object]:
-        return index_names(self._frame.schema) if isinstance(self._frame, pa.Table) else ()
+        return [at for at, n in names if not (n in self._index or n.startswith("__index_level"))]
 
     def load(self, places: Sequence[int]) -> None:
         """Says which columns will be used, for a file that can be read in part."""
@@ -194,7 +190,7 @@ class Table:
 
     def last_cells(self) -> Sequence[object]:
         """Those that name its last rows."""
-        first = self._frame.column(0)
+        first = self.column(0)
         return first[-LAST_ROWS:].to_pylist() if arrow.is_text(first.type) else ()
 
     def check_for_totals(self) -> None:
@@ -231,6 +227,10 @@ class Table:
     def _echo(self, place: int, answer: Answer, for_csv: bool) -> arrow.Column:
         column = self.column(place)
         return column if answer.rows is None else arrow.take(column, answer.rows)
+
+
+def arrow_table(frame: pa.Table, reading: Reading) -> Table:
+    return Table(frame, reading, frame.schema.names, index_names(frame.schema))
 
 
 def index_names(schema: pa.Schema) -> list[str]:

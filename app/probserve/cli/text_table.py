@@ -13,7 +13,7 @@ _WORDS = {"status": _STATUSES, "reason": tuple(WORDS.values())}
 _WIDEST_COLUMN = 48
 
 
-def aligned(table: pa.Table, labels: int) -> Iterator[bytes]:
+def text_table(table: pa.Table, labels: int) -> Iterator[bytes]:
     """The first columns are labels."""
     columns = []
     for place, (name, column) in enumerate(zip(table.schema.names, table.columns, strict=True)):

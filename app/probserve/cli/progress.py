@@ -1,11 +1,9 @@
-"""Where a command's messages and progress go."""
+"""Progress bars, on standard error."""
 
 import contextlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-
-import typer
 
 from probserve.formats.csv.cells import Progress
 from probserve.tables.output import STANDARD_STREAM
@@ -14,13 +12,8 @@ from probserve.tables.sources.folders import is_parquet
 _LONG_FILE = 1 << 22
 
 
-def tell(message: str) -> None:
-    """It may quote a label, which must not steer the terminal."""
-    typer.echo(message if message.isprintable() else repr(message)[1:-1], err=True)
-
-
-class Bars:
-    """Shows on standard error how the work on a long file goes."""
+class ProgressBars:
+    """Only a long file has them."""
 
     def __init__(self, source: Path | bytes) -> None:
         if isinstance(source, bytes):

@@ -1,29 +1,14 @@
-"""What the commands on a table share: their flags and their errors."""
+"""The flags of a command on a table, from the inputs and options of its operations."""
 
-import contextlib
 import inspect
-import os
-import signal
-import sys
-import threading
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
-from probserve.errors import Error
 from probserve.families import operations_of
-from probserve.tables.extras import MissingExtra
 from probserve.tables.request import describe_input, inputs_of, options_of, parameters_of
 
-TableFile = Annotated[
-    Path, typer.Argument(help="CSV, compressed or not, Parquet or Arrow; - is standard input.")
-]
-OUTPUT = (
-    "CSV with every digit, unless it ends in .tsv, .parquet or .arrow. "
-    "A further .gz, .bz2 or .xz compresses text; - is standard output."
-)
 _SHARED = {
     "parameters": ("FILE", "What `fit` wrote. Each row's parameters are looked up by its labels."),
     "charset": ("NAME", "Of a CSV file that is neither Unicode nor Windows-1252."),
@@ -71,39 +56,3 @@ def _flags(family: str) -> dict[str, Any]:
     for name, (metavar, meaning) in _SHARED.items():
         flags[name] = Annotated[str | None, typer.Option(help=meaning, metavar=metavar)]
     return flags
-
-
-def fail(message: str) -> NoReturn:
-    typer.echo(f"probserve: {message}", err=True)
-    raise typer.Exit(2)
-
-
-@contextlib.contextmanager
-def unwinding_on_signals() -> Iterator[None]:
-    """So that a command that is told to end removes its unfinished files, as after Ctrl-C."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    is_main = threading.current_thread() is threading.main_thread()
-    fatal = [each for each in numbers if is_main and signal.getsignal(each) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
-
-
-@contextlib.contextmanager
-def errors_as_messages() -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        fail(error.detail)
-    except MissingExtra as error:
-        fail(str(error))
-    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise typer.Exit(1) from None
-    except OSError as error:
-        cause = error.strerror or error
-        fail(f"{error.filename}: {cause}." if error.filename else f"{cause}.")
