@@ -99,7 +99,8 @@ def cast(array: Array, dtype: Dtype, field: str) -> Array:
         else:
             own = np.iinfo(array.dtype)  # NumPy 2.2.0 and older can crash on a bound beyond these
             fits = (array >= max(limits.min, own.min)) & (array <= min(limits.max, own.max))
-        refuse_first(~fits, field, _does_not_fit(dtype))
+        span = f"whole numbers from {limits.min} to {limits.max}"
+        refuse_first(~fits, field, f"does not fit {dtype}, which holds {span}")
     with np.errstate(all="ignore"):
         return array.astype(dtype)
 
@@ -122,7 +123,7 @@ def from_nested(
     numbers: list[float] = []
     try:
         numbers.extend(map(convert, elements))
-    except _BadElement as error:
+    except InvalidInput as error:
         raise bad_element(field, shape, len(numbers), str(error)) from None
     if not (exact_integers or rounds_integers) and any(
         is_lost := [*map(is_rounded_integer, elements)]
@@ -148,27 +149,18 @@ def _length(item: Any) -> int:
     return len(item) if type(item) in SEQUENCES else -1
 
 
-class _BadElement(Exception):
-    pass
-
-
-def _does_not_fit(dtype: Dtype) -> str:
-    limits = np.iinfo(dtype)
-    return f"does not fit {dtype}, which holds whole numbers from {limits.min} to {limits.max}"
-
-
 def _to_number(element: object) -> Any:
     if element is None:
-        raise _BadElement(COMPLAINTS["null"])
+        raise InvalidInput(COMPLAINTS["null"])
     if isinstance(element, bool):
-        raise _BadElement(COMPLAINTS["boolean"])
+        raise InvalidInput(COMPLAINTS["boolean"])
     if isinstance(element, str) and element in NON_FINITE:
         return NON_FINITE[element]
     if isinstance(element, int | float | Decimal | Real):
         return element
     if isinstance(element, str):
-        raise _BadElement(COMPLAINTS["text"])
-    raise _BadElement(f"is not a number, but of type {clipped(type(element).__name__)}")
+        raise InvalidInput(COMPLAINTS["text"])
+    raise InvalidInput(f"is not a number, but of type {clipped(type(element).__name__)}")
 
 
 def _to_float(element: object) -> float:
@@ -183,4 +175,4 @@ def _to_integer(element: object) -> int:
     number = _to_number(element)
     if -(2**63) <= number < 2**63 and (isinstance(number, Integral) or number == int(number)):
         return int(number)
-    raise _BadElement(COMPLAINTS["not whole"])
+    raise InvalidInput(COMPLAINTS["not whole"])

@@ -10,6 +10,7 @@ import probserve
 from probserve import library
 from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
 from probserve.backends.gpu.dispatch.state import Gpu
+from probserve.backends.gpu.resident import Resident
 from probserve.backends.native import NativeBackend
 from probserve.engine.runner import Engine
 from probserve.operators import OPERATORS
@@ -72,7 +73,7 @@ def test_conversions_are_the_hosts(cupy, gpu, source, dtype):
         if values.dtype.kind == "f":
             values = np.append(values, np.array(FRACTIONS).astype(source))
     for value in values:
-        resident = gpu.backend().resident()
+        resident = Resident(gpu.backend().functions)
         got = resident.convert(cupy.asarray(np.array([value])), np.dtype(dtype))
         try:
             want = cast(np.array([value]), np.dtype(dtype), "lhs")

@@ -33,7 +33,7 @@ def calls_of(shim, work):
     ids=str,
 )
 def test_a_kept_likelihood_is_one_chunk(shim, use_gpu, monkeypatch, shapes, extras, launches):
-    monkeypatch.setattr("probserve.backends.gpu.transfers._CHUNK_BYTES", 100_000)
+    monkeypatch.setattr("probserve.backends.gpu.backend._CHUNK_BYTES", 100_000)
     use_gpu()
     offered = {"weights": np.full(300_000, 0.5), "groups": np.arange(300_000) % 3}
     inputs = drawn("gamma", *shapes) | {name: offered[name] for name in extras}

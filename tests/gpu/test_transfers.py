@@ -93,7 +93,7 @@ def test_memory_is_bounded_and_given_back(shim, use_gpu):
 
 
 def test_the_pool_is_emptied_after_a_call_that_made_it_large(shim, use_gpu, monkeypatch):
-    monkeypatch.setattr("probserve.backends.gpu.transfers._SPARE_BYTES", 200_000)
+    monkeypatch.setattr("probserve.backends.gpu.backend._SPARE_BYTES", 200_000)
     use_gpu()
     gamma("gpu")
     assert shim.cuda.runtime.held_bytes() > 0

@@ -64,10 +64,8 @@ class Functions:
     """The kernels that are loaded on one card."""
 
     def __init__(self, card: Card, compiler: Compiler) -> None:
-        self._card = card
-        self._compiler = compiler
-        self._loaded: dict[Kernel, Any] = {}
-        self._failures: dict[Kernel, str] = {}
+        self.card, self._compiler = card, compiler
+        self._loaded: dict[Kernel, Any] = {}  # a function, or why it did not compile
         self._locks: dict[Kernel, threading.Lock] = {}
 
     def __getitem__(self, kernel: Kernel) -> Any:
@@ -75,23 +73,22 @@ class Functions:
             with self._locks.setdefault(kernel, threading.Lock()):
                 if kernel not in self._loaded:
                     self._loaded[kernel] = self._load(kernel)
-        return self._loaded[kernel]
+        if isinstance(function := self._loaded[kernel], str):
+            raise GpuFailure(function)
+        return function
 
     def prepare(self, kernel: Kernel) -> None:
-        """Loads a kernel before its launch, and the sum kernel if that may follow it."""
+        """Loads a kernel, and the sum kernel if that may follow it. It holds up no other call."""
         for each in (kernel, SUM) if SUMMED in kernel.outputs else (kernel,):
             self[each]
 
     def _load(self, kernel: Kernel) -> Any:
-        if kernel in self._failures:
-            raise GpuFailure(self._failures[kernel])
         try:
             code = self._compiler.code(kernel)
         except GpuFailure as failure:
-            self._failures[kernel] = str(failure)
-            raise
-        with self._card.current():
-            return self._card.load(code, kernel.name)
+            return str(failure)
+        with self.card.current():
+            return self.card.load(code, kernel.name)
 
 
 def _read(file: Path) -> bytes | None:

@@ -53,17 +53,15 @@ class Queue:
 
     def __init__(
         self,
+        functions: Functions,
         stream: Stream,
         allocate: Callable[[int], Any],
-        functions: Functions,
-        multiprocessors: int,
         staging: Array = _NO_STAGING,
     ) -> None:
         """`staging` is pinned memory. A copy that does not fit there blocks, but still works."""
         self._stream = stream
         self._allocate = allocate
         self._functions = functions
-        self._multiprocessors = multiprocessors
         self._staging = staging
         self._staged_bytes = 0
         self._held: list[object] = []
@@ -114,7 +112,7 @@ class Queue:
             Operand(slot, _stretching_strides(array), array.dtype, slot in gathered)
             for slot, array in arrays.items()
         )
-        planned = schedule(kernel, shape, operands, switches, self._multiprocessors)
+        planned = schedule(kernel, shape, operands, switches, self._functions.card.multiprocessors)
         addresses: dict[int | None, int] = {slot: array.address for slot, array in arrays.items()}
         for buffer, size in enumerate(planned.scratch_bytes, SLOT_COUNT):
             addresses[buffer] = self.empty((size,), _NO_STAGING.dtype).address

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from probserve.backends.gpu.card import Card
 from probserve.backends.gpu.compiler import Functions
 from probserve.backends.gpu.evaluation import CardCall, Slots, Sorting, enqueue, until_sure
 from probserve.backends.gpu.kernels import Kernel
@@ -21,12 +20,9 @@ from probserve.tensors import Dtype, dtype_name, is_on_card
 class Resident:
     """One call's work. Use it inside `card.current()`. Any array but an output may be NumPy's."""
 
-    def __init__(self, card: Card, functions: Functions) -> None:
-        self._card = card
-        self._functions = functions
-        self._queue = Queue(
-            card.callers_stream(), card.allocate_for_caller, functions, card.multiprocessors
-        )
+    def __init__(self, functions: Functions) -> None:
+        self._functions, self._card = functions, functions.card
+        self._queue = Queue(functions, self._card.callers_stream(), self._card.allocate_for_caller)
         self._checks: list[tuple[dict[int, CardArray], Switches]] = []
         self._counts: CardArray | None = None  # which every kernel adds to, so one wait reads all
 

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,62 +12,13 @@ import numpy as np
 from probserve.backends.gpu.card import Card
 from probserve.backends.gpu.card_cache import CardCache, holder_of
 from probserve.backends.gpu.chunks import Box, Budget, Chunks
-from probserve.backends.gpu.compiler import Functions
-from probserve.backends.gpu.evaluation import CardCall, Slots, Sorting, enqueue, until_sure
-from probserve.backends.gpu.installation import summary
+from probserve.backends.gpu.evaluation import CardCall, Slots, Sorting, enqueue
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.launch import Counts
 from probserve.backends.gpu.queue import CardArray, Queue
 from probserve.backends.positions import Positions
-from probserve.backends.protocol import Call, Cancellation, GpuFailure, Outputs
+from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.tensors import FLOAT64, Array
-
-_STREAMS = 2
-_CHUNK_BYTES = 32 << 20
-_SPARE_BYTES = 128 << 20  # that stay in the pool between calls
-_CHUNKS_IN_THE_POOL = 8  # the streams' chunks, and as much again to spare, beside what is kept
-_SHRINKINGS = (1, 4, 32)  # of the chunks, each time that memory runs out
-
-
-class Transfers:
-    """Runs one call at a time, which bounds both the card's memory and the pinned memory."""
-
-    def __init__(self, card: Card, functions: Functions) -> None:
-        self._card = card
-        self._functions = functions
-        held = card.pool_bytes // _CHUNKS_IN_THE_POOL
-        self._budget = Budget(min(_CHUNK_BYTES, held), held)
-        self._queues: list[Queue] = []
-        self._lock = threading.Lock()
-        self._kept = CardCache(card.pool_bytes // 2)
-
-    def run(self, call: Call, cancellation: Cancellation) -> Outputs:
-        for shrinking in _SHRINKINGS:
-            kept = call.kept if shrinking == 1 else ()
-            budget = Budget(*(max(1, each // shrinking) for each in self._budget))
-            run = _Run(call, cancellation, budget, kept, self._kept, self._card)
-            try:
-                return until_sure(self._functions, call, functools.partial(self._resume, run))
-            except MemoryError as error:
-                cause = summary(error)
-            with self._lock:
-                self._kept.clear()
-        raise GpuFailure(f"the card is out of memory ({cause})")
-
-    def _resume(self, run: "_Run", kernel: Kernel) -> Outputs | None:
-        with self._lock, self._card.current():
-            self._queues = self._queues or [self._new_queue() for _ in range(_STREAMS)]
-            beside_kept = self._card.pool_bytes - self._kept.capacity
-            room = beside_kept if run.kept else self._card.pool_bytes - self._kept.nbytes
-            with self._card.pooling(room, min(_SPARE_BYTES, beside_kept)):
-                return run.resume(kernel, self._queues)
-
-    def _new_queue(self) -> Queue:
-        card = self._card
-        staging = card.pinned(self._budget.moved)
-        return Queue(
-            card.new_stream(), card.allocate, self._functions, card.multiprocessors, staging
-        )
 
 
 class _Flight(NamedTuple):
@@ -80,7 +30,7 @@ class _Flight(NamedTuple):
     counts: Array | None
 
 
-class _Run:
+class Transfers:
     """One call's chunks. Their results are added in order, so a sum is always the same."""
 
     def __init__(

@@ -104,7 +104,7 @@ class Dispatcher:
                 for variant in kernel.variants:
                     if is_exiting():
                         return
-                    backend.prepare(variant)
+                    backend.functions.prepare(variant)
                 verify(backend, example_call(kernel))
                 self._rules[kernel] = self._rule(backend, kernel)
             except Exception as error:
