@@ -11,7 +11,7 @@ from scipy import stats
 
 import probserve
 from probserve.distributions import DISTRIBUTIONS
-from tests.page.support import PHONE, SCREENSHOTS, box, enter, notes, readouts
+from tests.page.support import PHONE, SCREENSHOTS, box, enter, notes, readouts, settled
 
 COUNTS = "generalized_negative_binomial"
 _LABELS = """(svg, axis) => [...svg.querySelectorAll(`text.${axis}`)].map(
@@ -72,6 +72,29 @@ def test_the_peak_is_the_true_one_and_the_axis_fits_the_mass(
     assert xs[0] <= least <= most <= xs[-1]
     margins = 2 * DISTRIBUTIONS[name].is_discrete  # a whole count on each side
     assert width < 8 * (most - least + margins)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "peer"),
+    [
+        ("normal", {"mu": -5000, "sigma": 1e-3}, stats.norm(-5000, 1e-3)),
+        ("gamma", {"alpha": 0.3, "beta": 3e5}, stats.gamma(0.3, scale=1 / 3e5)),
+        ("exponential", {"lam": 1e-6}, stats.expon(scale=1e6)),
+        ("uniform", {"low": 0, "high": 4}, stats.uniform(0, 4)),
+        ("poisson", {"lam": 0.9}, stats.poisson(0.9)),
+        ("poisson", {"lam": 1e6}, stats.poisson(1e6)),
+    ],
+)
+def test_without_tails_the_density_alone_places_the_axis(page, server, name, parameters, peer):
+    catalog = [e | {"hasTails": False} for e in server.get("/static/distributions.json").json()]
+    page.route("**/distributions.json", lambda route: route.fulfill(json=catalog))
+    families = set()
+    page.on("request", lambda sent: families.update(re.findall(r"/v1/(\w+)/", sent.url)))
+    page.goto(str(server.base_url))
+    xs, _ = plotted(enter(settled(page), name, **parameters))
+    least, most = peer.ppf([0.005, 0.995])
+    assert xs[0] <= least <= most <= xs[-1] < xs[0] + 8 * (most - least)
+    assert families == {"pdf"}
 
 
 @pytest.mark.parametrize("alpha", [(2, 3, 4), (1e6, 3e6, 1e3), (1.001, 5e4, 2), (1e6, 1, 1)])

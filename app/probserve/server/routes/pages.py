@@ -52,6 +52,7 @@ def _described(distribution: Distribution) -> dict[str, object]:
         "name": distribution.name,
         "isDiscrete": distribution.is_discrete,
         "hasComponents": distribution.has_components,
+        "hasTails": bool(distribution.tails),
         "sample": {"meaning": sample.meaning, "example": sample.example},
         "parameters": [
             {"name": each.name, "meaning": each.meaning, "example": each.example} | _slider(each)

@@ -41,7 +41,7 @@ function choose(given = new URLSearchParams()) {
 }
 
 async function evaluate(view) {
-  const { name, hasComponents } = view;
+  const { name, hasComponents, hasTails } = view;
   const key = byId("key").value.trim();
   const call = (family, body, ending = "") => post(`/v1/${family}/${name}${ending}`, body, key);
   const isLog = byId("is-log").checked;
@@ -71,8 +71,8 @@ async function evaluate(view) {
   const [marked, curves, ...tails] = await Promise.all([
     call("pdf", callAt(mark), "/grad"),
     call("pdf", { sample, ...copies, ...options }, "/grad"),
-    ...(hasComponents ? [] : [tail("cdf", "≤"), tail("sf", ">")]),
-    ...(view.isDiscrete ? [tail("sf", "≥", { inclusive: true })] : []),
+    ...(hasTails ? [tail("cdf", "≤"), tail("sf", ">")] : []),
+    ...(hasTails && view.isDiscrete ? [tail("sf", "≥", { inclusive: true })] : []),
   ]);
   return { axis, xs, mark, isLog, marked, curves, tails, shown: callAt(mark), hasKey: key !== "" };
 }

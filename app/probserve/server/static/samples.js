@@ -5,6 +5,8 @@ import { finite, holds, part, rounded, ticks } from "./ticks.js";
 
 const SLICES = 500; // of equal probability. The first and the last may be left off the plot.
 const LEVELS = Array.from({ length: SLICES + 1 }, (_, i) => i / SLICES);
+const SIZES = Array.from({ length: 601 }, (_, i) => 10 ** (i - 300));
+const PASSES = 5;
 const MOST_POINTS = 400;
 const MOST_ZOOM_OUT = 6;
 
@@ -32,14 +34,40 @@ export async function findMass(distribution, parameters, call) {
   };
 }
 
-async function quantiles({ hasComponents }, parameters, call) {
-  if (!hasComponents) {
+async function quantiles({ hasComponents, hasTails, isDiscrete }, parameters, call) {
+  if (hasTails) {
     return numbers((await call("quantile", { ...parameters, probability: LEVELS })).quantile);
   }
+  if (!hasComponents) return quantilesFromDensity(isDiscrete, parameters, call);
   // A vector has no quantile, so sorted draws of its first component stand in.
   const { sample } = await call("draw", { ...parameters, size: SLICES - 1, seed: 0 });
   const first = numbers(sample).filter((_, i) => i % sample.shape.at(-1) === 0);
   return [0, ...first.sort((a, b) => a - b), 1];
+}
+
+/** Adds up the density between samples of every size, and then between the quantiles so far. */
+async function quantilesFromDensity(isDiscrete, parameters, call) {
+  let [xs, found] = [[0], SIZES.flatMap((size) => [-size, size])];
+  for (let pass = 0; pass < PASSES; pass++) {
+    xs = [...new Set([...xs, ...found])].sort((a, b) => a - b);
+    const sample = isDiscrete ? xs.map(Math.round) : xs;
+    const logs = numbers((await call("pdf", { ...parameters, sample, is_log: true })).density);
+    // The higher end stands for each interval, so that a peak between two samples draws more.
+    const heights = logs.map((log) => (log < Infinity ? log : -Infinity));
+    const logArea = (x, i) => Math.log(x - xs[i]) + Math.max(heights[i], heights[i + 1]);
+    const areas = xs.slice(1).map(logArea);
+    const largest = Math.max(...areas);
+    let total = 0;
+    const sums = [0, ...areas.map((area) => (total += Math.exp(area - largest) || 0))];
+    const inside = xs.filter((_, i) => logs[i] > -Infinity);
+    if (!total) return LEVELS.map(() => 0);
+    found = LEVELS.slice(1, -1).map((level) => {
+      const i = sums.findLastIndex((sum) => sum <= level * total);
+      return xs[i] + ((xs[i + 1] - xs[i]) * (level * total - sums[i])) / (sums[i + 1] - sums[i]);
+    });
+    found = [inside[0], ...found, inside.at(-1)];
+  }
+  return isDiscrete ? found.map(Math.round) : found;
 }
 
 /** The range with a margin, and with round ends. */
