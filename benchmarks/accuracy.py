@@ -16,7 +16,8 @@ POINTS = 400
 
 @np.errstate(all="ignore")
 def _worst_of_scipy(name: str, columns: list[np.ndarray]) -> str:
-    if name == "dirichlet":  # it raises on samples that are within our tolerance of the simplex
+    # Its Dirichlet raises on samples that are within our tolerance of the simplex.
+    if name == "dirichlet" or name not in peers.SCIPY:
         return ""
     found = []
     for value, point in zip(peers.SCIPY[name](*columns), np.column_stack(columns), strict=True):

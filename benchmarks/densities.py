@@ -25,7 +25,9 @@ Contenders = dict[str, Callable]
 
 # Wide enough for the peers' own errors.
 AGREEMENT = {"float64": 1e-6, "float32": 2e-3}
-WITH_SPECIAL_FUNCTIONS = [n for n in DISTRIBUTIONS if n not in ("uniform", "normal", "exponential")]
+WITH_SPECIAL_FUNCTIONS = [
+    n for n in workloads.NAMES if n not in ("uniform", "normal", "exponential")
+]
 LAYOUTS = {
     "one set a sample": {"rows": 10**6, "samples": 1},
     "rows of 7": {"rows": 10**6 // 7, "samples": 7},
@@ -97,7 +99,7 @@ def _kind(name: str) -> str:
 def values() -> str:
     rows, plotted = [], {}
     for dtype in AGREEMENT:
-        for name in DISTRIBUTIONS:
+        for name in workloads.NAMES:
             times = checked_times(_value_contenders(name, workloads.draw(name, dtype)), dtype)
             ratios = (times["SciPy"] / times["probserve"], _against_the_best(times))
             noted(f"{_kind(name)}, {dtype}", ratios[-1])
@@ -130,7 +132,7 @@ def _layout_cell(name: str, layout: Mapping[str, float]) -> str:
 
 def layouts() -> str:
     rows = [
-        [name, *(_layout_cell(name, each) for each in LAYOUTS.values())] for name in DISTRIBUTIONS
+        [name, *(_layout_cell(name, each) for each in LAYOUTS.values())] for name in workloads.NAMES
     ]
     return table(["probserve / best peer", *LAYOUTS], rows)
 
@@ -159,7 +161,7 @@ def instruction_sets() -> str:
         job = read_arguments(find_operation("pdf", name), inputs | {"is_log": True}).job()
         return engine.run(job).tensors["density"]
 
-    for name in DISTRIBUTIONS:
+    for name in workloads.NAMES:
         rows.append([name])
         for dtype in AGREEMENT:
             inputs = workloads.draw(name, dtype)
@@ -170,7 +172,7 @@ def instruction_sets() -> str:
 
 def scaling() -> str:
     rows = []
-    for name in DISTRIBUTIONS:
+    for name in workloads.NAMES:
         contenders = {}
         for samples in (1000, 10_000):
             inputs = workloads.draw(name, "float64", samples=samples)

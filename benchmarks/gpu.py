@@ -20,7 +20,6 @@ from benchmarks import workloads
 from benchmarks.timing import best_times, figure, ratio, table, table_row
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.processes import in_processes
-from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.arguments import read_arguments
 from probserve.families import find_operation
 from probserve.library import default_engine
@@ -104,7 +103,7 @@ class Benchmark:
 
     def densities(self) -> Iterator[Row]:
         """Log densities, with one parameter set a row. Ratios are the peer's time over ours."""
-        cases = [(name, dtype) for name in DISTRIBUTIONS for dtype in AGREEMENT]
+        cases = [(name, dtype) for name in workloads.NAMES for dtype in AGREEMENT]
         _compile(Kernel.of(*case, "log") for case in cases)
         if not _has_torch():
             print("PyTorch is not measured: that needs a CUDA build of it, and JAX.")

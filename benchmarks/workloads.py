@@ -3,6 +3,32 @@
 import numpy as np
 
 COMPONENTS = 4
+# From a generator, a size, and each row's shape and mean: the sample and the parameters.
+_SCALAR = {
+    "uniform": lambda rng, size, shape, mean: (
+        mean + shape * rng.uniform(0.001, 0.999, size),
+        {"low": mean, "high": mean + shape},
+    ),
+    "normal": lambda rng, size, shape, mean: (
+        rng.normal(mean, shape, size),
+        {"mu": mean, "sigma": shape},
+    ),
+    "gamma": lambda rng, size, shape, mean: (
+        rng.gamma(shape, mean / shape, size),
+        {"alpha": shape, "beta": shape / mean},
+    ),
+    "exponential": lambda rng, size, _, mean: (rng.exponential(mean, size), {"lam": 1 / mean}),
+    "poisson": lambda rng, size, _, mean: (rng.poisson(mean, size), {"lam": mean}),
+    "negative_binomial": lambda rng, size, shape, mean: (
+        rng.negative_binomial(shape, shape / (shape + mean), size),
+        {"k": shape, "p": shape / (shape + mean)},
+    ),
+    "generalized_negative_binomial": lambda rng, size, shape, mean: (
+        rng.negative_binomial(shape, shape / (shape + mean), size),
+        {"mu": mean, "alpha": 1 / shape},
+    ),
+}
+NAMES = (*_SCALAR, "dirichlet")  # only a distribution with a workload is timed
 
 
 def draw(
@@ -12,7 +38,6 @@ def draw(
     rng, size = np.random.default_rng(0), (rows, samples)
     shape, mean = rng.uniform(0.5, 20, (2, rows, 1))
     mean = mean * mean_scale
-    p = shape / (shape + mean)
     if name == "dirichlet":
         alpha = rng.uniform(0.5, 20, (rows, 1, COMPONENTS))
         parts = rng.gamma(alpha, size=(*size, COMPONENTS))
@@ -20,22 +45,5 @@ def draw(
         counts = np.maximum(np.floor(parts / parts.sum(-1, keepdims=True) * (2**24 - 8)), 1)
         counts[..., -1] = 2**24 - counts[..., :-1].sum(-1)
         return {"sample": (counts / 2**24).astype(dtype), "alpha": alpha.astype(dtype)}
-    sample, parameters = {
-        "uniform": lambda: (
-            mean + shape * rng.uniform(0.001, 0.999, size),
-            {"low": mean, "high": mean + shape},
-        ),
-        "normal": lambda: (rng.normal(mean, shape, size), {"mu": mean, "sigma": shape}),
-        "gamma": lambda: (
-            rng.gamma(shape, mean / shape, size),
-            {"alpha": shape, "beta": shape / mean},
-        ),
-        "exponential": lambda: (rng.exponential(mean, size), {"lam": 1 / mean}),
-        "poisson": lambda: (rng.poisson(mean, size), {"lam": mean}),
-        "negative_binomial": lambda: (rng.negative_binomial(shape, p, size), {"k": shape, "p": p}),
-        "generalized_negative_binomial": lambda: (
-            rng.negative_binomial(shape, p, size),
-            {"mu": mean, "alpha": 1 / shape},
-        ),
-    }[name]()
+    sample, parameters = _SCALAR[name](rng, size, shape, mean)
     return {key: value.astype(dtype) for key, value in {"sample": sample, **parameters}.items()}
