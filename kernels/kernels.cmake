@@ -57,7 +57,7 @@ add_library(kernels STATIC "${root}/cpu/call.cpp" "${root}/cpu/dispatch.cpp"
 target_link_libraries(kernels PUBLIC kernel_options Threads::Threads)
 
 function(add_instruction_set name)
-  add_library(${name} OBJECT "${root}/cpu/densities.cpp" "${root}/cpu/curvatures.cpp"
+  add_library(${name} OBJECT "${root}/cpu/densities.cpp" "${root}/cpu/hessians.cpp"
                              "${root}/cpu/tails.cpp" "${root}/cpu/draws.cpp"
                              "${root}/cpu/operators.cpp" "${root}/cpu/loop.cpp")
   target_compile_definitions(${name} PRIVATE PS_ISA=${name})

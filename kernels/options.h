@@ -18,6 +18,7 @@ struct Options {
   double simplex_tolerance;   // how far from 1 a Dirichlet sample's sum may be
   bool is_upper = false;      // the tail is P(X > x)
   bool is_inclusive = false;  // or P(X >= x)
+  int along = 0;              // the input whose row of the Hessian is wanted, or -1 for zeros
   int stored_bytes = 8;       // of the dtype that a result computed in float64 is rounded to
   RandomStream stream = {};
 };

@@ -3,7 +3,7 @@
 
 namespace probserve {
 
-constexpr int max_inputs = 4;
+constexpr int max_inputs = 5;  // a sample, three parameters and an exposure
 
 constexpr int first_input = 0;
 constexpr int weight_slot = max_inputs;

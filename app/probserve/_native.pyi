@@ -25,6 +25,7 @@ class Kernel:
         threads: int,
         is_upper: bool,
         is_inclusive: bool,
+        along: int,
         position_strides: Sequence[int],  # these five are those of Positions, for draws
         first_position: int,
         seed: int,

@@ -1,6 +1,7 @@
 """A formula: one struct in kernels/, described so that any backend can run it and test it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from probserve.fields import FLOAT_DTYPES, Input
@@ -8,8 +9,8 @@ from probserve.fields import FLOAT_DTYPES, Input
 Loop = Literal[
     "density",
     "vector_density",
-    "curvature",
-    "vector_curvature",
+    "hessian",
+    "vector_hessian",
     "tail",
     "quantile",
     "draw",
@@ -44,9 +45,16 @@ class Formula:
         return self.loop not in ("density", "vector_density", "operator")
 
     @property
-    def is_curvature(self) -> bool:
-        """Whether it gives second derivatives: see kernels/families/curvature.h."""
-        return self.loop in ("curvature", "vector_curvature")
+    def is_hessian(self) -> bool:
+        return self.loop in ("hessian", "vector_hessian")
+
+    @cached_property
+    def hessian(self) -> "Formula":
+        """For a density, the formula of one row of its Hessian: see kernels/families/hessian.h."""
+        row = replace(self, name=f"{self.name}_hessian", cost=3)
+        if self.has_components:  # which have a struct of their own for it
+            return replace(row, loop="vector_hessian")
+        return replace(row, loop="hessian", struct_of=self.name)
 
     @property
     def draws(self) -> bool:

@@ -118,7 +118,7 @@ using TileFinder = TileFunction (*)(const char* name, Dtype, bool with_gradients
 
 // What each instruction set's code exports.
 struct InstructionSet {
-  TileFinder find_density, find_curvature, find_tail, find_quantile, find_reach, find_draw,
+  TileFinder find_density, find_hessian, find_tail, find_quantile, find_reach, find_draw,
       find_operator;
   Counts (*run_box)(const Task&, const Box&, char* scratch, Watch&);
 };

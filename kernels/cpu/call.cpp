@@ -43,8 +43,8 @@ NamedLoop find_loop(const std::string& name) {
   static constexpr NamedLoop known[] = {
       {"density", &InstructionSet::find_density, false, false},
       {"vector_density", &InstructionSet::find_density, true, false},
-      {"curvature", &InstructionSet::find_curvature, false, true},
-      {"vector_curvature", &InstructionSet::find_curvature, true, true},
+      {"hessian", &InstructionSet::find_hessian, false, true},
+      {"vector_hessian", &InstructionSet::find_hessian, true, true},
       {"tail", &InstructionSet::find_tail, false, true},
       {"quantile", &InstructionSet::find_quantile, false, true},
       {"draw", &InstructionSet::find_draw, false, true},

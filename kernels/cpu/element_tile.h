@@ -40,7 +40,7 @@ class WideRetry {
   PS_COLD Outcome<Wide, count> evaluate(const double* inputs, double weight, Options options) {
     if (__builtin_memcmp(parameters_, inputs + 1, sizeof parameters_) != 0) {
       __builtin_memcpy(parameters_, inputs + 1, sizeof parameters_);
-      slot_.evaluator = make_evaluator<Rules>([&](int i) { return parameters_[i]; });
+      slot_.evaluator = make_evaluator<Rules>(options, [&](int i) { return parameters_[i]; });
     }
     return slot_.evaluator.template evaluate<true>(inputs[0], weight, options);
   }

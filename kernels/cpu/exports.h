@@ -7,7 +7,7 @@
 namespace probserve::PS_ISA {
 
 TileFunction find_density(const char* name, Dtype dtype, bool with_gradients);
-TileFunction find_curvature(const char* name, Dtype dtype, bool with_gradients);
+TileFunction find_hessian(const char* name, Dtype dtype, bool with_gradients);
 TileFunction find_tail(const char* name, Dtype dtype, bool with_gradients);
 TileFunction find_quantile(const char* name, Dtype dtype, bool with_gradients);
 TileFunction find_reach(const char* name, Dtype dtype, bool with_gradients);

@@ -266,7 +266,7 @@ Counts run_box(const Task& task, const Box& box, char* scratch, Watch& watch) {
 }  // namespace
 
 extern const InstructionSet instruction_set;
-const InstructionSet instruction_set = {find_density, find_curvature, find_tail,     find_quantile,
-                                        find_reach,   find_draw,      find_operator, run_box};
+const InstructionSet instruction_set = {find_density, find_hessian, find_tail,     find_quantile,
+                                        find_reach,   find_draw,    find_operator, run_box};
 
 }  // namespace probserve::PS_ISA

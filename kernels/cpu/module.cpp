@@ -46,10 +46,11 @@ void make_kernel(Kernel* place, std::string loop, std::string name, std::string 
                  std::vector<Int64> shape, bool has_counts, std::vector<bool> is_grouped,
                  const std::vector<std::tuple<int, double, double, bool, int>>& bounds, bool is_log,
                  bool check_support, bool is_likelihood, double simplex_tolerance, std::string isa,
-                 int threads, bool is_upper, bool is_inclusive, std::vector<Int64> position_strides,
-                 Int64 first_position, UInt64 seed, UInt64 first, int draw_bits) {
+                 int threads, bool is_upper, bool is_inclusive, int along,
+                 std::vector<Int64> position_strides, Int64 first_position, UInt64 seed,
+                 UInt64 first, int draw_bits) {
   Options options = {is_log,   check_support, is_likelihood, simplex_tolerance,
-                     is_upper, is_inclusive};
+                     is_upper, is_inclusive,  along};
   options.stream = {seed, first, draw_bits};
   Settings settings = {loop,
                        name,

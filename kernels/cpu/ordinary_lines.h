@@ -9,8 +9,9 @@ namespace probserve::PS_ISA {
 
 template <class Rules, class V = typename Rules::Numbers>
 PS_INLINE Rules evaluator_at(const Tile& tile, Position at) {
-  return make_evaluator<Rules>(
-      [&](int i) PS_LAMBDA { return load<V>(tile.streams[first_input + 1 + i], at); });
+  return make_evaluator<Rules>(tile.options, [&](int i) PS_LAMBDA {
+    return load<V>(tile.streams[first_input + 1 + i], at);
+  });
 }
 
 // A contiguous line of log densities, and perhaps the parameters' gradients, under one setup and
@@ -75,7 +76,7 @@ PS_OUTLINE Int64 run_ordinary_setups(const Tile& tile, Int64 first_line, Int64 d
       }
     };
     const auto evaluator = make_evaluator<Rules>(
-        [&](int i) PS_LAMBDA { return parameters[i].template load<V>(lane); });
+        tile.options, [&](int i) PS_LAMBDA { return parameters[i].template load<V>(lane); });
     if (!evaluator.template try_ordinary<false>(each)) break;
   }
   return lane;

@@ -16,6 +16,7 @@ struct VectorCursor {
   Position origin;
   int component_count = AlongLanes ? tile.length : tile.depth;
   int steps = AlongLanes ? (component_count + V::width - 1) / V::width : component_count;
+  int along = tile.options.along;
   Component* cache = reinterpret_cast<Component*>(tile.cache);
 
   PS_INLINE Position position(int j) const {
@@ -85,6 +86,7 @@ struct WideCursor {
   Position origin;
   bool along_lanes = tile.components == Components::along_lanes;
   int component_count = along_lanes ? tile.length : tile.depth;
+  int along = tile.options.along;
 
   Position position(int j) const {
     return along_lanes ? Position{origin.line, j} : Position{j, origin.lane};

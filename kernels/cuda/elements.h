@@ -78,7 +78,8 @@ class ElementRun {
   Total totals_[output_count];
 
   PS_INLINE Formula set_up(Int64 column) const {
-    return Formula([&](int i) { return load<T>(task_.address(first_input + i, column)); });
+    return Formula(Form::options(launch_),
+                   [&](int i) { return load<T>(task_.address(first_input + i, column)); });
   }
 
   PS_INLINE bool is_sum(int output) const {

@@ -19,8 +19,8 @@ class EvaluatedFormula {
   static constexpr int output_count = Form::with_gradients ? 1 + input_count : 1;
 
   template <class Source>
-  PS_INLINE explicit EvaluatedFormula(Source input)
-      : evaluator_(make_evaluator<Rules>([&](int i) { return input(1 + i); })) {}
+  PS_INLINE EvaluatedFormula(Options options, Source input)
+      : evaluator_(make_evaluator<Rules>(options, [&](int i) { return input(1 + i); })) {}
 
   PS_INLINE bool has_parameters() const {
     if constexpr (is_of_density<Rules>) {
@@ -53,7 +53,7 @@ class EvaluatedFormula {
                                                      double weight, Options options) {
     options.stored_bytes = sizeof(T);
     const auto wide =
-        make_evaluator<typename Rules::Retry>([&](int i) { return inputs.each[1 + i]; });
+        make_evaluator<typename Rules::Retry>(options, [&](int i) { return inputs.each[1 + i]; });
     return numbers<double>(
         wide.template evaluate<Form::with_gradients>(inputs.each[0], weight, options),
         [](Wide number) { return number.to_double(); });

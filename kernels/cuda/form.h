@@ -30,6 +30,7 @@ struct Form {
     options.simplex_tolerance = launch.simplex_tolerance;
     options.is_upper = launch.is_upper;
     options.is_inclusive = launch.is_inclusive;
+    options.along = launch.along;
     options.stream = {UInt64(launch.seed), UInt64(launch.first), int(launch.draw_bits)};
     return options;
   }

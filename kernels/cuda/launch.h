@@ -15,7 +15,7 @@ namespace probserve::PS_ISA {
 
 constexpr int warp_threads = 32;  // AMD's wavefronts of 64 work as two warps
 constexpr int block_threads = 256;
-constexpr int max_row_axes = 32;
+constexpr int max_row_axes = 31;
 constexpr int slot_count = gradients_end;
 
 // Strides are in bytes.
@@ -45,7 +45,7 @@ struct Launch {
   Int64 component_log2;  // of how many of a team's threads share a sample; at most a warp
   Int64 setup_varies;    // along the columns
   Int64 may_pack;        // the strides and dtypes allow 16-byte accesses
-  Int64 is_log, check_support, is_likelihood, is_upper, is_inclusive;
+  Int64 is_log, check_support, is_likelihood, is_upper, is_inclusive, along;
   Int64 seed, first, draw_bits;
   double simplex_tolerance, lowest, highest;
   Int64 row_shape[max_row_axes];  // the fastest axis first
@@ -53,5 +53,6 @@ struct Launch {
 
   PS_INLINE bool has(int slot) const { return operands[slot].data != nullptr; }
 };
+static_assert(sizeof(Launch) <= 4096, "the most that every card takes as a kernel's argument");
 
 }  // namespace probserve::PS_ISA

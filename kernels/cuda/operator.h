@@ -46,7 +46,7 @@ struct OperatorFormula {
   static constexpr int input_count = 2, streamed_count = 2;
 
   template <class Source>
-  PS_INLINE explicit OperatorFormula(Source) {}
+  PS_INLINE OperatorFormula(Options, Source) {}
 
   PS_INLINE bool has_parameters() const { return true; }
 

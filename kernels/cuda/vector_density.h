@@ -29,7 +29,7 @@ template <class T, class V, class Form>
 struct ComponentCursor {
   const Launch& launch;
   SampleAddresses at;
-  Int64 component_count = launch.components;
+  Int64 component_count = launch.components, along = launch.along;
 
   PS_INLINE V sample(int j) const { return load<T>(at.sample + offset(first_input, j)); }
   PS_INLINE V parameter(int j) const { return load<T>(at.parameter + offset(first_input + 1, j)); }

@@ -6,8 +6,8 @@
 
 #include "distributions/common/samplers.h"
 #include "distributions/common/terms.h"
-#include "families/curvature.h"
 #include "families/density.h"
+#include "families/hessian.h"
 #include "math/stirling.h"
 
 namespace probserve::PS_ISA {
@@ -71,8 +71,8 @@ struct Dirichlet {
   }
 
   template <class Cursor>
-  PS_INLINE Slope<V> by_sample(const Cursor& cursor, int j) const {
-    return slope_of_log(cursor.parameter(j) - 1, cursor.sample(j), 0);
+  PS_INLINE ScaledPartial<V> by_sample(const Cursor& cursor, int j) const {
+    return partial_of_log(cursor.parameter(j) - 1, cursor.sample(j), 0);
   }
 
   template <class Cursor>
@@ -86,17 +86,19 @@ struct Dirichlet {
   }
 };
 
-// As families/curvature.h has it. A sample matters only through its zeros.
+// The gradients are those of families/hessian.h, between like components of the two inputs. Unlike
+// components have a second derivative only within alpha. All pairs have the same, and it is the
+// value.
 template <class V>
-struct DirichletCurvature : Dirichlet<V> {
-  using Family = Curvature;
+struct DirichletHessian : Dirichlet<V> {
+  using Family = Hessian;
   using Component = typename Dirichlet<V>::Component;
-  V mixed;
+  V off_diagonal;
   mutable V of_zeros = 0;  // what the last sample's zeros add to its log density
 
   template <class Cursor>
-  PS_INLINE explicit DirichletCurvature(const Cursor& cursor)
-      : Dirichlet<V>(cursor), mixed(trigamma(this->total)) {}
+  PS_INLINE explicit DirichletHessian(const Cursor& cursor)
+      : Dirichlet<V>(cursor), off_diagonal(trigamma(this->total)) {}
 
   // trigamma(total) - trigamma(alpha). Where they would cancel, a wider difference is scaled down.
   PS_INLINE Component component(V alpha) const {
@@ -112,16 +114,19 @@ struct DirichletCurvature : Dirichlet<V> {
       const V x = cursor.sample(j), at_zero = times(1 - cursor.parameter(j), V(infinity()));
       return select(x > 0, 0, select(x == 0, at_zero, not_a_number()));
     });
-    return Family::at_edges(of_zeros, mixed);
+    return Family::at_edges(of_zeros, cursor.along == 0 ? 0 : off_diagonal);
   }
 
   template <class Cursor>
-  PS_INLINE Slope<V> by_sample(const Cursor&, int) const {
-    return {0, 1};
+  PS_INLINE ScaledPartial<V> by_sample(const Cursor& cursor, int j) const {
+    const V inverse = 1 / (cursor.sample(j) + 0);
+    const V own = times(times(1 - cursor.parameter(j), inverse), inverse);
+    return {Family::at_edges(of_zeros, cursor.along == 0 ? own : inverse), 1};
   }
 
   template <class Cursor>
   PS_INLINE V by_parameter(const Cursor& cursor, int j) const {
+    if (cursor.along == 0) return Family::at_edges(of_zeros, 1 / (cursor.sample(j) + 0));
     return Family::at_edges(of_zeros, cursor.component(*this, j).for_gradient);
   }
 };

@@ -40,7 +40,7 @@ struct Gamma {
   PS_INLINE Terms<V, 2> terms(V x) const {
     const V r = x * inverse_mean, log_r = log_of_product(x, inverse_mean);
     const V log_density = add_log(alpha - 1, log_r, mul_add(alpha, 1 - r, log_at_mean));
-    const Slope<V> by_x = slope_of_log(alpha - 1, x, -beta);
+    const ScaledPartial<V> by_x = partial_of_log(alpha - 1, x, -beta);
     return {log_density, {by_x.scaled, log_r + by_alpha_at_mean, mean - x}, x == 0, by_x.scale};
   }
 };
@@ -129,14 +129,15 @@ struct GammaTails {
     // Just past the mean, the lower tail's fraction is still the quicker, and the cdf below 0.91.
     const Mask<V> is_lower = d > select(alpha < quadrature_from, -at_most(alpha, 2), 0);
     using N = typename MaybeDual<V, WithShape>::type;
-    BetaPoint<N> point = {with_slope<WithShape>(alpha, 1), 0, 1, 0, y, with_slope<WithShape>(d, 1)};
+    BetaPoint<N> point = {with_derivative<WithShape>(alpha, 1), 0, 1, 0, y,
+                          with_derivative<WithShape>(d, 1)};
     Log1p<V> from_mean = log1p(-d * inverse_alpha, y * inverse_alpha);
     const N ratio = ratio_to_tail(point, is_lower, (y == y) & !is_series);
     const V size = value_of(ratio);
     ShapedTail<V> result = {
         {-mul_add(alpha, from_mean.shortfall, stirling), peak / size, !is_lower},
         select(is_lower, size, -size),
-        from_mean.log + by_alpha_at_mean - slope_of(ratio) / size};
+        from_mean.log + by_alpha_at_mean - derivative_of(ratio) / size};
     if (!any(is_series)) return result;
     return select_tail(is_series, small_shape_series<WithShape>(alpha, y, V(0)), result);
   }

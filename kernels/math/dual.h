@@ -4,6 +4,7 @@
 // that it chooses, which must then be right at that value.
 #pragma once
 
+#include "math/exp.h"
 #include "math/stirling.h"
 
 namespace probserve::PS_ISA {
@@ -24,28 +25,32 @@ template <class V>
 struct Dual {
   using Scalar = typename V::Scalar;
   static constexpr bool is_wide = false;  // so that nothing takes it for a plain double
-  V value, slope;
+  V value, derivative;
 
   Dual() = default;
-  PS_INLINE Dual(double constant) : value(constant), slope(0) {}
-  PS_INLINE Dual(V value, V slope = 0) : value(value), slope(slope) {}
+  PS_INLINE Dual(double constant) : value(constant), derivative(0) {}
+  PS_INLINE Dual(V value, V derivative = 0) : value(value), derivative(derivative) {}
 
-  PS_INLINE friend Dual operator-(Dual a) { return {-a.value, -a.slope}; }
-  PS_INLINE friend Dual operator+(Dual a, Dual b) { return {a.value + b.value, a.slope + b.slope}; }
-  PS_INLINE friend Dual operator-(Dual a, Dual b) { return {a.value - b.value, a.slope - b.slope}; }
+  PS_INLINE friend Dual operator-(Dual a) { return {-a.value, -a.derivative}; }
+  PS_INLINE friend Dual operator+(Dual a, Dual b) {
+    return {a.value + b.value, a.derivative + b.derivative};
+  }
+  PS_INLINE friend Dual operator-(Dual a, Dual b) {
+    return {a.value - b.value, a.derivative - b.derivative};
+  }
   PS_INLINE friend Dual operator*(Dual a, Dual b) {
-    return {a.value * b.value, mul_add(a.slope, b.value, a.value * b.slope)};
+    return {a.value * b.value, mul_add(a.derivative, b.value, a.value * b.derivative)};
   }
   PS_INLINE friend Dual operator/(Dual a, Dual b) {
     const V quotient = a.value / b.value;
-    return {quotient, mul_add(-quotient, b.slope, a.slope) / b.value};
+    return {quotient, mul_add(-quotient, b.derivative, a.derivative) / b.value};
   }
   PS_INLINE friend Dual mul_add(Dual a, Dual b, Dual c) {
     return {mul_add(a.value, b.value, c.value),
-            mul_add(a.slope, b.value, mul_add(a.value, b.slope, c.slope))};
+            mul_add(a.derivative, b.value, mul_add(a.value, b.derivative, c.derivative))};
   }
   PS_INLINE friend Dual select(Mask<V> mask, Dual yes, Dual no) {
-    return {select(mask, yes.value, no.value), select(mask, yes.slope, no.slope)};
+    return {select(mask, yes.value, no.value), select(mask, yes.derivative, no.derivative)};
   }
   PS_INLINE friend Dual select(Mask<Dual> mask, Dual yes, Dual no) {
     return select(Mask<V>(mask), yes, no);
@@ -73,16 +78,16 @@ template <class V>
 constexpr bool is_dual<Dual<V>> = true;
 
 // The numbers of a computation that may or may not want a derivative.
-template <class V, bool WithSlope>
+template <class V, bool WithDerivative>
 struct MaybeDual : Identity<V> {};
 template <class V>
 struct MaybeDual<V, true> : Identity<Dual<V>> {};
 
-template <bool WithSlope, class V>
-PS_INLINE typename MaybeDual<V, WithSlope>::type with_slope(V value,
-                                                            [[maybe_unused]] Like<V> slope) {
-  if constexpr (WithSlope) {
-    return {value, slope};
+template <bool WithDerivative, class V>
+PS_INLINE typename MaybeDual<V, WithDerivative>::type with_derivative(
+    V value, [[maybe_unused]] Like<V> derivative) {
+  if constexpr (WithDerivative) {
+    return {value, derivative};
   } else {
     return value;
   }
@@ -99,13 +104,13 @@ PS_INLINE V value_of(Dual<V> x) {
 }
 
 template <class V>
-PS_INLINE V slope_of(V) {
+PS_INLINE V derivative_of(V) {
   return 0;
 }
 
 template <class V>
-PS_INLINE V slope_of(Dual<V> x) {
-  return x.slope;
+PS_INLINE V derivative_of(Dual<V> x) {
+  return x.derivative;
 }
 
 // For a form that keeps its digits but whose derivative would cancel. The second argument has the
@@ -116,35 +121,53 @@ PS_INLINE V differentiated_as(V value, V) {
 }
 
 template <class V>
-PS_INLINE Dual<V> differentiated_as(Dual<V> for_value, Dual<V> for_slope) {
-  return {for_value.value, for_slope.slope};
+PS_INLINE Dual<V> differentiated_as(Dual<V> for_value, Dual<V> for_derivative) {
+  return {for_value.value, for_derivative.derivative};
 }
 
 template <class V>
+PS_INLINE Dual<V> sqrt(Dual<V> x) {
+  const V root = sqrt(x.value);
+  return {root, times(x.derivative, 0.5 / root)};
+}
+
+template <class V>
+PS_INLINE Dual<V> exp(Dual<V> x) {
+  const V power = exp(x.value);
+  return {power, power * x.derivative};
+}
+
+template <class V>
+PS_INLINE Dual<V> expm1(Dual<V> x) {
+  return {expm1(x.value), exp(x).derivative};
+}
+
+// At 0 too, an argument that does not change leaves the logarithm unchanged.
+template <class V>
 PS_INLINE Dual<V> log(Dual<V> x) {
-  return {log(x.value), x.slope / x.value};
+  return {log(x.value), times(x.derivative, 1 / (x.value + 0))};
 }
 
 template <class V>
 PS_INLINE Dual<V> log_of_product(Dual<V> x, Dual<V> factor) {
-  return {log_of_product(x.value, factor.value), times(x.slope, 1 / x.value) + log(factor).slope};
+  return {log_of_product(x.value, factor.value), log(x).derivative + log(factor).derivative};
 }
 
 template <class V>
 PS_INLINE Log1p<Dual<V>> log1p(Dual<V> u, Dual<V> one_plus_u) {
   const Log1p<V> plain = log1p(u.value, one_plus_u.value);
-  const V slope = select(u.value < -0.5, one_plus_u.slope, u.slope);
+  const V change = select(u.value < -0.5, one_plus_u.derivative, u.derivative);
   const V inverse = 1 / one_plus_u.value;
   const V series = polynomial(u.value, -1.0 / 3, 0.5, -0.6, 2.0 / 3, -5.0 / 7, 0.75, -7.0 / 9);
   const V by_u = select(abs(u.value) < 0.01, series, (inverse - 2 * plain.curvature) / u.value);
-  return {{plain.log, slope * inverse},
-          {plain.shortfall, slope * (u.value * inverse)},
-          {plain.curvature, slope * by_u}};
+  return {{plain.log, change * inverse},
+          {plain.shortfall, change * (u.value * inverse)},
+          {plain.curvature, change * by_u}};
 }
 
 template <class V>
 PS_INLINE Dual<V> stirling_error(Dual<V> t) {
-  return {stirling_error(t.value), digamma_gap(t.value).tail * t.slope};
+  return {stirling_error(t.value), digamma_gap(t.value).tail * t.derivative};
 }
 
 // Not inlined, as in log.h.
@@ -153,7 +176,7 @@ PS_OUTLINE DigammaGap<Dual<Wide>> digamma_gap(Dual<Wide> t) { return digamma_gap
 template <class V>
 PS_INLINE V trigamma(V z) {
   const Dual<V> t = 1 / Dual<V>(z, 1);
-  return t.value - (digamma_gap(t).gap + t).slope;
+  return t.value - (digamma_gap(t).gap + t).derivative;
 }
 
 // ln(1 + u) / u, which is 1 at 0. For u below 2 or so.
@@ -165,7 +188,7 @@ PS_INLINE V log1p_ratio(V u) {
 template <class V>
 PS_INLINE Dual<V> log1p_ratio(Dual<V> u) {
   const V curvature = log1p(u.value, 1 + u.value).curvature;
-  return {mul_add(-u.value, curvature, 1), (curvature - 1 / (1 + u.value)) * u.slope};
+  return {mul_add(-u.value, curvature, 1), (curvature - 1 / (1 + u.value)) * u.derivative};
 }
 
 }  // namespace probserve::PS_ISA

@@ -84,9 +84,23 @@ PS_INLINE Factors<V> factored_exp(V x) {
   }
 }
 
+// On Lanes it is NaN unless the result is normal, so that, as in log.h, Wide takes over. There it
+// is 0 below -exp_bound, and stops growing above exp_bound.
+template <class V>
+PS_INLINE V exp(V x) {
+  constexpr double largest = is_single<V> ? 87 : 708;
+  return select(abs(x) < largest, moderate_exp(x), not_a_number());
+}
+
 // Not inlined, as in log.h.
 PS_OUTLINE Wide moderate_exp(Wide x) { return factored_exp<Wide>(x).first; }
+PS_OUTLINE Wide exp(Wide x) { return moderate_exp(x); }
 PS_OUTLINE Factors<Wide> factored_exp(Wide x) { return factored_exp<Wide>(x); }
 PS_OUTLINE Wide exp_curvature(Wide t) { return exp_curvature<Wide>(t); }
+
+template <class V>
+PS_INLINE V expm1(V x) {
+  return select(abs(x) < 1, near_expm1(clamp(x, 1)), exp(at_least(x, -64)) - 1);
+}
 
 }  // namespace probserve::PS_ISA

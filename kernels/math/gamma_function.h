@@ -1,5 +1,5 @@
-// ln |Gamma| and digamma on the whole real line, for counts that are negative or infinite; and a
-// difference of ln Gamma that keeps its digits.
+// ln Gamma and digamma, and a difference of ln Gamma that keeps its digits. Near their zeros, the
+// first two have a small absolute error but not a small relative one.
 #pragma once
 
 #include "math/stirling.h"
@@ -7,6 +7,16 @@
 namespace probserve::PS_ISA {
 
 constexpr double pi = two_pi / 2;
+
+template <class V>
+PS_INLINE V log_gamma(V z) {
+  return (z - 0.5) * log(z) - z + half_ln_two_pi + stirling_error(1 / z);
+}
+
+template <class V>
+PS_INLINE V digamma(V z) {
+  return log(z) - digamma_gap(1 / z).gap - 1 / z;
+}
 
 // sin(pi z) up to its sign, which is that of tan(pi z).
 PS_COLD Wide sin_pi(Wide z) {
@@ -17,18 +27,17 @@ PS_COLD Wide sin_pi(Wide z) {
   return angle * series;
 }
 
+// On Wide they cover the whole real line, for counts that are negative or infinite.
 PS_COLD Wide log_gamma(Wide z) {
   if (!any(is_finite(z))) return abs(z);
   const Mask<Wide> is_reflected = z <= 0;
-  const Wide y = select(is_reflected, 1 - z, z);
-  const Wide at_y = (y - 0.5) * log(y) - y + half_ln_two_pi + stirling_error(1 / y);
+  const Wide at_y = log_gamma<Wide>(select(is_reflected, 1 - z, z));
   return any(is_reflected) ? log(pi / abs(sin_pi(z))) - at_y : at_y;
 }
 
 PS_COLD Wide digamma(Wide z) {
   const Mask<Wide> is_reflected = z <= 0;
-  const Wide y = select(is_reflected, 1 - z, z);
-  const Wide at_y = log(y) - digamma_gap(1 / y).gap - 1 / y;
+  const Wide at_y = digamma<Wide>(select(is_reflected, 1 - z, z));
   return any(is_reflected) ? at_y - pi * abs(sin_pi(z + 0.5)) / sin_pi(z) : at_y;
 }
 

@@ -85,6 +85,11 @@ PS_INLINE Log1p<V> log1p(V u, V one_plus_u) {
           select(is_near_zero, q * mul_add(-q, tail, 1), far_shortfall * inverse * inverse)};
 }
 
+template <class V>
+PS_INLINE V log1p(V u) {
+  return log1p(u, 1 + u).log;
+}
+
 // Inlined on Wide, these would be most of the kernels' code and of their time to compile.
 PS_OUTLINE Wide log(Wide x) { return log<Wide>(x); }
 PS_OUTLINE Log1p<Wide> log1p(Wide u, Wide one_plus_u) { return log1p<Wide>(u, one_plus_u); }

@@ -58,6 +58,7 @@ int main() {
     std::cin >> settings.isa >> settings.threads;
     settings.options.is_upper = next<bool>();
     settings.options.is_inclusive = next<bool>();
+    settings.options.along = next<int>();
     settings.position_strides = next_list<Int64>();
     settings.first_position = next<Int64>();
     settings.options.stream = {next<UInt64>(), next<UInt64>(), next<int>()};

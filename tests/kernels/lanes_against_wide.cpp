@@ -93,8 +93,9 @@ Numbers evaluate(const Numbers& inputs, double weight, bool is_log) {
     return finish(evaluator.template evaluate<true>(cursor, weight, options));
   } else {
     const auto input = [&](int i) { return as_lanes<V>(inputs[1 + i]); };
-    const auto outcome = make_evaluator<Evaluator<Distribution, V>>(input).template evaluate<true>(
-        input(-1), weight, options);
+    const auto outcome =
+        make_evaluator<Evaluator<Distribution, V>>({}, input).template evaluate<true>(
+            input(-1), weight, options);
     for (size_t i = 0; i < inputs.size(); ++i) outputs[1 + i] = as_wide(outcome.gradients[i]);
     return finish(outcome);
   }

@@ -102,6 +102,7 @@ class _Launch:
             threads,
             call.is_upper,
             call.is_inclusive,
+            call.along,
             *((at.strides, at.start, at.seed, at.first, at.draw_bits) if at else ((), 0, 0, 0, 0)),
         )
 

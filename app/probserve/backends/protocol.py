@@ -46,6 +46,7 @@ class Call:
     kept: Sequence[Array] = ()  # long-lived and immutable; the arrays above may be views of them
     is_upper: bool = False  # the tail is P(X > x)
     is_inclusive: bool = False  # or P(X >= x)
+    along: int = 0  # the input whose row of the Hessian is wanted, or -1 for zeros
     positions: Positions | None = None  # of draws; they are the first input too
 
     def at(self, positions: Positions) -> "Call":
@@ -59,6 +60,13 @@ class Call:
             bounds=[each.moved_along() for each in self.bounds],
             prepared={},  # which holds the seed
         )
+
+    def hessian_row(self, along: int) -> "Call":
+        """From a call for a log density's gradients, one for their derivatives in that input."""
+        is_count = self.formula.has_counts and along == 0  # whose derivatives are all 0
+        row = replace(self, formula=self.formula.hessian, prepared={})
+        row.along = -1 if is_count else along
+        return row
 
     @property
     def arrays(self) -> list[Array]:

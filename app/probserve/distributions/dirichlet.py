@@ -23,11 +23,6 @@ def _textbook(x: Array, alpha: Array) -> Terms:
     return Terms(x >= 0, value, (over(alpha - 1, x), by_alpha))
 
 
-def _second_partials(_: Array, alpha: Array) -> tuple[Array, ...]:
-    mixed = sc.zeta(2, alpha.sum(-1, keepdims=True))
-    return mixed, mixed - sc.zeta(2, alpha)
-
-
 def _estimate(data: Observations, _: Fixed) -> Estimate:
     """Given their total, each alpha follows from its own equation. So only the total is sought."""
     mean_logs = data.exact_average(np.log(data.sample))
@@ -65,7 +60,6 @@ DIRICHLET = Distribution(
     sample("x >= 0, summing to 1 along the last axis", 0.2, 0.3, 0.5),
     (parameter("alpha", "The concentrations, along the last axis.", POSITIVE, 2, 3, 4),),
     _textbook,
-    _second_partials,
     _estimate,
     costs=Costs(draw=4),
     has_components=True,

@@ -18,10 +18,6 @@ def _textbook(x: Array, lam: Array) -> Terms:
     return Terms(x >= 0, np.log(lam) - lam * x, (-lam, 1 / lam - x))
 
 
-def _second_partials(_: Array, lam: Array) -> tuple[float, Array]:
-    return 0, -(lam**-2)
-
-
 _TAILS = TextbookTails(
     ends=lambda _: (0, np.inf),
     both=lambda x, lam: (-np.expm1(-lam * x), np.exp(-lam * x)),
@@ -42,7 +38,6 @@ EXPONENTIAL = Distribution(
     sample("x >= 0", 0.5, 1, 3),
     (parameter("lam", "The rate, which is 1/scale.", POSITIVE, 1.5),),
     _textbook,
-    _second_partials,
     _estimate,
     _TAILS,
     foreign_names={"scale": "lam is 1/scale", "rate": "lam is the rate"},

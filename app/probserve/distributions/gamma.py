@@ -38,10 +38,6 @@ def _textbook(x: Array, alpha: Array, beta: Array) -> Terms:
     return Terms(x >= 0, value, (over(alpha - 1, x) - beta, by_alpha, alpha / beta - x))
 
 
-def _second_partials(_: Array, alpha: Array, beta: Array) -> tuple[Array, ...]:
-    return 1 / beta, -sc.zeta(2, alpha), -alpha / beta**2
-
-
 def _both(x: Array, alpha: Array, beta: Array) -> tuple[Array, Array]:
     alpha = np.maximum(alpha, np.finfo(float).tiny)  # SciPy is wrong for a subnormal shape
     return sc.gammainc(alpha, beta * x), sc.gammaincc(alpha, beta * x)
@@ -170,7 +166,6 @@ GAMMA = Distribution(
         parameter("beta", "The rate, which is 1/scale.", POSITIVE, 1.5),
     ),
     _textbook,
-    _second_partials,
     _estimate,
     _TAILS,
     Costs(tail=8, quantile=32, draw=4),

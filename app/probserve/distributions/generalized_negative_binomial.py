@@ -34,22 +34,15 @@ def _textbook(x: Array, mu: Array, alpha: Array) -> Terms:
     k, p, log_p = 1 / alpha, 1 / (1 + mu * alpha), -np.log1p(mu * alpha)
     value = log_choose(x, k) + k * log_p + sc.xlogy(x, mu * alpha * p)
     by_alpha = k * (x - mu) * p - k * k * (sc.digamma(x + k) - sc.digamma(k) + log_p)
-    # Below this, the limit at 0 is nearer to the truth than what survives the cancellation above.
-    is_nearly_poisson = alpha * (1 + np.abs(x) + mu) < 1e-5
+    # Below this, the series at 0 is nearer to the truth than what survives the cancellation above.
+    is_nearly_poisson = alpha * (1 + np.abs(x) + mu) < 3e-4
+    second_term = mu * mu * (x - 2 * mu / 3) - x * (x - 1) * (2 * x - 1) / 6
+    series = ((x - mu) ** 2 - x) / 2 + alpha * second_term
     return Terms(
         is_count(x),
         np.where(alpha == 0, POISSON.textbook(x, mu).log_density, value),
-        (0, (over(x, mu) - 1) * p, np.where(is_nearly_poisson, ((x - mu) ** 2 - x) / 2, by_alpha)),
+        (0, (over(x, mu) - 1) * p, np.where(is_nearly_poisson, series, by_alpha)),
     )
-
-
-def _second_partials(x: Array, mu: Array, alpha: Array) -> tuple[Array, ...]:
-    k, p = 1 / alpha, 1 / (1 + mu * alpha)
-    by_k = sc.digamma(x + k) - sc.digamma(k) - np.log1p(mu * alpha) - (x - mu) * alpha * p
-    of_k = sc.zeta(2, x + k) - sc.zeta(2, k) + alpha**2 * p * (mu + (x - mu) * p)
-    of_poisson = mu * mu * (x - 2 * mu / 3) - x * (x - 1) * (2 * x - 1) / 6
-    of_alpha = np.where(alpha * (1 + x + mu) < 3e-4, of_poisson, k**3 * (k * of_k + 2 * by_k))
-    return (mu - x) * p * p, alpha * (1 + alpha * x) * p * p - over(x, mu**2), of_alpha
 
 
 def _both(x: Array, mu: Array, alpha: Array) -> tuple[Array, Array]:
@@ -145,7 +138,6 @@ GENERALIZED_NEGATIVE_BINOMIAL = Distribution(
         parameter("alpha", "The dispersion: the variance is mu + alpha mu^2.", NONNEGATIVE, 0.5),
     ),
     _textbook,
-    _second_partials,
     _estimate,
     _TAILS,
     COUNT_COSTS,

@@ -24,10 +24,6 @@ def _textbook(x: Array, k: Array, p: Array) -> Terms:
     return Terms(is_count(x), value, (0, by_k, k / p - over(x, 1 - p)))
 
 
-def _second_partials(x: Array, k: Array, p: Array) -> tuple[Array, ...]:
-    return 1 / p, sc.zeta(2, x + k) - sc.zeta(2, k), -k / p**2 - over(x, (1 - p) ** 2)
-
-
 _TAILS = TextbookTails(
     ends=lambda _, p: (0, np.where(p == 1, 0, np.inf)),
     both=lambda x, k, p: (sc.betainc(k, x + 1, p), sc.betaincc(k, x + 1, p)),
@@ -71,7 +67,6 @@ NEGATIVE_BINOMIAL = Distribution(
         parameter("p", "The probability of a success.", PROBABILITY, 0.4),
     ),
     _textbook,
-    _second_partials,
     _estimate,
     _TAILS,
     COUNT_COSTS,

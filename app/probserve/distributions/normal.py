@@ -26,11 +26,6 @@ def _textbook(x: Array, mu: Array, sigma: Array) -> Terms:
     return Terms(True, value, (-z / sigma, z / sigma, (z * z - 1) / sigma))
 
 
-def _second_partials(x: Array, mu: Array, sigma: Array) -> tuple[Array, ...]:
-    z, precision = (x - mu) / sigma, sigma**-2
-    return -2 * z * precision, -precision, (1 - 3 * z * z) * precision
-
-
 _TAILS = TextbookTails(
     ends=lambda *_: (-np.inf, np.inf),
     both=lambda x, mu, sigma: (sc.ndtr((x - mu) / sigma), sc.ndtr((mu - x) / sigma)),
@@ -108,7 +103,6 @@ NORMAL = Distribution(
         parameter("sigma", "The standard deviation.", POSITIVE, 1.5),
     ),
     _textbook,
-    _second_partials,
     _estimate,
     _TAILS,
     regression=_Regression,

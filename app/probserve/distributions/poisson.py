@@ -24,10 +24,6 @@ def _textbook(x: Array, lam: Array) -> Terms:
     return Terms(is_count(x), sc.xlogy(x, lam) - lam - sc.gammaln(x + 1), (0, over(x, lam) - 1))
 
 
-def _second_partials(x: Array, lam: Array) -> tuple[float, Array]:
-    return 0, -over(x, lam**2)
-
-
 _TAILS = TextbookTails(
     ends=lambda lam: (0, np.where(lam == 0, 0, np.inf)),
     both=lambda x, lam: (sc.gammaincc(x + 1, lam), sc.gammainc(x + 1, lam)),
@@ -83,7 +79,6 @@ POISSON = Distribution(
     COUNTS,
     (parameter("lam", "The mean.", NONNEGATIVE, 3),),
     _textbook,
-    _second_partials,
     _estimate,
     _TAILS,
     COUNT_COSTS,

@@ -19,11 +19,6 @@ def _textbook(x: Array, low: Array, high: Array) -> Terms:
     return Terms((low <= x) & (x <= high), -np.log(width), (0, 1 / width, -1 / width))
 
 
-def _second_partials(_: Array, low: Array, high: Array) -> tuple[Array, ...]:
-    square = (high - low) ** -2
-    return -square, square, square
-
-
 def _both(x: Array, low: Array, high: Array) -> tuple[Array, Array]:
     scale = np.where(np.isinf(high - low), 0.5, 1)
     x, low, high = x * scale, low * scale, high * scale
@@ -52,7 +47,6 @@ UNIFORM = Distribution(
         parameter("high", "The upper end.", FINITE, 4, exceeds="low"),
     ),
     _textbook,
-    _second_partials,
     _estimate,
     _TAILS,
     foreign_names={"loc": "low is loc", "scale": "high is loc + scale"},

@@ -46,7 +46,7 @@ struct CountTails {
     const Mask<V> is_upper = (d > 0) | (alpha > 1);
 
     const auto moving = [](V value, V by_log_k, V by_alpha) PS_LAMBDA {
-      return with_slope<has_shape>(value, is_by_k ? by_log_k : by_alpha);
+      return with_derivative<has_shape>(value, is_by_k ? by_log_k : by_alpha);
     };
     BetaPoint<decltype(moving(b, 0, 0))> point = {moving(b, 0, 0),      moving(alpha, -alpha, 1),
                                                   moving(p, 0, -m * p), moving(q, 0, m * p),
@@ -57,7 +57,7 @@ struct CountTails {
     ShapedTail<V> result = {{pmf.exponent, factor, is_upper}, select(is_upper, size, -size), 0};
     if constexpr (has_shape) {
       const V by_alpha = select(b == 1, mixture.by_alpha_at_zero() - m, pmf.by_alpha);
-      result.by_shape = (is_by_k ? pmf.by_k / alpha : by_alpha) - ratio.slope / size;
+      result.by_shape = (is_by_k ? pmf.by_k / alpha : by_alpha) - ratio.derivative / size;
     }
 
     if (any(is_series)) {

@@ -43,10 +43,10 @@ constexpr double quadrature_from = 20;
 // keeps its digits near 0, and so the upper tail of a tiny shape does. `by_scale` is by ln y.
 template <bool WithShape, class V>
 PS_OUTLINE ShapedTail<V> small_shape_series(V k, V y, V t) {
-  const auto shape = with_slope<WithShape>(k, 1);
+  const auto shape = with_derivative<WithShape>(k, 1);
   const V p = y * t;
   V term = 1, plain_sum = 1;
-  auto sum = with_slope<WithShape>(V(0), 0);
+  auto sum = with_derivative<WithShape>(V(0), 0);
   for (int n = 1; n <= 24; ++n) {
     term = term * mul_add(y, -1.0 / n, p);
     plain_sum = plain_sum + term;
@@ -66,7 +66,7 @@ PS_OUTLINE ShapedTail<V> small_shape_series(V k, V y, V t) {
       const V growth = mul_add(k, t, 1);
       return log(growth) - digamma_gap(t / growth).gap - t / growth;
     };
-    by_shape = chain * (log_y + (digamma_rise(t) - digamma_rise(1)) + sum.slope / whole);
+    by_shape = chain * (log_y + (digamma_rise(t) - digamma_rise(1)) + sum.derivative / whole);
   }
   return {tail, chain * k * plain_sum / whole, by_shape};
 }
@@ -106,11 +106,12 @@ PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> 
     product = product * first.above;
     const N term = product * second.below / (even * before);
     product = product * second.above;
-    sum = sum + with_slope<is_dual<N>>(select(is_value_open, value_of(term), 0),
-                                       select(is_open, slope_of(term), 0));
+    sum = sum + with_derivative<is_dual<N>>(select(is_value_open, value_of(term), 0),
+                                            select(is_open, derivative_of(term), 0));
     is_value_open = is_value_open & (abs(value_of(term)) > 0x1p-50 * value_of(sum));
     // At a whole shape the value's fraction ends, and the derivative's goes on.
-    is_open = is_value_open | (is_open & (abs(slope_of(term)) > 0x1p-42 * abs(slope_of(sum))));
+    is_open =
+        is_value_open | (is_open & (abs(derivative_of(term)) > 0x1p-42 * abs(derivative_of(sum))));
     if (!any(is_dual<N> ? is_open : is_value_open)) break;
   }
   return sum;
@@ -132,7 +133,7 @@ PS_OUTLINE N ratio_by_quadrature(BetaPoint<N> at, Mask<V> is_upper) {
   constexpr double drop = 40;  // of the integrand's logarithm, by that end
   const V sign = select(is_upper, -1, V(1));
   const N distance = -sign * at.d, spread = at.m * at.p * mul_add(at.alpha, at.b, 1);
-  const bool is_mixed = any((value_of(at.alpha) > 0) | (slope_of(at.alpha) != 0));
+  const bool is_mixed = any((value_of(at.alpha) > 0) | (derivative_of(at.alpha) != 0));
   const auto end_for = [&](V bend) PS_LAMBDA {
     const V slope = value_of(distance);
     return 2 * drop / (slope + sqrt(mul_add(slope, slope, 4 * drop * bend)));

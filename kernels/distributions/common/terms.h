@@ -10,10 +10,11 @@
 // It need not guard against NaN or samples outside the support: evaluate.h does. On Lanes a term
 // may be NaN where the formula cannot compute it, and the element then runs again on Wide. An
 // infinite term is believed, so it must be an exact limit or a true overflow. It also runs on
-// Dual, and the derivatives of the parameters' partials must be accurate too.
+// Dual, and the derivatives of the partials must be accurate too.
 #pragma once
 
 #include "math/dual.h"
+#include "math/gamma_function.h"
 
 namespace probserve::PS_ISA {
 
@@ -49,19 +50,28 @@ PS_INLINE V add_log(V coefficient, V logarithm, V rest) {
 
 // The number scaled scale. Kept apart, it can still take a small weight after it would overflow.
 template <class V>
-struct Slope {
+struct ScaledPartial {
   V scaled, scale;
 };
 
 // The derivative of coefficient ln(x) + rate x. Adding 0 makes x = -0 an approach from above.
 template <class V>
-PS_INLINE Slope<V> slope_of_log(V coefficient, V x, Like<V> rate) {
+PS_INLINE ScaledPartial<V> partial_of_log(V coefficient, V x, Like<V> rate) {
   const V plain = select(coefficient == 0, 0, coefficient / (x + 0));
   const Mask<V> is_steep = (abs(plain) == infinity()) & (x != 0);
   if (PS_LIKELY(!any(is_steep))) return {plain + rate, 1};
   constexpr double lift = Limits<V>::moderate;
   const V scale = select(is_steep, lift, 1);
   return {select(is_steep, coefficient / (x * lift) + rate * (1 / lift), plain + rate), scale};
+}
+
+// A zero coefficient, which the form above passes over, still has a derivative.
+template <class V>
+PS_INLINE ScaledPartial<Dual<V>> partial_of_log(Dual<V> coefficient, Dual<V> x,
+                                                Like<Dual<V>> rate) {
+  const V inverse = 1 / (x.value + 0), plain = times(coefficient.value, inverse);
+  const V change = coefficient.derivative - times(x.derivative, plain);
+  return {Dual<V>(plain, times(change, inverse)) + rate, 1};
 }
 
 }  // namespace probserve::PS_ISA

@@ -7,6 +7,7 @@
 
 #include "families/common/present.h"
 #include "families/density.h"
+#include "slots.h"
 
 namespace probserve::PS_ISA {
 
@@ -38,6 +39,10 @@ class Evaluator {
   template <class... Parameters>
   PS_INLINE explicit Evaluator(Parameters... parameters)
       : formula_(parameters...), has_parameters_(((parameters == parameters) & ...)) {}
+
+  template <class... Parameters>
+  PS_INLINE Evaluator(int along, Parameters... parameters)  // for a Hessian
+      : formula_(along, parameters...), has_parameters_(((parameters == parameters) & ...)) {}
 
   // Bit i of `Wanted` is input i. The other inputs' gradients are not computed.
   template <bool WithGradients, UInt32 Wanted = ~0u>
@@ -124,7 +129,7 @@ class Evaluator {
   Distribution<V> formula_;
   Mask<V> has_parameters_;  // none is NaN
 
-  PS_INLINE static Slope<V> partial(const Terms<V, parameter_count>& terms, int i) {
+  PS_INLINE static ScaledPartial<V> partial(const Terms<V, parameter_count>& terms, int i) {
     return {terms.partials[i], i == 0 ? terms.sample_scale : V(1)};
   }
 
@@ -144,24 +149,40 @@ class Evaluator {
   }
 };
 
+struct Hessian;
+
+template <class Family, class Rules>
+constexpr bool is_of_family = false;
+template <class Family, template <class> class Distribution, class V>
+constexpr bool is_of_family<Family, Evaluator<Distribution, V>> =
+    is_same<typename Distribution<V>::Family, Family>;
+
 template <class Rules>
-constexpr bool is_of_density = false;
-template <template <class> class Distribution, class V>
-constexpr bool is_of_density<Evaluator<Distribution, V>> =
-    is_same<typename Distribution<V>::Family, Density>;
+constexpr bool is_of_density = is_of_family<Density, Rules>;
 
 // Only a draw has no retry, and its first input is a position, not a sample.
 template <class Rules>
 constexpr bool is_of_draws = is_same<typename Rules::Retry, void>;
 
-// Calls `parameter(i)` for each of the distribution's parameters.
-template <class Rules, class Source, class... Loaded>
-PS_INLINE Rules make_evaluator(Source parameter, Loaded... loaded) {
-  if constexpr (sizeof...(loaded) == Rules::parameter_count) {
-    return Rules(loaded...);
+// T(given..., argument(0), ..., argument(Count - 1))
+template <class T, int Count, int Next = 0, class Source, class... Given>
+PS_INLINE T construct(Source argument, Given... given) {
+  if constexpr (Next == Count) {
+    return T(given...);
   } else {
-    return make_evaluator<Rules>(parameter, loaded...,
-                                 typename Rules::Numbers(parameter(sizeof...(loaded))));
+    return construct<T, Count, Next + 1>(argument, given..., argument(Next));
+  }
+}
+
+// Calls `parameter(i)` for each of the distribution's parameters.
+template <class Rules, class Source>
+PS_INLINE Rules make_evaluator(Options options, Source parameter) {
+  static_assert(Rules::parameter_count < max_inputs, "slots.h has no room for these parameters");
+  const auto number = [&](int i) PS_LAMBDA { return typename Rules::Numbers(parameter(i)); };
+  if constexpr (is_of_family<Hessian, Rules>) {
+    return construct<Rules, Rules::parameter_count>(number, options.along);
+  } else {
+    return construct<Rules, Rules::parameter_count>(number);
   }
 }
 

@@ -2,6 +2,7 @@
 //
 // The caller's cursor decides whether the lanes hold different samples or one sample's components:
 //   component_count
+//   along                        as in Options
 //   sample(j), parameter(j)
 //   component(formula, j)        formula.component(parameter(j)), which it may have cached
 //   sum(f)                       f(j) summed over all components, in every lane of the sample
@@ -56,8 +57,10 @@ class VectorEvaluator {
       const EdgeGradients<V> edges(presenter, excluded, !is_finite(log_density));
       const bool has_edges = !is_ordinary || any(excluded.lanes);
       const V doubts = cursor.sum([&](int j) PS_LAMBDA {
-        const Slope<V> of_sample = Wanted & 1 ? formula.by_sample(cursor, j) : Slope<V>{0, 1};
-        const Slope<V> of_parameter = {Wanted & 2 ? formula.by_parameter(cursor, j) : V(0), 1};
+        const ScaledPartial<V> of_sample =
+            Wanted & 1 ? formula.by_sample(cursor, j) : ScaledPartial<V>{0, 1};
+        const ScaledPartial<V> of_parameter = {Wanted & 2 ? formula.by_parameter(cursor, j) : V(0),
+                                               1};
         V by_sample = presenter.gradient(of_sample),
           by_parameter = presenter.gradient(of_parameter);
         V doubt = 0;

@@ -28,12 +28,12 @@ struct Presenter {
   }
 
   // Adding 0 turns -0 into 0.
-  PS_INLINE V gradient(Slope<V> partial) const {
+  PS_INLINE V gradient(ScaledPartial<V> partial) const {
     const Factors<V> factors = gradient_factors(partial);
     return mul_add(factors.first, factors.second, 0);
   }
 
-  PS_INLINE Factors<V> gradient_factors(Slope<V> partial) const {
+  PS_INLINE Factors<V> gradient_factors(ScaledPartial<V> partial) const {
     if (is_log) return {partial.scaled, partial.scale * weight};
     // Where even the density's factors underflow, a vast partial could still have revived it.
     const V faint_weight = select(density.first < 4 * Limits<V>::smallest_normal, weight, 0);
@@ -85,7 +85,7 @@ class EdgeGradients {
   }
 
   // `is_pole` is where an infinite partial is exact.
-  PS_INLINE V gradient(Slope<V> partial, Mask<V> is_pole) const {
+  PS_INLINE V gradient(ScaledPartial<V> partial, Mask<V> is_pole) const {
     const V log_density = presenter_.log_density, weight = presenter_.weight;
     // What overflowed on the way is a true overflow only if the later factors enlarge it.
     const Mask<V> is_true = is_finite(presenter_.gradient_factors(partial).first) | enlarges_;

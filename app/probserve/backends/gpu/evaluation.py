@@ -99,6 +99,7 @@ def enqueue(queue: Queue, kernel: Kernel, call: Call, slots: Slots, on_card: Car
         simplex_tolerance=call.simplex_tolerance,
         is_upper=call.is_upper,
         is_inclusive=call.is_inclusive,
+        along=call.along,
     )
     if at := call.positions:
         switches = switches._replace(seed=at.seed, first=at.first, draw_bits=at.draw_bits)

@@ -20,7 +20,7 @@ FORMULAS = {
     for each in DISTRIBUTIONS.values()
     for formula in (
         *each.formulas,
-        *each.curvature_formulas,
+        *(density.hessian for density in each.formulas),
         *each.tail_formulas,
         *each.quantile_formulas,
         *each.draw_formulas,
@@ -150,11 +150,11 @@ def _forms(formula: Formula, dtype: str) -> Iterator[tuple[Mode, str]]:
     )
     is_density = formula.loop in ("density", "vector_density")
     modes: list[Mode] = ["plain", "log"] if is_density else ["plain"]
-    for mode in [] if formula.is_curvature else modes:
+    for mode in [] if formula.is_hessian else modes:
         yield mode, EACH
         if dtype in FLOAT_DTYPES and formula.loop != "quantile" and not formula.draws:
             yield mode, EACH + EACH + of_others
-    if is_density or formula.is_curvature:
+    if is_density or formula.is_hessian:
         yield "likelihood", SUMMED + UNWANTED + of_others
 
 

@@ -7,8 +7,8 @@ import numpy as np
 WARP_THREADS = 32
 BLOCK_THREADS = 256
 PACK_BYTES = 16
-MAX_INPUTS = 4
-_MAX_ROW_AXES = 32
+MAX_INPUTS = 5
+_MAX_ROW_AXES = 31
 
 WEIGHT = MAX_INPUTS
 VALUE = WEIGHT + 1
@@ -27,6 +27,7 @@ class Switches(NamedTuple):
     highest: float = np.inf
     is_upper: bool = False
     is_inclusive: bool = False
+    along: int = 0
     seed: int = 0
     first: int = 0
     draw_bits: int = 0
@@ -46,7 +47,8 @@ LAUNCH = np.dtype(
     [
         *_integers("counts index rows row_axes columns part_length parts team_log2"),
         *_integers("components component_log2 setup_varies may_pack"),
-        *_integers("is_log check_support is_likelihood is_upper is_inclusive seed first draw_bits"),
+        *_integers("is_log check_support is_likelihood is_upper is_inclusive along"),
+        *_integers("seed first draw_bits"),
         *((name, "f8") for name in ("simplex_tolerance", "lowest", "highest")),
         ("row_shape", "i8", _MAX_ROW_AXES),
         ("operands", _OPERAND, SLOT_COUNT),

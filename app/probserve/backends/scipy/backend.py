@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from probserve.backends.protocol import Call, Cancellation, Outputs
-from probserve.backends.scipy import draws, tails
+from probserve.backends.scipy import draws, hessians, tails
 from probserve.domains import refuse_out_of_bounds
 from probserve.tensors import Array, Dtype, Shape, cast
 
@@ -100,7 +100,11 @@ def _part(array: Array, where: Slices) -> Array:
 
 def _densities(call: Call, _: Cancellation) -> Outputs:
     inputs = [array.astype(np.float64) for array in call.inputs]
-    terms = call.formula.textbook(*inputs)
+    if call.formula.is_hessian:
+        row = hessians.vector_hessian_row if call.formula.has_components else hessians.hessian_row
+        terms = row(call.formula.textbook, call.along, *inputs)
+    else:
+        terms = call.formula.textbook(*inputs)
     lacks_sample: Any = np.isnan(inputs[0])
     is_unknown = np.isnan(inputs).any(axis=0)
     in_support = terms.in_support & np.isfinite(inputs[0])
@@ -111,7 +115,7 @@ def _densities(call: Call, _: Cancellation) -> Outputs:
         in_support = in_support.all(-1, keepdims=True) & sums_to_one
     is_outside = ~in_support & ~is_unknown & call.check_support
 
-    outside = 0 if call.formula.is_curvature else -np.inf
+    outside = 0 if call.formula.is_hessian else -np.inf
     log_density = np.select([is_unknown, is_outside], [np.nan, outside], terms.log_density)
     value = log_density if call.is_log else np.exp(log_density)
     if call.weight is None:
@@ -144,8 +148,8 @@ def _operators(call: Call, _: Cancellation) -> Outputs:
 _LOOPS = {
     "density": _densities,
     "vector_density": _densities,
-    "curvature": _densities,
-    "vector_curvature": _densities,
+    "hessian": _densities,
+    "vector_hessian": _densities,
     "tail": tails.probabilities,
     "quantile": tails.quantiles,
     "draw": draws.numbers,

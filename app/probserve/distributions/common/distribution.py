@@ -3,10 +3,8 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from probserve.distributions.common.observations import Estimator
 from probserve.distributions.common.regression import Regression
@@ -52,8 +50,6 @@ class Distribution:
     sample: Input
     parameters: tuple[Input, ...]
     textbook: Callable[..., Terms]
-    # The same log density's second derivatives: the mixed one, then each parameter's own.
-    second_partials: Callable[..., tuple[Any, ...]]
     estimator: Estimator | None = None  # without one, there is no `fit`
     tails: TextbookTails | None = None  # without them, no `cdf`, `sf`, `quantile` or `draw`
     costs: Costs = field(default_factory=Costs)
@@ -77,20 +73,6 @@ class Distribution:
         inputs = (self.sample, *self.parameters)
         plain = Formula(self.name, loop, inputs, self.textbook, has_counts=self.is_discrete)
         return self._and_exposed(plain, self._exposed)
-
-    @cached_property
-    def curvature_formulas(self) -> tuple[Formula, ...]:
-        return tuple(
-            replace(
-                each,
-                name=f"{each.name}_curvature",
-                loop="vector_curvature" if self.has_components else "curvature",
-                textbook=partial(self._curvature, each.textbook),
-                cost=3,
-                struct_of="" if self.has_components else each.name,
-            )
-            for each in self.formulas
-        )
 
     @cached_property
     def tail_formulas(self) -> tuple[Formula, ...]:
@@ -129,17 +111,6 @@ class Distribution:
         terms = self.textbook(x, mean * exposure, *others)
         by_sample, by_mean, *by_others = terms.partials
         return terms._replace(partials=(by_sample, by_mean * exposure, *by_others))
-
-    def _curvature(self, density: Callable[..., Terms], x: Array, *inputs: Array) -> Terms:
-        in_support, log_density, _ = density(x, *inputs)
-        first, *others = inputs[: len(self.parameters)]
-        exposure = math.prod(inputs[len(self.parameters) :])
-        mixed, of_first, *of_others = self.second_partials(x, first * exposure, *others)
-        return Terms(
-            in_support & (log_density != -np.inf),
-            np.where(np.isnan(log_density), np.nan, mixed * exposure),
-            (0, of_first * exposure * exposure, *of_others),
-        )
 
 
 def sample(support: str, *example: float) -> Input:

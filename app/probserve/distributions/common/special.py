@@ -28,7 +28,8 @@ def is_count(x: Array) -> Any:
 
 def over(coefficient: Array, divisor: Array) -> Array:
     """The quotient, where 0/0 is 0 and a divisor of -0 counts as 0."""
-    return np.where(coefficient == 0, 0, coefficient / (divisor + 0.0))
+    # Only the divisor is replaced, so that a zero coefficient keeps its derivative.
+    return coefficient / np.where((coefficient == 0) & (divisor == 0), 5e-324, divisor + 0.0)
 
 
 def log_choose(x: Array, k: Array) -> Array:

@@ -17,6 +17,7 @@ from probserve.engine.plan import Job, Plan
 from probserve.engine.results import Result
 from probserve.families.fit.batches import Batch, Footprint, Gather, batches
 from probserve.families.fit.reasons import Reason
+from probserve.families.likelihood.derivatives import hessian_rows
 from probserve.fields import EXPOSURE, WEIGHTS, Role
 from probserve.tensors import FLOAT64, INT64, Array, dtype_name
 from probserve.threads import in_threads
@@ -105,8 +106,7 @@ def _evaluate(
 ) -> tuple[Array, list[Array]]:
     """Runs a distribution's kernel for an estimator, whose parameters are not checked."""
     exposure = [] if data.exposure is None else [data.exposure]
-    entry = DISTRIBUTIONS[name]
-    formula = (entry.curvature_formulas if is_curvature else entry.formulas)[len(exposure)]
+    formula = DISTRIBUTIONS[name].formulas[len(exposure)]
     call = Call(
         formula=formula,
         dtype=FLOAT64,
@@ -122,6 +122,9 @@ def _evaluate(
         prepared={},
         summed_to=(len(data.sample), 1, 1)[: data.sample.ndim],
     )
+    if is_curvature:
+        rows = hessian_rows(call, compute, range(1, 1 + len(parameters)))
+        return rows[0].entries[-1].ravel(), [row.entries[i][:, 0] for i, row in enumerate(rows)]
     outputs = compute(call)
     value, *gradients = (a[:, 0] for a in (outputs.value, *outputs.gradients) if a is not None)
     return value.ravel(), gradients

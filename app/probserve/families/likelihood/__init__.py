@@ -101,7 +101,7 @@ class Likelihood(Family):
         passes = 1 + (GRAD_OUTPUT.name in plan.layout.lined_up)
         if _HESSIAN.name not in plan.outputs:
             return passes * super().evaluations(plan)
-        passes += DISTRIBUTIONS[plan.operation.subject].curvature_formulas[0].cost
+        passes += plan.operation.formulas[0].hessian.cost
         return passes * super().evaluations(plan) + math.prod(plan.outputs[_HESSIAN.name])
 
     def extra_bytes(self, job: Job) -> int:

@@ -4,14 +4,14 @@ The arithmetic is done by the operators' kernels, so that arrays on a card stay 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from probserve.backends.protocol import Call
-from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.calls import Compute, call_of
 from probserve.engine.card_arrays import stretched
 from probserve.engine.plan import Job
@@ -39,27 +39,45 @@ def weighted_gradients(job: Job, plain: Mapping[str, Array], compute: Compute) -
     }
 
 
+class HessianRow(NamedTuple):
+    """The second derivatives in one input and each of the others.
+
+    With components, an entry pairs like components, and so is the diagonal of its block. Two unlike
+    components of the row's own input have `off_diagonal`, and those of two inputs have 0.
+    """
+
+    entries: list[Array]  # each is summed as that other input's gradient is
+    off_diagonal: Array | None  # summed as the value is; None without components
+
+
+def hessian_rows(call: Call, compute: Compute, positions: Sequence[int]) -> list[HessianRow]:
+    """The Hessian of a likelihood's `call`, between the inputs at these positions, which ascend."""
+    wanted = [position in positions for position in range(len(call.inputs))]
+    call = replace(call, wants_value=call.formula.has_components, wants_gradient=wanted)
+    rows = (compute(call.hessian_row(along)) for along in positions)
+    return [HessianRow([g for g in row.gradients if g is not None], row.value) for row in rows]
+
+
 def hessian(job: Job, compute: Compute) -> Array:
     """As [sums, unknowns, unknowns]."""
-    layout, distribution = job.plan.layout, DISTRIBUTIONS[job.plan.operation.subject]
-    call, count = _with_own_parameters(job, layout.summed_to or ()), len(distribution.parameters)
-    outputs = compute(
-        replace(
-            call,
-            formula=distribution.curvature_formulas[distribution.formulas.index(call.formula)],
-            wants_value=True,
-            wants_gradient=[0 < position <= count for position in range(len(call.inputs))],
-        )
-    )
-    identity, sums = np.eye(layout.unknowns)[None], math.prod(layout.shape)
-    places = [1 - identity, *(identity * chosen for chosen in np.eye(count))]
-    entries = [each for each in (outputs.value, *outputs.gradients) if each is not None]
+    layout, count = job.plan.layout, len(job.plan.operation.named(Role.PARAMETER))
+    call, sums = _with_own_parameters(job, layout.summed_to or ()), math.prod(layout.shape)
+    like = np.eye(layout.unknowns // count)  # which components pair up
 
-    def placed(place: Array, entry: Array) -> Array:
+    def placed(entry: Array, first: int, second: int, components: Array) -> Array:
+        pair = np.zeros((count, count))
+        pair[first, second] = pair[second, first] = 1
+        place = np.kron(pair, components)[None]
         entry = entry.reshape((sums, 1, entry.shape[-1] if layout.components else 1))
         return _weighted(compute, place, entry, stretched(entry, _common(place, entry)))
 
-    return reduce(partial(_added, compute), map(placed, places, entries))
+    def parts() -> Iterator[Array]:
+        for i, row in enumerate(hessian_rows(call, compute, range(1, 1 + count))):
+            yield from (placed(row.entries[j], i, j, like) for j in range(i, count))
+            if row.off_diagonal is not None:
+                yield placed(row.off_diagonal, i, i, 1 - like)
+
+    return reduce(partial(_added, compute), parts())
 
 
 def _with_own_parameters(job: Job, sums: Shape) -> Call:

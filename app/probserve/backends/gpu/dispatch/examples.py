@@ -28,7 +28,7 @@ def example_call(kernel: Kernel, evaluations: int = 3 * _SAMPLES) -> Call:
             zip(formula.inputs, of_inputs, strict=True), formula.draws
         )
     ]
-    is_likelihood = kernel.mode == "likelihood" or formula.is_curvature
+    is_likelihood = kernel.mode == "likelihood" or formula.is_hessian
     call = Call(
         formula=formula,
         dtype=dtype,
@@ -43,6 +43,7 @@ def example_call(kernel: Kernel, evaluations: int = 3 * _SAMPLES) -> Call:
         summed_to=(shape[0], *[1] * len(shape[1:])) if is_likelihood else None,
         bounds=(),
         prepared={},
+        along=1,
     )
     return call.at(Positions.over(shape, 1, seed=1, first=0)) if formula.draws else call
 

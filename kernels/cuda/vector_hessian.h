@@ -6,7 +6,7 @@
 namespace probserve::PS_ISA {
 
 template <template <class> class Distribution, class T, class Form>
-PS_INLINE void run_vector_curvature(const Launch& launch) {
+PS_INLINE void run_vector_hessian(const Launch& launch) {
   run_vector_density<Distribution, T, Form, Double>(launch);
 }
 
