@@ -30,7 +30,8 @@ struct GeneralizedNegativeBinomial {
     const V factored = relative_excess(x, mu, inverse_mu) * mixture.p;
     const V by_mu = select(x == 0, -mixture.p, differentiated_as(d * inverse_mu, factored));
     // At x = 1 the general form cancels as mu goes to 0.
-    const V by_alpha = select(x == 1, by_alpha_at_one, result.by_alpha);
+    const V by_alpha =
+        with_partial(select(x == 1, by_alpha_at_one, result.by_alpha), mu, -d * mixture.p);
     return with_zero_mean<V, 2>({result.log_density, {0, by_mu, by_alpha}}, has_zero_mean, x);
   }
 };

@@ -125,6 +125,17 @@ PS_INLINE Dual<V> differentiated_as(Dual<V> for_value, Dual<V> for_derivative) {
   return {for_value.value, for_derivative.derivative};
 }
 
+// The same for one partial alone, which is known. Only one input may change at a time.
+template <class V>
+PS_INLINE V with_partial(V value, V, V) {
+  return value;
+}
+
+template <class V>
+PS_INLINE Dual<V> with_partial(Dual<V> f, Dual<V> input, Dual<V> partial) {
+  return {f.value, select(input.derivative == 0, f.derivative, partial.value * input.derivative)};
+}
+
 template <class V>
 PS_INLINE Dual<V> sqrt(Dual<V> x) {
   const V root = sqrt(x.value);
