@@ -1,6 +1,7 @@
-"""How much of the machine this process may use, inside a container or not."""
+"""This machine's names, and how much of it this process may use, inside a container or not."""
 
 import functools
+import ipaddress
 import math
 import os
 import sys
@@ -9,6 +10,13 @@ from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def usable_cpus() -> int:

@@ -22,7 +22,7 @@ def holding(pool, amount):
 
 async def queued(share, amount):
     assert not share.try_growing_to(amount)
-    task = asyncio.create_task(share.wait_to_grow_to(amount))
+    task = asyncio.create_task(share.grow_to(amount))
     await asyncio.sleep(0)
     return task
 
@@ -66,7 +66,7 @@ async def test_shares_that_wait_for_each_other_do_not_wait_for_long():
     older, younger = holding(pool, 50), holding(pool, 50)
     wait = await queued(older, 80)
     with younger, pytest.raises(Unavailable):
-        await younger.wait_to_grow_to(80)
+        await younger.grow_to(80)
     await wait
     assert pool.held == older.held == 80
 
@@ -77,7 +77,7 @@ async def test_the_queue_is_bounded_in_length_and_time():
     holding(pool, 1)
     wait = await queued(Share(pool), 1)
     with pytest.raises(Unavailable):
-        await Share(pool).wait_to_grow_to(1)
+        await Share(pool).grow_to(1)
     assert not wait.done()
     with pytest.raises(Unavailable):
         await wait
@@ -136,5 +136,5 @@ async def test_a_stalled_share_does_not_hide_that_others_wait_for_each_other():
     _, older, younger = holding(pool, 1), holding(pool, 50), holding(pool, 40)
     wait = await queued(older, 80)
     with younger, pytest.raises(Unavailable):
-        await asyncio.wait_for(younger.wait_to_grow_to(80), 10)
+        await asyncio.wait_for(younger.grow_to(80), 10)
     await wait

@@ -2,9 +2,10 @@
 
 import contextlib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from probserve.library import default_engine
 from probserve.tables.calls import task_of
 from probserve.tables.output import STANDARD_STREAM, Format, refuse_overwriting, replacing
 from probserve.tables.prediction import Fitted
-from probserve.tables.sources.files import at_home, open_table
+from probserve.tables.sources.files import expand_home, open_table
 from probserve.tables.task import warnings_of
 from probserve.tables.work.summary import Summary
 
@@ -28,31 +29,27 @@ def run(
     distribution: str,
     file: Path,
     output: Path | None,
-    flags: Mapping[str, Any],
+    flags: dict[str, Any],
     plot: Path | None = None,
     new: Path | None = None,
 ) -> None:
     """With no `output`, the results are shown as a text table. `new` is a table to predict."""
-    arguments = dict(flags)
-    scheduler = arguments.pop("scheduler")
-    file, target, plot = at_home(file), at_home(output or STANDARD_STREAM), plot and at_home(plot)
-    sources = {"table": file}
-    if flags["parameters"]:
-        sources["parameters' file"] = at_home(flags["parameters"])
-    if new:
-        new = sources["table to predict"] = at_home(new)
+    scheduler = flags.pop("scheduler")
+    file, target = expand_home(file), expand_home(output or STANDARD_STREAM)
+    plot, new, fits = (path and expand_home(path) for path in (plot, new, flags["parameters"]))
+    sources = {"table": file, "parameters' file": fits, "table to predict": new}
     if new == file == STANDARD_STREAM:
         fail("Only one of the two tables can be standard input.")
     with errors_as_messages(), unwinding_on_signals(), contextlib.ExitStack() as files:
         form = Format(target)
-        for each in filter(None, (target, plot)):
-            for what, path in sources.items():
+        for each, (what, path) in product((target, plot), sources.items()):
+            if each and path:
                 refuse_overwriting(each, path, what)
         # Both are opened before the work, and take their places only after all of it.
         picture = files.enter_context(replacing(plot)) if plot else None
         stream = files.enter_context(replacing(target))
 
-        task = task_of(family, distribution, arguments)
+        task = task_of(family, distribution, flags)
         task = replace(task, keeps_predictors=bool(new), in_full=True)
         if task.request.options.get("seed", 0) is None:
             task = task.seeded()

@@ -1,7 +1,6 @@
 """Where a client's requests go, and by what way."""
 
 import base64
-import ipaddress
 import os
 import ssl
 import urllib.request
@@ -11,6 +10,7 @@ import certifi
 from yarl import URL
 
 from probserve.errors import InvalidInput
+from probserve.machine import is_loopback
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _headers(url: URL, api_key: str | None) -> dict[str, str]:
 def _proxy_for(url: URL) -> URL | None:
     proxies, host = urllib.request.getproxies(), url.raw_host or ""
     named = proxies.get(url.scheme) or proxies.get("all")
-    if not named or _is_this_machine(host) or urllib.request.proxy_bypass(f"{host}:{url.port}"):
+    if not named or is_loopback(host) or urllib.request.proxy_bypass(f"{host}:{url.port}"):
         return None
     if (proxy := _web_address(named if "://" in named else f"http://{named}")) is None:
         raise InvalidInput(
@@ -69,13 +69,6 @@ def _proxy_for(url: URL) -> URL | None:
             f"Set {url.scheme.upper()}_PROXY, or list the server in NO_PROXY."
         )
     return proxy
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _usual_trust() -> ssl.SSLContext:

@@ -185,7 +185,7 @@ def bytes_of(texts: Values) -> bytes:
     return bytes(letters[ends[texts.offset] : ends[-1]])
 
 
-def holds(condition: Column) -> Array:
+def to_mask(condition: Column) -> Array:
     """A column of Booleans, in which null is false."""
     known = condition.fill_null(False) if condition.null_count else condition
     return np.asarray(known.to_numpy(zero_copy_only=False))

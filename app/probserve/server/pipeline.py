@@ -123,7 +123,8 @@ class _Handler:
     async def _make_reply(self, exchange: Exchange) -> Reply:
         seconds = self._record.seconds
         growth = _FIRST_GUESS[exchange.body_limit]
-        upload = Upload(self._receive, self._head, exchange.body_limit, partial(self._hold, growth))
+        reserve = partial(self._reserve_for_upload, growth)
+        upload = Upload(self._receive, self._head, exchange.body_limit, reserve)
         started = perf_counter()
         body = await upload.read(self._has_arrived)
         seconds["upload"] = perf_counter() - started - seconds.get("queue", 0)
@@ -170,7 +171,7 @@ class _Handler:
                 self._caller_leaves.cancel()
                 self._cancellation.cancel()  # if this task was cancelled, a thread is still at work
 
-    async def _hold(self, growth: int, arrived: int, expected: int) -> None:
+    async def _reserve_for_upload(self, growth: int, arrived: int, expected: int) -> None:
         """Reserves for the part of a body that has arrived, since the rest may never come."""
         goal = min(growth * expected, self._room_for(expected))
         if arrived > _UNRESERVED:
@@ -196,7 +197,7 @@ class _Handler:
         if not self._memory.try_growing_to(amount, goal):
             started = perf_counter()
             try:
-                await self._memory.wait_to_grow_to(amount, goal)
+                await self._memory.grow_to(amount, goal)
             finally:
                 self._note_wait(started)
         if amount >= _LARGE:

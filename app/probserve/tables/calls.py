@@ -16,7 +16,7 @@ from probserve.tables.cluster import partitions, predictions
 from probserve.tables.inputs.lookup import FIELD, Fits, names_in_a_fit
 from probserve.tables.prediction import Fitted
 from probserve.tables.request import Number, TableRequest, Words, read_request
-from probserve.tables.sources.files import at_home, open_table
+from probserve.tables.sources.files import expand_home, open_table
 from probserve.tables.sources.frames import table_of
 from probserve.tables.sources.table import Reading, Table
 from probserve.tables.task import Task, Work, warnings_of
@@ -76,7 +76,7 @@ def _fits(request: TableRequest, parameters: Any) -> Fits:
 
 def _opened(table: Any, reading: Reading) -> Table:
     if isinstance(table, (str, os.PathLike)):
-        return open_table(at_home(table), reading)
+        return open_table(expand_home(table), reading)
     return table_of(table, reading)
 
 

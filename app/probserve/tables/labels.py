@@ -87,7 +87,7 @@ class Groups:
     def fingerprints(self) -> Array:
         """The same in every partition. Labels that look alike share one, so that they meet."""
         labels = zip(*(each.of(self.first_rows) for each in self.columns), strict=True)
-        keys = map("\0".join, map(_likenesses, labels))
+        keys = map("\0".join, map(_loose_keys, labels))
         return np.array([zlib.crc32(key.encode()) for key in keys], INT64)
 
 
@@ -124,8 +124,8 @@ def lookalikes(labels: Labels, name: str) -> Iterator[str]:
     """A warning of labels that are kept apart, but may be one."""
     texts = [t for t in labels.texts if t is not None] if arrow.is_text(labels.values.type) else []
     seen: dict[str, str] = {}
-    for text, likeness in zip(texts, _likenesses(texts), strict=True):
-        if (first := seen.setdefault(likeness, text)) != text:
+    for text, key in zip(texts, _loose_keys(texts), strict=True):
+        if (first := seen.setdefault(key, text)) != text:
             yield (
                 f"In column '{clipped(name)}', '{clipped(first)}' and '{clipped(text)}' differ "
                 "only in case, spacing or trailing zeros, and are kept apart."
@@ -208,6 +208,6 @@ def _tidied(texts: Iterable[str]) -> Iterator[str]:
     return map(partial(unicodedata.normalize, "NFC"), map(str.strip, texts))
 
 
-def _likenesses(texts: Iterable[str]) -> Iterator[str]:
+def _loose_keys(texts: Iterable[str]) -> Iterator[str]:
     for text in map(str.casefold, _tidied(texts)):
         yield text.rstrip("0").removesuffix(".") if _FRACTION.fullmatch(text) else text

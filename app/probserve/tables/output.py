@@ -108,13 +108,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
         else:
-            yield from _through(draft, target)
+            yield from _write_and_rename(draft, target)
     except OSError as error:
         error.filename = path if error.filename in (None, str(draft)) else error.filename
         raise
 
 
-def _through(draft: Path, target: Path) -> Iterator[BinaryIO]:
+def _write_and_rename(draft: Path, target: Path) -> Iterator[BinaryIO]:
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     try:

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from probserve.errors import InvalidInput, clipped
-from probserve.formats.arrow import Column, holds
+from probserve.formats.arrow import Column, to_mask
 from probserve.formats.csv.dialect import (
     BAD_QUOTES,
     Dialect,
@@ -45,25 +45,18 @@ def block_size(width: int) -> int:
     return min(max(BLOCK, width * _BLOCK_A_COLUMN), 1 << 28)
 
 
-class _Patterns(NamedTuple):
-    whole_cells: re.Pattern[str]  # as many as are well formed, skipping quickly to each quote
-    rest_of_row: re.Pattern[str]
-    loose_space: re.Pattern[str]  # finds a sign of any
-    loose_spaces: re.Pattern[str]  # or else a quoted cell, in its group
-
-    @classmethod
-    def of(cls, delimiter: str) -> "_Patterns":
+class _Patterns:
+    def __init__(self, delimiter: str) -> None:
         between = r" \t" if delimiter == " " else re.escape(delimiter)
         ends, quoted = rf"{between}\r\n", '"(?:[^"]++|"")*+"'
         cell = f' *+(?:{quoted}|(?!")[^{ends}]*+)'
         trailing = r"| ++(?![^\r\n])" if delimiter == " " else ""
-        patterns = (
-            f'(?:[^"]*[{ends}]|{cell}[{ends}])*+',
-            rf"{cell}(?:[{between}]{cell})*+(?:\r\n?|\n|\Z)",
-            f" (?<![^{ends}] ){trailing}",
-            f"(?<![^{ends}])(?: *+({quoted})| ++){trailing}",
-        )
-        return cls(*map(re.compile, patterns))
+        # As many as are well formed, skipping quickly to each quote.
+        self.whole_cells = re.compile(f'(?:[^"]*[{ends}]|{cell}[{ends}])*+')
+        self.rest_of_row = re.compile(rf"{cell}(?:[{between}]{cell})*+(?:\r\n?|\n|\Z)")
+        self.loose_space = re.compile(f" (?<![^{ends}] ){trailing}")  # finds a sign of any
+        # Or else a quoted cell, in its group.
+        self.loose_spaces = re.compile(f"(?<![^{ends}])(?: *+({quoted})| ++){trailing}")
 
 
 class _Block(NamedTuple):
@@ -83,7 +76,7 @@ class Cells:
         self, text: str, stop: int, dialect: Dialect, progress: Progress, threads: int
     ) -> None:
         self._text, self._stop, self._dialect, self._progress = text, stop, dialect, progress
-        self._patterns = _Patterns.of(dialect.delimiter)
+        self._patterns = _Patterns(dialect.delimiter)
         self._length = dialect.usual_length
         # Joined files repeat their header, but one made of numbers could be data.
         headers = [dialect.names] if any(map(is_text, dialect.names)) else []
@@ -154,7 +147,7 @@ class Cells:
             raise _BadRow(start, int(np.delete(places, empty)[0]), self._past_the_end())
         skipped = np.concatenate([_rows_like(columns, row) for row in self._no_data])
         if width == 1:  # "" is how a table of one column writes a missing value
-            skipped = skipped[~holds(pc.equal(columns[0].take(skipped), ""))]
+            skipped = skipped[~to_mask(pc.equal(columns[0].take(skipped), ""))]
         if len(skipped):
             kept = np.delete(np.arange(len(table)), skipped)
             columns, places = [column.take(kept) for column in columns], places[kept]
@@ -246,11 +239,11 @@ def _rows_like(columns: Sequence[Column], cells: Sequence[str]) -> Array:
     for column, cell in zip(columns, chain(cells, repeat("")), strict=False):
         found = column if rows is None else column.take(rows)
         if cell.strip():
-            is_like = holds(pc.equal(found, cell))
+            is_like = to_mask(pc.equal(found, cell))
         else:
-            is_like = ~holds(pc.greater_equal(found, "!"))  # a quick test, which few cells pass
+            is_like = ~to_mask(pc.greater_equal(found, "!"))  # a quick test, which few cells pass
             trimmed = pc.ascii_trim_whitespace(found.filter(is_like))
-            is_like[np.flatnonzero(is_like)] = ~holds(pc.not_equal(trimmed, ""))
+            is_like[np.flatnonzero(is_like)] = ~to_mask(pc.not_equal(trimmed, ""))
         rows = np.flatnonzero(is_like) if rows is None else rows[is_like]
         if not len(rows):
             break

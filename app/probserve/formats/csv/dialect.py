@@ -86,7 +86,7 @@ class Dialect:
             self.width, max(lengths, key=lambda length: (lengths[length], length), default=0)
         )
 
-    def merit(self) -> tuple[int, ...]:
+    def score(self) -> tuple[int, ...]:
         overflowing = sum(filled_width(row) > self.width for row in self.first_rows)
         cells = sum(map(len, self.first_rows))
         lengths = {len(row) for row in self.first_rows if any(map(is_number, row))}
@@ -99,7 +99,7 @@ def find_dialect(lines: Sequence[str], names: Collection[str]) -> Dialect | None
     """The reading under which a row has the most of `names`. None if the lines are blank."""
     keys = {name_key(name) for name in names}
     dialects = (_dialect(lines, delimiter, keys) for delimiter in _DELIMITERS)
-    best = max(filter(None, dialects), key=Dialect.merit, default=None)
+    best = max(filter(None, dialects), key=Dialect.score, default=None)
     if best and best.names_found:
         try:  # an unclosed quote in the header would swallow the rows below it
             list(parse(best.header_lines, best.delimiter, strict=True))

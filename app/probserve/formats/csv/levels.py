@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from probserve.formats.arrow import Column
 from probserve.formats.csv.numbers import POINT, is_text, respelled
-from probserve.formats.csv.passing_on import typed
+from probserve.formats.csv.passthrough import typed
 
 
 def missing_words(cells: Sequence[str]) -> tuple[list[str], list[str]]:

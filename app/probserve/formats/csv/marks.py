@@ -13,7 +13,7 @@ from probserve.formats.csv.numbers import (
     evident_mark,
     is_text,
 )
-from probserve.formats.csv.passing_on import first_match
+from probserve.formats.csv.passthrough import first_match
 
 # These look like groups of thousands.
 _TELEPHONE, _ADDRESS = r"\d \d", r"^\d{1,3}(\.[12]\d\d){3}$"

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probserve.formats.arrow import Column, Values, bytes_of, holds
+from probserve.formats.arrow import Column, Values, bytes_of, to_mask
 from probserve.tensors import Array
 from probserve.threads import in_threads
 
@@ -78,7 +78,7 @@ def evidence_in(column: Column) -> Evidence:
         letters = bytes_of(chunk)
         if b"." in letters or b"," in letters or not letters.isascii():
             cells = chunk.filter(_having(chunk, POINT + COMMA))
-            clear = cells.filter(~holds(pc.match_substring_regex(cells, _AMBIGUOUS)))
+            clear = cells.filter(~to_mask(pc.match_substring_regex(cells, _AMBIGUOUS)))
             if mark := evident_mark(cell.as_py() for cell in clear.unique()):
                 return Evidence(mark, {})
             for mark in (each for each in MARK_NAMES if each not in doubts):
@@ -91,7 +91,7 @@ def evidence_in(column: Column) -> Evidence:
 
 def _having(cells: Values, marks: str) -> Array:
     wide = "".join(chr(ord(mark) + _FULL_WIDTH) for mark in marks)
-    return holds(pc.match_substring_regex(cells, f"[{marks}{wide}]"))
+    return to_mask(pc.match_substring_regex(cells, f"[{marks}{wide}]"))
 
 
 class NotANumber(Exception):
@@ -107,11 +107,8 @@ def read_numbers(column: Column, mark: str, threads: int = 1) -> Array:
         cells, start = chunk
         numbers[start : start + len(cells)] = _numbers_in(cells, mark, start)
 
-    list(
-        in_threads(
-            read, zip(chunks, accumulate(map(len, chunks), initial=0), strict=False), threads
-        )
-    )
+    starts = accumulate(map(len, chunks), initial=0)
+    list(in_threads(read, zip(chunks, starts, strict=False), threads))
     return numbers
 
 
@@ -119,7 +116,7 @@ def _numbers_in(chunk: Values, mark: str, start: int) -> Array:
     if mark == POINT:
         with contextlib.suppress(pa.ArrowInvalid):
             return _cast(chunk, mark)
-    is_plain = holds(pc.match_substring_regex(chunk, _PLAIN % mark))
+    is_plain = to_mask(pc.match_substring_regex(chunk, _PLAIN % mark))
     numbers = np.empty(len(chunk))
     numbers[is_plain] = _cast(chunk.filter(is_plain), mark)
     others = chunk.filter(~is_plain).fill_null("").dictionary_encode()

@@ -1,7 +1,6 @@
 """Running the service: in this process, or in workers that this one watches over."""
 
 import contextlib
-import ipaddress
 import logging
 import math
 import multiprocessing
@@ -16,7 +15,7 @@ import uvicorn
 from fastapi import FastAPI
 from uvicorn.config import LOGGING_CONFIG
 
-from probserve import environment
+from probserve import environment, machine
 from probserve.errors import Error
 from probserve.server.app import create_app
 from probserve.server.http.uvicorn_internals import STARTUP_FAILURE, Connection, Supervisor
@@ -59,7 +58,7 @@ def run(settings: ServerSettings) -> None:
 
 
 def warn_if_open(settings: ServerSettings) -> None:
-    if not settings.api_keys and not _is_loopback(settings.host):
+    if not settings.api_keys and not machine.is_loopback(settings.host):
         _logger.warning(
             "Listening on %s with no API key: anyone who can reach it can use it. "
             "Set PROBSERVE_API_KEYS.",
@@ -95,10 +94,3 @@ def _directory_for_metrics() -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="probserve-metrics-", dir=parent) as directory:
         os.environ[metrics.DIRECTORY_VARIABLE] = directory
         yield
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

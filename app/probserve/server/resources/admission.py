@@ -36,8 +36,9 @@ class Share:
         pool, goal = self._pool, max(amount, goal)
         return amount <= self.held or pool.take(self, amount, goal, is_first=not pool.waiting)
 
-    async def wait_to_grow_to(self, amount: int, goal: int = 0) -> None:
-        await self._pool.wait_for(self, amount, max(amount, goal))
+    async def grow_to(self, amount: int, goal: int = 0) -> None:
+        if not self.try_growing_to(amount, goal):
+            await self._pool.wait_for(self, amount, max(amount, goal))
 
     def shrink_to(self, amount: int) -> None:
         if amount < self.held:

@@ -44,7 +44,7 @@ class ThreadPools:
                         has_been_stopped = True
                         cancellation.cancel()
 
-                await _take(short)
+                await short.grow_to(1)
                 timer = asyncio.get_running_loop().call_later(_SHORT_SECONDS, leave_the_short_pool)
                 try:
                     return await self._in_a_thread(work)
@@ -56,13 +56,8 @@ class ThreadPools:
                     if has_been_stopped:
                         cancellation.resume()
                 short.shrink_to(0)
-            await _take(long)
+            await long.grow_to(1)
             return await self._in_a_thread(work)
 
     def _in_a_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
-
-
-async def _take(thread: Share) -> None:
-    if not thread.try_growing_to(1):
-        await thread.wait_to_grow_to(1)

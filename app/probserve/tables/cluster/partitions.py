@@ -87,7 +87,7 @@ def _learned(task: Task, model: FormulaInputs, frame: Any) -> Any:
 
     def part(partition: Any, partition_info: Info = None) -> Any:
         with workers.naming(partition_info):
-            return workers.boxed(model.witnesses(workers.table_in(partition, task)))
+            return workers.boxed(model.rows_to_learn_from(workers.table_in(partition, task)))
 
     return workers.combined(workers.map_to_boxes(frame, part), model.learn)
 
@@ -127,7 +127,7 @@ def _checked_and_keyed(
 ) -> Any:
     """Checks the values while the rows are still where the caller can find them."""
     with workers.naming(partition_info):
-        inputs = _knowing(task, learned).inputs(workers.table_in(partition, task))
+        inputs = _with_learned(task, learned).inputs(workers.table_in(partition, task))
         inputs.read(Allowance())
     return _keyed(partition, Groups(inputs.labels, inputs.rows))
 
@@ -137,10 +137,10 @@ def _keyed(partition: Any, groups: Groups) -> Any:
 
 
 def _fits(partition: Any, learned: Any, task: Task, fit: Callable[..., Any], *others: Any) -> Any:
-    return fit(partition.drop(columns=_KEY), _knowing(task, learned), *others)
+    return fit(partition.drop(columns=_KEY), _with_learned(task, learned), *others)
 
 
-def _knowing(task: Task, learned: Any) -> Task:
+def _with_learned(task: Task, learned: Any) -> Task:
     return task if learned is None else replace(task, learned=learned.iloc[0].content)
 
 

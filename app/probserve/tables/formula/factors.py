@@ -58,7 +58,7 @@ class Factors:
         self._has_order = {variable: _has_order(column) for variable, column in columns.items()}
         is_missing = np.zeros(len(table), bool)
         for column in columns.values():
-            is_missing |= arrow.holds(pc.is_null(arrow.plain(column), nan_is_null=True))
+            is_missing |= arrow.to_mask(pc.is_null(arrow.plain(column), nan_is_null=True))
         self._leave_out(is_missing)
 
     def _leave_out(self, is_missing: Array) -> None:
@@ -91,7 +91,7 @@ class Factors:
         if isinstance(root, Variable):
             return Labels(*arrow.distinct(self._columns[root]))
         values = pa.array(self._values(root), from_pandas=True)
-        values = values.cast(pa.bool_()) if _is_a_test(root) else values
+        values = values.cast(pa.bool_()) if _is_boolean(root) else values
         return Labels(*arrow.distinct(pa.chunked_array([values])))
 
     def numbers(self, expression: ColumnExpression) -> Array:
@@ -221,7 +221,7 @@ def _as_labels(values: arrow.Values) -> Labels:
     return Labels(values, np.arange(len(values)))
 
 
-def _is_a_test(node: Node) -> bool:
+def _is_boolean(node: Node) -> bool:
     """Whether its levels are False and True."""
     if isinstance(node, Applied):
         return bool(node.function(*[1.0] * len(node.arguments)).dtype == bool)

@@ -134,20 +134,20 @@ class FormulaInputs:
         """Those that depend on all of the table's rows."""
         return [each for each in self._used if each.transforms or factors.has_levels(each)]
 
-    def witnesses(self, table: Table) -> pa.Table:
+    def rows_to_learn_from(self, table: Table) -> pa.Table:
         """As little of a partition as shows its levels, and all that a statistic is taken of."""
         columns = self.columns(table)
         factors = Factors(table, columns, Learned(), Allowance())
         factors.leave_out_nans(self._used)
-        needy, rows = self._learning(factors), factors.rows
-        if not any(each.transforms for each in needy):
-            firsts = (np.unique(factors.labels(e).indices, return_index=True)[1] for e in needy)
+        learning, rows = self._learning(factors), factors.rows
+        if not any(each.transforms for each in learning):
+            firsts = (np.unique(factors.labels(e).indices, return_index=True)[1] for e in learning)
             rows = rows[np.unique(np.concatenate([np.empty(0, int), *firsts]))]
-        return pa.table({each.name: arrow.take(columns[each], rows) for each in _variables(needy)})
+        return pa.table({v.name: arrow.take(columns[v], rows) for v in _variables(learning)})
 
-    def learn(self, witnesses: Sequence[pa.Table]) -> Learned:
-        """From those of every partition."""
-        learned, parts = Learned(), [each for each in witnesses if len(each)]
+    def learn(self, by_partition: Sequence[pa.Table]) -> Learned:
+        """From the `rows_to_learn_from` of every partition."""
+        learned, parts = Learned(), [each for each in by_partition if len(each)]
         if parts:
             table = arrow_table(pa.concat_tables(parts, promote_options="permissive"), Reading())
             known = [e for e in self._used if all(v.name in table.names for v in e.variables)]

@@ -70,7 +70,7 @@ class ModelFormula:
             expressions += [] if (name, True) in self._places else [column_named(name)]
         text, context = " ".join(self._words), {"__formulaic_variables_available__": dot}
         with _as_refusal(expressions):
-            _refuse_vast(formulaic.parser.DefaultFormulaParser().get_ast(text), len(dot))
+            _limit_expansion(formulaic.parser.DefaultFormulaParser().get_ast(text), len(dot))
             parsed = formulaic.Formula(text, _context=context)
             sides = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
             if not all(isinstance(side, formulaic.SimpleFormula) for side in sides):
@@ -108,7 +108,7 @@ def _term(term: Any) -> Term:
     return Term(tuple(int(word[1:]) for word in words if word.startswith("_")), scale)
 
 
-def _refuse_vast(root: Any, dot: int) -> None:
+def _limit_expansion(root: Any, dot: int) -> None:
     """Bounds the work of expanding the operators: (a + b)**99 would never end."""
     nodes, sizes, steps = [root], dict[int, int](), 0
     for node in nodes:

@@ -55,7 +55,7 @@ class Fits:
         places += [place for place in range(first, len(stems)) if stems[place] not in after]
         places = [place for place in places if place not in self.origin.places]
         outputs |= {header[place] for place in self.origin.places}
-        self._names = [_as_it_was(header[place], outputs) for place in places]
+        self._names = [_original_name(header[place], outputs) for place in places]
         leading = zip(places, self._names, strict=True)
         self._leading = [name for place, name in leading if name and place < first]
         fields = {place: FIELD for place, stem in enumerate(stems) if stem in self.supplies}
@@ -148,7 +148,7 @@ def _stem(name: str, operation: Operation) -> str:
     return vector[1] if vector and operation.has_components else name
 
 
-def _as_it_was(name: str, outputs: set[str]) -> str:
+def _original_name(name: str, outputs: set[str]) -> str:
     """Undoes what writing a fit does to the name of a column of labels."""
     stem = _RENAMED.sub("", name)
     return stem if stem in outputs else as_sent(name)

@@ -93,7 +93,7 @@ class Inputs:
         if operation.has_components and operation.sample:
             arrays[operation.sample] = self._shares(arrays[operation.sample])
         self._check(arrays)
-        self.warnings += _counters(table, self.labels)
+        self.warnings += _htseq_warning(table, self.labels)
         return arrays
 
     def column_names(self, name: str) -> list[str]:
@@ -198,7 +198,7 @@ def _array(source: Source, numbers: Mapping[int, Array]) -> Array:
     return np.array(np.broadcast_arrays(*parts)).T  # each column stays in one piece
 
 
-def _counters(table: Table, labels: Sequence[Labels]) -> Iterator[str]:
+def _htseq_warning(table: Table, labels: Sequence[Labels]) -> Iterator[str]:
     """A warning of the rows that HTSeq adds below its genes."""
     last = np.arange(max(len(table) - LAST_ROWS, 0), len(table))
     cells = [

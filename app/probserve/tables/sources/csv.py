@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from probserve.errors import Unreadable, clipped
 from probserve.formats import arrow
-from probserve.formats.csv import margins, passing_on, text
+from probserve.formats.csv import margins, passthrough, text
 from probserve.formats.csv.cells import Cells
 from probserve.formats.csv.dialect import dialect_with_no_header, find_dialect
 from probserve.formats.csv.levels import missing_words, typed_levels
@@ -35,14 +35,14 @@ class CsvTable(Table):
         super().__init__(None, reading, dialect.names)
         if reading.names is not None:
             self.header_name = f"Row {dialect.header_number}"
-        self.warnings += self._doubts(encoding)
+        self.warnings += self._format_warnings(encoding)
         self.cells_a_row = dialect.usual_length
         self._marks = Marks(dialect, reading.mark)
         self._numbers: dict[int, tuple[Array, str]] = {}  # and the input that each was read for
         self._split: Cells | None = None
         self._labels: dict[int, Labels] = {}
 
-    def _doubts(self, encoding: str) -> Iterator[str]:
+    def _format_warnings(self, encoding: str) -> Iterator[str]:
         if encoding == text.WESTERN and "1252" not in (self.reading.charset or ""):
             yield (
                 "The file is not Unicode, and was read as Windows-1252. "
@@ -115,11 +115,11 @@ class CsvTable(Table):
     def variable(self, place: int, use: Use, field: str, keeps_na: bool) -> arrow.Column:
         column = self.column(place)
         # One mistyped cell must not make levels of all the numbers.
-        if use is Use.LEVELS or not passing_on.has_a_number(column):
+        if use is Use.LEVELS or not passthrough.has_a_number(column):
             levels = self._levels(place, keeps_na)
             if use is not Use.NUMBERS or levels.type == pa.bool_():
                 return levels
-        if (row := passing_on.first_match(column, _LEADING_ZERO)) is not None:
+        if (row := passthrough.first_match(column, _LEADING_ZERO)) is not None:
             complaint = (
                 "has a leading zero, as a code has. For a factor, put the column in C(). "
                 "For numbers, remove the zeros"
@@ -172,8 +172,8 @@ class CsvTable(Table):
         if place in self._numbers and not for_csv:
             return pa.chunked_array([self._numbers[place][0]])
         if place in self._numbers:
-            return passing_on.with_decimal_points(column, self._marks.of_input(place) or POINT)
+            return passthrough.with_decimal_points(column, self._marks.of_input(place) or POINT)
         mark = self._marks.of_other(place, column)
         if not for_csv:
-            return passing_on.typed(column, mark)
-        return passing_on.with_decimal_points(column, mark) if mark == COMMA else column
+            return passthrough.typed(column, mark)
+        return passthrough.with_decimal_points(column, mark) if mark == COMMA else column

@@ -22,7 +22,7 @@ from probserve.tables.sources.parquet import ParquetTable
 from probserve.tables.sources.table import Reading, Table, arrow_table, refusing_damage
 
 
-def at_home(path: str | os.PathLike[str]) -> Path:
+def expand_home(path: str | os.PathLike[str]) -> Path:
     """A shell leaves the ~ of --output=~/x, or of a quoted path, as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111  # Path's own fails on ~$book.csv
 

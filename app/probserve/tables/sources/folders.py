@@ -43,7 +43,7 @@ def _in_number_order(name: str) -> list[str | int]:
     return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))]
 
 
-def refuse_logged(folders: Collection[Path]) -> None:
+def refuse_transaction_logs(folders: Collection[Path]) -> None:
     for log, kind in _LOGS.items():
         if any((folder / log).is_dir() for folder in folders):
             raise InvalidInput(

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from probserve.errors import InvalidInput, clipped
 from probserve.formats import arrow
 from probserve.tables.labels import Labels
-from probserve.tables.sources.folders import files_in, is_parquet, refuse_logged
+from probserve.tables.sources.folders import files_in, is_parquet, refuse_transaction_logs
 from probserve.tables.sources.table import Answer, Reading, Table, index_names, refusing_damage
 
 _SUFFIXES = (".parquet", ".parq", ".pq")  # a file so named is never skipped, though it be cut short
@@ -87,7 +87,8 @@ class ParquetTable(Table):
         self._index: set[str] = set()
         others = []
         files = list(files_in(path))
-        refuse_logged({path / up for file in files for up in file.relative_to(path).parents})
+        folders = {path / up for file in files for up in file.relative_to(path).parents}
+        refuse_transaction_logs(folders)
         for file in files:
             if file.suffix.lower() in _SUFFIXES or is_parquet(file):
                 self._add(file, file.relative_to(path))

@@ -5,7 +5,7 @@ import contextlib
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probserve.formats.arrow import Column, Values, bytes_of, holds
+from probserve.formats.arrow import Column, Values, bytes_of, to_mask
 from probserve.formats.csv.numbers import (
     COMMA,
     POINT,
@@ -33,7 +33,7 @@ def _pointed(cells: Values, mark: str) -> Values:
     if mark == POINT and not bytes_of(cells).translate(None, b"0123456789.eE+-"):
         return cells
     pointed = cells if mark == POINT else pc.replace_substring(cells, COMMA, POINT)
-    is_other = holds(pc.invert(pc.match_substring_regex(cells, _PLAIN % mark)))
+    is_other = to_mask(pc.invert(pc.match_substring_regex(cells, _PLAIN % mark)))
     if not is_other.any():
         return pointed
     spellings = ((cell, respelled(cell, mark)) for cell in cells.filter(is_other).to_pylist())
