@@ -9,14 +9,14 @@ from probserve.backends.gpu.kernels import all_kernels
 from probserve.engine.arguments import read_arguments
 from probserve.families import find_operation
 from probserve.tensors import is_on_card
-from tests.support.distributions import everyday, input_names
+from tests.support.distributions import everyday
 
 TOLERANCES = {"float64": 1e-12, "float32": 3e-5, "float16": 2e-3}
 
 
 def drawn(name, *shapes, components=3, dtype="float64"):
     rng = np.random.default_rng(0)
-    inputs = everyday(name, shapes[: len(input_names(name))], rng, components)
+    inputs = everyday(name, shapes, rng, components)
     return {key: np.asarray(value, dtype) for key, value in inputs.items()}
 
 

@@ -107,9 +107,7 @@ def test_unchecked_dirichlet_may_be_far_from_the_simplex(kernels):
 
 @each_distribution
 def test_float16_is_rounded_once(backend, name):
-    inputs = everyday(
-        name, [(5, 300), (5,), (5,)][: len(input_names(name))], np.random.default_rng(1)
-    )
+    inputs = everyday(name, [(5, 300), (5,), (5,)], np.random.default_rng(1))
     halves = {key: value.astype(np.float16) for key, value in inputs.items()}
     got = probserve.pdf_grad(name, **halves, is_log=True, check_support=False)
     want = probserve.pdf_grad(name, **halves, is_log=True, dtype="float64", check_support=False)

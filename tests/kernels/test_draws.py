@@ -13,7 +13,7 @@ from probserve import library
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.options import read_options
 from probserve.engine.planning import make_job
-from probserve.families import find_operation
+from probserve.families import find_operation, operations_of
 from tests.support import backends
 from tests.support.distributions import everyday, example, input_names
 
@@ -29,7 +29,9 @@ CASES = [
     (MEAN_FORM, (30, 0), stats.poisson(30)),
     (MEAN_FORM, (30, 2), stats.nbinom(0.5, 1 / 61)),
 ]
-each_distribution = pytest.mark.parametrize("name", DISTRIBUTIONS)
+each_distribution = pytest.mark.parametrize(
+    "name", [each.subject for each in operations_of("draw")]
+)
 
 
 def parameters_of(name, shape=None, components=3):

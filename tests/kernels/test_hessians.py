@@ -134,7 +134,7 @@ def test_limits_and_conventions(backend, name, point, wanted):
 
 
 def drawn(name, *shapes, components=3):
-    shapes = shapes[: len(input_names(name))]
+    shapes = shapes
     inputs = everyday(name, shapes, np.random.default_rng(0), components)
     return inputs.pop("sample"), inputs
 

@@ -15,7 +15,7 @@ import probserve
 from probserve import _native, library
 from probserve.distributions import DISTRIBUTIONS
 from tests.support import backends
-from tests.support.distributions import everyday, input_names
+from tests.support.distributions import everyday
 
 TOLERANCES = {"float64": 1e-12, "float32": 3e-5, "float16": 2e-3}
 AROUND_VECTORS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65]
@@ -45,7 +45,7 @@ def assert_agrees_with_scipy(function, subject, inputs, dtype, **options):
 def densities(name, shapes, seed=0, components=3):
     """With about a tenth of the samples outside the support."""
     rng = np.random.default_rng(seed)
-    inputs = everyday(name, shapes[: len(input_names(name))], rng, components)
+    inputs = everyday(name, shapes, rng, components)
     inputs["sample"][rng.random(shapes[0]) < 0.1] = np.inf
     return inputs
 

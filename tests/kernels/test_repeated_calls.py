@@ -38,7 +38,7 @@ def no_planning():
 
 
 def drawn(name, shapes, dtype="float64", seed=0):
-    inputs = everyday(name, shapes[: len(input_names(name))], np.random.default_rng(seed))
+    inputs = everyday(name, shapes, np.random.default_rng(seed))
     return {key: array.astype(dtype) for key, array in inputs.items()}
 
 

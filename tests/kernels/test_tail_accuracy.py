@@ -72,7 +72,7 @@ def test_count_quantiles_come_back_over_the_whole_range(kernels, name, upper):
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("shapes", [[(5, 131), (5,), ()], [(37, 3), (37,), (37, 3)]], ids=str)
 def test_narrow_dtypes_round_float64s_result_once(kernels, name, dtype, shapes):
-    inputs = everyday(name, shapes[: len(input_names(name))], np.random.default_rng(0))
+    inputs = everyday(name, shapes, np.random.default_rng(0))
     narrow = {key: value.astype(dtype) for key, value in inputs.items()}
     got, want = (probserve.sf_grad(name, **narrow, dtype=d) for d in (dtype, "float64"))
     assert_array_equal(got.probability, want.probability.astype(dtype), strict=True)

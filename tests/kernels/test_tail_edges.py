@@ -119,7 +119,7 @@ def test_a_zero_weight_adds_nothing_and_empty_is_valid(backend, name):
 def test_groups_and_exposure_are_those_of_the_density(backend, name):
     rng = np.random.default_rng(0)
     inputs, groups = (
-        everyday(name, [(90,), (4,), (4,)][: len(input_names(name))], rng),
+        everyday(name, [(90,), (4,), (4,)], rng),
         rng.integers(4, size=90),
     )
     x, mean = inputs.pop("sample"), input_names(name)[1]

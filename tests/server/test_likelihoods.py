@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import probserve
 from probserve.families import OPERATIONS
 from tests.server.test_v2 import inputs as triton_inputs
-from tests.support.distributions import everyday, input_names
+from tests.support.distributions import everyday
 from tests.support.servers import array, tensor
 
 SUMS = [each for each in OPERATIONS.values() if each.family.name in ("loglik", "fit", "glm")]
@@ -27,7 +27,7 @@ def options_for(operation):
 def case(operation):
     """Inputs with a missing value and an empty group, and the library's result."""
     rng, name = np.random.default_rng(0), operation.subject
-    drawn = everyday(name, [(60,), (4,), ()][: len(input_names(name))], rng)
+    drawn = everyday(name, [(60,), (4,), ()], rng)
     drawn["design"] = np.column_stack([np.ones(60), rng.normal(size=60)])
     inputs = {key: np.asarray(drawn[key], float) for key in operation.required}
     inputs["sample"][7] = np.nan

@@ -9,7 +9,7 @@ import pytest
 import probserve
 from probserve.distributions import DISTRIBUTIONS
 from probserve.families import OPERATIONS
-from tests.support.distributions import everyday, input_names
+from tests.support.distributions import everyday
 from tests.support.servers import array, tensor
 
 GOOD = {"sample": [[1, 2], [1, -1]], "alpha": [1, 2], "beta": 1, "is_log": True}
@@ -36,7 +36,7 @@ def test_a_density(server):
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 @pytest.mark.parametrize(("dtype", "samples"), [("float64", 9000), ("float32", 5), ("float16", 5)])
 def test_replies_have_the_same_bits_as_the_library(server, name, dtype, samples):
-    shapes = [(3, samples), (3,), ()][: len(input_names(name))]
+    shapes = [(3, samples), (3,), ()]
     inputs = everyday(name, shapes, np.random.default_rng(0)) | {"grad_output": np.arange(3.0)}
     body = {key: tensor(value) for key, value in inputs.items()} | {"dtype": dtype}
     reply = server.post(f"/v1/pdf/{name}/grad", json=body).json()

@@ -11,7 +11,7 @@ import probserve
 from probserve.distributions import DISTRIBUTIONS
 from probserve.families import OPERATIONS
 from probserve.operators import OPERATORS
-from tests.support.distributions import everyday, input_names
+from tests.support.distributions import everyday
 from tests.support.servers import binary_reply, binary_request
 
 
@@ -46,7 +46,7 @@ def test_health_and_metadata(client):
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16"])
 def test_densities_have_the_same_bits_as_the_library(client, name, dtype):
-    shapes = [(5, 20_001), (5,), ()][: len(input_names(name))]
+    shapes = [(5, 20_001), (5,), ()]
     arrays = {
         k: v.astype(dtype) for k, v in everyday(name, shapes, np.random.default_rng(0)).items()
     }

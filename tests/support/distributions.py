@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import mpmath as mp
 import numpy as np
@@ -150,9 +151,14 @@ def example(name):
 
 
 def everyday(name, shapes, rng, components=3):
-    """Valid inputs of the given shapes (components aside), whichever way they are paired."""
+    """Valid inputs of the given shapes (components aside), whichever way they are paired.
+
+    The last shape serves any further inputs, and those that no input needs are left over.
+    """
     inputs = {}
-    for (key, centre), shape in zip(example(name).items(), shapes, strict=True):
+    for (key, centre), shape in zip(
+        example(name).items(), chain(shapes, repeat(shapes[-1])), strict=False
+    ):
         if DISTRIBUTIONS[name].has_components:
             values = rng.uniform(0.3, 3, (*shape, components))
             inputs[key] = values / values.sum(-1, keepdims=True) if key == "sample" else values
