@@ -8,7 +8,7 @@ import pytest
 
 import probserve
 from probserve.distributions import DISTRIBUTIONS
-from tests.support.distributions import example
+from tests.support.distributions import ENTRIES, example
 from tests.support.servers import environment
 
 inf, nan = np.inf, np.nan
@@ -139,11 +139,8 @@ def test_an_unsupported_dtype_lists_the_supported_ones(function, operator, opera
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_a_parameter_outside_its_domain_is_named_with_its_index(name):
-    zero_is_fine = ("poisson", "generalized_negative_binomial")
     for parameter in DISTRIBUTIONS[name].parameters:
-        is_signed = name == "uniform" or (name, parameter.name) == ("normal", "mu")
-        bad_values = [inf, -inf] + [-1] * (not is_signed) + [1.5] * (parameter.name == "p")
-        for bad in bad_values + [0] * (not is_signed and name not in zero_is_fine):
+        for bad in (inf, -inf, *ENTRIES[name].refused.get(parameter.name, (-1, 0))):
             values = np.stack([example(name)[parameter.name]] * 4)
             values[0], values[2:] = nan, bad
             error = refusal(probserve.pdf, name, **example(name) | {parameter.name: values})

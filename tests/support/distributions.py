@@ -1,7 +1,7 @@
 """One entry a distribution: its definition in mpmath, and how to draw test points."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, repeat
 
 import mpmath as mp
@@ -45,6 +45,8 @@ class Entry:
     draw: Callable  # from Ranges: the sample, then each parameter
     outside: tuple  # finite samples outside the support of the catalog's example
     is_discrete: bool = False
+    # Finite values outside a parameter's domain, unless they are -1 and 0.
+    refused: dict = field(default_factory=dict)
 
 
 def _negative_binomial(x, k, p):
@@ -104,11 +106,17 @@ def _draw_dirichlet(r):
 _NOT_COUNTS = (-1, -0.5, 0.5, 2.25)
 
 ENTRIES = {
-    "uniform": Entry(lambda x, low, high: -mp.log(high - low), _draw_uniform, (-0.01, 4.01)),
+    "uniform": Entry(
+        lambda x, low, high: -mp.log(high - low),
+        _draw_uniform,
+        (-0.01, 4.01),
+        refused={"low": (), "high": ()},
+    ),
     "normal": Entry(
         lambda x, mu, sigma: -(((x - mu) / sigma) ** 2) / 2 - mp.log(sigma * mp.sqrt(2 * mp.pi)),
         _draw_normal,
         (),
+        refused={"mu": ()},
     ),
     "gamma": Entry(
         lambda x, a, b: a * mp.log(b * x) - mp.log(x) - b * x - mp.loggamma(a),
@@ -121,15 +129,21 @@ ENTRIES = {
         _draw_poisson,
         _NOT_COUNTS,
         is_discrete=True,
+        refused={"lam": (-1,)},
     ),
     "negative_binomial": Entry(
-        _negative_binomial, _draw_negative_binomial, _NOT_COUNTS, is_discrete=True
+        _negative_binomial,
+        _draw_negative_binomial,
+        _NOT_COUNTS,
+        is_discrete=True,
+        refused={"p": (-1, 0, 1.5)},
     ),
     "generalized_negative_binomial": Entry(
         lambda x, mu, alpha: _negative_binomial(x, 1 / alpha, 1 / (1 + mu * alpha)),
         _draw_generalized,
         _NOT_COUNTS,
         is_discrete=True,
+        refused={"mu": (-1,), "alpha": (-1,)},
     ),
     "dirichlet": Entry(
         _dirichlet, _draw_dirichlet, ((0.2, 0.3, 0.52), (0.2, 0.3, 0.48), (-0.1, 0.6, 0.5))
