@@ -61,13 +61,13 @@ class Request(Generic[R]):
 def requester(describe: Callable[..., R]) -> Callable[[Any, Any], Request[R]]:
     """Makes a function from a call's `args` and `kwargs` to its request."""
     names = list(inspect.signature(describe).parameters)
-    family, grad, _ = describe.__name__.partition("_grad")
+    family, is_grad = describe.__name__.removesuffix("_grad"), describe.__name__.endswith("_grad")
 
     def request_of(args: Sequence[object], kwargs: Mapping[str, object]) -> Request[R]:
         describe(*args, **kwargs)  # raises Python's own TypeError for a bad call
         arguments: dict[str, Any] = dict(zip(names, args), **kwargs)  # noqa: B905
         subject = arguments.pop(names[0])
-        return Request(find_operation(family, subject, with_gradients=bool(grad)), arguments)
+        return Request(find_operation(family, subject, with_gradients=is_grad), arguments)
 
     return request_of
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Protocol, cast
+from typing import Protocol
 
 from probserve.backends.protocol import Cancellation
 from probserve.engine import calls
@@ -54,4 +54,4 @@ class Family(FamilyTraits, Protocol):
 
 def family_of(operation: Operation) -> Family:
     """An operation is defined before plans are, so its own type names only the traits."""
-    return cast(Family, operation.family)
+    return operation.family  # type: ignore[return-value]
