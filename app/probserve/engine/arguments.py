@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from probserve.engine.family import family_of
 from probserve.engine.foreign_arrays import PandasLabels, labels_of, read_array, with_nans
 from probserve.engine.large_integers import refuse_rounded_operands
 from probserve.engine.missing_integers import MissingIntegers
@@ -16,7 +15,7 @@ from probserve.engine.operation import Operation
 from probserve.engine.options import Options, checked_option, unknown_field
 from probserve.engine.pandas_labels import refuse_misaligned
 from probserve.engine.plan import Job
-from probserve.engine.planning import Promoted, Signature, make_job, promoted_dtype
+from probserve.engine.planning import Promoted, Signature, caution, make_job, promoted_dtype
 from probserve.errors import InvalidInput
 from probserve.fields import INTEGER_DTYPES
 from probserve.tensors import EXACT_BELOW, FLOAT64, Array, Shape, is_on_card
@@ -36,8 +35,8 @@ class Arguments:
 
     def job(self) -> Job:
         job = make_job(self.operation, self.arrays, self.options, self.signature)
-        if caution := family_of(self.operation).caution(job.plan):
-            warn_the_caller(caution)
+        if warning := caution(job.plan):
+            warn_the_caller(warning)
         return job
 
 

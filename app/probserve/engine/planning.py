@@ -110,6 +110,11 @@ def promoted_dtype(operation: Operation, signature: Signature) -> Dtype:
     return operation.family.default_dtype(np.dtype(np.uint8) if promoted.kind == "b" else promoted)
 
 
+@functools.lru_cache(256)
+def caution(plan: Plan) -> str | None:
+    return family_of(plan.operation).caution(plan)
+
+
 def evaluations(plan: Plan) -> int:
     return family_of(plan.operation).evaluations(plan)
 
