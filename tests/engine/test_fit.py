@@ -7,10 +7,11 @@ import pytest
 import probserve
 from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS, dirichlet
-from probserve.distributions.common import solving, special
+from probserve.distributions.common import special
 from probserve.engine.options import read_options
 from probserve.engine.planning import make_job, working_bytes
 from probserve.errors import TooSlow
+from probserve.estimation import newton
 from probserve.families import find_operation
 from probserve.families.fit import batches
 from probserve.library import default_engine
@@ -63,8 +64,10 @@ def checked_estimate(name, sample, weights=1, exposure=None, rtol=1e-9, **fixed)
         scaled = lambda *r: loglik(*(v * by for v, by in zip(point, r, strict=True)))  # noqa: E731
         ones = [1] * len(point)
         gradient = mp.matrix([mp.diff(scaled, ones, unit.tolist()) for unit in units])
-        bends = mp.matrix([[mp.diff(scaled, ones, (a + b).tolist()) for a in units] for b in units])
-        covariance = -(bends**-1)
+        hessian = mp.matrix(
+            [[mp.diff(scaled, ones, (a + b).tolist()) for a in units] for b in units]
+        )
+        covariance = -(hessian**-1)
         assert mp.norm(covariance * gradient) < rtol
         wanted = [float(mp.sqrt(covariance[i, i]) * abs(v)) for i, v in enumerate(point)]
         np.testing.assert_allclose(errors, wanted, rtol=100 * rtol)
@@ -146,7 +149,7 @@ def test_exposure_in_any_unit(name, unit):
         ("dirichlet", np.random.default_rng(0).dirichlet([0.11, 0.2, 0.3], 8)),
     ],
 )
-def test_awkward_data(name, sample):
+def test_extreme_data(name, sample):
     assert_is_the_maximum(name, sample, rtol=1e-8)
 
 
@@ -381,7 +384,7 @@ def test_with_everything_fixed_it_is_the_likelihood():
 
 
 def test_running_out_of_iterations_is_said(monkeypatch):
-    monkeypatch.setattr(solving, "_MOST_ITERATIONS", 1)
+    monkeypatch.setattr(newton, "_MOST_EVALUATIONS", 1)
     result = probserve.fit(GENERALIZED, drawn(GENERALIZED, 50))
     assert result.status == 3
     assert np.isfinite(result.loglik)

@@ -11,9 +11,10 @@ from probserve.backends.protocol import Cancellation
 from probserve.engine.arguments import read_arguments
 from probserve.engine.planning import evaluations, working_bytes
 from probserve.errors import TooSlow
+from probserve.estimation import newton
 from probserve.families import find_operation
 from probserve.families.fit import batches
-from probserve.families.glm import coefficients, estimates
+from probserve.families.glm import estimates
 from probserve.library import default_engine
 from tests.support.memory import peak_of
 
@@ -702,7 +703,7 @@ def test_the_inputs_are_left_as_they_were():
 
 
 def test_running_out_of_iterations_is_said(monkeypatch):
-    monkeypatch.setattr(coefficients, "_MOST_PASSES", 1)
+    monkeypatch.setattr(newton, "_MOST_EVALUATIONS", 1)
     monkeypatch.setattr(estimates, "_MOST_PASSES", (1, 1))
     got = probserve.glm("poisson", *problem("poisson")[:2])
     assert got.status == 3
@@ -715,15 +716,15 @@ def job_of(name, y, design, **others):
     ).job()
 
 
-def test_it_stops_when_cancelled_before_any_kernel_runs(monkeypatch):
+def test_it_stops_at_the_next_step_when_cancelled(monkeypatch):
     cancellation, steps = Cancellation(), []
-    inverted = coefficients.inverted
+    inverted = newton.inverted
 
     def cancelling(matrices):
         steps.append(cancellation.cancel())
         return inverted(matrices)
 
-    monkeypatch.setattr(coefficients, "inverted", cancelling)
+    monkeypatch.setattr(newton, "inverted", cancelling)
     with pytest.raises(TooSlow):
         default_engine().run(job_of("poisson", *problem("poisson")[:2]), cancellation)
     assert len(steps) == 1

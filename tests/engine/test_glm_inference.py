@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 import probserve
+from probserve.estimation import newton
 from tests.engine.test_glm import (
     COUNTS,
     GENERALIZED,
@@ -289,8 +290,9 @@ def test_a_level_of_zeros_predicts_zero_far_from_the_data_too():
     assert got.means < 1e-13
 
 
-def test_a_fit_that_did_not_converge_has_no_likelihood_ratio():
-    y, design = [1e300, 0, 1, 0, 1e100, 7], with_intercept(range(6), [0, 1, 0, 1, 1, 0])
+def test_a_fit_that_did_not_converge_has_no_likelihood_ratio(monkeypatch):
+    monkeypatch.setattr(newton, "_MOST_EVALUATIONS", 1)
+    y, design = [900, 0, 1, 0, 50, 7], with_intercept(range(6), [0, 1, 0, 1, 1, 0])
     got = probserve.glm(GENERALIZED, y, design, test="likelihood_ratio")
     assert (got.status, np.isnan(got.p_values).all()) == (3, True)
 

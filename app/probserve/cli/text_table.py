@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from probserve.families.fit.reasons import WORDS
+from probserve.estimation.outcomes import WORDS
 from probserve.formats import arrow
 
 _STATUSES = ("converged", "on the boundary", "no estimate", "not converged")

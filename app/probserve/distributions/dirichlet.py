@@ -9,9 +9,18 @@ from probserve.distributions.common.distribution import (
     parameter,
     sample,
 )
-from probserve.distributions.common.observations import ROUNDING, Estimate, Fixed, Observations
-from probserve.distributions.common.solving import falling_root
-from probserve.distributions.common.special import inverse_digamma, over, sc, trigamma_gap
+from probserve.distributions.common.fitting import Estimate, Fixed
+from probserve.distributions.common.observations import ROUNDING, Sample
+from probserve.distributions.common.special import (
+    in_pieces,
+    inverse_digamma,
+    over,
+    sc,
+    trigamma_gap,
+)
+from probserve.estimation.coordinates import positive_maximum
+from probserve.estimation.matrices import outer
+from probserve.estimation.objective import Derivatives
 from probserve.fields import POSITIVE
 from probserve.tensors import Array
 
@@ -23,36 +32,40 @@ def _textbook(x: Array, alpha: Array) -> Terms:
     return Terms(x >= 0, value, (over(alpha - 1, x), by_alpha))
 
 
-def _estimate(data: Observations, _: Fixed) -> Estimate:
-    """Given their total, each alpha follows from its own equation. So only the total is sought."""
-    mean_logs = data.exact_average(np.log(data.sample))
+def _estimate(data: Sample, _: Fixed) -> Estimate:
+    """Given their total, each alpha follows from its mean logarithm, so only that is sought."""
+    mean_logs, first = data.exact_average(lambda part: np.log(part.sample)), data.first
 
-    def alpha_at(total: Array, rows: Array) -> Array:
-        return data.in_pieces(inverse_digamma, sc.digamma(total)[:, None] + mean_logs[rows])
+    def components(total: Array, rows: Array) -> tuple[Array, Array]:
+        digammas = sc.digamma(total)[:, None] + mean_logs[rows]
+        alpha = in_pieces(inverse_digamma, digammas, data.check_limits)
+        return alpha, in_pieces(trigamma_gap, alpha, data.check_limits)
 
-    def excess(total: Array, rows: Array) -> tuple[Array, Array]:
-        alpha = alpha_at(total, rows)
-        gaps, gap = data.in_pieces(trigamma_gap, alpha), trigamma_gap(total)
-        derivative = (gap * alpha.sum(1) - (1 + gap) * (alpha / (1 + 1 / gaps)).sum(1)) / total**2
-        return alpha.sum(1) / total - 1, derivative
+    def profile(total: Array, rows: Array) -> Derivatives:
+        """With ln Gamma of the alphas' sum replaced by its tangent at `total`, which lies below."""
+        (alpha, gaps), gap = components(total, rows), trigamma_gap(total)
+        excess = alpha.sum(1) / total - 1
+        value = sc.gammaln(total) + sc.digamma(total) * total * excess
+        value += (alpha * mean_logs[rows] - sc.gammaln(alpha)).sum(1)
+        change = (gap * alpha.sum(1) - (1 + gap) * (alpha / (1 + 1 / gaps)).sum(1)) / total**2
+        second = (1 + gap) * change - excess * gap / total  # exact where the excess is 0
+        return Derivatives.of_one_unknown(value, (1 + gap) * excess, second)
 
     # The likelihood has no maximum unless the geometric means sum to less than 1.
     guess = (mean_logs.shape[1] - 1) / (-2 * np.log(np.exp(mean_logs).sum(1)))
-    varies = (np.abs(data.sample / data.sample[:, :1] - 1) > ROUNDING).any((1, 2))
-    total, status = falling_root(
-        excess, np.where(varies & np.isfinite(mean_logs).all(1), guess, np.nan)
-    )
-    alpha = alpha_at(total, np.arange(len(total)))
+    varies = data.any(lambda part: np.abs(part.sample / first - 1) > ROUNDING)
+    has_maximum = varies & np.isfinite(mean_logs).all(1) & (guess > 0)
+    total, status = positive_maximum(profile, np.where(has_maximum, guess, np.nan))
+    alpha, gaps = components(total, np.arange(len(total)))
 
     # The information is diagonal less rank one. 1/trigamma(z) is z less a remainder, and the
     # leading terms cancel on paper.
-    gaps = data.in_pieces(trigamma_gap, alpha)
     diagonal = alpha / (1 + gaps)
     coupling = (alpha / (1 + 1 / gaps)).sum(1) - total / (1 + 1 / trigamma_gap(total))
     shared = diagonal**2 / coupling[:, None]
     errors = np.sqrt((diagonal + shared) / data.size[:, None])
     loadings = np.sqrt(shared / (diagonal + shared))
-    return Estimate({"alpha": alpha}, {"alpha": errors}, status, {"alpha": loadings})
+    return Estimate({"alpha": alpha}, {"alpha": errors}, status, lambda: outer(loadings, loadings))
 
 
 DIRICHLET = Distribution(

@@ -9,7 +9,8 @@ from probserve.distributions.common.distribution import (
     parameter,
     sample,
 )
-from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.distributions.common.fitting import Estimate, Fixed
+from probserve.distributions.common.observations import Sample
 from probserve.fields import POSITIVE
 from probserve.tensors import Array
 
@@ -28,8 +29,8 @@ _TAILS = TextbookTails(
 )
 
 
-def _estimate(data: Observations, _: Fixed) -> Estimate:
-    lam = 1 / data.exact_average(data.sample)
+def _estimate(data: Sample, _: Fixed) -> Estimate:
+    lam = 1 / data.mean
     return Estimate({"lam": lam}, {"lam": lam / np.sqrt(data.size)})
 
 
@@ -40,5 +41,6 @@ EXPONENTIAL = Distribution(
     _textbook,
     _estimate,
     _TAILS,
+    fit_passes=2,
     foreign_names={"scale": "lam is 1/scale", "rate": "lam is the rate"},
 )

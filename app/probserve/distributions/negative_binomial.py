@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from probserve.distributions.common.dispersion import mean_and_dispersion
 from probserve.distributions.common.distribution import (
     COUNT_COSTS,
     COUNTS,
@@ -11,9 +10,10 @@ from probserve.distributions.common.distribution import (
     TextbookTails,
     parameter,
 )
-from probserve.distributions.common.observations import Estimate, Fixed, Observations, Status
-from probserve.distributions.common.solving import falling_root
+from probserve.distributions.common.fitting import Estimate, Fixed, Start
+from probserve.distributions.common.observations import Sample
 from probserve.distributions.common.special import is_count, log_choose, over, sc
+from probserve.distributions.generalized_negative_binomial import GENERALIZED_NEGATIVE_BINOMIAL
 from probserve.fields import POSITIVE, PROBABILITY
 from probserve.tensors import Array
 
@@ -32,31 +32,19 @@ _TAILS = TextbookTails(
 )
 
 
-def _estimate(data: Observations, fixed: Fixed) -> Estimate:
+def _estimate(data: Sample, fixed: Fixed) -> Estimate | Start:
     if "k" in fixed:
-        k, mean = fixed["k"], data.rate
-        p = k / (k + mean)
-        error = np.where(mean == 0, np.nan, p * np.sqrt(mean / (k + mean) / (data.size * k)))
-        return Estimate({"p": p}, {"p": error}, Status.on_boundary_where(mean == 0))
-
+        return Start({"p": fixed["k"] / (fixed["k"] + data.mean)}, exact=["p"])
     if "p" in fixed:
-        p = fixed["p"]
+        return Start({"k": data.mean * fixed["p"] / (1 - fixed["p"])})
 
-        def by_k(k: Array, rows: Array) -> tuple[Array, Array]:
-            chosen, given = data.rows(rows), ("negative_binomial", k, p[rows])
-            return chosen.likelihood(*given).gradients[0], chosen.curvature(*given).own[0]
-
-        k, status = falling_root(by_k, data.rate * p / (1 - p))
-        return Estimate({"k": k}, {"k": (-by_k(k, np.arange(len(k)))[1]) ** -0.5}, status)
-
-    # At a maximum, the information carries over to other parameters through their Jacobian.
-    # With no exposure, ln mu and alpha are uncorrelated there.
-    mu, alpha, status, log_mu_variance, alpha_variance, _ = mean_and_dispersion(data, {})
-    k, p = 1 / alpha, 1 / (1 + mu * alpha)
-    alpha_error = np.sqrt(alpha_variance)
-    spread = np.sqrt(alpha**2 * log_mu_variance + alpha_variance)
+    # Near the Poisson distribution, k and p lie on a ridge, but mu and alpha are uncorrelated.
+    found = GENERALIZED_NEGATIVE_BINOMIAL.estimate(data, {})
+    (mu, alpha), (mu_error, alpha_error) = found.parameters.values(), found.standard_errors.values()
+    k, p, spread = 1 / alpha, 1 / (1 + mu * alpha), np.hypot(alpha * mu_error / mu, alpha_error)
     errors = {"k": k**2 * alpha_error, "p": p**2 * mu * spread}
-    return Estimate({"k": k, "p": p}, errors, status, {"k": 1, "p": alpha_error / spread})
+    correlations = (alpha_error / spread)[:, None, None]
+    return Estimate({"k": k, "p": p}, errors, found.status, lambda: correlations)
 
 
 NEGATIVE_BINOMIAL = Distribution(
@@ -71,7 +59,6 @@ NEGATIVE_BINOMIAL = Distribution(
     _TAILS,
     COUNT_COSTS,
     is_discrete=True,
-    fit_passes=32,
     foreign_names={
         **dict.fromkeys(("n", "size", "total_count"), "k is the number of successes"),
         "probs": "p is 1 - probs",

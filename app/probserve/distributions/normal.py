@@ -1,8 +1,5 @@
 """The normal distribution."""
 
-from dataclasses import replace
-from functools import cached_property
-
 import numpy as np
 
 from probserve.distributions.common.distribution import (
@@ -12,9 +9,9 @@ from probserve.distributions.common.distribution import (
     parameter,
     sample,
 )
-from probserve.distributions.common.observations import Estimate, Fixed, Observations
-from probserve.distributions.common.regression import ProportionalRegression
-from probserve.distributions.common.solving import Point
+from probserve.distributions.common.fitting import Estimate, Fixed
+from probserve.distributions.common.observations import Sample
+from probserve.distributions.common.regression import Link, ProportionalRegression
 from probserve.distributions.common.special import sc
 from probserve.fields import FINITE, POSITIVE
 from probserve.tensors import Array
@@ -37,62 +34,22 @@ _TAILS = TextbookTails(
 )
 
 
-def _estimate(data: Observations, fixed: Fixed) -> Estimate:
-    mu = fixed["mu"] if "mu" in fixed else data.exact_average(data.sample)
+def _estimate(data: Sample, fixed: Fixed) -> Estimate:
+    mu = data.mean if (given := fixed.get("mu")) is None else given
     sigma = fixed.get("sigma")
     if sigma is None:
-        deviations = data.sample - mu[:, None]
-        scale = np.abs(deviations).max(1)  # keeps the squares in range
-        sigma = scale * np.sqrt(data.average((deviations / scale[:, None]) ** 2))
+        unit = data.greatest(lambda part: np.abs(part.sample - mu[:, None]))  # for the squares
+        variance = data.average(lambda part: ((part.sample - mu[:, None]) / unit[:, None]) ** 2)
+        sigma = unit * np.sqrt(variance)
     error = sigma / np.sqrt(data.size)
     return Estimate({"mu": mu, "sigma": sigma}, {"mu": error, "sigma": error / np.sqrt(2)})
 
 
 class _Regression(ProportionalRegression):
-    """The predictor is the mean less the observation."""
+    link, scale_name, power, pilot_scale = Link(), "sigma", -2, 1e-4
 
-    scale_name, power, pilot_scale = "sigma", -2, 1e-4
-
-    @staticmethod
-    def mean(linear: Array) -> Array:
-        return linear
-
-    @staticmethod
-    def parameters(mean: Array, scale: Array) -> tuple[Array, ...]:
-        return mean, scale
-
-    @staticmethod
-    def offset(data: Observations) -> Array:
-        return -data.sample
-
-    @staticmethod
-    def unit(data: Observations) -> Array:
-        shift = 0 if data.offset is None else np.abs(data.offset).max(1)
-        return np.asarray(np.abs(data.sample).max(1) + shift + np.finfo(float).tiny)
-
-    @property
-    def score(self) -> Array:
-        return np.asarray(self.predictor * -self.expected)
-
-    @cached_property
-    def _residuals(self) -> Array:
-        """Stretched so that each has the variance of a single value."""
-        counts = self.data.average_of
-        return self.predictor if counts is None else self.predictor * np.sqrt(counts)
-
-    def loglik(self) -> Array:
-        data, sigma = replace(self.data, sample=self._residuals), self.scale[:, 0]
-        stretch = 0 if data.average_of is None else data.total(np.log(data.average_of)) / 2
-        return np.asarray(data.likelihood("normal", np.zeros_like(sigma), sigma).value + stretch)
-
-    def by_scale(self) -> Point:
-        squares = self.data.total((self._residuals / self.scale) ** 2)
-        size, sigma = self.data.size, self.scale[:, 0]
-        return Point(self.loglik(), (squares - size) / sigma, (size - 3 * squares) / sigma**2)
-
-    def scales_to_survey(self) -> tuple[Array, Array]:
-        sigma = np.sqrt(self.data.average(self._residuals**2))
-        return sigma, sigma
+    def deviance(self, residuals: Array) -> Array:
+        return residuals**2
 
 
 NORMAL = Distribution(

@@ -1,8 +1,5 @@
 """The Poisson distribution."""
 
-from dataclasses import replace
-from functools import cached_property
-
 import numpy as np
 
 from probserve.distributions.common.distribution import (
@@ -13,9 +10,11 @@ from probserve.distributions.common.distribution import (
     TextbookTails,
     parameter,
 )
-from probserve.distributions.common.observations import Estimate, Fixed, Observations, Status
-from probserve.distributions.common.regression import LARGEST_EXPONENT, Regression, log_exposure
+from probserve.distributions.common.fitting import Estimate, Fixed
+from probserve.distributions.common.observations import Sample
+from probserve.distributions.common.regression import CountRegression
 from probserve.distributions.common.special import is_count, over, sc
+from probserve.estimation.outcomes import Status
 from probserve.fields import NONNEGATIVE
 from probserve.tensors import Array
 
@@ -31,47 +30,10 @@ _TAILS = TextbookTails(
 )
 
 
-def _estimate(data: Observations, _: Fixed) -> Estimate:
-    lam = data.rate
+def _estimate(data: Sample, _: Fixed) -> Estimate:
+    lam = data.mean
     error = lam / np.sqrt(data.size * lam * data.mean_exposure)
-    return Estimate({"lam": lam}, {"lam": error}, Status.on_boundary_where(lam == 0))
-
-
-class PoissonRegression(Regression):
-    """The predictor is the logarithm of the mean."""
-
-    offset = staticmethod(log_exposure)
-
-    @staticmethod
-    def parameters(mean: Array, scale: Array) -> tuple[Array, ...]:
-        return (mean,)
-
-    @staticmethod
-    def start(data: Observations) -> Array:
-        usual = data.exposed(data.average(data.sample) / data.mean_exposure)
-        return np.asarray(np.log(data.sample + np.fmin(usual + 1e-10, 0.5)))
-
-    @cached_property
-    def means(self) -> Array:
-        return np.asarray(np.exp(self.predictor.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)))
-
-    @cached_property
-    def score(self) -> Array:
-        return np.asarray(self.data.sample - self.means)
-
-    @cached_property
-    def expected(self) -> Array:
-        return self.means
-
-    def loglik(self) -> Array:
-        return self._loglik_of("poisson")
-
-    def _loglik_of(self, distribution: str, *others: Array) -> Array:
-        data = replace(self.data, exposure=self.means)
-        value = data.likelihood(distribution, np.ones(len(self.means)), *others).value
-        if self.predictor.min(initial=0) < -LARGEST_EXPONENT:
-            value += data.total(data.sample * np.minimum(self.predictor + LARGEST_EXPONENT, 0))
-        return value
+    return Estimate({"lam": lam}, {"lam": error}, Status.of(on_boundary=lam == 0))
 
 
 POISSON = Distribution(
@@ -82,7 +44,8 @@ POISSON = Distribution(
     _estimate,
     _TAILS,
     COUNT_COSTS,
-    regression=PoissonRegression,
+    regression=CountRegression,
+    fit_passes=2,
     is_discrete=True,
     takes_exposure=True,
     foreign_names=dict.fromkeys(("mu", "rate", "mean"), "lam is the mean"),

@@ -9,7 +9,9 @@ from probserve.distributions.common.distribution import (
     parameter,
     sample,
 )
-from probserve.distributions.common.observations import Estimate, Fixed, Observations, Status
+from probserve.distributions.common.fitting import Estimate, Fixed
+from probserve.distributions.common.observations import Sample
+from probserve.estimation.outcomes import Status
 from probserve.fields import FINITE
 from probserve.tensors import Array
 
@@ -35,8 +37,9 @@ _TAILS = TextbookTails(
 )
 
 
-def _estimate(data: Observations, _: Fixed) -> Estimate:
-    return Estimate({"low": data.sample.min(1), "high": data.sample.max(1)}, {}, Status.ON_BOUNDARY)
+def _estimate(data: Sample, _: Fixed) -> Estimate:
+    low, high = -data.greatest(lambda part: -part.sample), data.greatest(lambda part: part.sample)
+    return Estimate({"low": low, "high": high}, {}, Status.ON_BOUNDARY)
 
 
 UNIFORM = Distribution(
@@ -49,5 +52,6 @@ UNIFORM = Distribution(
     _textbook,
     _estimate,
     _TAILS,
+    fit_passes=2,
     foreign_names={"loc": "low is loc", "scale": "high is loc + scale"},
 )

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from probserve.distributions import DISTRIBUTIONS
 from probserve.errors import Error, clipped
+from probserve.estimation.matrices import taken
 from probserve.families.glm.inference import Method
-from probserve.families.glm.matrices import taken
 from probserve.families.glm.prediction import Predictor
 from probserve.fields import EXPOSURE, GROUPS, OFFSET
 from probserve.formats import arrow

@@ -6,7 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from probserve.distributions.common.observations import Estimator
+from probserve.distributions.common.fitting import (
+    Estimate,
+    Estimator,
+    Fixed,
+    Start,
+    maximum_likelihood,
+)
+from probserve.distributions.common.observations import Sample
 from probserve.distributions.common.regression import Regression
 from probserve.fields import EXPOSURE, Domain, Input, Role
 from probserve.formulas import Formula, Loop
@@ -50,11 +57,11 @@ class Distribution:
     sample: Input
     parameters: tuple[Input, ...]
     textbook: Callable[..., Terms]
-    estimator: Estimator | None = None  # without one, there is no `fit`
+    estimator: Estimator | None = None  # a start or a closed form; without one, there is no `fit`
     tails: TextbookTails | None = None  # without them, no `cdf`, `sf`, `quantile` or `draw`
     costs: Costs = field(default_factory=Costs)
     regression: type[Regression] | None = None  # without one, there is no `glm`
-    fit_passes: int = 2  # what a fit costs, in evaluations of the data
+    fit_passes: int = 32  # what a fit costs, in evaluations of the data
     fits_logarithms: bool = False  # so a 0 in the data leaves no estimate
     has_components: bool = False  # the last axis of each input is one vector's components
     is_discrete: bool = False  # the samples are counts
@@ -100,6 +107,13 @@ class Distribution:
         plain = Formula(f"{self.name}_draws", loop, self.parameters, self, cost=self.costs.draw)
         # The scipy backend draws a number by inverting its tails.
         return self._and_exposed(plain, self) if self.tails or self.has_components else ()
+
+    def estimate(self, data: Sample, fixed: Fixed) -> Estimate:
+        assert self.estimator  # or there would be no such operation
+        found, formula = self.estimator(data, fixed), self.formulas[data.has_exposure]
+        return (
+            maximum_likelihood(formula, data, fixed, found) if isinstance(found, Start) else found
+        )
 
     def _and_exposed(self, plain: Formula, textbook: object) -> tuple[Formula, ...]:
         inputs = (*plain.inputs, EXPOSURE)

@@ -1,95 +1,134 @@
-"""What an estimator is given, and what it returns."""
+"""The data of a batch of fits, and the sums that estimators take over them."""
 
-from collections.abc import Callable, Mapping
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
-from types import MappingProxyType
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from probserve.formulas import Formula
 from probserve.tensors import Array
 
 ROUNDING = 16 * np.finfo(np.float64).eps  # of an average, relative to its terms
-_PIECE = 1 << 14
-_Value = TypeVar("_Value")
+_T = TypeVar("_T")
+
+OfEach = Callable[["Observations"], Array]  # a table with an entry for each observation
+# Runs a log density's formula on some parameters, which line up with the sample. It gives the
+# weighted sums and their gradients or, for one parameter's position, that row of their Hessian.
+Evaluate = Callable[["Observations", Formula, Sequence[Array], int | None], list[Array]]
 
 
-class Status(IntEnum):
-    CONVERGED = 0
-    ON_BOUNDARY = 1
-    NO_ESTIMATE = 2
-    NOT_CONVERGED = 3
-
-    @classmethod
-    def on_boundary_where(cls, condition: Array) -> Array:
-        return np.where(condition, cls.ON_BOUNDARY, cls.CONVERGED)
-
-
-class Estimate(NamedTuple):
-    """A parameter that is NaN, or outside its domain, means that the row has no estimate."""
-
-    parameters: Mapping[str, Array]
-    standard_errors: Mapping[str, Array]
-    status: Any = Status.CONVERGED
-    # The correlation of two estimates is the product of theirs. Default: 0.
-    loadings: Mapping[str, Any] = MappingProxyType({})
-
-
-class LogLikelihood(NamedTuple):
-    value: Array
-    gradients: list[Array]  # by parameter
-
-
-class Curvature(NamedTuple):
-    mixed: Array
-    own: list[Array]  # by parameter
-
-
-class _Once(Generic[_Value]):
+class once(Generic[_T]):  # noqa: N801
     """`cached_property`, without the lock that all instances share before Python 3.12."""
 
-    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+    def __init__(self, compute: Callable[[Any], _T]) -> None:
         self._compute = compute
 
-    def __get__(self, instance: object, _: type) -> _Value:
+    def __get__(self, instance: object, _: type) -> _T:
         value = vars(instance)[self._compute.__name__] = self._compute(instance)
         return value
 
 
-@dataclass(frozen=True)
-class Observations:
-    """Tables with a row for each fit. A dropped observation is a copy of another, of weight 0."""
+class Sample(ABC):
+    """Observations that may be in several partitions, so an estimator sees only their sums."""
 
-    sample: Array  # with a last axis of components, if there are any
-    weights: Array
-    exposure: Array | None
-    evaluate: "Evaluate"
+    has_exposure: bool
     # Raises once the request is cancelled, or the evaluations that it is told of pass the limit.
     check_limits: Callable[..., None]
-    offset: Array | None = None  # of a regression's predictors
-    average_of: Array | None = None
-    check_support: bool = True  # in `likelihood`
 
-    @_Once
+    @abstractmethod
+    def reduce(
+        self, function: Callable[["Observations"], _T], combine: Callable[..., _T] = operator.add
+    ) -> _T:
+        """One pass: what the function gives for each partition, combined in their order."""
+
+    @abstractmethod
+    def map(self, change: Callable[["Observations"], "Observations"]) -> "Sample": ...
+
+    @abstractmethod
+    def rows(self, chosen: Array) -> "Sample":
+        """The observations of some fits. `chosen` must be increasing."""
+
+    @once
     def size(self) -> Array:
-        """The sum of each row's weights."""
-        return np.asarray(self.weights.sum(1))
+        """The sum of each fit's weights."""
+        return self.reduce(lambda part: np.asarray(part.weights.sum(1)))
 
-    def normalised(self) -> tuple["Observations", Array]:
+    def normalised(self) -> tuple["Sample", Array]:
         """With weights that sum to just under 1, and the factor by which standard errors grow.
 
         No weighted sum then leaves the range. The factor is a power of two, which rounds nothing.
         """
         exponent = (np.frexp(self.size)[1] + 1) // 2
-        weights = np.ldexp(self.weights, -2 * exponent[:, None])
-        return replace(self, weights=weights), np.ldexp(1.0, exponent)
+        shift = -2 * exponent[:, None]
+        scaled = self.map(lambda part: replace(part, weights=np.ldexp(part.weights, shift)))
+        return scaled, np.ldexp(1.0, exponent)
+
+    def average(self, of: OfEach) -> Array:
+        return np.asarray((self.reduce(lambda part: part.total(of(part))).T / self.size).T)
+
+    def exact_average(self, of: OfEach) -> Array:
+        """Corrects the first pass's rounding, so that constant data give their own value."""
+        rough = self.average(of)
+
+        def sums(part: Observations) -> Array:
+            deviations = of(part) - rough[:, None]
+            return np.array([part.total(deviations).T, part.total(np.abs(deviations)).T])
+
+        correction, spread = (each.T for each in self.reduce(sums) / self.size)
+        return np.where(np.abs(correction) > ROUNDING * spread, rough + correction, rough)
+
+    def greatest(self, of: OfEach) -> Array:
+        return self.reduce(lambda part: np.asarray(of(part).max(1)), np.maximum)
+
+    def any(self, of: OfEach) -> Array:
+        """Whether it holds of any observation or component."""
+        return self.reduce(lambda part: _in_any(of(part)), np.logical_or)
+
+    @once
+    def first(self) -> Array:
+        """One observation of each fit, as a table."""
+        return self.reduce(lambda part: part.sample[:, :1].copy(), lambda first, _: first)
+
+    @once
+    def mean_exposure(self) -> Array | float:
+        return self.exact_average(lambda part: part.exposed(1.0)) if self.has_exposure else 1.0
+
+    @once
+    def mean(self) -> Array:
+        """For each unit of exposure."""
+        return self.exact_average(lambda part: part.sample) / self.mean_exposure
+
+
+@dataclass(frozen=True)
+class Observations(Sample):
+    """Tables with a row for each fit. A dropped observation is a copy of another, of weight 0."""
+
+    sample: Array  # with a last axis of components, if there are any
+    weights: Array
+    exposure: Array | None
+    evaluate: Evaluate
+    check_limits: Callable[..., None]
+    offset: Array | None = None  # of a regression's predictors
+    average_of: Array | None = None
+    check_support: bool = True  # in `evaluate`
+
+    def reduce(self, function: Callable[["Observations"], _T], combine: object = None) -> _T:
+        return function(self)
+
+    def map(self, change: Callable[["Observations"], "Observations"]) -> "Observations":
+        return change(self)
 
     def rows(self, chosen: Array) -> "Observations":
-        """The observations of some fits. `chosen` must be increasing."""
         if len(chosen) == len(self.sample):
             return self
         return self.with_tables(lambda table: table.take(chosen, 0))
+
+    @property
+    def has_exposure(self) -> bool:  # type: ignore[override]
+        return self.exposure is not None
 
     def with_tables(self, change: Callable[[Array], Array]) -> "Observations":
         names = "sample", "weights", "exposure", "offset", "average_of"
@@ -97,54 +136,23 @@ class Observations:
         changed: Any = {name: change(each) for name, each in tables.items() if each is not None}
         return replace(self, **changed)
 
-    def each(self, function: Callable[["Observations"], Array]) -> Array:
-        """A table in which each entry depends on one observation, and which is more than ufuncs."""
-        return function(self)
-
     def total(self, table: Array) -> Array:
         weights = self.weights[..., None] if table.ndim == 3 else self.weights
         return np.asarray((weights * table).sum(1))
 
-    def average(self, table: Array) -> Array:
-        return np.asarray((self.total(table).T / self.size).T)
+    def exposed(self, mean: Array | float) -> Array:
+        """Each observation's mean, from each fit's for one unit."""
+        column = np.reshape(mean, (-1, 1))
+        return column if self.exposure is None else column * self.exposure
 
-    def exact_average(self, table: Array) -> Array:
-        """Corrects the first pass's rounding, so that a constant row gives its own value."""
-        rough = self.average(table)
-        deviations = table - rough[:, None]
-        correction, noise = self.average(deviations), ROUNDING * self.average(np.abs(deviations))
-        return np.where(np.abs(correction) > noise, rough + correction, rough)
+    def gradients(self, formula: Formula, parameters: Sequence[Array]) -> list[Array]:
+        """Each fit's log-likelihood, and then its gradient in each parameter's own shape."""
+        return self.evaluate(self, formula, parameters, None)
 
-    @_Once
-    def mean_exposure(self) -> Array | float:
-        return 1.0 if self.exposure is None else self.exact_average(self.exposure)
-
-    @_Once
-    def rate(self) -> Array:
-        """The mean for each unit of exposure."""
-        return self.exact_average(self.sample) / self.mean_exposure
-
-    def exposed(self, rate: Array) -> Array:
-        """Each observation's mean."""
-        return rate[:, None] if self.exposure is None else rate[:, None] * self.exposure
-
-    def in_pieces(self, function: Callable[[Array], Array], table: Array) -> Array:
-        """A slow elementwise function of a table that may be vast, which can be cancelled."""
-        flat, results = table.ravel(), np.empty(table.size)
-        for start in range(0, table.size, _PIECE):
-            self.check_limits()
-            results[start : start + _PIECE] = function(flat[start : start + _PIECE])
-        return results.reshape(table.shape)
-
-    def likelihood(self, distribution: str, *parameters: Array) -> LogLikelihood:
-        """Each row's log-likelihood and gradients. Each parameter has one entry a row."""
-        return LogLikelihood(*self.evaluate(self, distribution, parameters, False))
-
-    def curvature(self, distribution: str, *parameters: Array) -> Curvature:
-        """Likewise, the second derivatives."""
-        return Curvature(*self.evaluate(self, distribution, parameters, True))
+    def hessian_row(self, formula: Formula, parameters: Sequence[Array], row: int) -> list[Array]:
+        """The derivatives of those gradients in one parameter."""
+        return self.evaluate(self, formula, parameters, row)
 
 
-Evaluate = Callable[[Observations, str, tuple[Array, ...], bool], tuple[Array, list[Array]]]
-Fixed = Mapping[str, Array]
-Estimator = Callable[[Observations, Fixed], Estimate]
+def _in_any(holds: Array) -> Array:
+    return np.asarray(holds.any(tuple(range(1, holds.ndim))))

@@ -1,120 +1,221 @@
-"""What `glm` needs to know of a distribution."""
+"""A distribution whose mean follows a linear predictor, through a link.
+
+The log-likelihood and its derivatives come from the density's own formula.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from probserve.distributions.common.observations import Observations
-from probserve.distributions.common.solving import Point
+from probserve.distributions.common.observations import ROUNDING, Observations, once
+from probserve.estimation.matrices import dot
+from probserve.estimation.objective import Derivatives
 from probserve.fields import AVERAGE_OF, EXPOSURE, Input
+from probserve.formulas import Formula
 from probserve.tensors import Array
 
 # From a change in the scores, to the change that refitting then makes in the predictors.
 Respond = Callable[[Array], Array]
-LARGEST_EXPONENT = 600  # leaves room to weight and sum the exponentials
+
+
+class Link:
+    """The identity: the predictor is the mean."""
+
+    limit = np.inf  # beyond such a predictor, the log density goes on in a straight line
+
+    def mean(self, predictor: Array) -> Array:
+        return predictor
+
+    def predictor(self, mean: Array) -> Array:
+        return mean
+
+    def unit(self, data: Observations) -> Array:
+        """For each fit, a change in the predictors that is neither small nor large."""
+        shift = 0 if data.offset is None else np.abs(data.offset).max(1)
+        return np.asarray(np.abs(data.sample).max(1) + shift + np.finfo(float).tiny)
+
+    def arguments(self, predictor: Array) -> tuple[Array, Array | None]:
+        """A formula's first parameter, whose gradient is to be the score, and its exposure."""
+        return predictor, None
+
+    def information(self, first: Array, second: Array) -> Array:
+        """Minus the second derivative in the predictor, from the two in that parameter."""
+        return -second
+
+
+class LogLink(Link):
+    limit = 708
+
+    def mean(self, predictor: Array) -> Array:
+        return np.asarray(np.exp(predictor))
+
+    def predictor(self, mean: Array) -> Array:
+        return np.asarray(np.log(mean))
+
+    def unit(self, data: Observations) -> Array:
+        return np.ones(len(data.sample))
+
+    def arguments(self, predictor: Array) -> tuple[Array, Array | None]:
+        """As the exposure of a parameter of 1, any mean leaves the derivatives in range."""
+        return np.broadcast_to(1.0, predictor.shape), np.exp(predictor)
+
+    def information(self, first: Array, second: Array) -> Array:
+        """Far from the data, it is lost in the rounding of the score."""
+        return np.asarray(np.maximum(-first - second, ROUNDING * np.abs(first)))
 
 
 @dataclass
 class Regression(ABC):
-    """The likelihood at given linear predictors. Tables are [fits, observations], unweighted."""
+    """The likelihood at given predictors. Tables are [fits, observations], and weighted."""
 
+    link: ClassVar[Link] = LogLink()
+    own_formula: ClassVar[Formula | None] = None  # if the density's first parameter is no mean
+    own_inputs: ClassVar[tuple[Input, ...]] = (EXPOSURE,)  # with a value for each observation
     scale_name: ClassVar[str | None] = None  # the parameter that is no mean: sigma or alpha
     pilot_scale: ClassVar[float] = 0  # of the first fit, where the data count for most
-    own_inputs: ClassVar[tuple[Input, ...]] = (EXPOSURE,)  # with a value for each observation
 
+    formula: Formula
     data: Observations
-    predictor: Array  # with the offset
+    predictor: Array  # with the offset and the exposure
     scale: Array  # [fits, 1]
 
-    @staticmethod
-    @abstractmethod
-    def offset(data: Observations) -> Array:
-        """What is added to the design times the coefficients."""
-
-    @staticmethod
-    def mean(linear: Array) -> Array:
-        """For one unit of exposure, from the design times the coefficients."""
-        return np.asarray(np.exp(linear))
-
-    @staticmethod
-    @abstractmethod
-    def parameters(mean: Array, scale: Array) -> tuple[Array, ...]:
+    @classmethod
+    def parameters(cls, mean: Array, scale: Array) -> tuple[Array, ...]:
         """The distribution's own, in their order."""
+        return (mean, scale) if cls.scale_name else (mean,)
 
-    @staticmethod
-    def start(data: Observations) -> Array | float:
+    @classmethod
+    def start(cls, data: Observations) -> Array:
         """Predictors that would fit each observation well."""
-        return 0
-
-    @staticmethod
-    def unit(data: Observations) -> Array:
-        """For each fit, a change in the predictors that is neither small nor large."""
-        return np.ones(len(data.sample))
-
-    @property
-    @abstractmethod
-    def score(self) -> Array:
-        """The log density's derivative in the predictor."""
+        return cls.link.predictor(data.sample)
 
     @property
     @abstractmethod
     def expected(self) -> Array:
-        """The information about the predictor. Likewise `observed`."""
+        """The expected information about the predictor, unweighted."""
 
     @property
-    def observed(self) -> Array:
-        return self.expected
+    def scale_factor(self) -> Array | float:
+        """From the fit's scale, to each observation's."""
+        return 1
 
-    @abstractmethod
-    def loglik(self) -> Array: ...
+    @once
+    def _clipped(self) -> Array:
+        predictor, limit = self.predictor, self.link.limit
+        is_within = -limit <= predictor.min(initial=0) and predictor.max(initial=0) <= limit
+        return predictor if is_within else predictor.clip(-limit, limit)
+
+    @once
+    def means(self) -> Array:
+        return self.link.mean(self._clipped)
+
+    @once
+    def _arguments(self) -> tuple[Observations, list[Array]]:
+        first, exposure = self.link.arguments(self._clipped)
+        scales = [self.scale * self.scale_factor] if self.scale_name else []
+        return replace(self.data, exposure=exposure), [first, *scales]
+
+    @once
+    def _gradients(self) -> list[Array]:
+        data, parameters = self._arguments
+        return data.gradients(self.formula, parameters)
+
+    def _hessian_row(self, row: int) -> list[Array]:
+        data, parameters = self._arguments
+        return data.hessian_row(self.formula, parameters, row)
+
+    @property
+    def loglik(self) -> Array:
+        if self._clipped is self.predictor:
+            return self._gradients[0]
+        return self._gradients[0] + dot(self.score, self.predictor - self._clipped)
+
+    @property
+    def score(self) -> Array:
+        """The derivative in the predictor."""
+        return self._gradients[1]
+
+    @once
+    def observed(self) -> Array:
+        """The observed information about the predictor."""
+        return self.link.information(self.score, self._hessian_row(0)[0])
+
+
+class CountRegression(Regression):
+    """As it stands, the Poisson distribution's."""
+
+    @classmethod
+    def start(cls, data: Observations) -> Array:
+        usual = data.exposed(data.average(lambda part: part.sample) / data.mean_exposure)
+        return cls.link.predictor(data.sample + np.fmin(usual + 1e-10, 0.5))
+
+    @property
+    def expected(self) -> Array:
+        return self.means
 
 
 class ScaledRegression(Regression):
-    """One whose scale can be estimated. Derivatives here are in the scale."""
-
-    @abstractmethod
-    def by_scale(self) -> Point:
-        """The log-likelihood, with the predictors held."""
-
-    @property
-    @abstractmethod
-    def mixed(self) -> Array:
-        """The score's derivative."""
-
-    @abstractmethod
-    def growth(self, shift: Array, respond: Respond) -> tuple[Array, Array]:
-        """Two derivatives of ln `expected`, as refitted predictors move at the rate `shift`."""
+    """One whose scale can be estimated."""
 
     @abstractmethod
     def scales_to_survey(self) -> tuple[Array, Array]:
         """The least and the greatest, if the means were near these."""
 
+    @abstractmethod
+    def growth(self, shift: Array, respond: Respond) -> tuple[Array, Array]:
+        """Two derivatives of ln `expected` in the scale, as the predictors move at rate `shift`."""
+
+    @once
+    def _scale_row(self) -> list[Array]:
+        return [each * self.scale_factor for each in self._hessian_row(1)]
+
+    @property
+    def mixed(self) -> Array:
+        """The score's derivative in the scale."""
+        return self._scale_row[0]
+
+    @property
+    def scale_score(self) -> Array:
+        """The derivative in the scale, summed as far as the observations share theirs."""
+        return self._gradients[2] * self.scale_factor
+
+    def by_scale(self) -> Derivatives:
+        """The log-likelihood, with the predictors held."""
+        second = (self._scale_row[1] * self.scale_factor).sum(1)
+        return Derivatives.of_one_unknown(self.loglik, self.scale_score.sum(1), second)
+
 
 class ProportionalRegression(ScaledRegression):
-    """The score is proportional to a power of the scale, and is 0 at a predictor of 0."""
+    """The information is a power of the scale, times the number of values that were averaged."""
 
     power: ClassVar[int]
     own_inputs: ClassVar[tuple[Input, ...]] = (AVERAGE_OF,)
 
-    @cached_property
-    def expected(self) -> Array:
-        return self.averaged(self.scale**self.power)
-
-    def averaged(self, table: Array) -> Array:
-        """Times the number of values that each observation is the mean of."""
-        return table if self.data.average_of is None else table * self.data.average_of
+    @once
+    def scale_factor(self) -> Array | float:  # type: ignore[override]
+        return 1 if self.data.average_of is None else self.data.average_of ** (1 / self.power)
 
     @property
-    def mixed(self) -> Array:
-        return self.score * (self.power / self.scale)
+    def expected(self) -> Array:
+        return np.asarray((self.scale * self.scale_factor) ** self.power)
+
+    @abstractmethod
+    def deviance(self, residuals: Array) -> Array:
+        """At a scale of 1, from each observation's own predictor less its fitted one."""
+
+    def scales_to_survey(self) -> tuple[Array, Array]:
+        deviances = self.deviance(self.start(self.data) - self.predictor)
+        total = self.data.total(deviances * self.scale_factor**self.power)
+        return ((self.data.size / total) ** (1 / self.power),) * 2
 
     def growth(self, shift: Array, respond: Respond) -> tuple[Array, Array]:
         return self.power / self.scale, -self.power / self.scale**2
 
 
-def log_exposure(data: Observations) -> Array:
-    return np.zeros((len(data.sample), 1)) if data.exposure is None else np.log(data.exposure)
+def offset_of(data: Observations) -> Array:
+    """What is added to the design times the coefficients."""
+    offset = np.zeros((len(data.sample), 1)) if data.offset is None else data.offset
+    return offset if data.exposure is None else offset + np.log(data.exposure)

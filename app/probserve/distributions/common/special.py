@@ -1,6 +1,7 @@
 """SciPy's special functions, and differences of them that would cancel if taken as written."""
 
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.polynomial.polynomial import polyval
 
 from probserve.tensors import Array
 
+_PIECE = 1 << 14
 _SERIES_FROM = 20
 _BERNOULLI = np.array([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730])  # B2, B4, ...
 
@@ -20,6 +22,15 @@ class _LazySpecial:
 
 
 sc = _LazySpecial()
+
+
+def in_pieces(function: Callable[[Array], Array], table: Array, check: Callable[[], None]) -> Array:
+    """A slow elementwise function of a table that may be vast, which `check` can cancel."""
+    flat, results = table.ravel(), np.empty(table.size)
+    for start in range(0, table.size, _PIECE):
+        check()
+        results[start : start + _PIECE] = function(flat[start : start + _PIECE])
+    return results.reshape(table.shape)
 
 
 def is_count(x: Array) -> Any:
@@ -40,7 +51,7 @@ def log_choose(x: Array, k: Array) -> Array:
 def digamma_gap(z: Array) -> Array:
     """ln z - digamma(z)"""
     series = (0.5 + polyval(z**-2, _BERNOULLI / np.arange(2, 14, 2)) / z) / z
-    return np.asarray(np.where(z < _SERIES_FROM, np.log(z) - sc.digamma(z), series))
+    return np.where(z < _SERIES_FROM, np.log(z) - sc.digamma(z), series)
 
 
 def trigamma_gap(z: Array) -> Array:

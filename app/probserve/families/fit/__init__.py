@@ -12,9 +12,9 @@ from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import BaseResult, Result
 from probserve.engine.traits import OverPartitions
+from probserve.estimation.outcomes import WORDS
 from probserve.families.fit.batches import Footprint, working_bytes
 from probserve.families.fit.estimates import fit_batch
-from probserve.families.fit.reasons import WORDS
 from probserve.families.fit.run import checked_inputs, run_in_batches
 from probserve.families.likelihood import LOGLIK, Likelihood
 from probserve.fields import GRAD_OUTPUT, NUM_GROUPS, Input, Option, Output
@@ -98,7 +98,7 @@ class Fit(Likelihood):
         return passes * math.prod(plan.layout.space) + covariances
 
     def footprint(self, plan: Plan) -> Footprint:
-        return Footprint(math.prod(plan.layout.components))
+        return Footprint(math.ceil(math.prod(plan.layout.components) * 2 / 3))  # they share tables
 
     def extra_bytes(self, job: Job) -> int:
         groups = job.arrays.get(job.plan.operation.index)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probserve.distributions.common.solving import MOST_SURVEY_STEPS
 from probserve.engine.shapes import Layout
+from probserve.estimation.peaks import MOST_SURVEY_STEPS
 from probserve.tensors import INT64, Array
 
 BATCH_ELEMENTS = 1 << 18  # unless one fit has more

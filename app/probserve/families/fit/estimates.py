@@ -6,18 +6,19 @@ import numpy as np
 
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import Distribution
-from probserve.distributions.common.observations import Estimate, Fixed, Observations
+from probserve.distributions.common.fitting import Estimate, Fixed
+from probserve.distributions.common.observations import Sample
 from probserve.engine.plan import Plan
+from probserve.estimation.matrices import diagonals
+from probserve.estimation.outcomes import Status
 from probserve.families.fit.reasons import reasons
 from probserve.families.fit.run import Part
 from probserve.tensors import Array
 
 
-def fit_batch(
-    plan: Plan, data: Observations, fixed: Fixed, _: Mapping[str, Array]
-) -> Iterator[Part]:
+def fit_batch(plan: Plan, data: Sample, fixed: Fixed, _: Mapping[str, Array]) -> Iterator[Part]:
     distribution = DISTRIBUTIONS[plan.operation.subject]
-    entries = distribution.parameters
+    entries, formula = distribution.parameters, distribution.formulas[data.has_exposure]
     is_all_fixed = len(fixed) == len(entries)
     estimate = Estimate({}, {}) if is_all_fixed else _estimate(distribution, data, fixed)
     outputs = {}
@@ -25,7 +26,8 @@ def fit_batch(
         values = fixed[entry.name] if entry.name in fixed else estimate.parameters[entry.name]
         is_outside = entry.domain is not None and entry.domain.excludes(values)
         outputs[entry.name] = np.where(is_outside, np.nan, values)
-    loglik = data.likelihood(distribution.name, *outputs.values()).value
+    columns = [each[:, None] for each in outputs.values()]
+    loglik = data.reduce(lambda part: part.gradients(formula, columns)[0])
     if "covariance" in plan.outputs:
         outputs["covariance"] = _covariance(outputs, estimate)
     outputs |= {f"se_{name}": errors for name, errors in estimate.standard_errors.items()}
@@ -33,14 +35,13 @@ def fit_batch(
     exists = np.isfinite(loglik) & (data.size > 0)
     yield np.flatnonzero(exists), {name: each[exists] for name, each in outputs.items()}
     if "reason" in plan.outputs:
-        facts = outputs["status"], exists, plan.simplex_tolerance
+        facts = outputs["status"] == Status.ON_BOUNDARY, exists, plan.simplex_tolerance
         yield np.arange(len(exists)), {"reason": reasons(distribution, data, fixed, *facts)}
 
 
-def _estimate(distribution: Distribution, data: Observations, fixed: Fixed) -> Estimate:
+def _estimate(distribution: Distribution, data: Sample, fixed: Fixed) -> Estimate:
     normalised, growth = data.normalised()
-    assert distribution.estimator  # or there would be no such operation
-    estimate = distribution.estimator(normalised, fixed)
+    estimate = distribution.estimate(normalised, fixed)
     errors = {
         name: np.where(np.isfinite(grown), (grown.T / growth).T, np.nan)  # a row may be a vector
         for name, grown in estimate.standard_errors.items()
@@ -50,13 +51,8 @@ def _estimate(distribution: Distribution, data: Observations, fixed: Fixed) -> E
 
 
 def _covariance(parameters: Mapping[str, Array], estimate: Estimate) -> Array:
-    def side_by_side(given: Mapping[str, Array], default: float) -> Array:
-        return np.column_stack(
-            [np.broadcast_to(given.get(n, default), each.shape) for n, each in parameters.items()]
-        )
-
-    errors = side_by_side(estimate.standard_errors, np.nan)
-    shared = errors * side_by_side(estimate.loadings, 0)
-    covariance: Array = shared[:, :, None] * shared[:, None]
-    np.einsum("bii->bi", covariance)[...] = errors**2
+    given = estimate.standard_errors
+    errors = np.column_stack([given.get(name, np.nan * each) for name, each in parameters.items()])
+    covariance = errors[..., None] * estimate.correlations() * errors[:, None]
+    diagonals(covariance)[...] = errors**2
     return covariance

@@ -1,77 +1,46 @@
 """Why a fit has no estimate, or ended on the boundary."""
 
-from enum import IntEnum
-
 import numpy as np
 
 from probserve.distributions.common.distribution import Distribution
-from probserve.distributions.common.observations import Fixed, Observations, Status
+from probserve.distributions.common.fitting import Fixed
+from probserve.distributions.common.observations import Observations, Sample
+from probserve.estimation.outcomes import Reason, Status
 from probserve.fields import FINITE, Input
 from probserve.tensors import Array
 
 
-class Reason(IntEnum):
-    NONE = 0
-    NO_OBSERVATIONS = 1
-    CONSTANT = 2
-    OUTSIDE_SUPPORT = 3
-    ZERO = 4
-    NOT_OVERDISPERSED = 5
-    ALL_ZERO = 6
-    BEYOND_FLOAT64 = 7
-    RANK_DEFICIENT = 8
-    INFINITE_COEFFICIENT = 9
-
-
-WORDS = {
-    Reason.NONE: "nothing to report",
-    Reason.NO_OBSERVATIONS: "no observations, or a missing weight, exposure or fixed parameter",
-    Reason.CONSTANT: "the data are constant",
-    Reason.OUTSIDE_SUPPORT: "an observation is outside the support",
-    Reason.ZERO: "an observation has a zero, whose logarithm the fit needs",
-    Reason.NOT_OVERDISPERSED: "the counts are not overdispersed",
-    Reason.ALL_ZERO: "all counts are zero",
-    Reason.BEYOND_FLOAT64: "the estimate is beyond float64",
-    Reason.RANK_DEFICIENT: "the design's columns are not independent, so some coefficients are NaN",
-    Reason.INFINITE_COEFFICIENT: "a coefficient is infinite",
-}
-
-
 def reasons(
     distribution: Distribution,
-    data: Observations,
+    data: Sample,
     fixed: Fixed,
-    status: Array,
+    is_on_boundary: Array,
     exists: Array,
     simplex_tolerance: float,
 ) -> Array:
-    """`status` is the estimator's, which does not know whether its estimate `exists`."""
-    found = np.full(len(status), Reason.NONE)
-    rows = np.flatnonzero(~exists | (status == Status.ON_BOUNDARY))
+    """An estimator may end on a boundary where no estimate `exists`."""
+    found = np.full(len(exists), Reason.NONE)
+    if not len(rows := np.flatnonzero(~exists | is_on_boundary)):
+        return found
     data, fixed = data.rows(rows), {name: values[rows] for name, values in fixed.items()}
-    x, fails, is_discrete = data.sample, ~exists[rows], distribution.is_discrete
+    first, is_discrete = data.first, distribution.is_discrete
 
-    is_unknown = ~(data.size > 0)
-    for table in (*fixed.values(), *([] if data.exposure is None else [data.exposure])):
-        is_unknown |= _in_any(np.isnan(table))
-    in_order = {
+    is_unknown = ~(data.size > 0) | data.any(lambda part: np.isnan(part.exposed(1.0)))
+    for values in fixed.values():
+        is_unknown |= np.isnan(values).reshape(len(rows), -1).any(1)
+    facts = {
         Reason.NO_OBSERVATIONS: is_unknown,
-        Reason.OUTSIDE_SUPPORT: _in_any(
-            ~data.each(lambda some: _is_possible(distribution, some, fixed, simplex_tolerance))
+        Reason.OUTSIDE_SUPPORT: data.any(
+            lambda part: ~_is_possible(distribution, part, fixed, simplex_tolerance)
         ),
-        Reason.ZERO: _in_any(x == 0) & distribution.fits_logarithms,
-        Reason.ALL_ZERO: ~_in_any(x != 0) & is_discrete,
-        Reason.NOT_OVERDISPERSED: (status[rows] == Status.ON_BOUNDARY) & is_discrete,
-        Reason.CONSTANT: ~_in_any(x != x[:, :1]) & fails & (not is_discrete),
-        Reason.BEYOND_FLOAT64: fails,
+        Reason.ZERO: distribution.fits_logarithms and data.any(lambda part: part.sample == 0),
+        Reason.ALL_ZERO: is_discrete and ~data.any(lambda part: part.sample != 0),
+        Reason.NOT_OVERDISPERSED: is_discrete and is_on_boundary[rows],
+        Reason.CONSTANT: not is_discrete
+        and ~(exists[rows] | data.any(lambda part: part.sample != first)),
     }
-    found[rows] = np.select([*in_order.values()], [*in_order])
+    found[rows] = Reason.of(Status.of(exists=exists[rows], on_boundary=True), facts)
     return found
-
-
-def _in_any(holds: Array) -> Array:
-    """For each fit, whether it holds of any observation or component."""
-    return np.asarray(holds.any(tuple(range(1, holds.ndim))))
 
 
 def _is_possible(

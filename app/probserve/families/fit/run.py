@@ -1,24 +1,24 @@
 """Running fits or regressions batch by batch, and gathering their results."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from probserve.backends.protocol import Call, Cancellation
-from probserve.distributions import DISTRIBUTIONS
-from probserve.distributions.common.observations import Fixed, Observations, Status
+from probserve.distributions.common.fitting import Fixed
+from probserve.distributions.common.observations import Observations
 from probserve.domains import refuse_out_of_bounds
 from probserve.engine.calls import Compute, groups_of, lined_up
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan
 from probserve.engine.results import Result
+from probserve.estimation.outcomes import Reason, Status
 from probserve.families.fit.batches import Batch, Footprint, Gather, batches
-from probserve.families.fit.reasons import Reason
-from probserve.families.likelihood.derivatives import hessian_rows
 from probserve.fields import EXPOSURE, WEIGHTS, Role
+from probserve.formulas import Formula
 from probserve.tensors import FLOAT64, INT64, Array, dtype_name
 from probserve.threads import in_threads
 
@@ -100,20 +100,19 @@ def _evaluate(
     compute: Compute,
     tolerance: float,
     data: Observations,
-    name: str,
-    parameters: tuple[Array, ...],
-    is_curvature: bool,
-) -> tuple[Array, list[Array]]:
-    """Runs a distribution's kernel for an estimator, whose parameters are not checked."""
+    formula: Formula,
+    parameters: Sequence[Array],
+    row: int | None,
+) -> list[Array]:
+    """Runs a density's kernel for an estimator, whose parameters are not checked."""
     exposure = [] if data.exposure is None else [data.exposure]
-    formula = DISTRIBUTIONS[name].formulas[len(exposure)]
     call = Call(
         formula=formula,
         dtype=FLOAT64,
         shape=data.sample.shape,
-        inputs=[data.sample, *(each[:, None] for each in parameters), *exposure],
+        inputs=[data.sample, *parameters, *exposure],
         weight=data.weights[..., None] if formula.has_components else data.weights,
-        wants_value=True,
+        wants_value=row is None,
         wants_gradient=[False, *[True] * len(parameters), *[False] * len(exposure)],
         simplex_tolerance=tolerance,
         is_log=True,
@@ -122,12 +121,9 @@ def _evaluate(
         prepared={},
         summed_to=(len(data.sample), 1, 1)[: data.sample.ndim],
     )
-    if is_curvature:
-        rows = hessian_rows(call, compute, range(1, 1 + len(parameters)))
-        return rows[0].entries[-1].ravel(), [row.entries[i][:, 0] for i, row in enumerate(rows)]
-    outputs = compute(call)
-    value, *gradients = (a[:, 0] for a in (outputs.value, *outputs.gradients) if a is not None)
-    return value.ravel(), gradients
+    outputs = compute(call if row is None else call.hessian_row(1 + row))
+    gradients = [each for each in outputs.gradients if each is not None]
+    return gradients if outputs.value is None else [outputs.value.ravel(), *gradients]
 
 
 def _observations(batch: Batch, operation: Operation) -> tuple[Array, Array, dict[str, Any], int]:

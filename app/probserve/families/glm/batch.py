@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from probserve.distributions.common.observations import Fixed, Observations, Status
+from probserve.distributions.common.fitting import Fixed
+from probserve.distributions.common.observations import Observations
 from probserve.distributions.common.special import is_count
+from probserve.estimation.outcomes import Status
 from probserve.families.fit.reasons import reasons
 from probserve.families.fit.run import PREDICTOR, Part
-from probserve.families.glm.coefficients import rows_of
 from probserve.families.glm.inference import (
     Method,
     Reference,
     overdispersion,
     spare_observations,
 )
+from probserve.families.glm.model import rows_of
 from probserve.families.glm.prediction import Estimates, Predictor
 from probserve.families.glm.problems import Problems
 from probserve.tensors import Array
@@ -39,8 +41,8 @@ class Regressions:
         known = {**given, "ridge": np.full(len(data.sample), self.ridge.sum())}
         is_valid = self._is_possible(data) & (data.size > 0) & ~np.isnan(sum(known.values()))
         if len(rows := np.flatnonzero(~is_valid)):
-            facts = data.rows(rows), rows_of(known, rows), np.full(len(rows), Status.NO_ESTIMATE)
-            yield rows, {"reason": reasons(self.method.distribution, *facts, is_valid[rows], 0)}
+            facts = data.rows(rows), rows_of(known, rows), is_valid[rows], is_valid[rows]
+            yield rows, {"reason": reasons(self.method.distribution, *facts, 0)}
         if len(rows := np.flatnonzero(is_valid)):
             matrix = tables["design"][rows] if self.shared_design is None else self.shared_design
             data = replace(data.rows(rows), check_support=not self._takes_fractions)

@@ -1,12 +1,13 @@
 """A design in coordinates where its columns are orthonormal, so that no scale matters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from probserve.families.glm.matrices import times
+from probserve.distributions.common.observations import once
+from probserve.estimation.matrices import diagonals, times
 from probserve.tensors import Array
 
 _BLOCK_PRODUCTS = 5 << 16  # such a block stays in the cache, and BLAS does it on one thread
@@ -81,12 +82,12 @@ class Design:
         if len(is_used) > len(matrix) or not is_used.all():
             matrix = np.where(is_used[..., None], matrix, 0)
         gram, units = matrix.mT @ matrix, np.ones((1, matrix.shape[2]))
-        squares = np.einsum("bii->bi", gram) + ridge
+        squares = diagonals(gram) + ridge
         if not ((squares > _SAFE_SQUARES[0]) & (squares < _SAFE_SQUARES[1])).all():
             units = np.ldexp(1.0, np.frexp(np.maximum(largest_entries(matrix), ridge**0.5))[1] - 1)
             matrix = matrix / units[:, None]
             gram = matrix.mT @ matrix
-        norms = np.sqrt(np.einsum("bii->bi", gram) + ridge / units / units)
+        norms = np.sqrt(diagonals(gram) + ridge / units / units)
         if has_one_unit:  # so a column that is far shorter than the others is null
             norms = (norms * units).max(1, keepdims=True, initial=0) / units
         norms[norms == 0] = 1
@@ -133,6 +134,11 @@ class Design:
         )
         return design, change
 
+    @once
+    def largest(self) -> Array:
+        """For each coordinate, the most that a change of 1 moves a predictor."""
+        return largest_entries(self.columns.mT)
+
     def null_space(self) -> NullSpace:
         tops, is_null = np.abs(self.basis).max(1, keepdims=True, initial=0), self.is_null[:, None]
         least = np.where(is_null | (tops == 0), np.inf, tops).min(2, keepdims=True, initial=np.inf)
@@ -143,8 +149,8 @@ class Design:
     def rows(self, chosen: Array) -> "Design":
         if len(self.columns) == 1:
             return self
-        arrays = {name: each for name, each in vars(self).items() if name != "check_limits"}
-        return replace(self, **{name: each.take(chosen, 0) for name, each in arrays.items()})
+        arrays = self.columns, self.ridge, self.is_null, self.basis, self.scales, self.residual
+        return Design(*(each.take(chosen, 0) for each in arrays), self.check_limits)
 
     def coefficients(self, coordinates: Array) -> Array:
         return np.asarray(times(self.basis, coordinates) / self.scales)
@@ -183,7 +189,7 @@ class Design:
     def information(self, weights: Array) -> Array:
         total = self.gram(weights)
         if self.ridge.any():
-            np.einsum("bii->bi", total)[...] += self.ridge
+            diagonals(total)[...] += self.ridge
         return total
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from probserve.distributions.common.distribution import Distribution
-from probserve.distributions.common.observations import Fixed
+from probserve.distributions.common.fitting import Fixed
 from probserve.distributions.common.regression import Regression
 from probserve.distributions.common.special import sc
+from probserve.formulas import Formula
 from probserve.tensors import Array
 
 _OVERDISPERSED = 1.5  # times the degrees of freedom
@@ -24,6 +25,11 @@ class Method(NamedTuple):
     def kind(self) -> type[Regression]:
         assert self.distribution.regression  # or there would be no such operation
         return self.distribution.regression
+
+    @property
+    def formula(self) -> Formula:
+        """With an exposure, if there is such a form."""
+        return self.kind.own_formula or self.distribution.formulas[-1]
 
     @property
     def is_robust(self) -> bool:

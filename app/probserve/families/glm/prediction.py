@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from probserve.distributions.common.regression import Regression
+from probserve.estimation.matrices import diagonals, dot, outer, times
 from probserve.families.glm.design import NullSpace
 from probserve.families.glm.inference import Reference
-from probserve.families.glm.matrices import dot, times
 from probserve.families.glm.separation import Limit
 from probserve.tensors import Array
 
@@ -42,9 +42,9 @@ class Estimates(NamedTuple):
     def covariances(self, errors: Array) -> Array:
         """Of the coefficients, given their errors. NaN where one of those is."""
         scaled = self.basis @ self.covariance @ self.basis.mT
-        roots = np.sqrt(np.einsum("bii->bi", scaled))
+        roots = np.sqrt(diagonals(scaled))
         correlations = (scaled + scaled.mT) / 2 / roots[:, None] / roots[..., None]
-        return np.asarray(correlations * (errors[:, None] * errors[..., None]))
+        return np.asarray(correlations * outer(errors, errors))
 
     def variances(self, rows: Array) -> Array:
         """Of each row times the coordinates."""
@@ -76,4 +76,4 @@ class Predictor(NamedTuple):
             is_moved = fits.limit.space.moves(rows)
             linear = np.where(is_moved, fits.limit.predictors(rows, linear), linear)
             margin = np.where(is_moved, np.nan, margin)
-        return [kind.mean(each) for each in (linear, linear - margin, linear + margin)]
+        return [kind.link.mean(each) for each in (linear, linear - margin, linear + margin)]

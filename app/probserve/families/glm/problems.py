@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from probserve.distributions.common.observations import Fixed, Observations, Status
-from probserve.families.fit.reasons import Reason
-from probserve.families.glm.coefficients import ROUGH_STEP, Model, best_coefficients, rows_of
+from probserve.distributions.common.fitting import Fixed
+from probserve.distributions.common.observations import Observations
+from probserve.estimation.matrices import diagonals, inverted, taken
+from probserve.estimation.newton import ROUGH_TOLERANCE
+from probserve.estimation.outcomes import Reason, Status
 from probserve.families.glm.design import Design
 from probserve.families.glm.estimates import Solved, estimates, in_pieces
 from probserve.families.glm.inference import Method
-from probserve.families.glm.matrices import inverted, taken
+from probserve.families.glm.model import Model, rows_of
 from probserve.families.glm.prediction import Estimates
 from probserve.families.glm.separation import limit_of, separation
 from probserve.tensors import Array
@@ -78,23 +80,22 @@ class Problems:
         return Design.of(self.matrix, is_used, self.ridge, self.data.check_limits)
 
     def _model(self, data: Observations, design: Design) -> Model[Any]:
-        return Model.of(self.method.kind, data, self.given, design)
+        return Model.of(self.method, data, self.given, design)
 
     def _look_at(self, model: Model[Any]) -> tuple[Array, Array]:
         """Which regressions are plain, and where to start. A few of many observations can tell."""
         if model.data.sample.shape[1] >= _THINNED_FROM * max(len(self.ridge), 8):
             few, scale = model.thinned(_STRIDE), np.full(len(model.unit), model.kind.pilot_scale)
             if (is_plain := self._is_plain(few)).all():
-                rough = best_coefficients(few, scale, _STRIDE * few.start(), ROUGH_STEP / 10)
-                if rough.is_converged.all():
-                    return is_plain, rough.coordinates
+                rough = few.maximum(scale, _STRIDE * few.start(), ROUGH_TOLERANCE / 10)
+                if (rough.status == Status.CONVERGED).all():
+                    return is_plain, rough.point
         return self._is_plain(model), model.start()
 
     def _is_plain(self, model: Model[Any]) -> Array:
         """If the anchors determine every coefficient, the rank is full and nothing is infinite."""
-        inverse, _ = inverted(model.design.information(1.0 * self._anchors(model.data)))
-        variances = np.einsum("bii->bi", inverse)
-        is_determined = (variances > 0) & (variances < _LARGEST_VARIANCE) & ~model.design.is_null
+        inverse = inverted(model.design.information(1.0 * self._anchors(model.data))).matrices
+        is_determined = (diagonals(inverse) < _LARGEST_VARIANCE) & ~model.design.is_null
         return np.asarray(is_determined.all(1))
 
     def _anchors(self, data: Observations) -> Array:

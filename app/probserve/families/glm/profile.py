@@ -4,20 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probserve.distributions.common.observations import Status
-from probserve.distributions.common.regression import ProportionalRegression, ScaledRegression
-from probserve.distributions.common.solving import Point, Root, highest_peak
-from probserve.families.glm.coefficients import (
-    LAST_STEP,
-    ROUGH_STEP,
-    Model,
-    Solution,
-    best_coefficients,
-)
-from probserve.families.glm.matrices import dot, times
+from probserve.distributions.common.regression import ScaledRegression
+from probserve.estimation.coordinates import Coordinates, maximise_within
+from probserve.estimation.matrices import dot, times
+from probserve.estimation.newton import ROUGH_TOLERANCE, TOLERANCE, Maximum
+from probserve.estimation.objective import Derivatives
+from probserve.estimation.outcomes import Status
+from probserve.estimation.peaks import highest_peak
+from probserve.families.glm.model import Model
+from probserve.fields import NONNEGATIVE, POSITIVE
 from probserve.tensors import Array
 
-_STEEP = 50  # a step of the survey changes the height this many times as much as its refit
+_STEEP = 50  # a step of the survey changes the value this many times as much as its refit
 _BEYOND_ANY_PEAK = 1e6  # past the survey's ends, as a factor
 
 
@@ -27,10 +25,10 @@ class Prior(NamedTuple):
     median: Array
     width: Array
 
-    def at(self, scale: Array, rows: Array) -> Point:
+    def at(self, scale: Array, rows: Array) -> Derivatives:
         distance, precision = np.log(scale / self.median[rows]), self.width[rows] ** -2
         derivatives = -(distance**2) / 2, -distance / scale, (distance - 1) / scale**2
-        return Point(*(precision * each for each in derivatives))
+        return Derivatives.of_one_unknown(*(precision * each for each in derivatives))
 
 
 class ScaleProfile:
@@ -44,109 +42,111 @@ class ScaleProfile:
         self.is_likelihood = not (cox_reid or given)  # and nothing else but a ridge
         self._has_zero, count = model.kind.pilot_scale == 0, len(start)
         self._scale = np.full(count, model.kind.pilot_scale, float)
-        last_step = ROUGH_STEP if self._has_zero else LAST_STEP
-        self.pilot = best_coefficients(model, self._scale, start, last_step)
-        self._passes_left = most_passes - self.pilot.passes
-        self._coordinates = self.pilot.coordinates.copy()
-        self.drift = np.zeros_like(start)  # the coordinates' derivative in the scale
+        self.pilot = model.maximum(
+            self._scale, start, ROUGH_TOLERANCE if self._has_zero else TOLERANCE
+        )
+        self._passes_left = most_passes - self.pilot.evaluations
+        self._coordinates = self.pilot.point.copy()
+        self.sensitivity = np.zeros_like(start)  # the coordinates' derivative in the scale
         self._top, self._at_top = np.full(count, -np.inf), start.copy()  # of the survey
-        self._top_scale = np.full(count, np.nan)
-        self._last, self._is_steep = np.full(count, np.nan), np.zeros(count, bool)
-        self._low, self._high = self._ends()
-        self.runs_to_an_exact_fit = np.zeros(count, bool)
+        self._top_scale, self._last, self._gain = np.full((3, count), np.nan)
+        self._is_steep = np.zeros(count, bool)
+
+    def best_scale(self) -> tuple[Array, Array, Array]:
+        """Also its status, and whether the likelihood rises for ever towards an exact fit."""
+        low, high = self._ends()
+        is_all_zero = self._has_zero & ~self._model.data.sample.any(1)
+        limits = low / _BEYOND_ANY_PEAK * (not self._has_zero), high * _BEYOND_ANY_PEAK
+        if self._prior:
+            median, limits = self._prior.median, (0 * low, np.full(len(low), np.inf))
+            ends = np.minimum(low, median), np.maximum(high, median)
+            low, high = np.where(is_all_zero, median, ends)
+        may_be_zero = self._has_zero and not self._prior
+
+        def objective(scales: Array, rows: Array, units: Array) -> Derivatives:
+            return self.at(self._unless_spent(scales[:, 0], rows), rows)[0].in_units(units)
+
+        def climb(start: Array) -> Maximum:
+            domain = NONNEGATIVE if may_be_zero else POSITIVE
+            coordinates = Coordinates.of([domain], start[:, None], low[:, None])
+            return maximise_within(objective, coordinates, (limits[0][:, None], limits[1][:, None]))
+
+        found = highest_peak(self._rough_value, climb, low, high, may_be_zero)
+        last, status = found.point[:, 0], found.status
+        scale = np.where(status == Status.NO_ESTIMATE, np.nan, last)
+        is_spent = self._passes_left < 0
+        scale[is_spent], status[is_spent] = self._scale[is_spent], Status.NOT_CONVERGED
+        scale[is_all_zero & may_be_zero], status[is_all_zero & may_be_zero] = 0, Status.ON_BOUNDARY
+        # Only a continuous fit can be exact, and its pilot scale is on that side.
+        is_beyond = last > high if self._model.kind.pilot_scale > 1 else last < low
+        return scale, status, np.isnan(scale) & is_beyond & (not self._has_zero)
 
     def _ends(self) -> tuple[Array, Array]:
         model = self._model
-        low, high = model.at(self.pilot.predictor, self._scale).scales_to_survey()
+        low, high = model.at(self.pilot.point, self._scale).scales_to_survey()
         if (model.design.ridge * ~model.design.is_null).any():  # the penalty may win instead
-            ends = model.at(model.predict(0 * self.drift), self._scale).scales_to_survey()
+            ends = model.at(0 * self.sensitivity, self._scale).scales_to_survey()
             low, high = np.fmin(low, ends[0]), np.fmax(high, ends[1])
         return low, high
 
-    @property
-    def _is_spent(self) -> Array:
-        return self._passes_left < 0
-
-    def best_scale(self) -> Root:
-        """A search that has run out of passes ends at the last scale that it tried."""
-        value, status = self._search()
-        last = np.where(self._is_spent, self._scale, value)
-        return Root(last, np.where(self._is_spent, Status.NOT_CONVERGED, status))
-
-    def _search(self) -> Root:
-        is_all_zero = self._has_zero & ~self._model.data.sample.any(1)
-        if self._prior:
-            median = self._prior.median
-            ends = np.minimum(self._low, median), np.maximum(self._high, median)
-            return highest_peak(self, *np.where(is_all_zero, median, ends))
-        root = highest_peak(self, self._low, self._high, self._low if self._has_zero else None)
-        root.value[is_all_zero] = 0
-        return root
-
-    def rough_height(self, scale: Array, rows: Array) -> Array:
-        """On a flank so steep that refitting hardly shows, every other refit is left out."""
-        if (self._is_steep | self._is_spent)[rows].all():
-            model, coordinates = self._model.rows(rows), self._coordinates[rows]
-            predictor, gain = model.predict(coordinates), np.full(len(rows), np.inf)
-        else:
-            model, found = self._refit(self._unless_spent(scale, rows), rows, ROUGH_STEP)
-            coordinates, predictor, gain = found.coordinates, found.predictor, found.gain
-        point = model.at(predictor, scale)
-        height = point.loglik() - _penalty(model, coordinates)
-        if self._cox_reid:
-            height -= model.inverse_information(point.expected)[1] / 2
-        if self._prior:
-            height += self._prior.at(scale, rows).height
-        self._is_steep[rows] = np.abs(height - self._last[rows]) > _STEEP * gain
-        self._last[rows] = height
-        is_higher = height > self._top[rows]
-        higher = rows[is_higher]
-        self._top[higher], self._at_top[higher] = height[is_higher], coordinates[is_higher]
-        self._top_scale[higher] = scale[is_higher]
-        return np.asarray(height)
-
-    def at(self, scale: Array, rows: Array) -> Point:
-        """NaN far past the survey, where the profile rises for ever and only rounding ends it."""
-        is_above = (scale > self._high[rows] * _BEYOND_ANY_PEAK) & (not self._prior)
-        is_below = (scale < self._low[rows] / _BEYOND_ANY_PEAK) & (not self._has_zero)
-        if issubclass(kind := self._model.kind, ProportionalRegression):
-            self.runs_to_an_exact_fit[rows] |= is_above if kind.power > 0 else is_below
-        scale = np.where(is_above | is_below, np.nan, scale)
-        return self.solved_at(self._unless_spent(scale, rows), rows)[0]
-
     def _unless_spent(self, scale: Array, rows: Array) -> Array:
-        """A scale of NaN ends a refit, and a climb, at once."""
-        return np.where(self._is_spent[rows], np.nan, scale)
+        """A scale of NaN ends a refit at once."""
+        return np.where(self._passes_left[rows] < 0, np.nan, scale)
 
-    def solved_at(self, scale: Array, rows: Array) -> tuple[Point, Solution]:
+    def _rough_value(self, scale: Array, rows: Array) -> Array:
+        """On a flank so steep that refitting would hardly show, it is left out."""
+        model, coordinates = self._model.rows(rows), self._coordinates[rows]
+        if (self._is_steep[rows] | (self._passes_left[rows] < 0)).all():
+            value = model.at(coordinates, scale).loglik - model.penalty(coordinates)
+            self._gain[rows] *= 8  # about as quickly as what a refit would gain
+        else:
+            found = self._refit(model, self._unless_spent(scale, rows), rows, ROUGH_TOLERANCE)
+            coordinates, value, self._gain[rows] = found.point, found.value, found.gain
+        if self._cox_reid:
+            likelihood = model.at(coordinates, scale)
+            value -= model.inverse_expected_information(likelihood).log_determinants / 2
+        if self._prior:
+            value += self._prior.at(scale, rows).value
+        self._is_steep[rows] = np.abs(value - self._last[rows]) > _STEEP * self._gain[rows]
+        self._last[rows] = value
+        is_higher = value > self._top[rows]
+        higher = rows[is_higher]
+        self._top[higher], self._at_top[higher] = value[is_higher], coordinates[is_higher]
+        self._top_scale[higher] = scale[is_higher]
+        return np.asarray(value)
+
+    def at(self, scale: Array, rows: Array) -> tuple[Derivatives, Maximum, ScaledRegression]:
+        """The profile, the refitted coordinates, and the likelihood there."""
         from_top, from_last = (_apart(scale, each[rows]) for each in (self._top_scale, self._scale))
         back = rows[from_top < from_last]  # as when a climb starts, or ends after another
-        self._coordinates[back], self.drift[back] = self._at_top[back], 0
-        model, solution = self._refit(scale, rows, LAST_STEP)
-        point = model.at(solution.predictor, scale)
-        mixed = model.project(point.mixed)
-        self.drift[rows] = drift = times(solution.covariance, mixed)
-        terms = [point.by_scale(), (-_penalty(model, solution.coordinates), 0, dot(mixed, drift))]
+        self._coordinates[back], self.sensitivity[back] = self._at_top[back], 0
+        model = self._model.rows(rows)
+        found = self._refit(model, scale, rows, TOLERANCE)
+        likelihood = model.at(found.point, scale)
+        mixed = model.design.project(likelihood.mixed)
+        self.sensitivity[rows] = sensitivity = times(found.covariance, mixed)
+        of_refitting = -model.penalty(found.point), np.zeros(len(rows)), dot(mixed, sensitivity)
+        profile = likelihood.by_scale() + Derivatives.of_one_unknown(*of_refitting)
         if self._cox_reid:
-            terms.append(_cox_reid(model, point, solution.covariance, drift))
+            profile += _cox_reid(model, likelihood, found.covariance, sensitivity)
         if self._prior:
-            terms.append(self._prior.at(scale, rows))
-        return Point._make(map(sum, zip(*terms, strict=True))), solution
+            profile += self._prior.at(scale, rows)
+        return profile, found, likelihood
 
     def _refit(
-        self, scale: Array, rows: Array, last_step: float
-    ) -> tuple[Model[ScaledRegression], Solution]:
-        model, change = self._model.rows(rows), scale - self._scale[rows]
+        self, model: Model[ScaledRegression], scale: Array, rows: Array, tolerance: float
+    ) -> Maximum:
+        change = scale - self._scale[rows]
         change = np.where(np.abs(change) < self._scale[rows] / 2, change, 0)
-        start = self._coordinates.take(rows, 0) + self.drift.take(rows, 0) * change[:, None]
-        start = np.where(np.isfinite(start), start, self.pilot.coordinates.take(rows, 0))
-        solution = best_coefficients(model, scale, start, last_step)
+        start = self._coordinates.take(rows, 0) + self.sensitivity.take(rows, 0) * change[:, None]
+        start = np.where(np.isfinite(start), start, self.pilot.point.take(rows, 0))
+        found = model.maximum(scale, start, tolerance)
         self._scale[rows] = np.where(np.isnan(scale), self._scale[rows], scale)
-        self.drift[rows] = 0
-        self._passes_left[rows] -= solution.passes
-        self._coordinates[rows] = solution.coordinates
-        self._coordinates[rows[~solution.is_converged]] = np.nan  # no place to start from
-        return model, solution
+        self.sensitivity[rows] = 0
+        self._passes_left[rows] -= found.evaluations
+        self._coordinates[rows] = found.point
+        self._coordinates[rows[found.status != Status.CONVERGED]] = np.nan  # no place to start from
+        return found
 
 
 def _apart(first: Array, second: Array) -> Array:
@@ -155,20 +155,22 @@ def _apart(first: Array, second: Array) -> Array:
     return np.asarray(np.abs(np.log(first + tiny) - np.log(second + tiny)))
 
 
-def _penalty(model: Model[ScaledRegression], coordinates: Array) -> Array:
-    return dot(model.design.ridge * coordinates, coordinates) / 2
-
-
 def _cox_reid(
-    model: Model[ScaledRegression], point: ScaledRegression, covariance: Array, drift: Array
-) -> Point:
+    model: Model[ScaledRegression],
+    likelihood: ScaledRegression,
+    covariance: Array,
+    sensitivity: Array,
+) -> Derivatives:
     """Minus half the logarithm of the expected information's determinant."""
-    design, weights = model.design, model.data.weights * point.expected
-    inverse, log_determinant = model.inverse_information(point.expected)
-    growth, change = point.growth(
-        design.predict(drift), lambda table: design.predict(times(covariance, model.project(table)))
+    design, weights = model.design, model.data.weights * likelihood.expected
+    inverse, log_determinant, _ = model.inverse_expected_information(likelihood)
+    growth, change = likelihood.growth(
+        design.predict(sensitivity),
+        lambda scores: design.predict(times(covariance, design.project(scores))),
     )
     first = inverse @ design.gram(weights * growth)
     second = design.gram(weights * (growth**2 + change))
-    bend = np.einsum("bij,bji->b", inverse, second) - np.einsum("bij,bji->b", first, first)
-    return Point(-log_determinant / 2, -np.einsum("bii->b", first) / 2, -bend / 2)
+    second = np.einsum("bij,bji->b", inverse, second) - np.einsum("bij,bji->b", first, first)
+    return Derivatives.of_one_unknown(
+        -log_determinant / 2, -np.einsum("bii->b", first) / 2, -second / 2
+    )

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from probserve.distributions.common.observations import Observations
-from probserve.distributions.common.regression import log_exposure
+from probserve.distributions.common.regression import offset_of
+from probserve.estimation.matrices import times
 from probserve.families.glm.design import Design, NullSpace, largest_entries
-from probserve.families.glm.matrices import times
 from probserve.tensors import Array
 
 _MOST_ITERATIONS = 60
@@ -95,6 +95,6 @@ def _free_directions(design: Design) -> Array:
 def limit_of(data: Observations, matrix: Array, coefficients: Array, found: Separation) -> Limit:
     """Far enough that the means that vanish add up to nearly 0."""
     logarithms = (matrix @ coefficients[..., None])[..., 0] + np.log(data.size)[:, None]
-    logarithms += log_exposure(data) + (0 if data.offset is None else data.offset)
+    logarithms += offset_of(data)
     needed = np.where(found.vanishes, (_FAR + np.maximum(logarithms, 0)) / found.falls, 0)
     return Limit(needed.max(1, keepdims=True) * found.direction, found.space)

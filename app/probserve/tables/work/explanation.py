@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from probserve.distributions.common.observations import Status
 from probserve.engine.planning import make_job
 from probserve.engine.results import Result
 from probserve.engine.runner import Engine
 from probserve.errors import clipped
-from probserve.families.fit.reasons import WORDS, Reason
+from probserve.estimation.outcomes import WORDS, Reason, Status
 from probserve.fields import NUM_GROUPS, Role
 from probserve.tables.work.summary import Summary
 from probserve.tensors import Array

@@ -1,0 +1,150 @@
+"""A sample's likelihood as an objective, and its maximum from a distribution's start."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from probserve.distributions.common.observations import Observations, Sample
+from probserve.estimation.coordinates import Coordinates, maximise_within
+from probserve.estimation.matrices import diagonals, inverted, outer
+from probserve.estimation.newton import ROUGH_TOLERANCE, TOLERANCE, Maximum
+from probserve.estimation.objective import Derivatives
+from probserve.estimation.outcomes import Status
+from probserve.estimation.peaks import highest_peak
+from probserve.fields import FINITE, Input, Role
+from probserve.formulas import Formula
+from probserve.tensors import Array
+
+Fixed = Mapping[str, Array]  # the parameters that were given, with an entry for each fit
+
+
+class Estimate(NamedTuple):
+    """A parameter that is NaN, or outside its domain, means that the fit has no estimate."""
+
+    parameters: Mapping[str, Array]
+    standard_errors: Mapping[str, Array]
+    status: Any = Status.CONVERGED
+    # What stretches to [fits, P, P], right off the diagonal. It may be vast, and is seldom wanted.
+    correlations: Callable[[], Array | float] = float
+
+
+class Start(NamedTuple):
+    """Where the solver begins. NaN means that the fit has no estimate."""
+
+    parameters: Mapping[str, Array]
+    exact: Sequence[str] = ()  # those that are at their best already, whatever the others are
+    # For a location, or a parameter that may end on its boundary: a change that matters a little.
+    units: Mapping[str, Array] = MappingProxyType({})
+    # A positive parameter along which there may be several maxima, and the range to look in.
+    survey: tuple[str, Array, Array] | None = None
+
+
+Estimator = Callable[[Sample, Fixed], Estimate | Start]
+
+
+@dataclass(frozen=True)
+class _Likelihood:
+    """As a function of some of the parameters."""
+
+    formula: Formula
+    data: Sample
+    entries: Sequence[Input]
+    values: Array  # [fits, parameters]: those that are held, and the start of the others
+    units: Array
+    free: list[int]
+
+    def __call__(self, values: Array, rows: Array, units: Array) -> Derivatives:
+        formula, free, every = self.formula, self.free, self.values.take(rows, 0)
+        every[:, free] = values
+        parameters = [each[:, None].copy() for each in every.T]
+
+        def sums(part: Observations) -> Derivatives:
+            value, *gradients = part.gradients(formula, parameters)
+            hessian = np.empty((*values.shape, len(free)))
+            for row, position in enumerate(free):
+                # The kernel applies a weight before anything can overflow.
+                weighted = replace(part, weights=part.weights * np.abs(units[:, row, None]))
+                found = np.hstack(weighted.hessian_row(formula, parameters, position))
+                hessian[:, row] = found[:, free] * units * np.sign(units[:, row, None])
+            return Derivatives(value, np.hstack(gradients)[:, free] * units, hessian)
+
+        return self.data.rows(rows).reduce(sums)
+
+    def holding(self, position: int) -> "_Likelihood":
+        return replace(self, free=[each for each in self.free if each != position])
+
+    def coordinates(self) -> Coordinates:
+        domains = [self.entries[each].domain or FINITE for each in self.free]
+        return Coordinates.of(domains, self.values[:, self.free], self.units[:, self.free])
+
+    def maximum(self, tolerance: float = TOLERANCE) -> Maximum:
+        """Its point has the held parameters too."""
+        found, values = (
+            maximise_within(self, self.coordinates(), None, tolerance),
+            self.values.copy(),
+        )
+        values[:, self.free] = found.point
+        return found._replace(point=values)
+
+    def highest_maximum(self, position: int, low: Array, high: Array) -> Maximum:
+        latest = self.values.copy()
+
+        def refitted(start: Array, value: Array, rows: Array) -> Maximum:
+            values = np.full(start.shape, np.nan)  # which leaves the other fits out
+            values[rows], values[rows, position] = start[rows], value
+            values[np.isnan(values[:, position])] = np.nan
+            return replace(self, values=values).holding(position).maximum(ROUGH_TOLERANCE / 3)
+
+        def profile(value: Array, rows: Array) -> Array:
+            found = refitted(latest, value, rows)
+            np.copyto(latest, found.point, where=np.isfinite(found.point))
+            return np.asarray(found.value[rows])
+
+        def climb(value: Array) -> Maximum:
+            start = refitted(self.values, value, np.arange(len(value))).point
+            return replace(self, values=start).maximum()
+
+        return highest_peak(profile, climb, low, high, bool(self.units[:, position].any()))
+
+
+def maximum_likelihood(formula: Formula, data: Sample, fixed: Fixed, start: Start) -> Estimate:
+    entries = [each for each in formula.inputs if each.role is Role.PARAMETER]
+    names, fits = [each.name for each in entries], len(data.size)
+
+    def table(given: Mapping[str, Array]) -> Array:
+        return np.column_stack([np.broadcast_to(given.get(name, 0.0), fits) for name in names])
+
+    free = [position for position, name in enumerate(names) if name not in fixed]
+    sought = [position for position in free if names[position] not in start.exact]
+    values, units = table({**start.parameters, **fixed}), table(start.units)
+    likelihood = _Likelihood(formula, data, entries, values, units, sought)
+    if start.survey and start.survey[0] not in fixed:
+        found = likelihood.highest_maximum(names.index(start.survey[0]), *start.survey[1:])
+    else:
+        found = likelihood.maximum()
+
+    errors, correlations = np.full(values.shape, np.nan), np.zeros((fits, len(names), len(names)))
+    at_maximum = replace(likelihood, values=found.point, free=free)
+    errors[:, free], correlations[np.ix_(range(fits), free, free)], is_inside = _errors(at_maximum)
+    is_converged = found.status != Status.NOT_CONVERGED
+    return Estimate(
+        dict(zip(names, np.where(np.isnan(found.value), np.nan, found.point.T), strict=True)),
+        dict(zip(names, errors.T, strict=True)),
+        Status.of(converged=is_converged, on_boundary=~is_inside.all(1)),
+        lambda: correlations,
+    )
+
+
+def _errors(likelihood: _Likelihood) -> tuple[Array, Array, Array]:
+    """From the observed information about the parameters that are inside their domains."""
+    coordinates = likelihood.coordinates()
+    values, units = coordinates.start, coordinates.at(0 * coordinates.start)[1]
+    is_inside, identity = ~coordinates.is_at_an_end(values), np.eye(values.shape[1])
+    hessian = likelihood(values, np.arange(len(values)), units).hessian
+    covariance, _, is_definite = inverted(np.where(outer(is_inside, is_inside), -hessian, identity))
+    roots = np.sqrt(diagonals(covariance)) * np.sign(units)
+    errors = np.where(is_inside & is_definite[:, None], roots * units, np.nan)
+    return errors, covariance / outer(roots, roots), is_inside

@@ -1,0 +1,144 @@
+"""The one solver: Newton's method within a trust radius, for a batch of problems."""
+
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from probserve.estimation.matrices import dot, inverted, outer, taken, times
+from probserve.estimation.objective import Derivatives, Objective
+from probserve.estimation.outcomes import Status
+from probserve.tensors import Array
+
+# These are lengths of steps.
+TOLERANCE = 1e-7  # Newton's method then leaves about its square
+ROUGH_TOLERANCE = 0.3
+_SHORT = 1e-3  # such a step needs no test, and if the next is no shorter, both are rounding
+_LONGEST_STRETCHED = 8  # much further on, the Hessian may have underflowed
+_LEAST_RADIUS = 1e-12
+
+_SUFFICIENT_GAIN = 0.1  # of what the gradient promises
+_VALUE_ROUNDING = 1e-10
+_MOST_EVALUATIONS = 300
+
+Bounds = tuple[Array, Array]  # the least and the greatest of each unknown
+
+
+class Maximum(NamedTuple):
+    point: Array
+    value: Array
+    covariance: Array  # the inverse of minus the Hessian, before the last step
+    status: Array
+    gain: Array  # in value, since the start
+    evaluations: Array
+
+
+class _Iterate(NamedTuple):
+    point: Array
+    value: Array
+    gradient: Array
+    covariance: Array
+    is_concave: Array
+    step: Array  # Newton's
+    length: Array  # of that step; NaN if the objective is not finite
+
+
+def maximise(
+    objective: Objective,
+    start: Array,
+    *,
+    scales: Array | float = 1,
+    bounds: Bounds | None = None,
+    radius: float = np.inf,
+    tolerance: float = TOLERANCE,
+) -> Maximum:
+    """A step's length is the norm of step * `scales`, and at 1 it is neither small nor large.
+
+    The objective must be finite at the start, or there is no estimate. Elsewhere, a value that is
+    not finite only fails the step. Finished problems leave the batch.
+    """
+    problems, size = start.shape
+    blanks = [np.full((problems, *[size] * axes), np.nan) for axes in (1, 0, 2)]
+    found = Maximum(*blanks, np.full(problems, Status.NO_ESTIMATE), *np.zeros((2, problems)))
+    rows, scales = np.flatnonzero(~np.isnan(dot(start, start))), np.atleast_2d(scales)
+
+    def clipped(point: Array, rows: Array) -> Array:
+        return point if bounds is None else point.clip(*(taken(each, rows) for each in bounds))
+
+    def visit(point: Array, rows: Array) -> _Iterate:
+        at = objective(point := clipped(point, rows), rows)
+        if bounds is not None:
+            at = _held_within(at, point, *(taken(each, rows) for each in bounds))
+        return _iterate(point, at, taken(scales, rows))
+
+    if not len(rows):
+        return found
+    best = visit(start.take(rows, 0), rows)
+    found.gain[rows] = -best.value
+    radii, stretch = np.full(len(rows), radius), np.ones(len(rows))
+    is_stalled = np.zeros(len(rows), bool)
+    for evaluations in count(1):
+        is_still = (best.length <= tolerance) | is_stalled
+        is_over = is_still | np.isnan(best.length) | (radii < _LEAST_RADIUS)
+        if len(over := np.flatnonzero(is_over | (evaluations >= _MOST_EVALUATIONS))):
+            ended, last = rows[over], taken(best, over)
+            is_converged, exists = is_still[over] & last.is_concave, ~np.isnan(last.length)
+            share = np.where(exists, is_converged, np.nan)  # of the last step
+            found.point[ended] = clipped(last.point + share[:, None] * last.step, ended)
+            found.value[ended] = last.value + share * dot(last.gradient, last.step) / 2
+            found.covariance[ended], found.evaluations[ended] = last.covariance, evaluations
+            found.status[ended] = Status.of(exists=exists, converged=is_converged)
+            if len(over) == len(rows):
+                break
+            left = np.flatnonzero(~is_over)
+            rows, best, radii, stretch = rows[left], taken(best, left), radii[left], stretch[left]
+
+        share = np.minimum(stretch, radii / best.length)
+        trial, distance = visit(best.point + share[:, None] * best.step, rows), share * best.length
+        is_better, still_rises = _judged(best, trial, share)
+        is_stalled = (
+            is_better & (share == 1) & (best.length <= trial.length) & (trial.length < _SHORT)
+        )
+        # On a function like -exp(x), Newton's steps are all of length 1, however far the top is.
+        is_crawling = (trial.length > np.maximum(0.7 * best.length, 0.5)) | ~trial.is_concave
+        doubled = np.minimum(2 * stretch, np.maximum(_LONGEST_STRETCHED / trial.length, 1))
+        stretch = np.where(is_better & still_rises & is_crawling, doubled, 1)
+        shrunk = np.minimum(distance / 4, 4 * np.sqrt(distance))
+        radii = np.where(is_better, np.maximum(radii, 4 * distance), shrunk)
+        if len(worse := np.flatnonzero(~is_better)):
+            for new, old in zip(trial, best, strict=True):
+                new[worse] = old[worse]
+        best = trial
+    return found._replace(gain=found.gain + found.value)
+
+
+def _iterate(point: Array, at: Derivatives, scales: Array) -> _Iterate:
+    covariance, _, is_concave = inverted(-at.hessian)
+    step = times(covariance, at.gradient)
+    scaled = step * scales
+    length = np.sqrt(dot(scaled, scaled))
+    length[~np.isfinite(at.value + length)] = np.nan
+    return _Iterate(point, at.value, at.gradient, covariance, is_concave, step, length)
+
+
+def _held_within(at: Derivatives, point: Array, least: Array, greatest: Array) -> Derivatives:
+    """An unknown that is at a bound, and would rise beyond it, takes no part in the step."""
+    is_free = ~(
+        ((point <= least) & (at.gradient <= 0)) | ((point >= greatest) & (at.gradient >= 0))
+    )
+    hessian = np.where(outer(is_free, is_free), at.hessian, -np.eye(point.shape[1]))
+    return Derivatives(at.value, np.where(is_free, at.gradient, 0), hessian)
+
+
+def _judged(best: _Iterate, trial: _Iterate, share: Array) -> tuple[Array, Array]:
+    """Whether a step gains enough (Armijo's rule), and whether the objective still rises there."""
+    move = trial.point - best.point
+    before, after, gain = (
+        dot(best.gradient, move),
+        dot(trial.gradient, move),
+        trial.value - best.value,
+    )
+    # Where the values are too close to tell, the gradients at the two ends can.
+    gain = np.where(np.abs(gain) > _VALUE_ROUNDING * np.abs(best.value), gain, (before + after) / 2)
+    is_enough = gain >= _SUFFICIENT_GAIN * np.abs(before) / np.maximum(share, 1)
+    return (is_enough | (share * best.length < _SHORT)) & ~np.isnan(trial.length), after > 0
