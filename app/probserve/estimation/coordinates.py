@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probserve.estimation.matrices import diagonals
+from probserve.estimation.matrices import diagonals, taken
 from probserve.estimation.newton import TOLERANCE, Bounds, Maximum, maximise
 from probserve.estimation.objective import Derivatives, ScaledObjective
 from probserve.estimation.outcomes import Status
@@ -26,6 +26,7 @@ class Coordinates(NamedTuple):
 
     start: Array
     units: Array
+    first_odds: Array  # at the start, with the unit
     ends: Array
     signs: Array  # of the way from the end into the domain, or 0 if there is no end
     widths: Array
@@ -35,35 +36,34 @@ class Coordinates(NamedTuple):
         """A unit of 0 is none: the end is then out of reach, or the parameter moves in ones."""
         ends, signs, widths, is_legal = np.reshape([*map(_measured, domains)], (-1, 4)).T
         units = np.where(signs == 0, np.where(units == 0, 1, units), units * is_legal)
-        return cls(start, units, ends, signs, widths)
+        return cls(start, units, _odds(start - ends, widths) + units, ends, signs, widths)
 
     def rows(self, chosen: Array) -> "Coordinates":
-        return self._replace(start=self.start.take(chosen, 0), units=self.units.take(chosen, 0))
-
-    def _shifted_odds(self, values: Array) -> Array:
-        return np.asarray(1 / (1 / np.abs(values - self.ends) - 1 / self.widths) + self.units)
+        return Coordinates(*(taken(each, chosen) for each in self[:3]), *self[3:])
 
     def point_of(self, values: Array) -> Array:
-        ratios = self._shifted_odds(values) / self._shifted_odds(self.start)
+        ratios = (_odds(values - self.ends, self.widths) + self.units) / self.first_odds
         straight = (values - self.start) / self.units
         return np.where(values == self.start, 0, np.where(self.signs, np.log(ratios), straight))
 
     def at(self, point: Array) -> tuple[Array, Array, Array]:
         """The parameters, their derivatives, and their second derivatives over those."""
-        shifted = self._shifted_odds(self.start) * np.exp(point)
+        shifted = self.first_odds * np.exp(point)
         odds = shifted - self.units
-        odds[odds < _AS_GOOD_AS_THE_END * self.units] = 0
+        odds *= odds >= _AS_GOOD_AS_THE_END * self.units
         left = 1 / (1 + odds / self.widths)
-        return (
-            np.where(
-                self.signs, self.ends + self.signs * odds * left, self.start + self.units * point
-            ),
-            np.where(self.signs, self.signs * shifted * left * left, self.units),
-            np.where(self.signs, 1 - 2 * shifted * left / self.widths, 0),
-        )
+        values, first = self.ends + self.signs * odds * left, self.signs * shifted * left * left
+        second, is_straight = 1 - 2 * shifted * left / self.widths, self.signs == 0
+        values[:, is_straight] = (self.start + self.units * point)[:, is_straight]
+        first[:, is_straight], second[:, is_straight] = self.units[:, is_straight], 0
+        return values, first, second
 
     def is_at_an_end(self, values: Array) -> Array:
         return np.asarray((values == self.ends) & (self.signs != 0))
+
+
+def _odds(distances: Array, widths: Array) -> Array:
+    return np.asarray(1 / (1 / np.abs(distances) - 1 / widths))
 
 
 def _measured(domain: Domain) -> tuple[float, int, float, bool]:

@@ -57,19 +57,22 @@ class _Likelihood:
     free: list[int]
 
     def __call__(self, values: Array, rows: Array, units: Array) -> Derivatives:
-        formula, free, every = self.formula, self.free, self.values.take(rows, 0)
-        every[:, free] = values
-        parameters = [each[:, None].copy() for each in every.T]
+        formula, free = self.formula, self.free
+        parameters = list(self.values.take(rows, 0).T[..., None])
+        for position, each in zip(free, values.T, strict=True):
+            parameters[position] = each[:, None]
 
         def sums(part: Observations) -> Derivatives:
             value, *gradients = part.gradients(formula, parameters)
-            hessian = np.empty((*values.shape, len(free)))
-            for row, position in enumerate(free):
+            gradient, hessian = np.empty(values.shape), np.empty((*values.shape, len(free)))
+            for i, (position, unit) in enumerate(zip(free, units.T, strict=True)):
+                gradient[:, i] = gradients[position][:, 0] * unit
                 # The kernel applies a weight before anything can overflow.
-                weighted = replace(part, weights=part.weights * np.abs(units[:, row, None]))
-                found = np.hstack(weighted.hessian_row(formula, parameters, position))
-                hessian[:, row] = found[:, free] * units * np.sign(units[:, row, None])
-            return Derivatives(value, np.hstack(gradients)[:, free] * units, hessian)
+                weighted = replace(part, weights=part.weights * unit[:, None])
+                row = weighted.hessian_row(formula, parameters, position)
+                for j in range(i + 1):
+                    hessian[:, i, j] = hessian[:, j, i] = row[free[j]][:, 0] * units[:, j]
+            return Derivatives(value, gradient, hessian)
 
         return self.data.rows(rows).reduce(sums)
 
@@ -128,7 +131,7 @@ def maximum_likelihood(formula: Formula, data: Sample, fixed: Fixed, start: Star
 
     errors, correlations = np.full(values.shape, np.nan), np.zeros((fits, len(names), len(names)))
     at_maximum = replace(likelihood, values=found.point, free=free)
-    errors[:, free], correlations[np.ix_(range(fits), free, free)], is_inside = _errors(at_maximum)
+    errors[:, free], correlations[:, *np.ix_(free, free)], is_inside = _errors(at_maximum)
     is_converged = found.status != Status.NOT_CONVERGED
     return Estimate(
         dict(zip(names, np.where(np.isnan(found.value), np.nan, found.point.T), strict=True)),

@@ -37,9 +37,9 @@ class Link:
         shift = 0 if data.offset is None else np.abs(data.offset).max(1)
         return np.asarray(np.abs(data.sample).max(1) + shift + np.finfo(float).tiny)
 
-    def arguments(self, predictor: Array) -> tuple[Array, Array | None]:
+    def arguments(self, mean: Array) -> tuple[Array, Array | None]:
         """A formula's first parameter, whose gradient is to be the score, and its exposure."""
-        return predictor, None
+        return mean, None
 
     def information(self, first: Array, second: Array) -> Array:
         """Minus the second derivative in the predictor, from the two in that parameter."""
@@ -58,13 +58,16 @@ class LogLink(Link):
     def unit(self, data: Observations) -> Array:
         return np.ones(len(data.sample))
 
-    def arguments(self, predictor: Array) -> tuple[Array, Array | None]:
+    def arguments(self, mean: Array) -> tuple[Array, Array | None]:
         """As the exposure of a parameter of 1, any mean leaves the derivatives in range."""
-        return np.broadcast_to(1.0, predictor.shape), np.exp(predictor)
+        return np.broadcast_to(1.0, mean.shape), mean
 
     def information(self, first: Array, second: Array) -> Array:
         """Far from the data, it is lost in the rounding of the score."""
-        return np.asarray(np.maximum(-first - second, ROUNDING * np.abs(first)))
+        rounding = np.abs(first)
+        rounding *= -ROUNDING
+        second += first
+        return np.asarray(np.negative(np.minimum(second, rounding, out=second), out=second))
 
 
 @dataclass
@@ -114,7 +117,7 @@ class Regression(ABC):
 
     @once
     def _arguments(self) -> tuple[Observations, list[Array]]:
-        first, exposure = self.link.arguments(self._clipped)
+        first, exposure = self.link.arguments(self.means)
         scales = [self.scale * self.scale_factor] if self.scale_name else []
         return replace(self.data, exposure=exposure), [first, *scales]
 

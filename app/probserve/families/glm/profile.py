@@ -16,6 +16,7 @@ from probserve.fields import NONNEGATIVE, POSITIVE
 from probserve.tensors import Array
 
 _STEEP = 50  # a step of the survey changes the value this many times as much as its refit
+_CLIMBING = 3e-3  # a refit's tolerance on the way; near the top, its steps are far shorter anyway
 _BEYOND_ANY_PEAK = 1e6  # past the survey's ends, as a factor
 
 
@@ -64,7 +65,9 @@ class ScaleProfile:
         may_be_zero = self._has_zero and not self._prior
 
         def objective(scales: Array, rows: Array, units: Array) -> Derivatives:
-            return self.at(self._unless_spent(scales[:, 0], rows), rows)[0].in_units(units)
+            return self.at(self._unless_spent(scales[:, 0], rows), rows, _CLIMBING)[0].in_units(
+                units
+            )
 
         def climb(start: Array) -> Maximum:
             domain = NONNEGATIVE if may_be_zero else POSITIVE
@@ -115,13 +118,15 @@ class ScaleProfile:
         self._top_scale[higher] = scale[is_higher]
         return np.asarray(value)
 
-    def at(self, scale: Array, rows: Array) -> tuple[Derivatives, Maximum, ScaledRegression]:
+    def at(
+        self, scale: Array, rows: Array, tolerance: float = TOLERANCE
+    ) -> tuple[Derivatives, Maximum, ScaledRegression]:
         """The profile, the refitted coordinates, and the likelihood there."""
         from_top, from_last = (_apart(scale, each[rows]) for each in (self._top_scale, self._scale))
         back = rows[from_top < from_last]  # as when a climb starts, or ends after another
         self._coordinates[back], self.sensitivity[back] = self._at_top[back], 0
         model = self._model.rows(rows)
-        found = self._refit(model, scale, rows, TOLERANCE)
+        found = self._refit(model, scale, rows, tolerance)
         likelihood = model.at(found.point, scale)
         mixed = model.design.project(likelihood.mixed)
         self.sensitivity[rows] = sensitivity = times(found.covariance, mixed)
