@@ -3,6 +3,7 @@ project(probserve LANGUAGES CXX)
 
 option(PROBSERVE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(PROBSERVE_WERROR "Treat warnings as errors" OFF)
+option(PROBSERVE_SKIP_AVX512 "Leave out the AVX-512 kernels, and only check that they compile" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
