@@ -3,30 +3,47 @@ VENV ?= .venv
 EXTRA ?= cuda13
 AMD_ARCHITECTURE ?= gfx942
 BIN := $(abspath $(VENV))/bin
-PIP := $(BIN)/python -m pip install --quiet
+PIP := $(BIN)/python -m pip install --quiet --no-compile
 PYTEST := $(BIN)/python -m pytest -q
+SAMPLE ?= --sample
+SAMPLED := $(PYTEST) $(SAMPLE)
 KERNELS := $(shell find kernels -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 CPP_FILES := $(KERNELS) $(shell find tests -name '*.h' -o -name '*.cpp')
 PACKAGES := $(shell find app -type d -not -name __pycache__)
+PACKAGE_FILES := $(shell find app -name __pycache__ -prune -o -print)
 BUILD_FILES := pyproject.toml CMakeLists.txt kernels/kernels.cmake
+BUILD_DIR ?= build/cmake
+IN_BUILD_DIR = --no-build-isolation --config-settings=build-dir=$(BUILD_DIR)
 TESTABLE := build $(VENV)/.group-test
+# The longest first, so that `make -j` keeps every core busy to the end.
+SUITES := $(addprefix test-,install shim torch jax page nvrtc clients hiprtc deploy)
 
 # Without this, a failed compile would quietly install the scipy backend.
 export PROBSERVE_REQUIRE_NATIVE := 1
 export PATH := $(BIN):$(PATH)
+# The tests start hundreds of processes. Each module is compiled once, and only if it is imported.
+export PYTHONPYCACHEPREFIX := $(abspath build/bytecode)
+unexport PYTHONDONTWRITEBYTECODE
 
 # docs/testing.md says what each target checks, and what it needs.
-.PHONY: build serve test lint format bench fuzz fuzz-scanner pins gpu-check compile-amd clean
-.PHONY: $(addprefix test-,arm clients deploy hiprtc images install jax nvrtc old-cpu page sanitizers shim torch)
+.PHONY: build wheel serve test suites suite-tools lint format bench fuzz fuzz-scanner pins clean
+.PHONY: gpu-check compile-amd $(SUITES) $(addprefix test-,all arm images old-cpu sanitizers)
 .PRECIOUS: $(VENV)/.group-%
 
 build: $(VENV)/.built
+
+wheel: build/wheel/.built
 
 serve: build
 	$(BIN)/probserve serve $(ARGS)
 
 test: $(TESTABLE)
-	OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(SAMPLED) -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+suites: $(SUITES)
+
+test-all:
+	$(MAKE) test suites SAMPLE=
 
 # mypy needs the package installed, so it comes after the checks that need no build.
 lint: $(VENV)/.group-lint
@@ -72,17 +89,17 @@ test-arm: $(TESTABLE)
 # The GPU kernels
 
 test-nvrtc: $(TESTABLE) $(VENV)/.group-$(EXTRA) $(VENV)/.group-sass
-	$(PYTEST) tests/gpu/test_real_cupy.py tests/gpu/check_nvrtc.py $(ARGS)
+	$(SAMPLED) tests/gpu/test_real_cupy.py tests/gpu/check_nvrtc.py $(ARGS)
 
 test-hiprtc: $(TESTABLE)
-	$(PYTEST) tests/gpu/check_hiprtc.py $(ARGS)
+	$(SAMPLED) tests/gpu/check_hiprtc.py $(ARGS)
 
 compile-amd: build
 	$(BIN)/probserve doctor --compile $(AMD_ARCHITECTURE)
 
 test-shim: $(TESTABLE)
-	$(PYTEST) -n auto tests/kernels --backend shim $(ARGS)
-	$(PYTEST) -n auto $(addprefix tests/gpu/check_,packs.py wavefronts.py races.py commands.py) $(ARGS)
+	$(SAMPLED) -n auto tests/kernels --backend shim $(ARGS)
+	$(SAMPLED) -n auto $(addprefix tests/gpu/check_,formulas.py packs.py wavefronts.py races.py commands.py) $(ARGS)
 
 gpu-check: $(TESTABLE) $(VENV)/.group-$(EXTRA) $(VENV)/.group-bench
 	tools/gpu-check $(BIN)/python $(ARGS)
@@ -109,29 +126,33 @@ fuzz-scanner: $(TESTABLE) $(VENV)/.group-fuzz
 	  python -m tests.fuzz scanner $(ARGS)
 
 test-clients: $(TESTABLE) build/generators/.installed
-	$(PYTEST) tests/clients/check_generated.py tests/clients/check_javascript.py $(ARGS)
+	$(SAMPLED) tests/clients/check_generated.py tests/clients/check_javascript.py $(ARGS)
 
 test-page: $(TESTABLE) $(VENV)/.group-browser
-	$(PYTEST) -n auto --maxprocesses 4 $(wildcard tests/page/check_*.py) $(ARGS)
+	$(SAMPLED) -n auto --maxprocesses 4 $(wildcard tests/page/check_*.py) $(ARGS)
 
 test-torch: $(TESTABLE) $(VENV)/.group-torch
-	$(PYTEST) tests/clients/check_torch.py $(ARGS)
+	$(SAMPLED) tests/clients/check_torch.py $(ARGS)
 
 test-jax: $(TESTABLE) $(VENV)/.group-jax
-	$(PYTEST) tests/clients/check_jax.py $(ARGS)
+	$(SAMPLED) tests/clients/check_jax.py $(ARGS)
 
 # Installing and deploying
 
-test-install: $(TESTABLE)
-	$(PYTEST) $(wildcard tests/install/check_*.py) -k 'not torch' $(ARGS)
+test-install: $(TESTABLE) wheel $(VENV)/.group-install
+	$(SAMPLED) $(wildcard tests/install/check_*.py) -k 'not torch' $(ARGS)
 
 test-deploy: $(TESTABLE)
-	$(PYTEST) tests/deploy/check_manifests.py tests/deploy/check_replicas.py $(ARGS)
+	$(SAMPLED) tests/deploy/check_manifests.py tests/deploy/check_replicas.py $(ARGS)
 
 test-images: $(TESTABLE)
 	$(PYTEST) tests/deploy/check_images.py $(ARGS)
 
 # Environments
+
+# What the suites would install as they go. Under `make -j` they would all run pip at once.
+suite-tools: $(addprefix $(VENV)/.group-,lint test install browser torch jax $(EXTRA) sass)
+suite-tools: build/generators/.installed
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
@@ -144,13 +165,17 @@ $(VENV)/.group-%: pyproject.toml | $(VENV)/.created
 
 build/generators/.installed: $(wildcard tests/clients/generators/*)
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet -r tests/clients/generators/requirements.txt
+	$(@D)/bin/python -m pip install --quiet --no-compile -r tests/clients/generators/requirements.txt
 	cp tests/clients/generators/package.json $(@D)
 	npm install --prefix $(@D) --no-package-lock --ignore-scripts --no-audit --no-fund
 	touch $@
 
 # An editable install notices neither a changed header nor a moved module; make does.
-BUILD_DIR ?= build/cmake
 $(VENV)/.built: $(VENV)/.group-build $(KERNELS) $(BUILD_FILES) $(PACKAGES)
-	$(PIP) --no-build-isolation --config-settings=build-dir=$(BUILD_DIR) --editable '.[tables]'
+	$(PIP) $(IN_BUILD_DIR) --editable '.[tables]'
+	touch $@
+
+build/wheel/.built: $(VENV)/.group-build $(KERNELS) $(BUILD_FILES) $(PACKAGE_FILES)
+	rm -rf $(@D)
+	$(BIN)/python -m pip wheel --quiet --no-deps $(IN_BUILD_DIR) --wheel-dir $(@D) .
 	touch $@

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from probserve import library
-from tests.support import backends
+from tests.support import backends, sampling
 
 settings.register_profile(
     "seeded",
@@ -23,6 +23,7 @@ def pytest_addoption(parser):
         action="append",
         help="run only the tests of the kernels, on this backend; see tests/support/backends.py",
     )
+    parser.addoption("--sample", action="store_true", help="thin the grids; see docs/testing.md")
     parser.addoption("--shard", metavar="I/N", help="run only the Ith of N parts of the tests")
 
 
@@ -31,12 +32,22 @@ def pytest_generate_tests(metafunc):
     for fixture, others in (("kernels", []), ("backend", ["scipy"])):
         if fixture in metafunc.fixturenames:
             names = chosen or [*backends.kernel_backends(), *others]
-            metafunc.parametrize(fixture, names, indirect=True)
+            # The shim compiles a kernel for nearly every case.
+            cases = [
+                pytest.param(name, marks=pytest.mark.one_case) if "shim" in name else name
+                for name in names
+            ]
+            metafunc.parametrize(fixture, cases, indirect=True)
 
 
+@pytest.hookimpl(trylast=True)  # after -k, so that a sample is of the tests that were asked for
 def pytest_collection_modifyitems(config, items):
     if chosen := config.getoption("backend"):
         items[:] = [item for item in items if _backend_of(item) in chosen]
+    if config.getoption("sample"):
+        left_out = sampling.left_out(items)
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
     if shard := config.getoption("shard"):
         # Shuffled, or every shard would be compiling the same kernel at the same moment.
         items.sort(key=lambda item: zlib.crc32(item.nodeid.encode()))

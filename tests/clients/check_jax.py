@@ -59,6 +59,7 @@ def scalar(function):
 # Derivatives against finite differences, forward and reverse
 
 
+@pytest.mark.grid
 @in_both_widths
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_densities(name):
@@ -74,6 +75,7 @@ def test_log_densities_and_likelihoods_twice(name):
         check(case, order=2)
 
 
+@pytest.mark.grid
 @in_both_widths
 @pytest.mark.parametrize("function", ["cdf", "sf"])
 @pytest.mark.parametrize("name", WITH_TAILS)
@@ -84,6 +86,7 @@ def test_tails(name, function):
         check(cases["groups"].moving_sample())
 
 
+@pytest.mark.grid
 @in_both_widths
 @pytest.mark.parametrize("name", OPERATORS)
 def test_operators(name):

@@ -65,6 +65,7 @@ def scalar(function):
 # Derivatives against finite differences
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("is_log", [False, True])
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_densities(service, name, is_log):
@@ -88,6 +89,7 @@ def test_likelihoods_twice(service, name):
         check(case, service, twice=True)
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("is_log", [False, True])
 @pytest.mark.parametrize("function", ["cdf", "sf"])
 @pytest.mark.parametrize("name", WITH_TAILS)

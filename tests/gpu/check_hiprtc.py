@@ -11,15 +11,16 @@ from probserve.backends.gpu.processes import in_processes
 from probserve.backends.protocol import GpuFailure
 from probserve.settings import Settings
 from tests.gpu.shim import Cupy
-from tests.gpu.support import sample_of_kernels
+from tests.gpu.support import each_loop_and, sample_of_kernels
 
 AMD_GPU = 224  # an ELF file's machine
 
 
+@each_loop_and(lambda k: (k.loop, k.mode, k.dtype == "float16"))
 @pytest.mark.parametrize(("architecture", "turn"), [("gfx90a", 0), ("gfx1100", 7)])
-def test_a_sample_compiles_without_cupy(monkeypatch, architecture, turn):
+def test_a_sample_compiles_without_cupy(monkeypatch, architecture, turn, kind_of):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    kernels = sample_of_kernels(lambda k: (k.loop, k.mode, k.dtype == "float16"), turn)
+    kernels = sample_of_kernels(kind_of, turn)
     reports = in_processes(Compiler(architecture).report, kernels)
     for kernel, report in zip(kernels, reports, strict=True):
         assert (report.code[:4], report.code[18]) == (b"\x7fELF", AMD_GPU)

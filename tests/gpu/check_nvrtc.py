@@ -5,13 +5,16 @@ import subprocess
 import sys
 from collections import Counter
 
+import pytest
+
 from benchmarks.instructions import costs
 from probserve.backends.gpu.compiler import Compiler
 from probserve.backends.gpu.kernels import EACH, SUM, SUMMED, all_kernels
 from probserve.backends.gpu.processes import in_processes
-from tests.gpu.support import sample_of_kernels
+from tests.gpu.support import each_loop_and, sample_of_kernels
 
 
+@pytest.mark.exhaustive
 def test_every_kernel_compiles_and_no_everyday_one_spills():
     command = [sys.executable, "-m", "probserve", "doctor", "--compile", "sm_90"]
     run = subprocess.run(command, capture_output=True, text=True)
@@ -22,10 +25,18 @@ def test_every_kernel_compiles_and_no_everyday_one_spills():
     assert [k.name for k in kernels if not k.retries and spilled[k.name] != "0"] == []
 
 
-def test_a_sample_compiles_for_the_oldest_architecture():
-    kernels = sample_of_kernels(lambda k: (k.loop, k.dtype, k.retries, k.with_gradients))
-    reports = zip(kernels, in_processes(Compiler("sm_75").report, kernels), strict=True)
+def assert_compile_without_spills(architecture, kernels):
+    reports = zip(kernels, in_processes(Compiler(architecture).report, kernels), strict=True)
     assert [k.name for k, report in reports if not k.retries and report.spilled_bytes] == []
+
+
+def test_a_kernel_of_each_formula_compiles():
+    assert_compile_without_spills("sm_90", sample_of_kernels(lambda k: (k.loop, k.formula)))
+
+
+@each_loop_and(lambda k: (k.loop, k.dtype, k.retries, k.with_gradients))
+def test_a_sample_compiles_for_the_oldest_architecture(kind_of):
+    assert_compile_without_spills("sm_75", sample_of_kernels(kind_of))
 
 
 def test_a_second_compile_still_reports_its_registers():

@@ -12,8 +12,11 @@ from probserve.backends.gpu.dispatch.examples import example_call
 from probserve.backends.gpu.kernels import SUMMED, all_kernels
 from probserve.backends.gpu.launch import Counts
 from probserve.backends.protocol import Cancellation
+from tests.gpu.support import sample_of_kernels
 
 KERNELS = [k for k in all_kernels() if k.loop == "density" and not k.retries]
+SAMPLE = sample_of_kernels(lambda k: k.formula, kernels=KERNELS)
+CASES = [pytest.param(k, marks=[] if k in SAMPLE else pytest.mark.exhaustive) for k in KERNELS]
 LENGTH = 32  # of a row, which repeats one sample, so that a NaN spoils no other's sum
 
 
@@ -32,7 +35,7 @@ def extreme_call(kernel):
     )
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+@pytest.mark.parametrize("kernel", CASES, ids=lambda kernel: kernel.name)
 def test_packs_give_what_single_elements_do(shim, use_gpu, monkeypatch, kernel):
     backend, call, unsure = use_gpu().backend(), extreme_call(kernel), []
 

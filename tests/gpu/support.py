@@ -2,6 +2,7 @@ import threading
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import probserve
@@ -61,10 +62,18 @@ def likelihood_job(inputs, keep=()):
     return replace(job, kept=[inputs[name] for name in keep])
 
 
-def sample_of_kernels(kind_of, first_turn=0):
-    """One kernel of each kind, taking the formulas in turn."""
+def each_loop_and(finer_kind_of):
+    """Gives a test `kind_of`: first the loop, and then finer kinds unless --sample is given."""
+    finer = pytest.param(finer_kind_of, id="each form", marks=pytest.mark.exhaustive)
+    return pytest.mark.parametrize(
+        "kind_of", [pytest.param(lambda k: k.loop, id="each loop"), finer]
+    )
+
+
+def sample_of_kernels(kind_of, first_turn=0, kernels=None):
+    """One kernel of each kind, taking the formulas and their forms in turn."""
     kinds = {}
-    for kernel in all_kernels():
+    for kernel in kernels or all_kernels():
         kinds.setdefault(kind_of(kernel), []).append(kernel)
     return [each[turn % len(each)] for turn, each in enumerate(kinds.values(), first_turn)]
 

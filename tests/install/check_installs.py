@@ -2,13 +2,15 @@
 
 import shutil
 import subprocess
+import sys
 import tomllib
 
 import pytest
 
-from tests.install.environments import PROJECT, pip
+from tests.install.environments import PROJECT, install, new_environment, pip
 from tests.support.servers import environment, running_server
 
+NEWEST = "python3.14"
 CALLS = """
 import sys, numpy, probserve
 
@@ -33,31 +35,37 @@ def test_make_serve():
         assert server.get("/v1/info").json()["cpu"]["backend"] == "native"
 
 
-def test_a_wheel_from_git(python, wheel):
-    pip(python, "install", wheel)
+def test_the_wheel(python, wheel):
+    install(python, wheel)
     assert serve_and_describe(python)[0] == "native"
 
 
-@pytest.mark.skipif(not shutil.which("python3.14"), reason="python3.14 is not on the PATH")
-def test_a_wheel_on_the_newest_python_needs_no_dependency_compiled(tmp_path):
-    subprocess.run(["python3.14", "-m", "venv", tmp_path / "venv"], check=True)
-    python = tmp_path / "venv" / "bin" / "python"
-    pip(python, "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{PROJECT.as_uri()}")
-    pip(python, "install", "--only-binary", ":all:", *tmp_path.glob("*.whl"))
+@pytest.mark.parametrize(
+    "base", [NEWEST, pytest.param(sys.executable, id="this Python", marks=pytest.mark.exhaustive)]
+)
+def test_a_wheel_from_git_needs_no_dependency_compiled(tmp_path, base):
+    if not shutil.which(base):
+        pytest.skip(f"{base} is not on the PATH")
+    python = new_environment(tmp_path, base)
+    # The sources get the relative paths that they have under make, so that ccache knows them.
+    paths = {"TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path)}
+    options = ["--no-deps", "--config-settings=build-dir=build/cmake", "--wheel-dir", tmp_path]
+    pip(python, "wheel", *options, f"git+{PROJECT.as_uri()}", **paths)
+    install(python, "--only-binary", ":all:", *tmp_path.glob("*.whl"))
     assert serve_and_describe(python)[0] == "native"
     with running_server([python.with_name("probserve"), "serve"], cwd=python.parent) as server:
         subprocess.run([python, "-c", CALLS, str(server.base_url)], check=True, cwd=python.parent)
 
 
 def test_the_cuda_extra_is_harmless_without_a_card(python, wheel):
-    pip(python, "install", f"{wheel}[cuda13]")
+    install(python, f"{wheel}[cuda13]")
     assert serve_and_describe(python)[0] == "native"
     subprocess.run([python.with_name("probserve"), "doctor"], env=environment(), check=True)
 
 
 def test_the_lowest_versions_that_the_bounds_allow(python, wheel):
     needs = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
-    pip(python, "install", wheel, *(need.replace(">=", "==") for need in needs))
+    install(python, wheel, *(need.replace(">=", "==") for need in needs))
     assert serve_and_describe(python)[0] == "native"
     command = python.with_name("probserve")
     for words in ([], ["serve"], ["fit"], ["pdf"]):
@@ -71,6 +79,7 @@ def test_the_lowest_versions_that_the_bounds_allow(python, wheel):
 
 
 def test_with_no_compiler(python):
+    install(python, "--requirements", PROJECT / "pyproject.toml")
     with pytest.raises(subprocess.CalledProcessError):
         pip(python, "install", PROJECT, CXX="/nonexistent", PROBSERVE_REQUIRE_NATIVE="1")
     pip(python, "install", PROJECT, CXX="/nonexistent")

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from tests.install.environments import PROJECT, pip
+from tests.install.environments import PROJECT, install
 from tests.support.servers import environment
 
 DECLARED = tomllib.loads((PROJECT / "pyproject.toml").read_text())
@@ -18,15 +18,18 @@ TESTS = {
     "cuda12": ["tests/gpu/test_real_cupy.py"],
     "cuda13": ["tests/gpu/test_real_cupy.py"],
 }
+SHARDS = {"tables,dask,plot": 8, "jax": 8, "torch": 8}  # under --sample, one of so many runs
 
 
 @pytest.mark.parametrize("extras", TESTS)
-def test_an_extra(extras, python, wheel):
+def test_an_extra(extras, python, wheel, pytestconfig):
     project = DECLARED["project"]
     needs = [need for each in extras.split(",") for need in project["optional-dependencies"][each]]
     needs += [need for need in project["dependencies"] if need.startswith("pyarrow")]
     lowest = [need.replace(">=", "==") for need in needs if not need.startswith("probserve")]
     helpers = [*DECLARED["dependency-groups"]["test"], *["numpyro"] * (extras == "jax")]
-    pip(python, "install", wheel, *lowest, *helpers)
-    command = [python, "-m", "pytest", "-q", "-n", "2", "--dist", "loadfile", *TESTS[extras]]
+    install(python, wheel, *lowest, *helpers)
+    command = [python, "-m", "pytest", "-q", "-n", "auto", "--dist", "loadfile", *TESTS[extras]]
+    if pytestconfig.getoption("sample"):
+        command += ["--sample", "--shard", f"1/{SHARDS.get(extras, 1)}"]
     subprocess.run(command, cwd=PROJECT, env=environment(), check=True)

@@ -1,20 +1,15 @@
-import subprocess
-import sys
-
 import pytest
 
-from tests.install.environments import PROJECT, pip
+from tests.install.environments import PROJECT, new_environment
 
 
 @pytest.fixture
 def python(tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    return tmp_path / "venv" / "bin" / "python"
+    return new_environment(tmp_path)
 
 
-@pytest.fixture(scope="session")
-def wheel(tmp_path_factory):
-    """Built from git, as `pip install git+...` builds it, so that one compile serves all."""
-    folder = tmp_path_factory.mktemp("wheel")
-    pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", folder, f"git+{PROJECT.as_uri()}")
-    return next(folder.glob("*.whl"))
+@pytest.fixture
+def wheel():
+    """From `make wheel`."""
+    (built,) = PROJECT.glob("build/wheel/*.whl")
+    return built

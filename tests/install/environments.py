@@ -1,4 +1,5 @@
 import subprocess
+import sys
 from pathlib import Path
 
 from tests.support.servers import environment
@@ -6,7 +7,18 @@ from tests.support.servers import environment
 PROJECT = Path(__file__).parents[2]
 
 
+def new_environment(folder, python=sys.executable):
+    subprocess.run([python, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+    return folder / "venv" / "bin" / "python"
+
+
 def pip(python, *arguments, **variables):
-    subprocess.run(
-        [python, "-m", "pip", "-q", *arguments], env=environment() | variables, check=True
-    )
+    """For building probserve as the manual says to."""
+    command = [sys.executable, "-m", "pip", "-q", "--python", python, *arguments]
+    subprocess.run(command, env=environment() | variables, check=True)
+
+
+def install(python, *arguments):
+    """With uv, which unpacks a package once for all of the environments."""
+    command = [sys.executable, "-m", "uv", "pip", "install", "-q", "--python", python, *arguments]
+    subprocess.run(command, env=environment(), check=True)

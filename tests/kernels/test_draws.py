@@ -92,6 +92,7 @@ def test_sets_draws_and_seeds_are_unrelated(backend):
     assert np.unique([one, other]).size == 2 * one.size
 
 
+@pytest.mark.grid
 @each_distribution
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_draw_depends_only_on_its_set_and_its_place(backend, name, dtype):

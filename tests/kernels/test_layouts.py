@@ -80,6 +80,7 @@ strides = st.sampled_from(["plain", "fortran", "reversed", "spaced", "unaligned"
 dtypes = st.sampled_from(list(TOLERANCES))
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 @settings(max_examples=40)
 @given(shapes=broadcast_shapes(3, leading=True), dtype=dtypes, is_log=st.booleans(), data=st.data())
@@ -114,6 +115,7 @@ def test_parameters_line_up_with_leading_axes(backend):
     assert_allclose(shared.gradients["sample"], [[-7, -7]])
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize("name", ["gamma", "dirichlet"])
 def test_lengths_around_each_vector_tile_and_block(kernels, name, dtype):

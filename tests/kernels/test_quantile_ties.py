@@ -63,6 +63,7 @@ def counts_apart(levels, is_log):
     return np.flatnonzero(is_apart & (levels != 0) & (is_log | (levels < 1)))
 
 
+@pytest.mark.grid
 @each_side
 @each_scale
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
@@ -77,6 +78,7 @@ def test_the_exact_tail_of_a_count_gives_that_count(backend, upper, is_log, dtyp
     assert tried > 1000
 
 
+@pytest.mark.grid
 @each_side
 @each_scale
 def test_a_probability_beyond_the_rounding_error_gives_the_next_count(backend, upper, is_log):
@@ -119,6 +121,7 @@ def test_exact_tails_give_their_counts_over_the_whole_range(kernels, name, upper
     assert_array_equal(got[is_apart], x[is_apart])
 
 
+@pytest.mark.grid
 @each_side
 @each_scale
 @pytest.mark.parametrize(("k", "p"), [(3, Fraction(1, 2)), (32, Fraction(3, 4))], ids=str)

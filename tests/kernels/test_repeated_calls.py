@@ -112,6 +112,7 @@ def test_plain_numbers_are_read_each_time(function, number):
     assert_plan_is_reused(divide, {"rhs": number(3)}, {"rhs": number(7)})
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_the_kernels_refuse_what_the_scipy_backend_does(name, dtype):

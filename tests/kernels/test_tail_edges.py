@@ -159,6 +159,7 @@ def test_one_probability_serves_each_exposure(backend):
     assert got.tolist() == [26, 5]
 
 
+@pytest.mark.grid
 @each_count
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("mean", [4, 3000])

@@ -93,28 +93,32 @@ def test_on_a_cluster(client, name, distribution, order, inputs):
     assert_as_in_memory(name, distribution, order, **inputs)
 
 
-def test_frames_as_dask_holds_them(client, tmp_path):
-    frame = FRAME.assign(plan=pd.Categorical(FRAME.plan, ["trial", "gold", "basic"]))
-    frame = frame.assign(service=frame.service.mask(frame.index % 5 == 0))
-    frame.to_parquet(path := tmp_path / "a.parquet", row_group_size=100)
-    forms = [
-        spread(frame).persist(),
-        spread(frame).set_index("host"),
-        dd.read_parquet(path, split_row_groups=True),
-    ]
-    for name, order, inputs in [
+@pytest.mark.grid
+@pytest.mark.parametrize("form", ["persisted", "indexed", "read"])
+@pytest.mark.parametrize(
+    ("name", "order", "inputs"),
+    [
         ("fit", (), {"sample": "latency"}),
         ("fit", LABELS, {"sample": "latency", "groups": LABELS}),
         ("glm", ["host", "term"], {"formula": "latency ~ plan", "groups": "host"}),
-    ]:
-        function = getattr(tables, name)
-        for form in forms:
-            found = function("gamma", form, **inputs).compute()
-            assert_same(
-                found.fillna({"service": ""}),
-                function("gamma", frame, **inputs).fillna({"service": ""}),
-                order,
-            )
+    ],
+    ids=["whole", "by label", "regression"],
+)
+def test_frames_as_dask_holds_them(client, tmp_path, form, name, order, inputs):
+    frame = FRAME.assign(plan=pd.Categorical(FRAME.plan, ["trial", "gold", "basic"]))
+    frame = frame.assign(service=frame.service.mask(frame.index % 5 == 0))
+    frame.to_parquet(path := tmp_path / "a.parquet", row_group_size=100)
+    held = {
+        "persisted": lambda: spread(frame).persist(),
+        "indexed": lambda: spread(frame).set_index("host"),
+        "read": lambda: dd.read_parquet(path, split_row_groups=True),
+    }[form]()
+    function = getattr(tables, name)
+    assert_same(
+        function("gamma", held, **inputs).compute().fillna({"service": ""}),
+        function("gamma", frame, **inputs).fillna({"service": ""}),
+        order,
+    )
 
 
 def test_warnings_come_when_the_result_is_computed(client):
@@ -321,6 +325,7 @@ def test_a_csv_files_cells_come_back_alike_from_a_cluster(client, tmp_path):
     assert str(pq.read_table(here).to_pylist()) == str(pq.read_table(there).to_pylist())
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("name", ["fit", "loglik"])
 @pytest.mark.parametrize(
     "labels",

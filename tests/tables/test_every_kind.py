@@ -35,6 +35,7 @@ CALLS = [
 ]
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("kind", HOLDERS)
 @pytest.mark.parametrize(
     ("name", "distribution", "inputs"), CALLS, ids=lambda v: v if isinstance(v, str) else ""

@@ -49,6 +49,7 @@ def rows_with(labels):
     return pa.table({"g": labels, "sample": MEANS})
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("suffix", ["csv", "tsv.gz", "parquet", "arrow"])
 @pytest.mark.parametrize("name", LABELS | OURS_ALONE)
 def test_a_fit_that_we_wrote_matches_its_table(name, suffix, tmp_path):
