@@ -226,3 +226,13 @@ def test_overdispersion_is_told(tmp_path):
         tables.glm("poisson", OLD, **MODEL, groups="service")
     done = command("glm", "poisson", held_as("csv", OLD, tmp_path), "--formula", "visits ~ age")
     assert "overdispersed" in done.stderr
+
+
+def test_a_named_charset_serves_both_tables(tmp_path):
+    old, new = tmp_path / "old.csv", tmp_path / "new.csv"
+    old.write_bytes("都市,y\n東京,1\n東京,3\n大阪,4\n大阪,8\n".encode("shift_jis"))
+    new.write_bytes("都市\n大阪\n".encode("shift_jis"))
+    found = tables.glm("poisson", old, formula="y ~ 都市", predict=new, charset="shift_jis")
+    assert_allclose(found["mean"], [6])
+    done = command("glm", "poisson", old, "--formula=y~都市", "--predict", new, "--charset=sjis")
+    assert done.stdout.splitlines()[1].startswith("大阪,")
