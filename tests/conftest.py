@@ -50,7 +50,8 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item not in left_out]
     if shard := config.getoption("shard"):
         # Shuffled, or every shard would be compiling the same kernel at the same moment.
-        items.sort(key=lambda item: zlib.crc32(item.nodeid.encode()))
+        # A file's tests stay together, so that its fixtures are set up once.
+        items.sort(key=lambda item: (item.path, zlib.crc32(item.nodeid.encode())))
         number, count = map(int, shard.split("/"))
         config.is_idle_shard = 0 < len(items) < number
         items[:] = items[number - 1 :: count]

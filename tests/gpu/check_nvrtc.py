@@ -11,7 +11,9 @@ from benchmarks.instructions import costs
 from probserve.backends.gpu.compiler import Compiler
 from probserve.backends.gpu.kernels import EACH, SUM, SUMMED, all_kernels
 from probserve.backends.gpu.processes import in_processes
+from probserve.distributions import DISTRIBUTIONS
 from tests.gpu.support import each_loop_and, sample_of_kernels
+from tests.support.sampling import spread
 
 
 @pytest.mark.exhaustive
@@ -30,8 +32,20 @@ def assert_compile_without_spills(architecture, kernels):
     assert [k.name for k, report in reports if not k.retries and report.spilled_bytes] == []
 
 
-def test_a_kernel_of_each_formula_compiles():
-    assert_compile_without_spills("sm_90", sample_of_kernels(lambda k: (k.loop, k.formula)))
+def test_an_everyday_kernel_of_each_formula_compiles():
+    everyday = [each for each in all_kernels() if not each.retries]
+    kernels = sample_of_kernels(lambda k: (k.loop, k.formula), kernels=everyday)
+    assert_compile_without_spills("sm_90", kernels)
+
+
+def test_a_heavy_kernel_of_each_distribution_and_each_loop_compiles():
+    heavy = {
+        (name, kernel.loop): kernel
+        for name in DISTRIBUTIONS
+        for kernel in all_kernels()
+        if kernel.retries and kernel.formula.startswith(name)
+    }
+    assert_compile_without_spills("sm_90", [heavy[each] for each in spread(heavy)])
 
 
 @each_loop_and(lambda k: (k.loop, k.dtype, k.retries, k.with_gradients))

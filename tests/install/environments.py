@@ -8,7 +8,7 @@ PROJECT = Path(__file__).parents[2]
 
 
 def new_environment(folder, python=sys.executable):
-    subprocess.run([python, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+    subprocess.run([python, "-m", "venv", "--clear", "--without-pip", folder / "venv"], check=True)
     return folder / "venv" / "bin" / "python"
 
 
