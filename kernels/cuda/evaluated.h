@@ -1,8 +1,10 @@
-// Adapts any family of a distribution over numbers to the loop in elements.h.
+// The kernels of a distribution over numbers: each family's evaluator, in the loop of elements.h.
 #pragma once
 
 #include "cuda/elements.h"
-#include "families/common/evaluate.h"
+#include "families/draw.h"
+#include "families/hessian.h"
+#include "families/quantile.h"
 
 namespace probserve::PS_ISA {
 
@@ -74,9 +76,30 @@ class EvaluatedFormula {
   }
 };
 
-template <class Rules, class T, class Form>
-PS_INLINE void run_evaluator(const Launch& launch) {
+template <template <class> class Distribution, class T, class Form>
+PS_INLINE void run_density(const Launch& launch) {
+  using Rules = Evaluator<Distribution, Lanes<Computed<T>, 1>>;
   run_elements<EvaluatedFormula<Rules, T, Form>, Form>(launch);
+}
+
+template <template <class> class Distribution, class T, class Form>
+PS_INLINE void run_hessian(const Launch& launch) {
+  run_elements<EvaluatedFormula<HessianEvaluator<Distribution, Double>, T, Form>, Form>(launch);
+}
+
+template <template <class> class Distribution, class T, class Form>
+PS_INLINE void run_tail(const Launch& launch) {
+  run_elements<EvaluatedFormula<TailEvaluator<Distribution, Double>, T, Form>, Form>(launch);
+}
+
+template <template <class> class Distribution, class T, class Form>
+PS_INLINE void run_quantile(const Launch& launch) {
+  run_elements<EvaluatedFormula<QuantileEvaluator<Distribution, Double>, T, Form>, Form>(launch);
+}
+
+template <template <class> class Distribution, class T, class Form>
+PS_INLINE void run_draw(const Launch& launch) {
+  run_elements<EvaluatedFormula<DrawEvaluator<Distribution, Double>, T, Form>, Form>(launch);
 }
 
 }  // namespace probserve::PS_ISA

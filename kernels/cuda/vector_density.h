@@ -1,4 +1,4 @@
-// The kernel of a distribution over vectors.
+// The kernels of the density of a distribution over vectors, and of its Hessian.
 //
 // A thread cannot hold a total for each of any number of components, so this one sums nothing
 // across samples. It stores each sample's terms, and sum.h adds them up.
@@ -137,6 +137,11 @@ PS_INLINE void run_vector_density(const Launch& launch) {
   for_each_task(launch,
                 [&](const Task& task) { run_vector_task<Distribution, T, Form, V>(task, tally); });
   tally.report(launch);
+}
+
+template <template <class> class Distribution, class T, class Form>
+PS_INLINE void run_vector_hessian(const Launch& launch) {
+  run_vector_density<Distribution, T, Form, Double>(launch);
 }
 
 }  // namespace probserve::PS_ISA

@@ -32,7 +32,7 @@ struct Gamma {
         retry_unless(alpha < Limits<V>::huge, 0.5 * log_spread - stirling_error(inverse_alpha));
     // With alpha = 1 this is the exponential distribution, to the last digit.
     log_at_mean = any(alpha == 1) ? select(alpha == 1, log(beta) - 1, saddle) : saddle;
-    by_alpha_at_mean = digamma_gap(inverse_alpha).gap + inverse_alpha;
+    by_alpha_at_mean = log_less_digamma(inverse_alpha);
   }
 
   PS_INLINE Mask<V> in_support(V x) const { return is_nonnegative(x); }
@@ -58,7 +58,7 @@ struct ExposedGammaByMean {
         alpha(alpha),
         exposure(exposure),
         log_peak(mul_add(log(alpha), 0.5, -half_ln_two_pi) - stirling_error(1 / alpha)),
-        by_alpha_at_mean(digamma_gap(1 / alpha).gap + 1 / alpha) {}
+        by_alpha_at_mean(log_less_digamma(1 / alpha)) {}
 
   PS_INLINE Mask<V> in_support(V x) const { return (x > 0) & (x < infinity()); }
 
@@ -84,7 +84,7 @@ struct GammaTails {
         inverse_alpha(1 / alpha),
         stirling(stirling_error(inverse_alpha)),
         peak(sqrt(alpha * (1 / two_pi))),
-        by_alpha_at_mean(digamma_gap(inverse_alpha).gap + inverse_alpha),
+        by_alpha_at_mean(log_less_digamma(inverse_alpha)),
         start(alpha) {}
 
   PS_INLINE V lowest() const { return 0; }
@@ -106,10 +106,10 @@ struct GammaTails {
     V y = first.guess;
     for (int step = 0; step < most_steps && any(is_open); ++step) {
       ShapedTail<V> at = at_rate_one<false>(select(is_open, y, not_a_number()));
-      const V slope = at.tail.chain(level.is_upper, true).product(at.by_scale);
-      const V newton = (target - at.tail.log(level.is_upper)) / slope;
-      const V bend = newton * (alpha - y - slope);
-      const V move = clamp(newton / select(abs(bend) < 1, mul_add(bend, 0.5, 1), 1), 1);
+      const V derivative = at.tail.chain(level.is_upper, true).product(at.by_scale);
+      const V newton = (target - at.tail.log(level.is_upper)) / derivative;
+      const V correction = newton * (alpha - y - derivative);
+      const V move = clamp(newton / select(abs(correction) < 1, mul_add(correction, 0.5, 1), 1), 1);
       y = select(is_open, mul_add(y, near_expm1(move), y), y);
       const V size = abs(move);  // about (1 + alpha) times its cube is left
       is_open = is_open & (size * size * size * (1 + alpha) > 0x1p-52) & (size > 0x1p-50);
@@ -129,6 +129,7 @@ struct GammaTails {
     // Just past the mean, the lower tail's fraction is still the quicker, and the cdf below 0.91.
     const Mask<V> is_lower = d > select(alpha < quadrature_from, -at_most(alpha, 2), 0);
     using N = typename MaybeDual<V, WithShape>::type;
+    // The beta function's limit, in which this shape is b, and the two tails are swapped.
     BetaPoint<N> point = {with_derivative<WithShape>(alpha, 1), 0, 1, 0, y,
                           with_derivative<WithShape>(d, 1)};
     Log1p<V> from_mean = log1p(-d * inverse_alpha, y * inverse_alpha);

@@ -1,6 +1,7 @@
 // The negative binomial by its mean and dispersion: k = 1/alpha, p = 1/(1 + mu alpha)
 #pragma once
 
+#include "distributions/common/exposed.h"
 #include "distributions/common/gamma_poisson.h"
 #include "distributions/negative_binomial.h"
 #include "families/density.h"
@@ -13,14 +14,12 @@ struct GeneralizedNegativeBinomial {
   static constexpr int parameter_count = 2;
   GammaPoisson<V> mixture;
   V mu, inverse_mu, by_alpha_at_one;
-  Mask<V> has_zero_mean;
 
   PS_INLINE GeneralizedNegativeBinomial(V mu, V alpha)
       : mixture(alpha, 1 / mul_add(mu, alpha, 1), mu / mul_add(mu, alpha, 1)),
         mu(mu),
         inverse_mu(1 / mu),
-        by_alpha_at_one(mixture.by_alpha_at_zero() - mixture.m),
-        has_zero_mean(mu == 0) {}
+        by_alpha_at_one(mixture.by_alpha_at_zero() - mixture.m) {}
 
   PS_INLINE Mask<V> in_support(V x) const { return is_count(x); }
 
@@ -32,25 +31,7 @@ struct GeneralizedNegativeBinomial {
     // At x = 1 the general form cancels as mu goes to 0.
     const V by_alpha =
         with_partial(select(x == 1, by_alpha_at_one, result.by_alpha), mu, -d * mixture.p);
-    return with_zero_mean<V, 2>({result.log_density, {0, by_mu, by_alpha}}, has_zero_mean, x);
-  }
-};
-
-// The mean is mu times a known exposure, which has no gradient.
-template <class V>
-struct ExposedGeneralizedNegativeBinomial : GeneralizedNegativeBinomial<V> {
-  static constexpr int parameter_count = 3;
-  V exposure;
-
-  PS_INLINE ExposedGeneralizedNegativeBinomial(V mu, V alpha, V exposure)
-      : GeneralizedNegativeBinomial<V>(mu * exposure, alpha), exposure(exposure) {
-    this->has_zero_mean = (mu == 0) | (exposure == 0);  // and not a product that underflowed
-  }
-
-  PS_INLINE Terms<V, 3> terms(V x) const {
-    const Terms<V, 2> plain = GeneralizedNegativeBinomial<V>::terms(x);
-    const V by_mu = by_exposed_mean(plain.partials[1], exposure);
-    return {plain.log_density, {0, by_mu, plain.partials[2], 0}, plain.is_limit};
+    return with_zero_mean<V, 2>({result.log_density, {0, by_mu, by_alpha}}, mu == 0, x);
   }
 };
 
@@ -60,30 +41,16 @@ struct GeneralizedNegativeBinomialTails : CountTails<V> {
   V mu;
 
   PS_INLINE GeneralizedNegativeBinomialTails(V mu, V alpha)
-      : CountTails<V>(alpha, 1 / mul_add(mu, alpha, 1), mu * alpha / mul_add(mu, alpha, 1),
-                      mu / mul_add(mu, alpha, 1), mu == 0),
+      : CountTails<V>{{alpha, 1 / mul_add(mu, alpha, 1), mu * alpha / mul_add(mu, alpha, 1),
+                       mu / mul_add(mu, alpha, 1)},
+                      mu == 0},
         mu(mu) {}
 
   template <bool WithGradients>
   PS_INLINE TailTerms<V, 2> tail(V x) const {
     const ShapedTail<V> at =
-        this->template at<WithGradients ? CountShape::alpha_at_fixed_mean : CountShape::none>(x);
+        this->template at<WithGradients ? BetaShape::inverse_a_at_fixed_scale : BetaShape::none>(x);
     return {at.tail, {0, this->by_mean(x, at.by_scale / mu, 1), at.by_shape}};
-  }
-};
-
-template <class V>
-struct ExposedGeneralizedNegativeBinomialTails : GeneralizedNegativeBinomialTails<V> {
-  using Plain = GeneralizedNegativeBinomialTails<V>;
-  static constexpr int parameter_count = 3;
-  V exposure;
-
-  PS_INLINE ExposedGeneralizedNegativeBinomialTails(V mu, V alpha, V exposure)
-      : Plain(exposed_mean(mu, exposure), alpha), exposure(exposure) {}
-
-  template <bool WithGradients>
-  PS_INLINE TailTerms<V, 3> tail(V x) const {
-    return with_exposure(Plain::template tail<WithGradients>(x), exposure);
   }
 };
 
@@ -97,11 +64,10 @@ struct GeneralizedNegativeBinomialDraws : NegativeBinomialDraws<V> {
 };
 
 template <class V>
-struct ExposedGeneralizedNegativeBinomialDraws : GeneralizedNegativeBinomialDraws<V> {
-  static constexpr int parameter_count = 3;
-
-  PS_INLINE ExposedGeneralizedNegativeBinomialDraws(V mu, V alpha, V exposure)
-      : GeneralizedNegativeBinomialDraws<V>(mu * exposure, alpha) {}
-};
+using ExposedGeneralizedNegativeBinomial = Exposed<GeneralizedNegativeBinomial, V>;
+template <class V>
+using ExposedGeneralizedNegativeBinomialTails = Exposed<GeneralizedNegativeBinomialTails, V>;
+template <class V>
+using ExposedGeneralizedNegativeBinomialDraws = Exposed<GeneralizedNegativeBinomialDraws, V>;
 
 }  // namespace probserve::PS_ISA

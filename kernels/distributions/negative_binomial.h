@@ -33,14 +33,13 @@ struct NegativeBinomialTails : CountTails<V> {
   static constexpr int parameter_count = 2;
   V k;
 
-  PS_INLINE NegativeBinomialTails(V k, V p)
-      : CountTails<V>(1 / k, p, 1 - p, k * (1 - p), p == 1), k(k) {}
+  PS_INLINE NegativeBinomialTails(V k, V p) : CountTails<V>{{k, p, 1 - p}, p == 1}, k(k) {}
 
   template <bool WithGradients>
   PS_INLINE TailTerms<V, 2> tail(V x) const {
     const ShapedTail<V> at =
-        this->template at<WithGradients ? CountShape::log_k_at_fixed_p : CountShape::none>(x);
-    const V by_p = this->by_mean(x, -at.by_scale / (this->mixture.p * this->q), -k);
+        this->template at<WithGradients ? BetaShape::log_a : BetaShape::none>(x);
+    const V by_p = this->by_mean(x, -at.by_scale / (this->beta.mixture.p * this->beta.y), -k);
     return {at.tail, {0, at.by_shape / k, by_p}};
   }
 };

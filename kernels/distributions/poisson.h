@@ -3,6 +3,7 @@
 
 #include "distributions/common/count_tails.h"
 #include "distributions/common/counts.h"
+#include "distributions/common/exposed.h"
 #include "distributions/common/samplers.h"
 #include "families/density.h"
 #include "math/gamma_function.h"
@@ -14,9 +15,8 @@ struct Poisson {
   using Family = Density;
   static constexpr int parameter_count = 1;
   V lam, inverse_lam;
-  Mask<V> has_zero_mean;
 
-  PS_INLINE explicit Poisson(V lam) : lam(lam), inverse_lam(1 / lam), has_zero_mean(lam == 0) {}
+  PS_INLINE explicit Poisson(V lam) : lam(lam), inverse_lam(1 / lam) {}
 
   PS_INLINE Mask<V> in_support(V x) const { return is_count(x); }
 
@@ -29,24 +29,7 @@ struct Poisson {
     const V inverse_x = 1 / select(is_zero, 1, x);
     const V deviance = x * log1p((lam - x) * inverse_x, lam * inverse_x).shortfall;
     const V saddle = mul_add(log(two_pi * x), -0.5, -stirling_error(inverse_x)) - deviance;
-    return with_zero_mean<V, 1>({select(is_zero, 0 - lam, saddle), {0, by_lam}}, has_zero_mean, x);
-  }
-};
-
-// The mean is lam times a known exposure, which has no gradient.
-template <class V>
-struct ExposedPoisson : Poisson<V> {
-  static constexpr int parameter_count = 2;
-  V exposure;
-
-  PS_INLINE ExposedPoisson(V lam, V exposure) : Poisson<V>(lam * exposure), exposure(exposure) {
-    this->has_zero_mean = (lam == 0) | (exposure == 0);  // and not a product that underflowed
-  }
-
-  PS_INLINE Terms<V, 2> terms(V x) const {
-    const Terms<V, 1> plain = Poisson<V>::terms(x);
-    return {
-        plain.log_density, {0, by_exposed_mean(plain.partials[1], exposure), 0}, plain.is_limit};
+    return with_zero_mean<V, 1>({select(is_zero, 0 - lam, saddle), {0, by_lam}}, lam == 0, x);
   }
 };
 
@@ -54,26 +37,12 @@ template <class V>
 struct PoissonTails : CountTails<V> {
   static constexpr int parameter_count = 1;
 
-  PS_INLINE explicit PoissonTails(V lam) : CountTails<V>(0, 1, 0, lam, lam == 0) {}
+  PS_INLINE explicit PoissonTails(V lam) : CountTails<V>{{0, 1, 0, lam}, lam == 0} {}
 
   template <bool WithGradients>
   PS_INLINE TailTerms<V, 1> tail(V x) const {
     const ShapedTail<V> at = this->probe(x);
-    return {at.tail, {0, this->by_mean(x, at.by_scale / this->mixture.m, 1)}};
-  }
-};
-
-template <class V>
-struct ExposedPoissonTails : PoissonTails<V> {
-  static constexpr int parameter_count = 2;
-  V exposure;
-
-  PS_INLINE ExposedPoissonTails(V lam, V exposure)
-      : PoissonTails<V>(exposed_mean(lam, exposure)), exposure(exposure) {}
-
-  template <bool WithGradients>
-  PS_INLINE TailTerms<V, 2> tail(V x) const {
-    return with_exposure(PoissonTails<V>::template tail<WithGradients>(x), exposure);
+    return {at.tail, {0, this->by_mean(x, at.by_scale / this->beta.mixture.m, 1)}};
   }
 };
 
@@ -99,10 +68,10 @@ struct PoissonDraws {
 };
 
 template <class V>
-struct ExposedPoissonDraws : PoissonDraws<V> {
-  static constexpr int parameter_count = 2;
-
-  PS_INLINE ExposedPoissonDraws(V lam, V exposure) : PoissonDraws<V>(lam * exposure) {}
-};
+using ExposedPoisson = Exposed<Poisson, V>;
+template <class V>
+using ExposedPoissonTails = Exposed<PoissonTails, V>;
+template <class V>
+using ExposedPoissonDraws = Exposed<PoissonDraws, V>;
 
 }  // namespace probserve::PS_ISA

@@ -37,7 +37,8 @@ struct Power {
     const Exact<V> product = exact_product(bounded, logarithm.high);
     Scaled<V> power =
         scaled_exp(Exact<V>{product.high, mul_add(bounded, logarithm.low, product.low)});
-    Scaled<V> slope = {power.mantissa / base.mantissa, power.exponent - base.exponent};  // a^(b-1)
+    Scaled<V> derivative = {power.mantissa / base.mantissa,
+                            power.exponent - base.exponent};  // a^(b-1)
     V log_a = logarithm.high;
 
     if (!PS_LIKELY(all((a > 0) & (a < infinity()) & (b == b)))) {
@@ -53,14 +54,14 @@ struct Power {
       };
       const Mask<V> is_even = is_whole(b * 0.5);
       power = mend(power, b, is_whole(b) & !is_even);
-      slope = mend(slope, b - 1, is_even & (b != 0));
+      derivative = mend(derivative, b - 1, is_even & (b != 0));
       log_a = select(a >= 0, select(is_limit, log_limit, log_a), not_a_number());
     }
 
     const Factors<V> factored = factors(power);
     const Mask<V> is_one = (b == 0) | (a == 1);
     const V value = select(is_one, 1, select(b == 2, a * a, factored.product()));
-    const V by_a = select(b == 0, 0, factors(slope).product(b));
+    const V by_a = select(b == 0, 0, factors(derivative).product(b));
     const Mask<V> is_flat = ((a == 0) & (b >= 0)) | ((a == infinity()) & (b < 0));
     return {value, g * by_a, g * select(is_flat, 0, factored.product(log_a))};
   }

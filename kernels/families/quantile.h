@@ -15,10 +15,10 @@ namespace probserve::PS_ISA {
 template <class Probe, class V>
 PS_INLINE V reach_of(const Probe& terms, V x, const Options& options) {
   Tail<V> tail = terms.tail;
-  const V slope = abs(terms.by_scale), step = at_most(slope / (x + 1), 1);
-  // The slope carries the rounding of the mean. A series, with no exponent, also cancels.
+  const V derivative = abs(terms.by_scale), step = at_most(derivative / (x + 1), 1);
+  // The derivative carries the rounding of the mean. A series, with no exponent, also cancels.
   const V error =
-      0x1p-52 * (32 + 16 * abs(tail.exponent) + select(tail.exponent == 0, 64, V(2)) * slope);
+      0x1p-52 * (32 + 16 * abs(tail.exponent) + select(tail.exponent == 0, 64, V(2)) * derivative);
   const V share = at_most(error, 0.25 * step);
   tail.factor = tail.factor * (1 + select(tail.is_upper, -share, share));
   return as_stored(tail.value(options), options.stored_bytes);
@@ -50,7 +50,7 @@ PS_OUTLINE V search_counts(const Formula& formula, Tail<V> level, V given, Mask<
     is_open = is_open & (middle > below) & (middle < above);
     if (!any(is_open)) break;
 
-    // The tail's change from x to x + 1, as a share of it, is its slope in ln(mean) over -(x + 1).
+    // The tail's relative change from x to x + 1 is its derivative in ln(mean) over -(x + 1).
     const V b = x + 1, change = terms.tail.chain(level.is_upper, true).product(terms.by_scale / -b);
     const V share = at_least(change, -1 + 0x1p-50);
     V jump = (target - terms.tail.log(level.is_upper)) / log1p(share, 1 + share).log;

@@ -187,7 +187,7 @@ PS_OUTLINE DigammaGap<Dual<Wide>> digamma_gap(Dual<Wide> t) { return digamma_gap
 template <class V>
 PS_INLINE V trigamma(V z) {
   const Dual<V> t = 1 / Dual<V>(z, 1);
-  return t.value - (digamma_gap(t).gap + t).derivative;
+  return t.value - log_less_digamma(t).derivative;
 }
 
 // ln(1 + u) / u, which is 1 at 0. For u below 2 or so.

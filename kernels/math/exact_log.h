@@ -37,7 +37,7 @@ PS_INLINE Exact<V> exact_log(Scaled<V> x) {
   const Exact<V> second = exact_product(cube.high, two_thirds);
   const V second_low = mul_add(mul_add(square.low, s, cube.low), two_thirds,
                                mul_add(cube.high, two_thirds_rest, second.low));
-  // The series' later terms, and its slope 1/(1 - w) times the error in s.
+  // The series' later terms, and its derivative 1/(1 - w) times the error in s.
   const V half_rest =
       mul_add(cube.high * w, atanh_far_tail(w), mul_add(s_low, mul_add(w, w, w), s_low));
 

@@ -41,7 +41,7 @@ PS_COLD Wide digamma(Wide z) {
   return any(is_reflected) ? at_y - pi * abs(sin_pi(z + 0.5)) / sin_pi(z) : at_y;
 }
 
-// ln Gamma(b + k) - ln Gamma(b) - k ln b, with t = 1/b <= 1 and k <= 2. Its error shrinks with k.
+// ln Gamma(b + k) - ln Gamma(b) - k ln b, with t = 1/b and k <= 2. Its error shrinks with k.
 // It raises b by 9 (DLMF 5.5.1), and takes a divided difference of Stirling's series (5.11.1).
 template <class V>
 PS_OUTLINE V log_gamma_rise(V k, V t) {

@@ -69,6 +69,12 @@ PS_INLINE DigammaGap<V> digamma_gap(V t) {
   return {gap, select(is_small, z * mul_add(z, gap, 0.5), tail)};
 }
 
+// ln z - digamma(z)
+template <class V>
+PS_INLINE V log_less_digamma(V t) {
+  return digamma_gap(t).gap + t;
+}
+
 // Not inlined, as in log.h.
 PS_OUTLINE Wide stirling_error(Wide t) { return stirling_error<Wide>(t); }
 PS_OUTLINE DigammaGap<Wide> digamma_gap(Wide t) { return digamma_gap<Wide>(t); }

@@ -1,12 +1,16 @@
 """What only C++ can reach. Each test compiles and runs a program from this folder."""
 
+import itertools
 import os
 import subprocess
 from pathlib import Path
 
+import mpmath as mp
 import numpy as np
+from numpy.testing import assert_allclose
 
 from probserve.backends.scipy.draws import philox
+from tests.support.tails import beta_tails
 
 FOLDER = Path(__file__).parent
 
@@ -50,3 +54,34 @@ def test_whatever_is_not_retried_agrees_with_the_retry(tmp_path):
     *disagreements, fewest_kept = lines_from("lanes_against_wide", tmp_path, "20000")
     assert disagreements == []
     assert int(fewest_kept) > 5000
+
+
+def exact_log_beta_tail(is_upper, a, b, odds):
+    """The logarithm, then its partials by ln(odds), ln a and ln b."""
+
+    def log_tail(*factors):
+        point = (mp.mpf(each) * factor for each, factor in zip((a, b, odds), factors, strict=True))
+        return mp.log(beta_tails(*point)[is_upper])
+
+    with mp.workdps(80):
+        step, value = mp.mpf(10) ** -20, log_tail(1, 1, 1)
+        moves = ((1, 1, 1 + step), (1 + step, 1, 1), (1, 1 + step, 1))
+        return np.array([value, *((log_tail(*each) - value) / step for each in moves)], float)
+
+
+def test_the_incomplete_beta_function_in_its_ordinary_arguments(tmp_path):
+    """Shapes that are not whole, on both sides of each change of method, and either way round."""
+    shapes = (1e-8, 0.3, 0.5, 1, 1.01, 1.99, 2.01, 3.7, 19.9, 20.1, 3e4)
+    points = [
+        (a, b, odds / (1 + odds), 1 / (1 + odds))
+        for a, b in itertools.product(shapes, repeat=2)
+        for odds in (1e-9, 0.01, 0.99, 1.01, 1e5, 0.97 * a / b, 1.03 * a / b, 2.1 / b, a / 2.1)
+    ]
+    lines = lines_from("incomplete_beta", tmp_path, *map(str, itertools.chain(*points)))
+    for (a, b, x, y), line in zip(points, lines, strict=True):
+        is_upper, *got = map(float.fromhex, line.split())
+        value, *partials = exact_log_beta_tail(int(is_upper), a, b, mp.mpf(x) / y)
+        rounding = np.finfo(float).eps * (1 + abs(value) + np.abs(partials).sum())
+        assert value < -0.01, (a, b, x)  # so the other tail keeps its digits too
+        assert abs(got[0] - value) < 64 * rounding, (a, b, x)
+        assert_allclose(np.multiply(got[1:], (x * y, a, b)), partials, 1e-9, err_msg=str((a, b, x)))

@@ -14,10 +14,10 @@ COUNTS = [name for name in NAMES if DISTRIBUTIONS[name].is_discrete]
 _VAST = mp.mpf(10) ** 70  # a beta with this shape is a gamma, to far more digits than are needed
 
 
-def _beta_tails(a, b, odds):
+def beta_tails(a, b, odds):
     """I_x(a, b) and its complement, by the fraction in DLMF 8.17.22."""
     if odds > (a + 1) / (b + 1):
-        return _beta_tails(b, a, 1 / odds)[::-1]
+        return beta_tails(b, a, 1 / odds)[::-1]
     x, tolerance = odds / (1 + odds), mp.mpf(10) ** -45
     above, below = (mp.mpf(0), mp.mpf(1)), (mp.mpf(1), mp.mpf(1))
     for m in itertools.count():
@@ -35,16 +35,16 @@ def _beta_tails(a, b, odds):
 
 def _by_mean(x, mu, alpha):
     alpha = alpha + 1 / _VAST
-    return _beta_tails(1 / alpha, x + 1, 1 / (mu * alpha))
+    return beta_tails(1 / alpha, x + 1, 1 / (mu * alpha))
 
 
 _TAILS = {
     "uniform": lambda x, low, high: ((x - low) / (high - low), (high - x) / (high - low)),
     "normal": lambda x, mu, sigma: (mp.ncdf(x, mu, sigma), mp.ncdf(-x, -mu, sigma)),
-    "gamma": lambda x, alpha, beta: _beta_tails(alpha, _VAST, beta * x / _VAST),
+    "gamma": lambda x, alpha, beta: beta_tails(alpha, _VAST, beta * x / _VAST),
     "exponential": lambda x, lam: (-mp.expm1(-lam * x), mp.exp(-lam * x)),
     "poisson": lambda x, lam: _by_mean(x, lam, 0),
-    "negative_binomial": lambda x, k, p: _beta_tails(k, x + 1, p / (1 - p)),
+    "negative_binomial": lambda x, k, p: beta_tails(k, x + 1, p / (1 - p)),
     "generalized_negative_binomial": _by_mean,
 }
 

@@ -25,17 +25,4 @@ PS_INLINE V relative_excess(V x, V mean, V inverse_mean) {
   return differentiated_as((x - mean) * inverse_mean, x * inverse_mean);
 }
 
-// Only Wide can hold a product that is out of range.
-template <class V>
-PS_INLINE V exposed_mean(V mean, V exposure) {
-  const V product = mean * exposure;
-  return retry_unless(is_positive_normal(product) | (mean == 0) | (exposure == 0), product);
-}
-
-// The partial for a parameter that an exposure multiplies into the mean.
-template <class V>
-PS_INLINE V by_exposed_mean(V by_mean, V exposure) {
-  return times(exposure, retry_unless(is_finite(by_mean), by_mean));
-}
-
 }  // namespace probserve::PS_ISA

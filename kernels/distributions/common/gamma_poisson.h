@@ -41,7 +41,7 @@ struct GammaPoisson {
     const V stirling = stirling_error(inverse_k_plus_x) - stirling_at_k - stirling_error(inverse_x);
     const V of_count = mul_add(-x, of_x.shortfall, stirling);
     const V saddle = mul_add(log(two_pi * x * growth), -0.5, of_count);
-    const V bent = d * of_k.curvature;
+    const V shortfall_ratio = d * of_k.curvature;
 
     // k^2 (digamma(k + x) - digamma(k) - ln(1 + x/k))
     const V tails = mul_add(-r * r, digamma_gap(inverse_k_plus_x).tail, digamma_tail_at_k);
@@ -49,12 +49,12 @@ struct GammaPoisson {
 
     const V log_of_k = differentiated_as(of_k.log, log(p) + log(growth));
 
-    return {mul_add(-alpha * d, bent, select(is_zero, d, saddle)),
-            mul_add(alpha, alpha * gap, log_of_k), mul_add(d, bent, -gap),
-            mul_add(-alpha * d, bent, of_count)};
+    return {mul_add(-alpha * d, shortfall_ratio, select(is_zero, d, saddle)),
+            mul_add(alpha, alpha * gap, log_of_k), mul_add(d, shortfall_ratio, -gap),
+            mul_add(-alpha * d, shortfall_ratio, of_count)};
   }
 
-  // m^2 h(-alpha m), with h the curvature of log1p: the slope in alpha at x = 0.
+  // m^2 h(-alpha m), with h the curvature of log1p: the derivative in alpha at x = 0.
   PS_INLINE V by_alpha_at_zero() const { return m * (m * log1p(-alpha * m, p).curvature); }
 
   PS_INLINE Result textbook(V x, V d) const {

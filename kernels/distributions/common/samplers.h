@@ -31,8 +31,9 @@ struct GammaSampler {
     // The test is ln u < 3d (ln(1 + t) - t + t^2/2 - t^3/3). A bound on that mostly settles it.
     const Mask<V> is_sure = room * at_most(1 + t, 1) > square * (t * t) * (1.0 / 12);
     if (PS_LIKELY(all(is_sure))) return 1 + t;
-    const V bend = mul_add(t, 1.0 / 9, log1p(t, 1 + t).curvature * (1.0 / 3) - 1.0 / 6);
-    return select(is_sure | (numbers.second.exponential() > square * bend), 1 + t, not_a_number());
+    const V remainder = mul_add(t, 1.0 / 9, log1p(t, 1 + t).curvature * (1.0 / 3) - 1.0 / 6);
+    return select(is_sure | (numbers.second.exponential() > square * remainder), 1 + t,
+                  not_a_number());
   }
 
   PS_OUTLINE V after_rejections(V root, Random<V> random) const {

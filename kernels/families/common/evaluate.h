@@ -29,6 +29,8 @@ constexpr bool shows_support = false;
 template <class Formula>
 constexpr bool shows_support<Formula, decltype(void(Formula::shows_support))> = true;
 
+struct Hessian;
+
 template <template <class> class Distribution, class V>
 class Evaluator {
  public:
@@ -47,7 +49,9 @@ class Evaluator {
   // Bit i of `Wanted` is input i. The other inputs' gradients are not computed.
   template <bool WithGradients, UInt32 Wanted = ~0u>
   PS_INLINE Outcome<V, parameter_count> evaluate(V x, V weight, Options options) const {
-    if constexpr (!WithGradients) options.is_likelihood = false;  // lets the compiler drop it
+    // These let the compiler drop code.
+    if constexpr (!WithGradients) options.is_likelihood = false;
+    if constexpr (is_same<typename Distribution<V>::Family, Hessian>) options.is_log = true;
     const Terms<V, parameter_count> terms = formula_.terms(x);
     const Presenter<V> presenter(terms.log_density, weight, options);
     Outcome<V, parameter_count> outcome = present<WithGradients, Wanted>(terms, presenter);
@@ -148,8 +152,6 @@ class Evaluator {
     return outcome;
   }
 };
-
-struct Hessian;
 
 template <class Family, class Rules>
 constexpr bool is_of_family = false;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "distributions/common/terms.h"
-#include "families/likelihood.h"
 #include "math/exp.h"
 #include "options.h"
 
@@ -57,7 +56,8 @@ struct Excluded {
     outside_lanes = lane_bits(lanes & !is_unknown);
     value = select(is_unknown, not_a_number(), outside_value);
     if (options.is_likelihood) {
-      const Mask<V> is_dropped = Likelihood::is_dropped(lacks_sample, weight);
+      // A dropped observation adds 0 to every sum, whatever its parameters are.
+      const Mask<V> is_dropped = lacks_sample | (weight == 0);
       lanes = lanes | is_dropped;
       is_unknown = is_unknown & !is_dropped;
       value = select(is_dropped, 0, value * weight);

@@ -37,6 +37,10 @@ _TYPES = {
     "int32": "Int32",
     "int64": "Int64",
 }
+_SHARED_HEADERS = {  # any other loop has a header of its own name
+    **dict.fromkeys(("density", "hessian", "tail", "quantile", "draw"), "evaluated"),
+    "vector_hessian": "vector_density",
+}
 _SOURCE = """{includes}
 using namespace probserve;
 using namespace probserve::PS_ISA;
@@ -55,7 +59,7 @@ Mode = Literal["plain", "log", "likelihood", "retry"]
 class Kernel(NamedTuple):
     """One GPU kernel. Each is a module of its own, compiled when it is first needed."""
 
-    loop: Loop | Literal["sum", "convert", "check"]  # run_<loop> in kernels/cuda/<loop>.h
+    loop: Loop | Literal["sum", "convert", "check"]  # run_<loop> in kernels/cuda/
     dtype: str = ""
     formula: str = ""
     mode: Mode = "plain"  # see kernels/cuda/form.h
@@ -100,7 +104,8 @@ class Kernel(NamedTuple):
 
     @property
     def source(self) -> str:
-        includes, arguments = [f"cuda/{self.loop}.h"], [_TYPES[self.dtype]] if self.dtype else []
+        header = _SHARED_HEADERS.get(self.loop, self.loop)
+        includes, arguments = [f"cuda/{header}.h"], [_TYPES[self.dtype]] if self.dtype else []
         if self.formula:
             struct = FORMULAS[self.formula].struct
             includes.append(_declarations()[struct])
@@ -174,5 +179,5 @@ def _declarations() -> dict[str, str]:
         struct.decode(): name
         for name, text in headers().items()
         if re.fullmatch(r"(distributions|elementwise)/\w+\.h", name)
-        for struct in re.findall(rb"\nstruct (\w+)", text)
+        for struct in re.findall(rb"\n(?:struct|using) (\w+)", text)
     }

@@ -56,26 +56,26 @@ class Tails:
             return np.asarray(self.textbook.log_of(x, is_upper, *self.parameters))
         if not self.is_discrete:
             terms = self._distribution.textbook(x, *self.parameters)
-            slope = np.abs(terms.partials[0] + np.where(is_upper, 0, 1 / (x - self.lowest)))
-            logarithm = terms.log_density - np.log(slope)
+            derivative = np.abs(terms.partials[0] + np.where(is_upper, 0, 1 / (x - self.lowest)))
+            logarithm = terms.log_density - np.log(derivative)
         else:
             first = self.log_density(x + is_upper)
             second = np.where(is_upper | (x > 0), self.log_density(x + 3 * is_upper - 1), -np.inf)
             logarithm = first - np.log(np.maximum(-np.expm1(second - first), 2.0**-52))
         return np.asarray(np.fmin(np.fmax(logarithm, -np.inf), np.log(_FAINTEST)))
 
-    def log_slope_in(self, position: int, x: Array, is_upper: Any) -> Array:
+    def log_derivative_in(self, position: int, x: Array, is_upper: Any) -> Array:
         """SciPy has no derivative in a shape, so this takes central differences of sixth order."""
         shape = self.parameters[position]
         step = 0.01 / (1 + np.sqrt(self.textbook.sharpness(x, *self.parameters)))
-        slope: Any = 0.0
+        derivative: Any = 0.0
         for distance, weight in ((1, 45), (-1, -45), (2, -9), (-2, 9), (3, 1), (-3, -1)):
             if self._cancellation.must_stop():
                 break
             self.parameters[position] = shape * np.exp(distance * step)
-            slope = slope + weight / 60 * self.value(x, is_upper, is_log=True)
+            derivative = derivative + weight / 60 * self.value(x, is_upper, is_log=True)
         self.parameters[position] = shape
-        return np.asarray(slope / step / shape)
+        return np.asarray(derivative / step / shape)
 
     def quantile(self, given: Array, is_upper: bool, is_log: bool, dtype: np.dtype[Any]) -> Array:
         own = np.exp(given) if is_log else given
@@ -163,9 +163,11 @@ def probabilities(call: Call, cancellation: Cancellation) -> Outputs:
             # The smaller tail has the digits.
             is_upper = (log_tail < -np.log(2)) == call.is_upper
             small = np.exp(tails.value(x, is_upper, is_log=True) - over)
-            slope = small * tails.log_slope_in(position, x, is_upper)
-            slope = np.where(small == 0, 0, np.where(is_upper == call.is_upper, slope, -slope))
-            partial = np.where(np.isnan(factor), slope, partial)
+            derivative = small * tails.log_derivative_in(position, x, is_upper)
+            derivative = np.where(
+                small == 0, 0, np.where(is_upper == call.is_upper, derivative, -derivative)
+            )
+            partial = np.where(np.isnan(factor), derivative, partial)
         partials.append(partial * tails.exposure if position == 0 else partial)
     is_below, is_above = tails.is_beyond(x)
     is_flat = is_below | (np.isinf(x) if tails.is_discrete else is_above) | (log_tail == -np.inf)
