@@ -124,6 +124,7 @@ def pdf_grad(
     grad_output: Tensor | None = None,
     wrt: Sequence[str] | None = None,
     include_value: bool = True,
+    along: str | None = None,
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,

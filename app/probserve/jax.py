@@ -44,7 +44,7 @@ def pdf(
 ) -> jax.Array:
     """The density, or with `is_log` its logarithm. Differentiable in the sample and parameters.
 
-    The logarithm also has second derivatives in the parameters.
+    The logarithm also has second derivatives, in any pair of them.
     """
     return _record("pdf", distribution, client, {"sample": sample, **arguments})
 

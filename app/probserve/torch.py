@@ -9,7 +9,7 @@ tensor. With `client`, a server computes the value and the derivatives.
 
 import functools
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +45,7 @@ def pdf(
 ) -> torch.Tensor:
     """The density, or with `is_log` its logarithm. Differentiable in the sample and parameters.
 
-    The logarithm also has second derivatives in the parameters.
+    The logarithm also has second derivatives, in any pair of them.
     """
     return _enter("pdf", distribution, client, {"sample": sample, **arguments})
 
@@ -192,7 +192,7 @@ class _Task:
     """What one node of the graph does."""
 
     step: Step
-    skipped: Collection[str] = ()  # the inputs whose gradients it leaves to a tripwire
+    skips_inputs: bool = False  # it leaves their gradients to a tripwire
     is_tripwire: bool = False  # its outputs are 0, and its derivatives raise
 
 
@@ -205,19 +205,16 @@ def _apply_with_tripwire(application: Application) -> Any:
     """For a gradient that may be differentiated in turn.
 
     A node must find the gradient of each operand that requires one, even if nobody asked for it.
-    But PyTorch runs only the nodes that lead to what was asked for. So the derivatives that we lack
-    are left to a second node, which leads to those inputs alone.
+    But PyTorch runs only the nodes that lead to what was asked for. So derivatives that we lack are
+    left to a second node, which leads to the inputs and not to the factors.
     """
     step, operands = application
-    tracked = [name for name, each in step.by_slot(operands)[0].items() if each.requires_grad]
-    lacking = [name for name in tracked if not step.has_derivative_in(name)]
-    if not (lacking and torch.is_grad_enabled()):
+    count = len(step.slots[0])
+    is_tracked = torch.is_grad_enabled() and any(each.requires_grad for each in operands[:count])
+    if not is_tracked or step.order < step.expression.highest_order:
         return _apply(application)
-    outputs = _Node.apply(_Task(step, lacking), *operands)
-    wired = [
-        each if not position and name in lacking else each.detach()
-        for (position, name), each in zip(step.places, operands, strict=True)
-    ]
+    outputs = _Node.apply(_Task(step, skips_inputs=True), *operands)
+    wired = [*operands[:count], *(each.detach() for each in operands[count:])]
     return [*map(torch.add, outputs, _Node.apply(_Task(step, is_tripwire=True), *wired))]
 
 
@@ -242,18 +239,13 @@ class _Node(torch.autograd.Function):
     def backward(context: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
         step, operands, byproducts = _saved(context)
         has_cotangent = any(each is not None for each in cotangents)
-        needed = {
-            place: operand
-            for place, operand, needs in zip(
-                step.places, operands, context.needs_input_grad[1:], strict=True
-            )
-            if needs and has_cotangent and (place[0] or place[1] not in context.task.skipped)
-        }
+        needs = zip(operands, context.needs_input_grad[1:], strict=True)
         found = {}
-        for position, names in _shares(step, needed):
-            term = step.backward_term(operands, byproducts, cotangents, position, names)
-            for name, gradient in zip(names, _apply_with_tripwire(term), strict=True):
-                found[position, name] = gradient.sum_to_size(needed[position, name].shape)
+        for position, needed in enumerate(step.by_slot(a if need else None for a, need in needs)):
+            if needed and has_cotangent and (position or not context.task.skips_inputs):
+                term = step.backward_term(operands, byproducts, cotangents, position, [*needed])
+                for name, gradient in zip(needed, _apply_with_tripwire(term), strict=True):
+                    found[position, name] = gradient.sum_to_size(needed[name].shape)
         return None, *map(found.get, step.places)
 
     @staticmethod
@@ -273,19 +265,6 @@ class _Node(torch.autograd.Function):
 def _saved(context: Any) -> tuple[Step, Sequence[torch.Tensor], Sequence[torch.Tensor]]:
     step, tensors = context.task.step, context.saved_tensors
     return step, tensors[: len(step.places)], tensors[len(step.places) :]
-
-
-def _shares(step: Step, places: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
-    """The gradients that one step can find together, by slot.
-
-    The parameters' may be differentiated again, so then they do not share a step with the sample's.
-    """
-    is_sample_apart = torch.is_grad_enabled() and step.expression.has_hessian
-    shares: dict[tuple[int, bool], list[str]] = {}
-    for position, name in places:
-        is_apart = is_sample_apart and name == step.expression.operation.sample
-        shares.setdefault((position, is_apart), []).append(name)
-    return ((position, names) for (position, _), names in shares.items())
 
 
 class _Add(torch.autograd.Function):

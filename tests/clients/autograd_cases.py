@@ -108,6 +108,7 @@ MAPPED = {
     "log density": layouts("pdf", "poisson", is_log=True)["rows"],
     "log density, groups": layouts("pdf", "gamma", is_log=True)["groups"],
     "log density, vectors": layouts("pdf", "dirichlet", is_log=True)["shared"],
+    "log density, sample": layouts("pdf", "normal", is_log=True)["stretched"].moving_sample(),
     "sf": layouts("sf", "normal")["stretched"].moving_sample(),
     "elementwise": operator("power"),
 }
@@ -116,7 +117,6 @@ MAPPED = {
 ONCE = {
     "density": layouts("pdf", "gamma")["rows"],
     "unchecked": layouts("pdf", "gamma", is_log=True, check_support=False)["rows"],
-    "sample": layouts("pdf", "gamma", is_log=True)["rows"].moving_sample(),
     "cdf": layouts("cdf", "gamma", is_log=True)["rows"],
     "sf": layouts("sf", "gamma")["rows"],
     "elementwise": operator("power"),

@@ -1,6 +1,7 @@
 """probserve.jax. Needs JAX and NumPyro."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -71,7 +72,10 @@ def test_densities(name):
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_log_densities_and_likelihoods_twice(name):
-    for case in (*layouts("pdf", name, is_log=True).values(), *layouts("loglik", name).values()):
+    for case in layouts("pdf", name, is_log=True).values():
+        # The steps are long enough to leave the simplex.
+        check(case if name == "dirichlet" else case.moving_sample(), order=2)
+    for case in layouts("loglik", name).values():
         check(case, order=2)
 
 
@@ -146,14 +150,36 @@ def test_a_derivative_that_is_not_offered_raises(hessian):
             hessian(lambda x, f=function, at=inputs: f(*(each * x for each in at)).sum())(1.0)
 
 
-def test_a_mixed_derivative_raises():
-    def density(sample, mu):
-        return probserve.jax.pdf("normal", sample, mu=mu, sigma=2, is_log=True)
+def priors(x, normal, gamma, dirichlet):
+    """Each sample and parameter depends on `x`."""
+    positive = jnp.exp(x)
+    product = normal(x[:3], x[3], positive[0]).sum() * gamma(positive[2:], *positive[:2]).sum()
+    return product + dirichlet(jax.nn.softmax(x[:3]), positive[1:])
 
-    assert jax.grad(jax.grad(density, 1), 1)(1.0, 2.0) == -0.25
-    for inner, outer in ((0, 1), (1, 0), (0, 0)):
-        with pytest.raises(NotImplementedError, match="involve sample"):
-            jax.grad(jax.grad(density, inner), outer)(1.0, 2.0)
+
+def our_prior(x, client=None):
+    pdf = partial(probserve.jax.pdf, is_log=True, client=client)
+    return priors(
+        x,
+        lambda x, mu, sigma: pdf("normal", x, mu=mu, sigma=sigma),
+        lambda x, alpha, beta: pdf("gamma", x, alpha=alpha, beta=beta),
+        lambda x, alpha: pdf("dirichlet", x, alpha=alpha),
+    )
+
+
+def jaxs_prior(x):
+    def gamma(x, alpha, beta):
+        return stats.gamma.logpdf(x, alpha, scale=1 / beta)
+
+    return priors(x, stats.norm.logpdf, gamma, stats.dirichlet.logpdf)
+
+
+def test_a_hessian_in_the_sample_and_parameters(service):
+    points = jnp.array([[0.3, 1.1, -0.4, 0.7], [-1, 0.2, 0.5, 0.1]])
+    wanted = jax.jit(jax.vmap(jax.hessian(jaxs_prior)))(points)
+    for way in ("hessian", "jacrev(jacrev)", "jacfwd(jacfwd)"):
+        ours = HESSIANS[way](partial(our_prior, client=service))
+        assert_close(jax.jit(jax.vmap(ours))(points), wanted)
 
 
 @with_and_without_jit

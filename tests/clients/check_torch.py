@@ -3,10 +3,12 @@
 import gc
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.special
 import torch
 from torch import func
 from torch.autograd import forward_ad, functional, gradcheck, gradgradcheck
@@ -76,7 +78,7 @@ def test_densities(service, name, is_log):
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_log_densities_twice(service, name):
     for case in layouts("pdf", name, is_log=True).values():
-        check(case, service, twice=True)
+        check(case.moving_sample(), service, twice=True)
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
@@ -186,14 +188,57 @@ def test_a_second_derivative_that_is_not_offered_raises_and_a_first_never_does(c
             (other + at).backward()
 
 
-def test_a_sample_with_a_gradient_leaves_the_parameters_their_hessian():
-    sample, mu = leaf([1, 4]), leaf(2)
-    total = probserve.torch.pdf("normal", sample, mu=mu, sigma=2, is_log=True).sum()
-    by_sample, by_mu = torch.autograd.grad(total, (sample, mu), create_graph=True)
-    assert torch.autograd.grad(by_mu, mu, retain_graph=True)[0].item() == -0.5
-    for slope, other in ((by_mu, sample), (by_sample[0], mu), (by_sample[0], sample)):
-        with pytest.raises(NotImplementedError, match="involve sample"):
-            torch.autograd.grad(slope, other, retain_graph=True)
+def priors(x, log_density):
+    """Each sample and parameter depends on `x`, and the gamma's shape is exactly 1 at x[1] = 0."""
+    shares, positive = x[:3].softmax(0), x.exp()
+    normal = log_density("normal", x[:3], mu=x[3], sigma=positive[0])
+    gamma = log_density("gamma", positive[2:], alpha=positive[1], beta=positive[0])
+    return normal.sum() * gamma.sum() + log_density("dirichlet", shares, alpha=positive[1:])
+
+
+def our_prior(x, client=None):
+    return priors(x, partial(probserve.torch.pdf, is_log=True, client=client))
+
+
+def pytorchs_prior(x):
+    def log_density(name, x, mu=None, sigma=None, alpha=None, beta=None):
+        if name == "normal":
+            return torch.distributions.Normal(mu, sigma, validate_args=False).log_prob(x)
+        shared = (alpha - 1) * x.log() - alpha.lgamma()
+        if name == "gamma":
+            return shared + alpha * beta.log() - beta * x
+        return shared.sum() + alpha.sum().lgamma()
+
+    return priors(x, log_density)
+
+
+POINT = torch.tensor([0.3, 0, -0.4, 0.7], dtype=torch.float64)
+
+
+@pytest.mark.parametrize("hessian", HESSIANS.values(), ids=HESSIANS)
+def test_a_hessian_in_the_sample_and_parameters(service, hessian):
+    got = hessian(partial(our_prior, client=service))(POINT)
+    assert_close(got, func.hessian(pytorchs_prior)(POINT))
+
+
+def test_that_hessian_compiled_and_mapped(compiled):
+    points = torch.stack([POINT, -POINT])
+    wanted = func.vmap(func.hessian(pytorchs_prior))(points)
+    assert_close(func.vmap(func.hessian(our_prior))(points), wanted)
+    assert_close(compiled(func.hessian(our_prior))(POINT), wanted[0])
+
+
+def test_a_hessian_vector_product_of_many_components_forms_no_matrix():
+    count = 100_000
+    alpha, shares = torch.linspace(1, 3, count).double(), torch.ones(count).double() / count
+    _, product = functional.vhp(
+        lambda a: probserve.torch.pdf("dirichlet", shares, alpha=a, is_log=True), alpha, alpha
+    )
+    trigamma = partial(scipy.special.polygamma, 1)
+    wanted = alpha.sum() * trigamma(alpha.sum().item()) - alpha * torch.tensor(
+        trigamma(alpha.numpy())
+    )
+    assert_close(product, wanted)
 
 
 @pytest.mark.parametrize("case", MAPPED.values(), ids=MAPPED)

@@ -102,9 +102,9 @@ def test_a_transposed_input_and_its_result_move_in_whole_sectors(axes):
     result = np.empty(given.shape, np.float32)
     operands = [Operand(s, a.strides, a.dtype) for s, a in {0: given, VALUE: result}.items()]
     kernel = Kernel.of("normal", "float32")
-    (step,) = schedule(kernel, given.shape, tuple(operands), Switches(), 132).steps
-    assert used_share_of_sectors(step.launch, VALUE, WARP_THREADS) == 1
-    assert used_share_of_sectors(step.launch, 0, BLOCK_THREADS) == 1
+    (launch,) = schedule(kernel, given.shape, tuple(operands), Switches(), 132).launches
+    assert used_share_of_sectors(launch.argument, VALUE, WARP_THREADS) == 1
+    assert used_share_of_sectors(launch.argument, 0, BLOCK_THREADS) == 1
 
 
 def test_a_transposed_likelihood_reads_whole_sectors():
@@ -112,5 +112,5 @@ def test_a_transposed_likelihood_reads_whole_sectors():
     total = Operand(VALUE, (8, 0), np.dtype(np.float64))
     operands = (Operand(0, sample.strides, sample.dtype), total)
     kernel = Kernel.of("normal", "float32", "likelihood", "snnn")
-    first, *_ = schedule(kernel, sample.shape, operands, Switches(), 132).steps
-    assert used_share_of_sectors(first.launch, 0, WARP_THREADS) == 1
+    first, *_ = schedule(kernel, sample.shape, operands, Switches(), 132).launches
+    assert used_share_of_sectors(first.argument, 0, WARP_THREADS) == 1

@@ -1,4 +1,4 @@
-"""loglik's Hessian against mpmath, and its gradients under a grad_output."""
+"""Second derivatives against mpmath, and loglik's gradients under a grad_output."""
 
 import functools
 import itertools
@@ -19,26 +19,32 @@ NAN = np.nan
 
 @functools.cache
 def truth(name, sample, parameters):
-    """By central differences, beside a parameter of 0 and past p = 1."""
-    density = ENTRIES[name].log_density
-    is_moderate = all(1e-40 < abs(each) < 1e40 for each in parameters)
+    """In the sample and then the parameters. By central differences, beside 0 and past p = 1."""
+    density, inputs, size = ENTRIES[name].log_density, (*sample, *parameters), len(sample)
+    is_discrete = DISTRIBUTIONS[name].is_discrete
+    is_moderate = all(1e-40 < abs(each) < 1e40 for each in inputs[size * is_discrete :])
     with mp.workdps(250 if is_moderate else 1200):
-        x = list(map(mp.mpf, sample)) if name == "dirichlet" else mp.mpf(*sample)
-        steps = [abs(mp.mpf(each)) / 10**50 or mp.mpf("1e-350") for each in parameters]
-        centre = [each or 3 * step for each, step in zip(parameters, steps, strict=True)]
+        steps = [abs(mp.mpf(each)) / 10**50 or mp.mpf("1e-350") for each in inputs]
+        centre = [each or 3 * step for each, step in zip(inputs, steps, strict=True)]
+        if is_discrete:
+            centre[0] = mp.mpf(*sample)
 
         def at(*moves):
             point = list(centre)
             for which, sign in moves:
                 point[which] += sign * steps[which]
-            return mp.re(density(x, point) if name == "dirichlet" else density(x, *point))
+            return mp.re(density(*((point[:size], point[size:]) if name == "dirichlet" else point)))
 
+        @functools.cache
         def entry(i, j):
+            if is_discrete and i == 0:
+                return 0.0
             corners = itertools.product((1, -1), repeat=2)
             difference = mp.fsum(a * b * at((i, a), (j, b)) for a, b in corners)
             return float(mp.chop(difference, mp.eps * 1e30) / (4 * steps[i] * steps[j]))
 
-        return np.array([[entry(i, j) for j in range(len(steps))] for i in range(len(steps))])
+        places = range(len(inputs))
+        return np.array([[entry(min(i, j), max(i, j)) for j in places] for i in places])
 
 
 def hessians(name, columns, **options):
@@ -48,10 +54,26 @@ def hessians(name, columns, **options):
     return probserve.loglik(name, sample[:, None], **named, include_hessian=True, **options).hessian
 
 
+def by_rows(name, columns):
+    """For each point, the Hessian in the sample and the parameters, as `pdf_grad` gives it."""
+    given, rows = dict(zip(input_names(name), columns, strict=True)), []
+    like = np.eye(columns[0][0].size, dtype=bool)
+    for along in given:
+        row = probserve.pdf_grad(name, **given, is_log=True, along=along, dtype="float64")
+        rows.append([])
+        for key, entry in row.gradients.items():
+            unlike = row.density[:, None, None] if key == along else 0
+            rows[-1].append(np.where(like, entry.reshape(len(entry), 1, -1), unlike))
+    return np.block(rows)
+
+
 def assert_accurate(name, columns, rtol=1e-9):
-    for got, sample, *parameters in zip(hessians(name, columns), *columns, strict=True):
+    results = hessians(name, columns), by_rows(name, columns)
+    for of_loglik, whole, sample, *parameters in zip(*results, *columns, strict=True):
         point = tuple(np.ravel(sample).tolist()), tuple(np.hstack(parameters).tolist())
-        assert_allclose(got, truth(name, *point), rtol, err_msg=str(point), strict=True)
+        wanted, size = truth(name, *point), np.size(sample)
+        assert_allclose(of_loglik, wanted[size:, size:], rtol, err_msg=str(point), strict=True)
+        assert_allclose(whole, wanted, rtol, err_msg=str(point), strict=True)
 
 
 @pytest.mark.parametrize("dtype", PROMISED)
@@ -131,6 +153,50 @@ TRIGAMMA_OF_1 = np.pi**2 / 6
 )
 def test_limits_and_conventions(backend, name, point, wanted):
     assert_allclose(hessians(name, [np.array([each], float) for each in point])[0], wanted, 1e-10)
+
+
+INF = np.inf
+
+
+@pytest.mark.parametrize(
+    ("name", "point", "wanted"),
+    [
+        ("gamma", (2, 1, 3), [0, 0.5, -1]),
+        ("gamma", (0, 1, 2), [0, INF, -1]),
+        ("gamma", (-0.0, 0.5, 2), [INF, INF, -1]),
+        ("gamma", (0, 2, 2), [0, 0, 0]),
+        ("gamma", (-1, 2, 2), [0, 0, 0]),
+        ("gamma", (NAN, 2, 2), [NAN] * 3),
+        ("exponential", (0, 2), [0, -1]),
+        ("uniform", (2, 0, 2), [0, 0, 0]),
+        ("poisson", (3, 2), [0, 0]),
+        ("poisson", (0, 0), [0, 0]),
+        ("negative_binomial", (0, 3, 1), [0, 0, 0]),
+        (GENERALIZED, (0, 0, 0), [0, 0, 0]),
+        ("dirichlet", ((0, 1), (1, 3)), [0, 0, INF, 0]),
+        ("dirichlet", ((0, 1), (2, 3)), [0, 0, 0, 0]),
+    ],
+)
+def test_limits_and_conventions_in_the_sample(backend, name, point, wanted):
+    (hessian,) = by_rows(name, [np.array([each], float) for each in point])
+    assert_allclose(hessian[0], wanted, 1e-10)
+    assert_allclose(hessian[:, 0], wanted, 1e-10)
+
+
+def test_a_row_is_weighted_and_summed_as_a_gradient_is(backend):
+    sample, weights, groups = np.float32([1, 2, 4]), np.float32([2, 0, -1]), [1, 0, 1]
+    given = {"alpha": np.float32([2, 3]), "beta": 2, "groups": groups, "grad_output": weights}
+    got = probserve.pdf_grad("gamma", sample, **given, is_log=True, along="sample").gradients
+    wanted = {"sample": [-4, 0, 0.125], "alpha": [0, 1.75], "beta": -1}
+    for name, each in wanted.items():
+        assert_allclose(got[name], np.float32(each), 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"is_log": True, "check_support": False}])
+def test_a_row_is_only_of_a_log_density_within_its_support(options):
+    with pytest.raises(probserve.InvalidInput, match="needs is_log and check_support") as refusal:
+        probserve.pdf_grad("poisson", 1, lam=2, along="lam", **options)
+    assert refusal.value.field == "along"
 
 
 def drawn(name, *shapes, components=3):

@@ -52,20 +52,19 @@ def _derivative(calls: "_Calls", factors: list[Slot], wanted: Sequence[str]) -> 
     *tangent, last = sorted(factors, key=lambda factor: RESULT in factor)
     names = wanted if RESULT in last else [*last]
     if tangent:
-        hessian = calls.hessian()
-        moved = {name: calls.table(name, each)[..., None, :] for name, each in tangent[0].items()}
-        slopes = {n: sum(_dot(moved[m], hessian[n, m]) for m in moved) for n in names}
+        products = [calls.hessian_times(names, *moved) for moved in tangent[0].items()]
+        partials = {name: sum(each[name] for each in products) for name in names}
     elif known := calls.known_partials(names):
-        slopes = known
+        partials = known
     elif RESULT in last and calls.has_batch_of(last[RESULT]):
         return calls.gradients(names, last[RESULT])  # the usual backward pass: the kernels sum it
     else:
-        slopes = calls.partials(names)
+        partials = calls.partials(names)
     if RESULT not in last:
-        total: Any = sum(_dot(calls.table(name, last[name]), slopes[name]) for name in names)
+        total: Any = sum(_dot(calls.table(name, last[name]), partials[name]) for name in names)
         return [total]
     weights = calls.as_float(last[RESULT])[..., None]
-    return [calls.summed(name, _times(weights, slopes[name])) for name in names]
+    return [calls.summed(name, _times(weights, partials[name])) for name in names]
 
 
 class _Calls:
@@ -96,7 +95,8 @@ class _Calls:
 
     def gradients(self, names: Sequence[str], cotangent: Array) -> list[Array]:
         weights = {GRAD_OUTPUT.name: cotangent.reshape(self.batch + self.layout.shape)}
-        return self._gradients(names, self._arguments(names) | weights)
+        gradients = self._gradients(names, self._arguments(names) | weights).gradients
+        return [gradients[name] for name in names]
 
     def known_partials(self, names: Sequence[str]) -> Slot | None:
         """The gradients that came with the value, unless several results share a parameter."""
@@ -106,20 +106,22 @@ class _Calls:
 
     def partials(self, names: Sequence[str]) -> Slot:
         """Tables, from a call in which each result has its own copy of these inputs."""
-        gradients = self._gradients(names, self._by_result(names))
-        shape = self.batch + self.layout.shape + self._components
-        return {n: self.as_float(g).reshape(shape) for n, g in zip(names, gradients, strict=True)}
+        return self._tables(self._gradients(names, self._by_result(names)).gradients, names)
 
-    def hessian(self) -> dict[tuple[str, str], Array]:
-        """For each pair of parameters, a table with two axes of components."""
-        if self.layout.summed_to is None:
-            whole = self._log_density_hessian()
-        else:
-            whole = self._call("loglik", self._arguments() | {"include_hessian": True}).hessian
-        (size,), whole = self._components, self.as_float(whole)
-        names = self._operation.named(Role.PARAMETER)
-        spans = {name: slice(i * size, (i + 1) * size) for i, name in enumerate(names)}
-        return {(n, m): whole[..., spans[n], spans[m]] for n in names for m in names}
+    def hessian_times(self, names: Sequence[str], along: str, tangent: Array) -> Slot:
+        """Tables of how these inputs' partials change, as the input `along` moves by `tangent`."""
+        change, place = self.table(along, tangent), self._operation.named(Role.PARAMETER).index
+        if self.layout.summed_to is not None:
+            rows = self._likelihood_hessian[..., place(along), :]
+            return {n: _dot(change[..., None, :], rows[..., place(n), :, :]) for n in names}
+        has_unlike = bool(self.layout.components) and along in names
+        options = {"along": along, "include_value": has_unlike}
+        row = self._gradients(names, self._by_result(names) | options)
+        products = {n: _times(change, t) for n, t in self._tables(row.gradients, names).items()}
+        if has_unlike:  # every pair of unlike components has the same second derivative
+            others = change.sum(-1, keepdims=True) - change
+            products[along] += _times(others, self.as_float(row.density)[..., None])
+        return products
 
     def table(self, name: str, array: Array) -> Any:
         """From an array in the shape of that input."""
@@ -142,32 +144,27 @@ class _Calls:
             array = to_array(array, RESULT)
         return self._module.asarray(widened(array), FLOAT64)
 
-    def _log_density_hessian(self) -> Any:
-        """Each log density is a likelihood with one observation."""
-        operation, arguments = self._operation, self._by_result()
-        del arguments["is_log"]
-        axis, is_missing = len(self.batch + self.layout.shape), self._module.asarray(False)
-        for name in (operation.sample, *operation.named(Role.PER_OBSERVATION)):
-            if name in arguments:
-                array = self._lined_up(name)
-                arguments[name] = array.reshape((*array.shape[:axis], 1, *array.shape[axis:]))
-                is_nan = self._module.isnan(self.as_float(arguments[name]))
-                is_missing = is_missing | is_nan.any(tuple(range(axis, is_nan.ndim)))
-        hessian = self._call("loglik", arguments | {"include_hessian": True}).hessian
-        # A likelihood drops a missing observation, but its density is NaN.
-        return self._module.where(is_missing[..., None, None], np.nan, self.as_float(hessian))
+    @cached_property
+    def _likelihood_hessian(self) -> Any:
+        """With an axis of parameters and one of components, twice."""
+        hessian = self._call("loglik", self._arguments() | {"include_hessian": True}).hessian
+        block = (len(self._operation.named(Role.PARAMETER)), *self._components)
+        return self.as_float(hessian).reshape(hessian.shape[:-2] + block + block)
+
+    def _tables(self, gradients: Slot, names: Sequence[str]) -> Slot:
+        shape = self.batch + self.layout.shape + self._components
+        return {name: self.as_float(gradients[name]).reshape(shape) for name in names}
 
     def _call(self, function: str, arguments: Slot) -> Any:
         service = self._expression.client or library
         return getattr(service, function)(self._expression.subject, **arguments)
 
-    def _gradients(self, names: Sequence[str], arguments: Slot) -> list[Array]:
+    def _gradients(self, names: Sequence[str], arguments: Slot) -> Any:
+        """The result of a call that has at least these gradients."""
         function = self._expression.family
-        if self.layout.summed_to is None:
-            function += "_grad"
-            arguments = arguments | {"wrt": names, "include_value": False}
-        gradients = self._call(function, arguments).gradients
-        return [gradients[name] for name in names]
+        if self.layout.summed_to is not None:
+            return self._call(function, arguments)
+        return self._call(f"{function}_grad", {"wrt": names, "include_value": False} | arguments)
 
     def _arguments(self, apart: Collection[str] = ()) -> Slot:
         """Each member of the batch gets its own copy of the inputs `apart`, for their gradients.
@@ -185,7 +182,7 @@ class _Calls:
             n: stretched(arguments[n], self.batch + arguments[n].shape[rank:]) for n in apart
         }
 
-    def _by_result(self, apart: Collection[str] = ()) -> Slot:
+    def _by_result(self, apart: Collection[str]) -> Slot:
         """As `_arguments`, but each result gets its own copy."""
         operation, layout, arguments = self._operation, self.layout, self._arguments()
         if operation.sample in apart:  # it gains axes, which these must have too

@@ -38,11 +38,10 @@ class Expression:
         return find_operation(self.family, self.subject)
 
     @property
-    def has_hessian(self) -> bool:
-        """Second derivatives come from `loglik`, so they are of logarithms, within the support."""
-        if self.family == "pdf":
-            return bool(self.options.get("is_log") and self.options.get("check_support", True))
-        return self.family == "loglik"
+    def highest_order(self) -> int:
+        """Of its derivatives. Second ones are of logarithms, within the support."""
+        is_checked_log = self.options.get("is_log") and self.options.get("check_support", True)
+        return 2 if self.family == "loglik" or (self.family == "pdf" and is_checked_log) else 1
 
     def constant(self, name: str) -> Array:
         value = self.constants[name]

@@ -22,7 +22,7 @@ from typing import Any
 from probserve.autograd.expression import Expression
 from probserve.engine.shapes import Layout
 from probserve.errors import InvalidInput
-from probserve.fields import GRADIENTS, Role
+from probserve.fields import GRADIENTS
 from probserve.tensors import Shape
 
 RESULT = "result"  # names an array of the result's shape, as an input's name does for its shape
@@ -121,28 +121,15 @@ class Step:
 
     def check(self) -> None:
         """Refuses a derivative that is not offered."""
-        check_gradients(self.expression, self._differentiated)
-        if lack := self._lack():
+        names = (name for slot in (*self.slots[1:], self.wanted) for name in slot if name != RESULT)
+        check_gradients(self.expression, names)
+        if self.order > self.expression.highest_order:
+            lack = "third" if self.order > 2 else "second"
             raise NotImplementedError(
-                f"probserve cannot differentiate its gradients here: it has no {lack}. "
-                "It has second derivatives in the parameters, for loglik and for pdf with is_log "
-                "and check_support."
+                f"probserve cannot differentiate its gradients here: this {self.expression.family} "
+                f"has no {lack} derivatives. There are second derivatives for loglik, and for pdf "
+                "with is_log and check_support."
             )
-
-    def has_derivative_in(self, name: str) -> bool:
-        return not replace(self, slots=[*self.slots, [name]])._lack()
-
-    @property
-    def _differentiated(self) -> list[str]:
-        return [name for slot in (*self.slots[1:], self.wanted) for name in slot if name != RESULT]
-
-    def _lack(self) -> str | None:
-        if self.order != 2:
-            return "third derivatives" if self.order > 2 else None
-        if not self.expression.has_hessian:
-            return f"second derivatives of this {self.expression.family}"
-        others = set(self._differentiated) - {*self.expression.operation.named(Role.PARAMETER)}
-        return f"second derivatives that involve {min(others)}" if others else None
 
     def _unbatched(self, array: Any) -> Shape:
         return tuple(array.shape[self.batch_rank :])

@@ -1,12 +1,17 @@
 """`pdf` and `pdf_grad`: a density for each sample."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS
+from probserve.engine.calls import Compute
 from probserve.engine.family import Family
 from probserve.engine.operation import Operation, with_gradients
-from probserve.engine.results import BaseResult
+from probserve.engine.plan import Job, Plan
+from probserve.engine.results import BaseResult, Result
+from probserve.engine.shapes import InputShapes, Layout
+from probserve.errors import InvalidInput
 from probserve.fields import EXPOSURE, GROUPS, NUM_GROUPS, Option, Output
 from probserve.tensors import Array
 
@@ -16,6 +21,7 @@ _SWITCHES = (
         "check_support", "If false, the formula is applied anywhere. Default: true.", default=True
     ),
 )
+_ALONG = "Differentiate the log density's gradients once more, in this input. Default: none."
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,4 +57,22 @@ class Density(Family):
                 totals=("outside_support",),
                 foreign_names=each.foreign_names,
             )
-            yield from (density, with_gradients(density, PdfGradResult))
+            gradients = with_gradients(density, PdfGradResult)
+            along = Option("along", _ALONG, "choice", density.input_names)
+            yield from (density, replace(gradients, own_options=(*gradients.own_options, along)))
+
+    def layout(self, inputs: InputShapes) -> Layout:
+        options = inputs.options
+        if options.get("along") and not (options["is_log"] and options["check_support"]):
+            raise InvalidInput("along needs is_log and check_support.", field="along")
+        return inputs.layout()
+
+    def evaluations(self, plan: Plan) -> int:
+        passes = plan.operation.formulas[0].hessian.cost if plan.options.get("along") else 1
+        return passes * super().evaluations(plan)
+
+    def run(self, job: Job, compute: Compute, cancellation: Cancellation) -> Result:
+        if not (along := job.plan.options.get("along")):
+            return super().run(job, compute, cancellation)
+        position = job.plan.operation.input_names.index(along)
+        return super().run(job, lambda call: compute(call.hessian_row(position)), cancellation)

@@ -117,14 +117,14 @@ class Queue:
         for buffer, size in enumerate(planned.scratch_bytes, SLOT_COUNT):
             addresses[buffer] = self.empty((size,), _NO_STAGING.dtype).address
         addresses[None] = 0
-        for step in planned.steps:
+        for each in planned.launches:
             argument = addressed(
-                step.launch,
-                counts.address if counts and step is planned.steps[0] else 0,
+                each.argument,
+                counts.address if counts and each is planned.launches[0] else 0,
                 index.address if index else 0,
-                [addresses[buffer] for buffer in step.buffers],
+                [addresses[buffer] for buffer in each.buffers],
             )
-            self._stream.launch(self._functions[step.kernel], step.blocks, BLOCK_THREADS, argument)
+            self._stream.launch(self._functions[each.kernel], each.blocks, BLOCK_THREADS, argument)
 
     def flush(self) -> None:
         """Waits for the work so far, and goes on holding its arrays."""

@@ -42,10 +42,10 @@ class Operand(NamedTuple):
 Operands = Mapping[int, Operand]  # by slot
 
 
-class Step(NamedTuple):
+class PlannedLaunch(NamedTuple):
     kernel: Kernel
     blocks: int
-    launch: Array  # with null pointers
+    argument: Array  # with null pointers
     buffers: tuple[int | None, ...]  # for each slot
 
 
@@ -55,11 +55,11 @@ class Schedule:
 
     switches: Switches
     multiprocessors: int
-    steps: list[Step] = field(default_factory=list)
+    launches: list[PlannedLaunch] = field(default_factory=list)
     scratch_bytes: list[int] = field(default_factory=list)
 
     def cover(self, kernel: Kernel, shape: Shape, operands: Operands) -> None:
-        """Adds the steps that fill every output."""
+        """Adds the launches that fill every output."""
         space = _Space(kernel, shape, operands)
         sources = {slot: each for slot, each in space.operands.items() if slot < VALUE}
         left = {slot: each for slot, each in space.operands.items() if slot >= VALUE}
@@ -97,7 +97,7 @@ class Schedule:
         threads = math.prod(partial_shape) * cut.team
         blocks = min(-(-threads // BLOCK_THREADS), self.multiprocessors * _BLOCKS_A_MULTIPROCESSOR)
         buffers = (operands[s].buffer if s in operands else None for s in range(SLOT_COUNT))
-        self.steps.append(Step(space.kernel, blocks, launch, tuple(buffers)))
+        self.launches.append(PlannedLaunch(space.kernel, blocks, launch, tuple(buffers)))
         pairs = [(tuple(space.summed_axes(t)), operands[slot], t) for slot, t in unfinished.items()]
         for together in in_sum_slots(pairs):
             self.cover(SUM, partial_shape, together)
