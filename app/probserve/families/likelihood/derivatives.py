@@ -67,7 +67,7 @@ def hessian(job: Job, compute: Compute) -> Array:
     def placed(entry: Array, first: int, second: int, components: Array) -> Array:
         pair = np.zeros((count, count))
         pair[first, second] = pair[second, first] = 1
-        place = np.kron(pair, components)[None]
+        place = (pair * components)[None]  # with components there is only one parameter
         entry = entry.reshape((sums, 1, entry.shape[-1] if layout.components else 1))
         return _weighted(compute, place, entry, stretched(entry, _common(place, entry)))
 
