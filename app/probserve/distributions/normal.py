@@ -46,7 +46,8 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
 
 
 class _Regression(ProportionalRegression):
-    link, scale_name, power, pilot_scale = Link(), "sigma", -2, 1e-4
+    link, is_canonical = Link(), True
+    scale_name, power, pilot_scale = "sigma", -2, 1e-4
 
     def deviance(self, residuals: Array) -> Array:
         return residuals**2

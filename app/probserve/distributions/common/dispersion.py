@@ -50,7 +50,7 @@ def _misfits(data: Observations, means: Array) -> Array:
 
 
 class DispersedRegression(CountRegression, ScaledRegression):
-    scale_name = "alpha"
+    scale_name, is_canonical = "alpha", False
 
     @once
     def expected(self) -> Array:  # type: ignore[override]

@@ -25,6 +25,7 @@ class Link:
     """The identity: the predictor is the mean."""
 
     limit = np.inf  # beyond such a predictor, the log density goes on in a straight line
+    curvature = 0  # the mean's second derivative in the predictor, over its first
 
     def mean(self, predictor: Array) -> Array:
         return predictor
@@ -41,13 +42,9 @@ class Link:
         """A formula's first parameter, whose gradient is to be the score, and its exposure."""
         return mean, None
 
-    def information(self, first: Array, second: Array) -> Array:
-        """Minus the second derivative in the predictor, from the two in that parameter."""
-        return -second
-
 
 class LogLink(Link):
-    limit = 708
+    limit, curvature = 708, 1
 
     def mean(self, predictor: Array) -> Array:
         return np.asarray(np.exp(predictor))
@@ -62,19 +59,13 @@ class LogLink(Link):
         """As the exposure of a parameter of 1, any mean leaves the derivatives in range."""
         return np.broadcast_to(1.0, mean.shape), mean
 
-    def information(self, first: Array, second: Array) -> Array:
-        """Far from the data, it is lost in the rounding of the score."""
-        rounding = np.abs(first)
-        rounding *= -ROUNDING
-        second += first
-        return np.asarray(np.negative(np.minimum(second, rounding, out=second), out=second))
-
 
 @dataclass
 class Regression(ABC):
     """The likelihood at given predictors. Tables are [fits, observations], and weighted."""
 
     link: ClassVar[Link] = LogLink()
+    is_canonical: ClassVar[bool] = False  # the link, so the information is the expected one
     own_formula: ClassVar[Formula | None] = None  # if the density's first parameter is no mean
     own_inputs: ClassVar[tuple[Input, ...]] = (EXPOSURE,)  # with a value for each observation
     scale_name: ClassVar[str | None] = None  # the parameter that is no mean: sigma or alpha
@@ -144,11 +135,19 @@ class Regression(ABC):
     @once
     def observed(self) -> Array:
         """The observed information about the predictor."""
-        return self.link.information(self.score, self._hessian_row(0)[0])
+        if self.is_canonical:
+            return np.asarray(self.data.weights * self.expected)
+        of_link = self.link.curvature * self.score
+        # Far from the data, it is lost in the rounding of that term.
+        return np.asarray(
+            np.maximum(-of_link - self._hessian_row(0)[0], ROUNDING * np.abs(of_link))
+        )
 
 
 class CountRegression(Regression):
     """As it stands, the Poisson distribution's."""
+
+    is_canonical = True
 
     @classmethod
     def start(cls, data: Observations) -> Array:

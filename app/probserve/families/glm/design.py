@@ -166,12 +166,14 @@ class Design:
             return np.asarray(table @ self.columns[0].T)
         return np.asarray((self.columns @ table[..., None])[..., 0])
 
+    @np.errstate()  # which restores the size of NumPy's buffer
     def gram(self, weights: Array) -> Array:
         """The weighted sums of the products of each two columns."""
         (count, length), size = weights.shape, self.columns.shape[1]
         shares_products = len(self.columns) == 1 and count > size
         products_a_row = size * size * (1 if shares_products else count)
         step = max(_BLOCK_PRODUCTS // max(products_a_row, 1), _SHORTEST_BLOCK)
+        np.setbufsize(_SHORTEST_BLOCK)  # or each block is copied through it
         total, has_roots = np.zeros((count, size, size)), weights.min(initial=0) >= 0
         for start in range(0, length, step):
             self.check_limits()

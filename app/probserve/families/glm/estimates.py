@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probserve.distributions.common.observations import ROUNDING
+from probserve.distributions.common.observations import ROUNDING, Observations
 from probserve.distributions.common.regression import Regression
-from probserve.estimation.matrices import diagonals, outer, taken, times
+from probserve.estimation.matrices import diagonals, dot, outer, taken, times
 from probserve.estimation.newton import Maximum
 from probserve.estimation.outcomes import Reason, Status
 from probserve.families.fit.batches import Footprint
@@ -126,7 +126,9 @@ def _fitted(
     if name := model.kind.scale_name:
         outputs |= {name: scale.value.copy(), f"se_{name}": np.full(len(start), scale.error)}
     if method.assumes_the_variance:
-        outputs["pearson"] = _weighted_squares(likelihood, likelihood.expected).sum(1)
+        outputs["pearson"] = dot(
+            likelihood.score / likelihood.expected, _unweighted(likelihood.score, data)
+        )
 
     exists = np.isfinite(outputs["loglik"] + scale.value + coefficients.sum(1)) & ~scale.is_exact
     boundaries = {
@@ -150,10 +152,9 @@ def _fitted(
     return _Run(outputs, fits, found.point, information, variance)
 
 
-def _weighted_squares(likelihood: Regression, divisor: Array | float = 1) -> Array:
-    """Of the observations' own scores. The likelihood's are weighted already."""
-    weights, score = likelihood.data.weights, likelihood.score
-    return np.where(weights > 0, score / divisor * (score / weights), 0)
+def _unweighted(table: Array, data: Observations) -> Array:
+    """0 for an observation that does not count."""
+    return np.asarray(table / np.maximum(data.weights, 5e-324))
 
 
 def _covariance(method: Method, model: Model[Any], scale: _Scale) -> tuple[Array, Array | None]:
@@ -165,14 +166,14 @@ def _covariance(method: Method, model: Model[Any], scale: _Scale) -> tuple[Array
         inverse = inverse + outer(shift, shift)
     if not method.is_robust:
         return inverse.copy(), None
-    meat = model.design.gram(_weighted_squares(likelihood))
+    meat = model.design.gram(likelihood.score * _unweighted(likelihood.score, model.data))
     rounding = inverse * (_SANDWICH_ROUNDING * np.einsum("bii->b", meat))[:, None, None] @ inverse
     sandwich = inverse @ meat @ inverse
     if shift is not None:  # an observation also moves the coordinates through the scale
         apart: Any = replace(
             likelihood, scale=np.broadcast_to(likelihood.scale, likelihood.score.shape)
         )
-        pull = np.nan_to_num(apart.scale_score / model.data.weights * scale.error[:, None])
+        pull = np.nan_to_num(_unweighted(apart.scale_score, model.data) * scale.error[:, None])
         shared = outer(times(inverse, model.design.project(likelihood.score * pull)), shift)
         sandwich += shared + shared.mT + outer(shift, shift * model.data.total(pull**2)[:, None])
     return sandwich, rounding

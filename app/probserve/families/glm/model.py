@@ -60,7 +60,9 @@ class Model(Generic[R]):
         return self.design.project(self.kind.start(self.data) - self.offset)
 
     def predict(self, coordinates: Array) -> Array:
-        return np.asarray(self.design.predict(coordinates) + self.offset)
+        predictors = self.design.predict(coordinates)
+        predictors += self.offset
+        return predictors
 
     def at(self, coordinates: Array, scale: Array) -> R:
         self.data.check_limits(self.data.sample.size)
