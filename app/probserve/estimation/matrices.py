@@ -62,7 +62,7 @@ def _by_lapack(matrices: Array) -> tuple[Array, Array]:
 
 def _swept(matrices: Array) -> tuple[Array, Array]:
     """Gauss-Jordan on all the matrices at once. A call of LAPACK costs more than a small one."""
-    entries = np.moveaxis(matrices, 0, -1).copy()
+    entries = matrices.T.copy()
     np.einsum("iib->ib", entries)[...] *= 1 + _LIFT
     log_determinants = np.zeros(len(matrices))
     for k in range(len(entries)):
@@ -72,7 +72,7 @@ def _swept(matrices: Array) -> tuple[Array, Array]:
         row = entries[k] / pivot
         entries -= column[:, None] * row
         entries[k] = row
-    return np.moveaxis(entries, -1, 0), log_determinants
+    return entries.T, log_determinants
 
 
 def times(matrices: Array, vectors: Array) -> Array:

@@ -13,12 +13,15 @@ from probserve.tensors import Array
 # These are lengths of steps.
 TOLERANCE = 1e-7  # Newton's method then leaves about its square
 ROUGH_TOLERANCE = 0.3
-_SHORT = 1e-3  # such a step needs no test, and if the next is no shorter, both are rounding
+_SHORT = 1e-3  # if the next step is no shorter, both are rounding
 _LONGEST_STRETCHED = 8  # much further on, the Hessian may have underflowed
 _LEAST_RADIUS = 1e-12
 
-_SUFFICIENT_GAIN = 0.1  # of what the gradient promises
+# These are shares of the value.
 _VALUE_ROUNDING = 1e-10
+_SLIGHT_GAIN = 1e-5
+
+_SUFFICIENT_GAIN = 0.1  # of what the gradient promises
 _MOST_EVALUATIONS = 300
 
 Bounds = tuple[Array, Array]  # the least and the greatest of each unknown
@@ -95,9 +98,9 @@ def maximise(
 
         share = np.minimum(stretch, radii / best.length)
         trial, distance = visit(best.point + share[:, None] * best.step, rows), share * best.length
-        is_better, still_rises = _judged(best, trial, share)
+        is_better, still_rises, is_slight = _judged(best, trial, share)
         is_stalled = (
-            is_better & (share == 1) & (best.length <= trial.length) & (trial.length < _SHORT)
+            is_slight & (share == 1) & (trial.length >= best.length) & (trial.length < _SHORT)
         )
         # On a function like -exp(x), Newton's steps are all of length 1, however far the top is.
         is_crawling = (trial.length > np.maximum(0.7 * best.length, 0.5)) | ~trial.is_concave
@@ -105,6 +108,7 @@ def maximise(
         stretch = np.where(is_better & still_rises & is_crawling, doubled, 1)
         shrunk = np.minimum(distance / 4, 4 * np.sqrt(distance))
         radii = np.where(is_better, np.maximum(radii, 4 * distance), shrunk)
+        radii[is_slight & (share < 1)] = 0  # longer steps failed, so the derivatives are rounding
         if len(worse := np.flatnonzero(~is_better)):
             for new, old in zip(trial, best, strict=True):
                 new[worse] = old[worse]
@@ -130,15 +134,14 @@ def _held_within(at: Derivatives, point: Array, least: Array, greatest: Array) -
     return Derivatives(at.value, np.where(is_free, at.gradient, 0), hessian)
 
 
-def _judged(best: _Iterate, trial: _Iterate, share: Array) -> tuple[Array, Array]:
-    """Whether a step gains enough (Armijo's rule), and whether the objective still rises there."""
-    move = trial.point - best.point
-    before, after, gain = (
-        dot(best.gradient, move),
-        dot(trial.gradient, move),
-        trial.value - best.value,
-    )
+def _judged(best: _Iterate, trial: _Iterate, share: Array) -> tuple[Array, Array, Array]:
+    """Whether a step is kept, whether the objective still rises, and whether it is slight."""
+    move, size = trial.point - best.point, np.abs(best.value)
+    before, after = np.abs(dot(best.gradient, move)), dot(trial.gradient, move)
     # Where the values are too close to tell, the gradients at the two ends can.
-    gain = np.where(np.abs(gain) > _VALUE_ROUNDING * np.abs(best.value), gain, (before + after) / 2)
-    is_enough = gain >= _SUFFICIENT_GAIN * np.abs(before) / np.maximum(share, 1)
-    return (is_enough | (share * best.length < _SHORT)) & ~np.isnan(trial.length), after > 0
+    gain = trial.value - best.value
+    gain = np.where(np.abs(gain) > _VALUE_ROUNDING * size, gain, (before + after) / 2)
+    is_finite = ~np.isnan(trial.length)
+    is_slight = is_finite & (share * best.length < _SHORT) & (before <= _SLIGHT_GAIN * size)
+    is_enough = is_finite & (gain >= _SUFFICIENT_GAIN * before / np.maximum(share, 1))  # Armijo
+    return is_enough | is_slight, after > 0, is_slight

@@ -174,13 +174,15 @@ class Design:
         products_a_row = size * size * (1 if shares_products else count)
         step = max(_BLOCK_PRODUCTS // max(products_a_row, 1), _SHORTEST_BLOCK)
         np.setbufsize(_SHORTEST_BLOCK)  # or each block is copied through it
-        total, has_roots = np.zeros((count, size, size)), weights.min(initial=0) >= 0
+        # With the fits last in memory, NumPy's loops over many small matrices are long ones.
+        total = np.zeros((count, size, size), order="F" if shares_products else "C")
+        has_roots = weights.min(initial=0) >= 0
         for start in range(0, length, step):
             self.check_limits()
             part, chosen = self.columns[..., start : start + step], weights[:, start : start + step]
             if shares_products:
                 products = (part[0] * part[0, :, None]).reshape(size * size, chosen.shape[1])
-                total += (chosen @ products.T).reshape(total.shape)
+                total += (products @ chosen.T).reshape(total.T.shape).T
             elif has_roots:  # BLAS does half the work for a matrix times its own transpose
                 part = part * np.sqrt(chosen)[:, None]
                 total += part @ part.mT

@@ -16,7 +16,7 @@ from probserve.fields import NONNEGATIVE, POSITIVE
 from probserve.tensors import Array
 
 _STEEP = 50  # a step of the survey changes the value this many times as much as its refit
-_CLIMBING = 3e-3  # a refit's tolerance on the way; near the top, its steps are far shorter anyway
+_CLIMBING = 1e-4  # a refit's tolerance on the way; near the top, its steps are far shorter anyway
 _BEYOND_ANY_PEAK = 1e6  # past the survey's ends, as a factor
 
 
@@ -58,8 +58,10 @@ class ScaleProfile:
         low, high = self._ends()
         is_all_zero = self._has_zero & ~self._model.data.sample.any(1)
         limits = low / _BEYOND_ANY_PEAK * (not self._has_zero), high * _BEYOND_ANY_PEAK
+        if self._has_zero and (self._prior or not self._cox_reid):  # it falls in the end
+            limits = limits[0], np.full(len(low), np.inf)
         if self._prior:
-            median, limits = self._prior.median, (0 * low, np.full(len(low), np.inf))
+            median = self._prior.median
             ends = np.minimum(low, median), np.maximum(high, median)
             low, high = np.where(is_all_zero, median, ends)
         may_be_zero = self._has_zero and not self._prior
