@@ -121,10 +121,10 @@ def assert_is_the_peak(name, y, design, others, **method):
         objective(name, y, design, others, scale * (1 + step * 2e-3), **method)
         for step in range(-2, 3)
     )
-    slope = (8 * (high - low) - (higher - lower)) / 24e-3
-    bend = (16 * (high + low) - (higher + lower) - 30 * top) / 48e-6
-    assert abs(slope / bend) < 1e-8
-    assert_allclose(got.standard_errors[SCALES[name]], scale / np.sqrt(-bend), 1e-5)
+    first = (8 * (high - low) - (higher - lower)) / 24e-3
+    second = (16 * (high + low) - (higher + lower) - 30 * top) / 48e-6
+    assert abs(first / second) < 1e-8
+    assert_allclose(got.standard_errors[SCALES[name]], scale / np.sqrt(-second), 1e-5)
     return got
 
 
@@ -164,10 +164,10 @@ def test_a_ridge_even_with_more_columns_than_rows(name, columns):
         return ridge @ beta**2 / 2 - loglik(name, y, design, beta, 0.7, **others)
 
     want = optimize.minimize(loss, np.zeros(columns), jac="3-point", tol=1e-9).x
-    bends = sm.tools.numdiff.approx_hess3(got.coefficients, loss)
+    hessian = sm.tools.numdiff.approx_hess3(got.coefficients, loss)
     assert got.status == 0
     assert_allclose(got.coefficients, want, atol=1e-6)
-    assert_allclose(got.coefficient_errors, np.sqrt(np.diag(np.linalg.inv(bends))), 1e-4)
+    assert_allclose(got.coefficient_errors, np.sqrt(np.diag(np.linalg.inv(hessian))), 1e-4)
     assert_allclose(got.loglik, loglik(name, y, design, got.coefficients, 0.7, **others))
 
 
@@ -184,9 +184,9 @@ def test_a_ridge_can_make_a_second_and_higher_peak():
     y, design, _ = problem("normal", 30, 2)
     y = y + 1000 * design[:, 1]
     got = probserve.glm("normal", y, design, ridge=1)
-    heights = objective("normal", y, design, {}, np.geomspace(0.1, 1e4, 200), ridge=1)
+    values = objective("normal", y, design, {}, np.geomspace(0.1, 1e4, 200), ridge=1)
     assert scale_of(got) > 100
-    assert objective("normal", y, design, {}, scale_of(got), ridge=1) >= heights.max()
+    assert objective("normal", y, design, {}, scale_of(got), ridge=1) >= values.max()
 
 
 @pytest.mark.parametrize("cox_reid", [False, True])
@@ -400,7 +400,7 @@ def test_separation_is_found_where_a_linear_program_finds_it(seed):
     design = np.column_stack([np.ones(12), columns])
     y = rng.poisson(rng.uniform(0.05, 0.6, (40, 1)), (40, 12))
     got = probserve.glm("poisson", y, design)
-    for row, beta, status, height in zip(y, got.coefficients, got.status, got.loglik, strict=True):
+    for row, beta, status, value in zip(y, got.coefficients, got.status, got.loglik, strict=True):
         zeros, count = design[row == 0], (row == 0).sum()
         most = optimize.linprog(
             np.r_[np.zeros(5), -np.ones(count)],
@@ -409,7 +409,7 @@ def test_separation_is_found_where_a_linear_program_finds_it(seed):
             bounds=[(None, None)] * 5 + [(0, 1)] * count,
         )
         assert status == (most.fun < -0.5)
-        assert_allclose(loglik("poisson", row, design, beta, None), height, atol=1e-7)
+        assert_allclose(loglik("poisson", row, design, beta, None), value, atol=1e-7)
         assert_allclose((row - np.exp(design @ beta)) @ design, 0, atol=1e-6)
 
 
@@ -845,3 +845,19 @@ def test_a_missing_offset_drops_its_observation_and_an_infinite_one_is_refused()
     assert np.exp(found.coefficients.sum() + 50) < 1e-13
     with pytest.raises(probserve.InvalidInput, match=r"offset\[1\] must be finite"):
         probserve.glm("poisson", y, design, offset=[0, np.inf, 0, 0, 0])
+
+
+def test_a_ridge_can_put_the_dispersion_far_beyond_the_survey():
+    y, design = [0, 5.8e13, 0, 0, 0, 0], with_intercept(np.linspace(-1, 1, 6))
+    got = probserve.glm(GENERALIZED, y, design, ridge=0.5)
+    values = objective(GENERALIZED, y, design, {}, np.geomspace(1e-3, 1e15, 99), ridge=0.5)
+    assert (got.status, scale_of(got) > 1e10) == (0, True)
+    assert objective(GENERALIZED, y, design, {}, scale_of(got), ridge=0.5) >= values.max()
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-8])
+def test_a_nearly_exact_gamma_regression_has_the_shape_of_its_fit(noise):
+    y = 3 + noise * np.random.default_rng(0).normal(size=9)
+    got, want = probserve.glm("gamma", y, np.ones((9, 1))), probserve.fit("gamma", y)
+    assert_allclose(scale_of(got), want.parameters["alpha"], 1e-6)
+    assert_allclose(got.standard_errors["alpha"], want.standard_errors["alpha"], 1e-6)

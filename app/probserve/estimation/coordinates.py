@@ -39,7 +39,8 @@ class Coordinates(NamedTuple):
         return cls(start, units, _odds(start - ends, widths) + units, ends, signs, widths)
 
     def rows(self, chosen: Array) -> "Coordinates":
-        return Coordinates(*(taken(each, chosen) for each in self[:3]), *self[3:])
+        start, units, first_odds = (taken(each, chosen) for each in self[:3])
+        return self._replace(start=start, units=units, first_odds=first_odds)
 
     def point_of(self, values: Array) -> Array:
         ratios = (_odds(values - self.ends, self.widths) + self.units) / self.first_odds

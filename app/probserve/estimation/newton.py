@@ -61,8 +61,9 @@ def maximise(
     not finite only fails the step. Finished problems leave the batch.
     """
     problems, size = start.shape
-    blanks = [np.full((problems, *[size] * axes), np.nan) for axes in (1, 0, 2)]
-    found = Maximum(*blanks, np.full(problems, Status.NO_ESTIMATE), *np.zeros((2, problems)))
+    point, value, covariance = (np.full((problems, *[size] * axes), np.nan) for axes in (1, 0, 2))
+    status = np.full(problems, Status.NO_ESTIMATE)
+    found = Maximum(point, value, covariance, status, *np.zeros((2, problems)))
     rows, scales = np.flatnonzero(~np.isnan(dot(start, start))), np.atleast_2d(scales)
 
     def clipped(point: Array, rows: Array) -> Array:

@@ -23,7 +23,7 @@ def mean_and_dispersion(data: Sample, fixed: Fixed) -> Start:
         return start._replace(parameters={"mu": mu, "alpha": np.fmax(excess / mu**2, 0 * excess)})
     rate = data.greatest(lambda part: part.sample / part.exposed(1.0))
     high = _beyond_every_peak(data, largest / mu * rate, 0)
-    return start._replace(survey=("alpha", *np.where(mu == 0, 0, (small, high))))
+    return start._replace(survey=("alpha", small * (mu != 0), np.where(mu == 0, 0, high)))
 
 
 def _negligible_alpha(largest_mean: Array) -> Array:
@@ -53,7 +53,7 @@ class DispersedRegression(CountRegression, ScaledRegression):
     scale_name, is_canonical = "alpha", False
 
     @once
-    def expected(self) -> Array:  # type: ignore[override]
+    def expected(self) -> Array:
         return np.asarray(1 / (1 / self.means + self.scale))
 
     def scales_to_survey(self) -> tuple[Array, Array]:

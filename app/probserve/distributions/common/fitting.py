@@ -131,7 +131,7 @@ def maximum_likelihood(formula: Formula, data: Sample, fixed: Fixed, start: Star
 
     errors, correlations = np.full(values.shape, np.nan), np.zeros((fits, len(names), len(names)))
     at_maximum = replace(likelihood, values=found.point, free=free)
-    errors[:, free], correlations[:, *np.ix_(free, free)], is_inside = _errors(at_maximum)
+    errors[:, free], correlations[:, np.c_[free], free], is_inside = _errors(at_maximum)
     is_converged = found.status != Status.NOT_CONVERGED
     return Estimate(
         dict(zip(names, np.where(np.isnan(found.value), np.nan, found.point.T), strict=True)),

@@ -133,10 +133,14 @@ class Regression(ABC):
         return self._gradients[1]
 
     @once
+    def weighted_expected(self) -> Array:
+        return np.asarray(self.data.weights * self.expected)
+
+    @once
     def observed(self) -> Array:
         """The observed information about the predictor."""
         if self.is_canonical:
-            return np.asarray(self.data.weights * self.expected)
+            return self.weighted_expected
         of_link = self.link.curvature * self.score
         # Far from the data, it is lost in the rounding of that term.
         return np.asarray(
@@ -197,7 +201,7 @@ class ProportionalRegression(ScaledRegression):
     own_inputs: ClassVar[tuple[Input, ...]] = (AVERAGE_OF,)
 
     @once
-    def scale_factor(self) -> Array | float:  # type: ignore[override]
+    def scale_factor(self) -> Array | float:
         return 1 if self.data.average_of is None else self.data.average_of ** (1 / self.power)
 
     @property

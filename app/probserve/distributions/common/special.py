@@ -48,7 +48,7 @@ def log_choose(x: Array, k: Array) -> Array:
     return np.where(x == 0, 0, -sc.betaln(k, x) - np.log(np.abs(x)))
 
 
-def digamma_gap(z: Array) -> Array:
+def digamma_gap(z: Array) -> Any:
     """ln z - digamma(z)"""
     series = (0.5 + polyval(z**-2, _BERNOULLI / np.arange(2, 14, 2)) / z) / z
     return np.where(z < _SERIES_FROM, np.log(z) - sc.digamma(z), series)

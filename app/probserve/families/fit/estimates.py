@@ -53,6 +53,6 @@ def _estimate(distribution: Distribution, data: Sample, fixed: Fixed) -> Estimat
 def _covariance(parameters: Mapping[str, Array], estimate: Estimate) -> Array:
     given = estimate.standard_errors
     errors = np.column_stack([given.get(name, np.nan * each) for name, each in parameters.items()])
-    covariance = errors[..., None] * estimate.correlations() * errors[:, None]
+    covariance: Array = errors[..., None] * estimate.correlations() * errors[:, None]
     diagonals(covariance)[...] = errors**2
     return covariance

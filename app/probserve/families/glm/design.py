@@ -60,13 +60,13 @@ class NullSpace(NamedTuple):
 class Design:
     """Each array has a first axis of fits, or of 1 if they share it."""
 
+    check_limits: Callable[[], None]
     columns: Array  # [P, observations]
     ridge: Array  # [P]: each coordinate's own. A null one has a ridge that keeps it at 0.
     is_null: Array  # [P]: it changes neither the predictors nor the penalty, and its column is 0
     basis: Array  # [P, P]: from coordinates, to coefficients times `scales`
     scales: Array  # [P]
     residual: Array  # [1]: the largest singular value that counts as 0
-    check_limits: Callable[[], None]
 
     @classmethod
     def of(
@@ -114,7 +114,7 @@ class Design:
             _, singular, turn = np.linalg.svd(stacked, full_matrices=False)
             basis, penalty, is_null = basis @ turn.mT, singular**2, singular > 1.5
         columns = columns_in(basis * ~is_null[:, None])
-        return cls(columns, penalty, is_null, basis, norms * units, residual, check_limits)
+        return cls(check_limits, columns, penalty, is_null, basis, norms * units, residual)
 
     def reweighted(self, weights: Array) -> tuple["Design", Array]:
         """A design for each row of weights, orthonormal under them, and its basis in this one."""
@@ -124,13 +124,13 @@ class Design:
         )
         change = inner.basis / inner.scales[..., None]
         design = Design(
+            self.check_limits,
             (change * ~inner.is_null[:, None]).mT @ self.columns,
             inner.ridge,
             inner.is_null,
             self.basis * ~self.is_null[:, None] @ change,
             np.broadcast_to(self.scales, inner.scales.shape),
             inner.residual,
-            self.check_limits,
         )
         return design, change
 
@@ -150,7 +150,7 @@ class Design:
         if len(self.columns) == 1:
             return self
         arrays = self.columns, self.ridge, self.is_null, self.basis, self.scales, self.residual
-        return Design(*(each.take(chosen, 0) for each in arrays), self.check_limits)
+        return Design(self.check_limits, *(each.take(chosen, 0) for each in arrays))
 
     def coefficients(self, coordinates: Array) -> Array:
         return np.asarray(times(self.basis, coordinates) / self.scales)

@@ -147,7 +147,7 @@ def _fitted(
     value = outputs[name] if name else scale.value
     fits = Estimates(coefficients, value, covariance, rounding, basis, design.scales, is_infinite)
     variance = (diagonals(found.covariance) * ~design.is_null).sum(1)
-    information = (data.weights * likelihood.expected).max(1)
+    information = likelihood.weighted_expected.max(1)
     outputs |= {"status": status, "reason": reason}
     return _Run(outputs, fits, found.point, information, variance)
 

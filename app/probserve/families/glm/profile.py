@@ -17,7 +17,7 @@ from probserve.tensors import Array
 
 _STEEP = 50  # a step of the survey changes the value this many times as much as its refit
 _CLIMBING = 1e-4  # a refit's tolerance on the way; near the top, its steps are far shorter anyway
-_BEYOND_ANY_PEAK = 1e6  # past the survey's ends, as a factor
+_BEYOND_ANY_PEAK = 1e4  # past the survey's ends, as a factor; much further, rounding hides a rise
 
 
 class Prior(NamedTuple):
@@ -169,7 +169,7 @@ def _cox_reid(
     sensitivity: Array,
 ) -> Derivatives:
     """Minus half the logarithm of the expected information's determinant."""
-    design, weights = model.design, model.data.weights * likelihood.expected
+    design, weights = model.design, likelihood.weighted_expected
     inverse, log_determinant, _ = model.inverse_expected_information(likelihood)
     growth, change = likelihood.growth(
         design.predict(sensitivity),

@@ -56,7 +56,8 @@ class _Partitions(Sample):
     def reduce(
         self, function: Callable[[Observations], _T], combine: Callable[..., _T] = operator.add
     ) -> _T:
-        found = _a_pass(self.frame, functools.partial(_apply, self.task, (*self.changes, function)))
+        in_turn = functools.partial(_apply, self.task, (*self.changes, function))
+        found: list[_T | None] = _a_pass(self.frame, in_turn)
         return functools.reduce(combine, [each for each in found if each is not None])
 
     def map(self, change: Callable[[Observations], Observations]) -> Sample:
