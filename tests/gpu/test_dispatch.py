@@ -11,9 +11,9 @@ import pytest
 import probserve
 from probserve import library
 from probserve.backends import factory
-from probserve.backends.gpu.backend import CudaBackend
+from probserve.backends.gpu.compiler import Compiler
 from probserve.backends.gpu.dispatch import costs
-from probserve.backends.gpu.dispatch.costs import Link, Rates, gpu_wins
+from probserve.backends.gpu.dispatch.costs import CardLink, Rates, gpu_wins
 from probserve.backends.gpu.dispatch.examples import example_call
 from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.gpu.evaluation import Slots
@@ -38,14 +38,14 @@ def test_a_threshold_decides_once_the_kernel_is_ready(cupy, use_gpu):
 
 def test_auto_never_waits_for_a_compile(shim, use_gpu, monkeypatch):
     use_gpu(gpu_threshold=0)
-    may_finish, prepare = threading.Event(), CudaBackend.prepare
+    may_finish, code = threading.Event(), Compiler.code
 
-    def prepare_later(backend, kernel):
+    def code_later(compiler, kernel):
         assert threading.current_thread() is not threading.main_thread()
         may_finish.wait()
-        prepare(backend, kernel)
+        return code(compiler, kernel)
 
-    monkeypatch.setattr(CudaBackend, "prepare", prepare_later)
+    monkeypatch.setattr(Compiler, "code", code_later)
     try:
         assert [gamma().device for _ in range(3)] == ["cpu"] * 3
     finally:
@@ -66,7 +66,7 @@ def test_auto_never_takes_a_kernel_that_disagrees_with_scipy(shim, use_gpu):
 
 @pytest.mark.parametrize(("cpu_seconds", "device"), [(1e-6, "gpu"), (1e-9, "cpu")])
 def test_calibration_decides(shim, use_gpu, monkeypatch, cpu_seconds, device):
-    monkeypatch.setattr(Link, "measure", lambda *_: Link(1e-4, 1e-10))
+    monkeypatch.setattr(CardLink, "measure", lambda *_: CardLink(1e-4, 1e-10))
     monkeypatch.setattr(Rates, "measure", lambda *_: Rates(cpu_seconds, 1e-11))
     use_gpu()
     want = gamma(samples=LARGE)
@@ -81,10 +81,10 @@ def test_a_server_times_the_link_as_it_starts_and_nothing_waits(shim, use_gpu, m
 
     def measure(backend):
         may_finish.wait()
-        timings.append(Link(1e-4, 1e-10))
+        timings.append(CardLink(1e-4, 1e-10))
         return timings[-1]
 
-    monkeypatch.setattr(Link, "measure", measure)
+    monkeypatch.setattr(CardLink, "measure", measure)
     monkeypatch.setattr(Rates, "measure", lambda *_: Rates(1e-6, 1e-11))
     try:
         use_gpu(worker=0)
@@ -129,7 +129,7 @@ def test_calibration_recovers_the_rates_of_devices_on_a_made_up_clock(monkeypatc
         return SimpleNamespace(run=run)
 
     cpu, gpu = device(0, 0, 3e-9), device(1e-5, 2e-10, 1e-11)
-    link = Link.measure(gpu)
+    link = CardLink.measure(gpu)
     rates = Rates.measure(cpu, gpu, link, GAMMA)
     assert (link.seconds_a_call, link.seconds_a_byte) == pytest.approx((1e-5, 2e-10), 0.01, 0)
     assert (rates.cpu, rates.gpu) == pytest.approx((3e-9, 1e-11), 0.01, 0)
@@ -138,13 +138,13 @@ def test_calibration_recovers_the_rates_of_devices_on_a_made_up_clock(monkeypatc
 
 def test_timing_a_kernel_leaves_its_inputs_on_the_card(shim, use_gpu, monkeypatch):
     monkeypatch.setattr(costs, "_TIMED_EVALUATIONS", 1 << 15)
-    Rates.measure(NativeBackend(1), use_gpu().backend(), Link(0, 0), GAMMA)
+    Rates.measure(NativeBackend(1), use_gpu().backend(), CardLink(0, 0), GAMMA)
     once = example_call(GAMMA, 1 << 15).inputs[0].nbytes
     assert once <= shim.cuda.runtime.uploaded_bytes < 2 * once
 
 
 def test_transfers_count_unless_the_array_is_kept():
-    link, rates = Link(1e-4, 1e-10), Rates(cpu=5e-10, gpu=1e-11)
+    link, rates = CardLink(1e-4, 1e-10), Rates(cpu=5e-10, gpu=1e-11)
     call = example_call(GAMMA, 10**6)
     assert not gpu_wins(call, link, rates)
     assert gpu_wins(replace(call, kept=call.inputs[:1]), link, rates)

@@ -39,9 +39,7 @@ class Expression:
 
     @property
     def highest_order(self) -> int:
-        """Of its derivatives. Second ones are of logarithms, within the support."""
-        is_checked_log = self.options.get("is_log") and self.options.get("check_support", True)
-        return 2 if self.family == "loglik" or (self.family == "pdf" and is_checked_log) else 1
+        return self.operation.family.highest_order(self.options)
 
     def constant(self, name: str) -> Array:
         value = self.constants[name]

@@ -9,7 +9,7 @@ from probserve import environment, machine
 from probserve.backends.factory import cpu_backend
 from probserve.backends.gpu import installation
 from probserve.backends.gpu.compiler import Compiler
-from probserve.backends.gpu.dispatch.costs import Link
+from probserve.backends.gpu.dispatch.costs import CardLink
 from probserve.backends.gpu.dispatch.examples import example_call, self_test, verify
 from probserve.backends.gpu.dispatch.state import open_card
 from probserve.backends.gpu.installation import summary
@@ -55,7 +55,7 @@ def _examine_cards(settings: Settings, say: Say) -> Iterator[bool]:
             compiler = f"{toolchain.name} {toolchain.version}"
             say(f"GPU {index}: {card.name}, {card.architecture}, {compiler}")
             _test(gpu, say)
-            link = Link.measure(gpu)
+            link = CardLink.measure(gpu)
         except Exception as error:
             say(f"GPU {index} FAILED: {summary(error)}.")
             yield False

@@ -1,5 +1,6 @@
 """The facts about a family that need no plan. `family.py` adds what it does with one."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, Protocol
 
 from probserve.tensors import FLOAT64, Dtype, Shape
@@ -34,3 +35,7 @@ class FamilyTraits(Protocol):
     def switches(self, options: dict[str, Any]) -> dict[str, Any]:
         """Those of a call's fields that only this family sets."""
         return {}
+
+    def highest_order(self, options: Mapping[str, Any]) -> int:
+        """Of the derivatives that autograd can have. `options` may leave out the defaults."""
+        return 1

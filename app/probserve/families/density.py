@@ -1,7 +1,8 @@
 """`pdf` and `pdf_grad`: a density for each sample."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS
@@ -60,6 +61,10 @@ class Density(Family):
             gradients = with_gradients(density, PdfGradResult)
             along = Option("along", _ALONG, "choice", density.input_names)
             yield from (density, replace(gradients, own_options=(*gradients.own_options, along)))
+
+    def highest_order(self, options: Mapping[str, Any]) -> int:
+        """Second derivatives are of logarithms, within the support."""
+        return 2 if options.get("is_log") and options.get("check_support", True) else 1
 
     def layout(self, inputs: InputShapes) -> Layout:
         options = inputs.options

@@ -51,7 +51,7 @@ class Stream:
         self._runtime.memcpyAsync(target, source, size, direction, self._stream.ptr)
 
 
-class _Block:
+class _Allocation:
     def __init__(self, ptr: int) -> None:
         self.ptr = ptr
 
@@ -102,7 +102,7 @@ class Card:
         """Memory at `.ptr` that goes back to the driver once collected. A pool would hold it."""
         runtime = self.cupy.cuda.runtime
         try:
-            block = _Block(runtime.malloc(size))
+            block = _Allocation(runtime.malloc(size))
         except runtime.CUDARuntimeError as error:
             if error.status == _OUT_OF_MEMORY:
                 raise MemoryError(f"Out of memory allocating {size:,} bytes") from error

@@ -1,8 +1,9 @@
 """`loglik`: log densities summed over the observations, with the parameters' gradients."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS
@@ -78,6 +79,9 @@ class Likelihood(Family):
                 result_dtype=FLOAT64,
                 foreign_names=each.foreign_names,
             )
+
+    def highest_order(self, options: Mapping[str, Any]) -> int:
+        return 2
 
     def layout(self, inputs: InputShapes) -> Layout:
         layout = inputs.layout(self._sums(inputs))

@@ -17,14 +17,14 @@ _SECONDS_TO_SORT_AN_OBSERVATION = 2e-8
 
 
 @dataclass(frozen=True)
-class Link:
+class CardLink:
     """What a call on the GPU costs before it computes anything."""
 
     seconds_a_call: float
     seconds_a_byte: float
 
     @classmethod
-    def measure(cls, gpu: Backend) -> "Link":
+    def measure(cls, gpu: Backend) -> "CardLink":
         kernel = Kernel.of("add", "float32")
         call = example_call(kernel, _TIMED_EVALUATIONS)
         return cls(_seconds(gpu, example_call(kernel, 1)), _seconds(gpu, call) / _bytes_moved(call))
@@ -42,7 +42,7 @@ class Rates:
     gpu_seconds_a_call: float = 0  # beyond the link's: its further launches and copies
 
     @classmethod
-    def measure(cls, cpu: Backend, gpu: Backend, link: Link, kernel: Kernel) -> "Rates":
+    def measure(cls, cpu: Backend, gpu: Backend, link: CardLink, kernel: Kernel) -> "Rates":
         def beyond_link(call: Call) -> float:
             kept = replace(call, kept=call.inputs)  # or their transfer's noise would drown the rest
             return _seconds(gpu, kept) - link.seconds(kept)
@@ -54,7 +54,7 @@ class Rates:
         return cls(_seconds(cpu, large) / evaluations, rate, max(0, idle))
 
 
-def gpu_wins(call: Call, link: Link, rates: Rates) -> bool:
+def gpu_wins(call: Call, link: CardLink, rates: Rates) -> bool:
     evaluations = math.prod(call.shape)
     seconds = link.seconds(call) + rates.gpu_seconds_a_call
     if call.groups and holder_of(call.groups.index, call.kept) is None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from probserve.backends.gpu import installation
 from probserve.backends.gpu.backend import CudaBackend
 from probserve.backends.gpu.card import Card, is_sticky
-from probserve.backends.gpu.dispatch.costs import Link
+from probserve.backends.gpu.dispatch.costs import CardLink
 from probserve.backends.gpu.dispatch.examples import self_test
 from probserve.backends.gpu.installation import summary
 from probserve.backends.protocol import GpuFailure
@@ -27,7 +27,7 @@ class Gpu:
         self.settings, self._worker, self._index = settings, worker, index
         self._backend: CudaBackend | None = None
         self._others: dict[int, Gpu] = {}
-        self._link: Link | None = None
+        self._link: CardLink | None = None
         self.off_because: str | None = None  # once it is off, it stays off
         self._last_failure: str | None = None
         self._logged: set[str] = set()
@@ -67,11 +67,11 @@ class Gpu:
             raise GpuFailure(self.off_because)
         return self._backend
 
-    def link(self) -> Link:
+    def link(self) -> CardLink:
         """The cost of reaching the card, which the first call measures. Waits for the start."""
         backend = self.backend()
         with self._lock:
-            self._link = self._link or Link.measure(backend)
+            self._link = self._link or CardLink.measure(backend)
             return self._link
 
     def describe(self) -> dict[str, object]:
