@@ -85,3 +85,22 @@ def test_the_incomplete_beta_function_in_its_ordinary_arguments(tmp_path):
         assert value < -0.01, (a, b, x)  # so the other tail keeps its digits too
         assert abs(got[0] - value) < 64 * rounding, (a, b, x)
         assert_allclose(np.multiply(got[1:], (x * y, a, b)), partials, 1e-9, err_msg=str((a, b, x)))
+
+
+def test_the_plain_functions_and_their_derivatives_on_every_lane_type(tmp_path):
+    """Lanes may give NaN where the result is out of range, and leave that to Wide."""
+    functions = (mp.exp, mp.expm1, mp.log, mp.log1p, mp.sqrt, mp.loggamma, mp.digamma)
+    points = np.float32([-800, -70, -1.5, -0.9, -1e-9, 1e-9, 0.3, 0.999, 1, 2, 7.5, 80, 300, 2000])
+    lines = lines_from("plain_functions", tmp_path, *map(str, points.tolist()))
+    results = np.reshape([*map(float.fromhex, lines)], (len(points), 3, len(functions), 2))
+    for x, by_type in zip(points.tolist(), results, strict=True):
+        for function, got in zip(functions, by_type.swapaxes(0, 1), strict=True):
+            if x <= {mp.exp: -np.inf, mp.expm1: -np.inf, mp.log1p: -1}.get(function, 0):
+                continue
+            with mp.workdps(60):
+                wanted = np.array([function(x), mp.diff(function, x)], float)
+            near_a_zero = function in (mp.loggamma, mp.digamma)
+            for each, dtype, largest in zip(got, "fdd", (87, 708, np.inf), strict=True):
+                is_left = np.isnan(each) & (function in (mp.exp, mp.expm1)) & (abs(x) > largest)
+                unit, kept = 64 * np.finfo(dtype).eps, ~is_left
+                assert_allclose(each[kept], wanted[kept], unit, unit * near_a_zero, err_msg=str(x))

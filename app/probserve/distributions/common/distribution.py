@@ -65,7 +65,7 @@ class Distribution:
     fits_logarithms: bool = False  # so a 0 in the data leaves no estimate
     has_components: bool = False  # the last axis of each input is one vector's components
     is_discrete: bool = False  # the samples are counts
-    takes_exposure: bool = False  # its header then has a second of each struct, named Exposed...
+    takes_exposure: bool = False  # its header then has an Exposed... alias of each struct
     # What to tell a caller who uses another library's name for a parameter.
     foreign_names: Mapping[str, str] = field(default_factory=dict)
 
