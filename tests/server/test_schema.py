@@ -13,6 +13,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from probserve.library import default_engine
 from probserve.server.openapi import document
 
 CHECKS = [
@@ -24,7 +25,7 @@ CHECKS = [
 EXAMPLES = os.environ.get("SCHEMA_EXAMPLES")
 # The schemas all come from one template, so the short run takes one of each kind.
 KINDS = ("/v1/pdf/dirichlet/grad", "/v1/elementwise/div", "/v1/fit/poisson", "/v1/info")
-PATHS = document("0")["paths"] if EXAMPLES else KINDS
+PATHS = document(default_engine().cpu)["paths"] if EXAMPLES else KINDS
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 """`probserve openapi`"""
 
 import json
-from importlib.metadata import version
 
 import typer
 
@@ -10,7 +9,6 @@ from probserve.library import default_engine
 
 def openapi() -> None:
     """Print the OpenAPI document, from which clients are generated."""
-    from probserve.server.openapi import document, examples  # the others need no web stack
+    from probserve.server.openapi import document  # the others need no web stack
 
-    whole = examples.with_replies(document(version("probserve")), default_engine().cpu)
-    typer.echo(json.dumps(whole, indent=2))
+    typer.echo(json.dumps(document(default_engine().cpu), indent=2))

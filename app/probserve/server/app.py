@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import AsyncIterator
+from functools import cache, partial
 from importlib.metadata import version
 
 import pyarrow
@@ -61,7 +62,7 @@ def create_app() -> FastAPI:
         *v1.routes(pipeline),
         *csv.routes(pipeline),
         *v2.routes(pipeline, release),
-        status.info_route(engine, settings.limits, release),
+        Route("/v1/info", partial(status.info, engine, settings.limits)),
         Route("/metrics", metrics.scrape),
     ]
     app = FastAPI(
@@ -74,8 +75,8 @@ def create_app() -> FastAPI:
         lifespan=lifespan,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # 5% of a small request
     )
-    app.openapi = lambda: openapi.document(release)  # type: ignore[method-assign]
-    public = [*status.health_routes(draining), *pages.routes(), openapi.route(release, engine.cpu)]
+    app.openapi = cache(partial(openapi.document, engine.cpu))  # type: ignore[method-assign]
+    public = [*status.public_routes(draining), *pages.routes()]
     app.router.routes = [*guarded, *public]
     app.add_middleware(
         Gateway,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 from urllib.parse import parse_qsl
 
@@ -14,7 +14,7 @@ from probserve.errors import InvalidInput
 from probserve.formats.json_document import reading_bytes
 from probserve.limits import Limits
 from probserve.server.http.reply import Reply
-from probserve.server.resources.kept_tensors import KeptInputs
+from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors
 from probserve.tensors import Shape
 
 _LONGEST_JSON_ELEMENT = len("-2.2250738585072014e-308,")
@@ -25,12 +25,12 @@ class Head:
     """What is known of a request before its body is read."""
 
     path: Mapping[str, str]  # the route's parameters
-    headers: Mapping[str, str]  # names in lower case
-    query: bytes  # still percent-encoded
-    limits: Limits
-    threads: int  # that may share the decoding
-    kept_inputs: KeptInputs  # the caller's kept tensors
-    cancellation: Cancellation  # set at the deadline, or when the caller leaves
+    headers: Mapping[str, str] = field(default_factory=dict)  # names in lower case
+    query: bytes = b""  # still percent-encoded
+    limits: Limits = field(default_factory=Limits)
+    threads: int = 1  # that may share the decoding
+    kept_inputs: KeptInputs = field(default_factory=lambda: KeptInputs(KeptTensors(0), caller=0))
+    cancellation: Cancellation = field(default_factory=Cancellation)  # of the work in threads
 
 
 class NeedsMemory(Exception):

@@ -10,9 +10,10 @@ from starlette.requests import Request
 from starlette.types import Scope
 
 from probserve import errors
+from probserve.families import OPERATIONS
 from probserve.formats.open_inference import PROBLEM_HEADER
 from probserve.server.http.reply import Reply
-from probserve.server.models import Problem
+from probserve.server.routes import csv, v1
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -57,15 +58,14 @@ def _route_path(scope: Scope) -> str:
 
 def refusal(error: errors.Error, scope: Scope) -> Reply:
     kind = next(KINDS[each] for each in type(error).__mro__ if each in KINDS)
-    problem = Problem(type=error.code, title=kind.title, status=kind.status, detail=error.detail)
-    problem.field, problem.index = error.field, error.index
+    given = {"field": error.field, "index": error.index}
+    place = {name: value for name, value in given.items() if value is not None}
     headers = {"allow": error.allowed} if isinstance(error, _WrongMethod) else dict(kind.headers)
     if _route_path(scope).startswith("/v2"):
-        cause = problem.model_dump(include={"type", "field", "index"}, exclude_none=True)
-        headers[PROBLEM_HEADER] = json.dumps(cause)
+        headers[PROBLEM_HEADER] = json.dumps({"type": error.code} | place)
         return Reply([orjson.dumps({"error": error.detail})], kind.status, headers=headers)
-    body = problem.model_dump_json(exclude_none=True).encode()
-    return Reply([body], kind.status, MEDIA_TYPE, headers)
+    body = {"type": error.code, "title": kind.title, "status": kind.status, "detail": error.detail}
+    return Reply([orjson.dumps(body | place)], kind.status, MEDIA_TYPE, headers)
 
 
 async def raise_as_error(request: Request, refused: Exception) -> NoReturn:
@@ -73,7 +73,7 @@ async def raise_as_error(request: Request, refused: Exception) -> NoReturn:
     if isinstance(refused, HTTPException) and (allowed := (refused.headers or {}).get("Allow")):
         raise _WrongMethod(allowed)
     path = _route_path(request.scope)
-    is_v2 = path.startswith("/v2")  # which is not in the OpenAPI document
+    is_v2 = path.startswith("/v2")
     forms = [each.path for each in request.app.routes if each.path.startswith("/v2") == is_v2]
-    known = forms if is_v2 else request.app.openapi()["paths"]
+    known = [*forms, *map(v1.path_of, OPERATIONS.values()), *map(csv.path_of, csv.operations())]
     raise errors.unknown_name("route", path, known, listing=", ".join(forms))

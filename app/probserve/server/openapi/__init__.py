@@ -4,16 +4,14 @@ It is written for generators, which trip on unions, recursive lists, schema defa
 media type. So it publishes only the object form of a tensor, and gives defaults in prose.
 """
 
-import functools
+from importlib.metadata import version
 
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
-
+from probserve.backends import factory
 from probserve.backends.protocol import CpuBackend
+from probserve.engine.runner import Engine
 from probserve.families import FAMILIES, OPERATIONS
-from probserve.server.openapi import csv_paths, examples, paths, schemas
-from probserve.server.openapi.notation import Schema
+from probserve.server.openapi import paths, schemas
+from probserve.server.routes import csv, v1
 
 _DESCRIPTION = """\
 Probability densities, tails, quantiles, draws, likelihoods, fits, regressions and elementwise \
@@ -33,44 +31,30 @@ _TAGS = {
 }
 
 
-def route(release: str, cpu: CpuBackend) -> Route:
-    """The first call runs every example, so the handler is one for a thread."""
-    whole = functools.cache(lambda: examples.with_replies(document(release), cpu))
-
-    def serve(request: Request) -> Response:
-        prefix = request.scope.get("root_path", "").rstrip("/")
-        return JSONResponse(whole() | ({"servers": [{"url": prefix}]} if prefix else {}))
-
-    return Route("/openapi.json", serve)
-
-
-@functools.cache
-def document(release: str) -> Schema:
-    """All but the example replies, which have to be computed."""
-    named = schemas.shared()
+def document(cpu: CpuBackend) -> schemas.Schema:
+    """Runs every example, to show its reply."""
+    engine, named, routes = Engine(factory.only(cpu)), schemas.shared(), {}
     for operation in OPERATIONS.values():
-        named |= schemas.of_operation(operation)
+        named[schemas.title(operation.name, "request")] = schemas.request(operation)
+        named |= schemas.reply(operation)
+        routes[v1.path_of(operation)] = paths.in_json(operation, engine)
+    routes |= {csv.path_of(each): paths.in_csv(each, engine) for each in csv.operations()}
+    key = "One of the server's PROBSERVE_API_KEYS, if it has any."
     return {
         "openapi": "3.1.0",
         "info": {
             "title": "probserve",
-            "version": release,
+            "version": version("probserve"),
             "description": _DESCRIPTION,
             # openapi-generator refuses a licence that has no identifier.
             "license": {"name": "Apache 2.0", "identifier": "Apache-2.0"},
         },
         "tags": [{"name": name, "description": text} for name, text in _TAGS.items()],
         "security": [{}, {"bearer": []}],
-        "paths": paths.in_json() | csv_paths.in_csv() | paths.of_status(),
+        "paths": routes | paths.of_status(),
         "components": {
             "schemas": named,
             "responses": paths.refusals(),
-            "securitySchemes": {
-                "bearer": {
-                    "type": "http",
-                    "scheme": "bearer",
-                    "description": "One of the server's PROBSERVE_API_KEYS, if it has any.",
-                }
-            },
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer", "description": key}},
         },
     }

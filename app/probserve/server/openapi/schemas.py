@@ -1,9 +1,9 @@
 """The named schemas, each of which becomes a class in a generated client."""
 
 import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Any
-
-from pydantic import BaseModel
 
 from probserve.engine.operation import Operation
 from probserve.fields import (
@@ -16,26 +16,21 @@ from probserve.fields import (
     Option,
     Role,
 )
-from probserve.server import models, problems
-from probserve.server.openapi.notation import (
-    BOOLEAN,
-    INTEGER,
-    NUMBER,
-    SIZE,
-    STRING,
-    Schema,
-    closed,
-    described,
-    list_of,
-    named,
-    one_of,
-    or_null,
-    record,
-)
+from probserve.limits import Limits
+from probserve.server import problems
 from probserve.tensors import NON_FINITE
+
+Schema = dict[str, Any]
+
+STRING: Schema = {"type": "string"}
+INTEGER: Schema = {"type": "integer", "format": "int64"}
+SIZE: Schema = INTEGER | {"minimum": 0}
+NUMBER: Schema = {"type": "number", "format": "double"}
+BOOLEAN: Schema = {"type": "boolean"}
 
 # A union of a number and a string would break generators. They pass over this, as "anything".
 _ELEMENT = {"if": STRING, "then": {"enum": list(NON_FINITE)}, "else": NUMBER}
+_CLOSED = {"additionalProperties": False}  # not for replies, to which a later server may add
 _ENUMS = {
     FLOAT_DTYPES: "FloatDtype",
     FLOAT_DTYPES + INTEGER_DTYPES: "Dtype",
@@ -43,12 +38,40 @@ _ENUMS = {
     INFORMATION: "Information",
     TESTS: "TestStatistic",
 }
-_SCALARS = {each["type"]: each for each in (STRING, INTEGER, NUMBER, BOOLEAN)}
 _TOTALS = {
     "outside_support": "How many samples lay outside the support.",
     "missing": "How many observations were NaN, and so were dropped.",
     "seed": "The seed that gives these draws again.",
 }
+
+
+def named(name: str, section: str = "schemas") -> Schema:
+    return {"$ref": f"#/components/{section}/{name}"}
+
+
+def described(schema: Schema, description: str) -> Schema:
+    return schema | {"description": description}
+
+
+def one_of(choices: Iterable[str]) -> Schema:
+    return STRING | {"enum": list(choices)}
+
+
+def list_of(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
+
+
+def or_null(schema: Schema) -> Schema:
+    """A nullable schema, in the two forms that generators read as a plain optional field."""
+    if "$ref" in schema:
+        return {"anyOf": [schema, {"type": "null"}]}
+    return schema | {"type": [schema["type"], "null"]}
+
+
+def record(properties: Mapping[str, Schema], required: Iterable[str] | None = None) -> Schema:
+    """An object's schema. By default, every property is required."""
+    names = list(properties if required is None else required)
+    return {"type": "object", "properties": properties} | ({"required": names} if names else {})
 
 
 def title(*words: str) -> str:
@@ -81,30 +104,19 @@ def option_schema(option: Option) -> Schema:
             return list_of(one_of(option.choices))
 
 
-def of_operation(operation: Operation) -> dict[str, Schema]:
-    reply, parts = _reply(operation)
-    return {
-        title(operation.name, "request"): _request(operation),
-        title(operation.name, "reply"): reply,
-        **parts,
-    }
-
-
-def _request(operation: Operation) -> Schema:
-    properties = {}
+def request(operation: Operation) -> Schema:
+    properties, tensor = {}, named("TensorInput")
     for name, entry in operation.tensors.items():
-        tensor = (
-            named("TensorInput") if name in operation.required else or_null(named("TensorInput"))
-        )
-        properties[name] = described(tensor, meaning(entry))
+        schema = tensor if name in operation.required else or_null(tensor)
+        properties[name] = described(schema, meaning(entry))
     for name, option in operation.options.items():
         default = " Default: float64." if name == "dtype" else ""
         properties[name] = described(or_null(option_schema(option)), option.meaning + default)
-    return closed(record(properties, operation.required))
+    return record(properties, operation.required) | _CLOSED
 
 
-def _reply(operation: Operation) -> tuple[Schema, dict[str, Schema]]:
-    """The reply, and the objects within it by name."""
+def reply(operation: Operation) -> dict[str, Schema]:
+    """The reply and the objects within it, by name."""
     tensors = {each.name: described(named("Tensor"), each.meaning) for each in operation.outputs}
     properties = operation.nested(tensors)
     parts = {}
@@ -120,7 +132,8 @@ def _reply(operation: Operation) -> tuple[Schema, dict[str, Schema]]:
     }
     optional = ["refs", *(each.name for each in operation.outputs if each.on_request)]
     optional += [operation.value_name] * operation.with_gradients
-    return record(properties, [name for name in properties if name not in optional]), parts
+    required = [name for name in properties if name not in optional]
+    return {title(operation.name, "reply"): record(properties, required), **parts}
 
 
 def shared() -> dict[str, Schema]:
@@ -134,12 +147,12 @@ def shared() -> dict[str, Schema]:
     refs = {"type": "object", "additionalProperties": STRING}
     return {
         "Tensor": record({"shape": shape, "data": described(data, elements)}),
-        "TensorInput": described(closed(record(tensor_input, ())), "Give either data or ref."),
+        "TensorInput": described(record(tensor_input, ()) | _CLOSED, "Give either data or ref."),
         "Refs": described(refs, "The id of each input that was named in keep."),
         **_enums(),
         "Problem": _problem(),
-        "Health": _of_model(models.Health),
-        "Info": _of_model(models.Info),
+        "Health": record({"status": STRING}),
+        "Info": _info(),
     }
 
 
@@ -152,27 +165,28 @@ def _enums() -> dict[str, Schema]:
 
 
 def _problem() -> Schema:
-    problem = described(_of_model(models.Problem), models.Problem.__doc__ or "")
     # Not an enum, which would stop a generated client from reading a type that is added later.
     types = ", ".join(error.code for error in problems.KINDS)
-    problem["properties"]["type"] = described(STRING, f"Such as: {types}.")
-    return problem
+    required = {
+        "type": described(STRING, f"Such as: {types}."),
+        "title": STRING,
+        "status": INTEGER,
+        "detail": described(STRING, "What is wrong, and what to do about it."),
+    }
+    optional = {
+        "field": described(STRING, "The input or option at fault."),
+        "index": described(list_of(SIZE), "Its first bad element, with one entry an axis."),
+    }
+    return described(record(required | optional, required), "A refusal, as in RFC 9457.")
 
 
-def _of_model(model: type[BaseModel]) -> Schema:
-    """Pydantic's schema, without the titles, defaults and null unions that generators trip on."""
-    whole = model.model_json_schema(mode="serialization")
-
-    def plain(node: Any) -> Schema:
-        if "$ref" in node:
-            return plain(whole["$defs"][node["$ref"].rpartition("/")[2]])
-        if "properties" in node:
-            members = node["properties"]
-            sent = [name for name, each in members.items() if "anyOf" not in each]
-            return record({name: plain(each) for name, each in members.items()}, sent)
-        if "items" in node:
-            return list_of(plain(node["items"]))
-        schema = plain(node["anyOf"][0]) if "anyOf" in node else _SCALARS[node["type"]]
-        return schema | {key: node[key] for key in ("minimum", "description") if key in node}
-
-    return plain(whole)
+def _info() -> Schema:
+    """A working card's details are left out."""
+    cpu = record({"backend": STRING, "isa": STRING, "threads": INTEGER})
+    gpu = record({"available": BOOLEAN, "name": STRING, "reason": STRING}, ["available"])
+    scalars = {int: INTEGER, float: NUMBER}
+    limits = record({name: scalars[type(value)] for name, value in asdict(Limits()).items()})
+    words = list_of(STRING)
+    operation = record({"name": STRING, "path": STRING, "dtypes": words, "devices": words})
+    about = {"version": STRING, "cpu": cpu, "gpu": gpu, "limits": limits}
+    return record(about | {"operations": list_of(operation)})

@@ -1,5 +1,7 @@
 """The routes that say what this server is and whether it is well."""
 
+from dataclasses import asdict
+
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -8,28 +10,29 @@ from probserve.engine.runner import Engine
 from probserve.families import OPERATIONS
 from probserve.limits import Limits
 from probserve.server.http.draining import Draining
-from probserve.server.models import Health, Info
 from probserve.server.routes.v1 import path_of
 
-WELL, DRAINING = (Health(status=word).model_dump() for word in ("ok", "draining"))
+WELL, DRAINING = {"status": "ok"}, {"status": "draining"}
 
 
-def info_route(engine: Engine, limits: Limits, release: str) -> Route:
-    def info(_: Request) -> Response:
-        gpu = engine.devices.describe_gpu()  # waits for the GPU's self-test
-        operations = [
-            {"name": name, "path": path_of(each), "dtypes": each.dtypes}
-            | {"devices": [d for d in each.family.devices if d == "cpu" or gpu["available"]]}
-            for name, each in OPERATIONS.items()
-        ]
-        found = {"version": release, "cpu": engine.cpu.describe(), "gpu": gpu, "limits": limits}
-        described = Info.model_validate(found | {"operations": operations})
-        return JSONResponse(described.model_dump(exclude_none=True))
-
-    return Route("/v1/info", info)
+def info(engine: Engine, limits: Limits, request: Request) -> Response:
+    gpu = engine.devices.describe_gpu()  # waits for the GPU's self-test
+    operations = [
+        {"name": name, "path": path_of(each), "dtypes": each.dtypes}
+        | {"devices": [d for d in each.family.devices if d == "cpu" or gpu["available"]]}
+        for name, each in OPERATIONS.items()
+    ]
+    about = {"version": request.app.version, "cpu": engine.cpu.describe(), "gpu": gpu}
+    return JSONResponse(about | {"limits": asdict(limits), "operations": operations})
 
 
-def health_routes(draining: Draining) -> list[Route]:
+def _openapi(request: Request) -> Response:
+    """The first call runs every example, so this is a handler for a thread."""
+    prefix = request.scope.get("root_path", "").rstrip("/")
+    return JSONResponse(request.app.openapi() | ({"servers": [{"url": prefix}]} if prefix else {}))
+
+
+def public_routes(draining: Draining) -> list[Route]:
     def probe(path: str, well: object, while_draining: object = None) -> Route:
         async def answer(_: Request) -> Response:
             if while_draining and draining.has_begun:
@@ -43,4 +46,5 @@ def health_routes(draining: Draining) -> list[Route]:
         probe("/readyz", WELL, DRAINING),
         probe("/v2/health/live", {"live": True}),
         probe("/v2/health/ready", {"ready": True}, {"ready": False}),
+        Route("/openapi.json", _openapi),
     ]
