@@ -126,7 +126,7 @@ def test_a_long_file_shows_progress_apart_from_its_rows(run, monkeypatch):
     for name in ("FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE", "COLUMNS"):
         monkeypatch.delenv(name, raising=False)  # a terminal's bar is redrawn as time passes
     quiet = run(line)
-    monkeypatch.setattr("probserve.cli.progress._LONG_FILE", 1)
+    monkeypatch.setattr("probserve.cli.run._LONG_FILE", 1)
     done = run(line)
     assert done.stdout == quiet.stdout
     assert [row.split()[0] for row in done.stderr.splitlines() if "100%" in row] == [

@@ -3,9 +3,8 @@
 import typer
 
 from probserve.cli.doctor import doctor
-from probserve.cli.openapi import openapi
-from probserve.cli.serve import serve
-from probserve.cli.table_commands import COMMANDS
+from probserve.cli.serve import openapi, serve
+from probserve.cli.table_commands import SUMMARIES, command_for
 
 app = typer.Typer(
     help="Probability densities and their gradients, over HTTP.",
@@ -13,5 +12,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, doctor, *COMMANDS, openapi):
+for command in (serve, doctor, openapi):
     app.command()(command)
+for family, summary in SUMMARIES.items():
+    app.command(family, help=summary)(command_for(family))

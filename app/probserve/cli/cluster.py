@@ -14,26 +14,11 @@ from probserve.cli.messages import fail, report
 from probserve.formats import arrow
 from probserve.formats.csv.cells import Progress
 from probserve.tables import extras
-from probserve.tables.cluster import files, partitions, predictions
-from probserve.tables.prediction import Fitted
+from probserve.tables.cluster import files, partitions
+from probserve.tables.inputs.values import Inputs
 from probserve.tables.request import is_by_group
 from probserve.tables.sources.csv import CsvTable
-from probserve.tables.sources.table import Table
 from probserve.tables.task import Task
-
-
-def results(
-    client: Any, task: Task, table: Table, for_csv: bool, progress: Progress
-) -> tuple[Iterator[pa.Table], int]:
-    """The partitions of the results, and how many of their columns are labels."""
-    task, frame, labels = _partitioned(task, table, for_csv)
-    lazy = partitions.lazily(task, frame)
-    return _fetched(client, lazy, is_by_group(task.request.operation), progress), labels
-
-
-def fitted(task: Task, table: Table) -> Fitted:
-    task, frame, _ = _partitioned(task, table, for_csv=False)
-    return predictions.fitted_now(task, frame)
 
 
 @contextlib.contextmanager
@@ -52,19 +37,17 @@ def connected(address: str) -> Iterator[Any]:
             fail(f"The cluster lost the work: {error}")
 
 
-def _partitioned(task: Task, table: Table, for_csv: bool) -> tuple[Task, Any, int]:
-    """The task for its partitions, the Dask frame, and the number of columns of labels."""
-    inputs = task.inputs(table)
+def partitioned(task: Task, inputs: Inputs, for_csv: bool) -> tuple[Task, Any]:
+    """The task for the table's partitions, and their Dask frame."""
     frame = files.frame_of(inputs, for_csv)
-    for line in dict.fromkeys(table.warnings):
-        report(line)
-    return replace(task, is_from_csv=isinstance(table, CsvTable)), frame, len(inputs.groups)
+    report(*dict.fromkeys(inputs.table.warnings))
+    return replace(task, is_from_csv=isinstance(inputs.table, CsvTable)), frame
 
 
-def _fetched(client: Any, lazy: Any, is_small: bool, progress: Progress) -> Iterator[pa.Table]:
+def results(client: Any, task: Task, frame: Any, progress: Progress) -> Iterator[pa.Table]:
     """The partitions in order, as Arrow. Unless they are small, few are started ahead."""
-    parts = lazy.to_delayed()
-    ahead = len(parts) if is_small else 2 * max(sum(client.nthreads().values()), 1)
+    parts, threads = partitions.lazily(task, frame).to_delayed(), sum(client.nthreads().values())
+    ahead = len(parts) if is_by_group(task.request.operation) else 2 * max(threads, 1)
     started = deque(client.compute(parts[:ahead]))
     for number in range(len(parts)):
         started += client.compute(parts[number + ahead : number + ahead + 1])

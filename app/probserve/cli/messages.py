@@ -1,7 +1,6 @@
 """What a command says on standard error, and how it ends early."""
 
 import contextlib
-import os
 import signal
 import sys
 import threading
@@ -11,12 +10,34 @@ from typing import NoReturn
 import typer
 
 from probserve.errors import Error
+from probserve.formats.csv.cells import Progress
 from probserve.tables.extras import MissingExtra
 
 
-def report(message: str) -> None:
+def printable(text: str) -> str:
     """It may quote a label, which must not steer the terminal."""
-    typer.echo(message if message.isprintable() else repr(message)[1:-1], err=True)
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def report(*lines: str) -> None:
+    for line in lines:
+        typer.echo(printable(line), err=True)
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, is_shown: bool) -> Iterator[Progress]:
+    """Until it is told a share, the bar only moves and counts the time."""
+    if not is_shown:
+        yield lambda _: None
+        return
+    from rich import console, progress
+
+    columns = (*progress.Progress.get_default_columns(), progress.TimeElapsedColumn())
+    stderr = console.Console(stderr=True)
+    with progress.Progress(*columns, console=stderr, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda share: bar.update(task, total=1, completed=share)
+        bar.update(task, total=1, completed=1)
 
 
 def fail(message: str) -> NoReturn:
@@ -25,8 +46,8 @@ def fail(message: str) -> NoReturn:
 
 
 @contextlib.contextmanager
-def unwinding_on_signals() -> Iterator[None]:
-    """So that a command that is told to end removes its unfinished files, as after Ctrl-C."""
+def ending_cleanly() -> Iterator[None]:
+    """Errors become messages. A signal unwinds as Ctrl-C does, so unfinished files are removed."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     is_main = threading.current_thread() is threading.main_thread()
     fatal = [each for each in numbers if is_main and signal.getsignal(each) == signal.SIG_DFL]
@@ -34,20 +55,13 @@ def unwinding_on_signals() -> Iterator[None]:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
-
-
-@contextlib.contextmanager
-def errors_as_messages() -> Iterator[None]:
-    try:
-        yield
     except (Error, MissingExtra) as error:
         fail(str(error))
-    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise typer.Exit(1) from None
+    except BrokenPipeError:  # as after `| head`; Typer then ends quietly
+        raise
     except OSError as error:
         cause = error.strerror or error
         fail(f"{error.filename}: {cause}." if error.filename else f"{cause}.")
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)

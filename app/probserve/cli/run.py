@@ -1,6 +1,7 @@
 """One command's work on one table."""
 
 import contextlib
+import importlib.util
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,35 +13,39 @@ from typing import Any
 import pyarrow as pa
 
 from probserve.cli import cluster
-from probserve.cli.messages import errors_as_messages, fail, report, unwinding_on_signals
-from probserve.cli.progress import ProgressBars
+from probserve.cli.messages import ending_cleanly, fail, progress_bar, report
 from probserve.cli.text_table import text_table
 from probserve.library import default_engine
 from probserve.tables.calls import task_of
+from probserve.tables.cluster.predictions import fitted_now
 from probserve.tables.output import STANDARD_STREAM, Format, refuse_overwriting, replacing
 from probserve.tables.prediction import Fitted
 from probserve.tables.sources.files import expand_home, open_table
+from probserve.tables.sources.folders import is_parquet
 from probserve.tables.task import warnings_of
 from probserve.tables.work.summary import Summary
 
+PICTURES = (".png", ".svg", ".pdf")
+_LONG_FILE = 1 << 22
+
 
 def run(
-    family: str,
-    distribution: str,
-    file: Path,
-    output: Path | None,
-    flags: dict[str, Any],
-    plot: Path | None = None,
-    new: Path | None = None,
+    family: str, distribution: str, file: Path, output: Path | None, flags: dict[str, Any]
 ) -> None:
-    """With no `output`, the results are shown as a text table. `new` is a table to predict."""
-    scheduler = flags.pop("scheduler")
+    """With no `output`, the results are shown as a text table."""
+    scheduler, plot, new = (flags.pop(name, None) for name in ("scheduler", "plot", "predict"))
     file, target = expand_home(file), expand_home(output or STANDARD_STREAM)
     plot, new, fits = (path and expand_home(path) for path in (plot, new, flags["parameters"]))
     sources = {"table": file, "parameters' file": fits, "table to predict": new}
     if new == file == STANDARD_STREAM:
         fail("Only one of the two tables can be standard input.")
-    with errors_as_messages(), unwinding_on_signals(), contextlib.ExitStack() as files:
+    if plot and plot.suffix.lower() not in PICTURES:
+        fail(f"--plot takes a file whose name ends in one of {', '.join(PICTURES)}.")
+    if plot and not importlib.util.find_spec("matplotlib"):
+        fail("--plot needs matplotlib, which is the `plot` extra: pip install matplotlib")
+    if plot and scheduler:
+        fail("--plot needs the rows in this process, so it cannot go with --scheduler.")
+    with ending_cleanly(), contextlib.ExitStack() as files:
         form = Format(target)
         for each, (what, path) in product((target, plot), sources.items()):
             if each and path:
@@ -54,9 +59,9 @@ def run(
         if task.request.options.get("seed", 0) is None:
             task = task.seeded()
             report(f"Seed: {task.request.options['seed']}")
-        source = _source(file)
-        bars, engine = ProgressBars(source), default_engine()
-        reading = task.reading(threads=engine.threads, progress=bars.advance)
+        source, engine = _source(file), default_engine()
+        is_long = _is_long(source)
+        fills_the_screen = target == STANDARD_STREAM and sys.stdout.isatty()
 
         def write(tables: Iterable[pa.Table], labels: int) -> None:
             if output:
@@ -68,24 +73,26 @@ def run(
             open_new = partial(open_table, _source(file))
             table, answer, warnings = fitted.predict(open_new, threads=engine.threads)
             write([table.as_arrow(answer, for_csv=form.is_text)], 0)
-            for line in warnings:
-                report(line)
+            report(*warnings)
 
         if scheduler:
-            with bars.step("Computing", target):
-                table = open_table(source, reading)
+            with progress_bar("Computing", is_long and not fills_the_screen) as progress:
+                table = open_table(source, task.reading(threads=engine.threads, progress=progress))
+                inputs = task.inputs(table)
                 with cluster.connected(scheduler) as client:
+                    task, frame = cluster.partitioned(task, inputs, form.is_text)
                     if new:
-                        predict(cluster.fitted(task, table), new)
+                        predict(fitted_now(task, frame), new)
                     else:
-                        write(*cluster.results(client, task, table, form.is_text, bars.advance))
+                        write(cluster.results(client, task, frame, progress), len(inputs.groups))
             return
-        with bars.step("Reading"):
+        with progress_bar("Reading", is_long) as progress:
+            reading = task.reading(threads=engine.threads, progress=progress)
             work = task.prepare(open_table(source, reading))
-        with bars.step("Computing"):
+        with progress_bar("Computing", is_long):
             result = engine.run(work.job)
         inputs = work.inputs
-        with bars.step("Writing", target):
+        with progress_bar("Writing", is_long and not fills_the_screen):
             if new:
                 predict(Fitted.of(work), new)
             else:
@@ -93,8 +100,7 @@ def run(
                 write([results], len(inputs.groups))
         if held := [name for name in inputs.parameters if name in task.request.operation.optional]:
             report(f"Held fixed: {', '.join(held)}")
-        for line in warnings_of(work, result, engine, in_full=task.in_full):
-            report(line)
+        report(*warnings_of(work, result, engine, in_full=task.in_full))
         if plot and picture and isinstance(work, Summary):
             from probserve.tables.plot import figure
 
@@ -103,3 +109,9 @@ def run(
 
 def _source(file: Path) -> Path | bytes:
     return sys.stdin.buffer.read() if file == STANDARD_STREAM else file
+
+
+def _is_long(source: Path | bytes) -> bool:
+    if isinstance(source, bytes):
+        return len(source) >= _LONG_FILE
+    return is_parquet(source) if source.is_dir() else source.stat().st_size >= _LONG_FILE

@@ -1,5 +1,6 @@
-"""`probserve serve`"""
+"""The commands of the HTTP service. Only they import the web stack, and only when they run."""
 
+import json
 import os
 import sys
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 
 from probserve import environment
 from probserve.errors import InvalidInput
+from probserve.library import default_engine
 from probserve.settings import ServerSettings
 
 
@@ -38,6 +40,13 @@ def serve(
         typer.echo(f"probserve cannot start. {error.detail}", err=True)
         raise typer.Exit(2) from None
 
-    from probserve.server.http import processes  # the other commands need no web stack
+    from probserve.server.http import processes
 
     processes.run(settings)
+
+
+def openapi() -> None:
+    """Print the OpenAPI document, from which clients are generated."""
+    from probserve.server.openapi import document
+
+    typer.echo(json.dumps(document(default_engine().cpu), indent=2))

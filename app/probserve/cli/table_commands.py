@@ -1,84 +1,90 @@
-"""The commands on a table."""
+"""The commands on a table, with a flag for each input and option of their operations."""
 
-import importlib.util
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from probserve.cli.flags import Command, with_flags_of
-from probserve.cli.messages import fail
-from probserve.cli.run import run
+from probserve.cli.run import PICTURES, run
+from probserve.families import operations_of
 from probserve.tables.output import STANDARD_STREAM
-from probserve.tables.request import FORMULA_MEANING
+from probserve.tables.request import (
+    FORMULA_MEANING,
+    describe_input,
+    inputs_of,
+    options_of,
+    parameters_of,
+)
 
-_PICTURES = (".png", ".svg", ".pdf")
+SUMMARIES = {
+    "fit": "Fit a distribution to each group of a table, holding any given parameter fixed.",
+    "glm": "Fit a regression to each group of a table, and perhaps predict the rows of another.",
+    "loglik": "Sum the log-likelihood and its gradients over each group of a table.",
+    "pdf": "Add to a table each row's density.",
+    "cdf": "Add to a table each row's probability of a value at or below its sample.",
+    "sf": "Add to a table each row's probability of a value above its sample.",
+    "quantile": "Add to a table the quantile at each row's probability.",
+    "draw": "Add to a table random draws from each row's distribution.",
+}
+_FILE = "CSV, compressed or not, Parquet or Arrow; - is standard input."
 _OUTPUT = (
     "CSV with every digit, unless it ends in .tsv, .parquet or .arrow. "
     "A further .gz, .bz2 or .xz compresses text; - is standard output."
 )
-Output = Annotated[Path | None, typer.Option("--output", "-o", help=_OUTPUT)]
-TableFile = Annotated[
-    Path, typer.Argument(help="CSV, compressed or not, Parquet or Arrow; - is standard input.")
-]
+_INPUTS = "Inputs: a column or a number; one that is needed defaults to its own column"
+_METAVARS = {"flag": None, "count": "N", "fraction": "NUMBER"}
 
 
-@with_flags_of("fit")
-def fit(
-    distribution: str,
-    file: TableFile,
-    output: Output = None,
-    plot: Annotated[
-        Path | None, typer.Option(help=f"Draw the fit over a histogram: {', '.join(_PICTURES)}.")
-    ] = None,
-    **flags: object,
-) -> None:
-    """Fit a distribution to each group of a table, holding any given parameter fixed."""
-    if plot and plot.suffix.lower() not in _PICTURES:
-        fail(f"--plot takes a file whose name ends in one of {', '.join(_PICTURES)}.")
-    if plot and not importlib.util.find_spec("matplotlib"):
-        fail("--plot needs matplotlib, which is the `plot` extra: pip install matplotlib")
-    if plot and flags["scheduler"]:
-        fail("--plot needs the rows in this process, so it cannot go with --scheduler.")
-    run("fit", distribution, file, output, flags, plot)
+def command_for(family: str) -> Callable[..., None]:
+    subjects = ", ".join(dict.fromkeys(each.subject for each in operations_of(family)))
+    usual = None if family in ("fit", "glm", "loglik") else STANDARD_STREAM
 
-
-@with_flags_of("glm")
-def glm(
-    distribution: str,
-    file: TableFile,
-    output: Output = None,
-    formula: Annotated[str | None, typer.Option(help=FORMULA_MEANING)] = None,
-    predict: Annotated[
-        Path | None,
-        typer.Option(help="Give this table's rows instead, with their means and parameters."),
-    ] = None,
-    **flags: object,
-) -> None:
-    """Fit a regression to each group of a table, and perhaps predict the rows of another."""
-    output = output or (predict and STANDARD_STREAM)  # rows are CSV, as those that are scored are
-    run("glm", distribution, file, output, flags | {"formula": formula}, new=predict)
-
-
-def _command(family: str, summary: str, default: Path | None = STANDARD_STREAM) -> Command:
     def command(
-        distribution: str, file: TableFile, output: Output = default, **flags: object
+        distribution: Annotated[str, typer.Argument(help=f"One of: {subjects}.")],
+        file: Annotated[Path, typer.Argument(help=_FILE)],
+        output: Annotated[Path | None, typer.Option("--output", "-o", help=_OUTPUT)] = usual,
+        **flags: Any,
     ) -> None:
+        output = output or (flags.get("predict") and STANDARD_STREAM)  # rows are always CSV
         run(family, distribution, file, output, flags)
 
-    command.__name__, command.__doc__ = family, summary
-    return with_flags_of(family)(command)
+    # Typer reads the signature, so the flags take the place of `**flags` in it.
+    *parameters, _ = inspect.signature(command).parameters.values()
+    parameters += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
+        for name, flag in _flags(family).items()
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
 
 
-COMMANDS = (
-    fit,
-    glm,
-    _command(
-        "loglik", "Sum the log-likelihood and its gradients over each group of a table.", None
-    ),
-    _command("pdf", "Add to a table each row's density."),
-    _command("cdf", "Add to a table each row's probability of a value at or below its sample."),
-    _command("sf", "Add to a table each row's probability of a value above its sample."),
-    _command("quantile", "Add to a table the quantile at each row's probability."),
-    _command("draw", "Add to a table random draws from each row's distribution."),
-)
+def _flags(family: str) -> dict[str, Any]:
+    flags: dict[str, Any] = {}
+
+    def add(name: str, kind: type, meaning: str, metavar: str | None = None, **more: Any) -> None:
+        flags[name] = Annotated[kind | None, typer.Option(help=meaning, metavar=metavar, **more)]
+
+    if family == "fit":
+        add("plot", Path, f"Draw the fit over a histogram: {', '.join(PICTURES)}.")
+    if family == "glm":
+        add("formula", str, FORMULA_MEANING)
+        add("predict", Path, "Give this table's rows instead, with their means and parameters.")
+    operations = [each for each in operations_of(family) if not each.with_gradients]
+    for operation in operations:
+        for name in (each for each in inputs_of(operation) if each not in flags):
+            meaning = describe_input(operation, name)
+            if name in parameters_of(operation):
+                users = ", ".join(each.subject for each in operations if name in each.tensors)
+                meaning = f"Of {users}."
+            add(name, str, meaning, "COLUMN", rich_help_panel=_INPUTS)
+        for name, entry in options_of(operation).items():
+            metavar = _METAVARS.get(entry.kind, "|".join(entry.choices))
+            add(name, bool if entry.kind == "flag" else str, entry.meaning, metavar)
+    fits = "What `fit` wrote. Each row's parameters are looked up by its labels."
+    add("parameters", str, fits, "FILE")
+    add("charset", str, "Of a CSV file that is neither Unicode nor Windows-1252.", "NAME")
+    add("scheduler", str, "Run on this Dask cluster.", "ADDRESS")
+    return flags

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from probserve.cli.messages import printable
 from probserve.estimation.outcomes import WORDS
 from probserve.formats import arrow
 
@@ -29,6 +30,6 @@ def text_table(table: pa.Table, labels: int) -> Iterator[bytes]:
 
 
 def _padded(cells: list[str], side: str) -> list[str]:
-    printable = [cell if cell.isprintable() else repr(cell)[1:-1] for cell in cells]
-    width = min(max(map(len, printable)), _WIDEST_COLUMN)
-    return [f"{cell:{side}{width}}" for cell in printable]
+    cells = [*map(printable, cells)]
+    width = min(max(map(len, cells)), _WIDEST_COLUMN)
+    return [f"{cell:{side}{width}}" for cell in cells]
