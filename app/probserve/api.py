@@ -12,8 +12,7 @@ from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from probserve.engine.operation import Operation
-from probserve.engine.results import BaseResult
+from probserve.engine.operation import BaseResult, Operation
 from probserve.families import OPERATIONS, find_operation
 from probserve.families.density import PdfGradResult, PdfResult
 from probserve.families.draw import DrawResult

@@ -6,9 +6,9 @@ import pytest
 
 from probserve.backends.protocol import Cancellation
 from probserve.library import default_engine
-from probserve.limits import Limits
 from probserve.server.exchange import Head, NeedsMemory
 from probserve.server.routes.csv import CsvExchange
+from probserve.settings import Limits
 from tests.support.memory import peak_of
 
 

@@ -12,7 +12,7 @@ from hypothesis.extra import numpy as arrays
 from probserve.errors import Error, InvalidInput, TooLarge, Unreadable
 from probserve.formats import json_document, json_tensors, json_writing
 from probserve.formats.json_document import read_object
-from probserve.limits import Limits
+from probserve.settings import Limits
 from probserve.tensors import from_nested
 from tests.fuzz.scanner import agrees_with_python, in_short_pieces
 

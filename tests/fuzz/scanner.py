@@ -9,7 +9,7 @@ from probserve.errors import Error, TooLarge, Unreadable
 from probserve.formats import json_document
 from probserve.formats.json_document import ArrayText, plain, read_object
 from probserve.formats.json_tensors import read_elements
-from probserve.limits import Limits
+from probserve.settings import Limits
 
 _LIMITS = Limits(max_rank=32)
 _arrays_in = json_document._arrays_in

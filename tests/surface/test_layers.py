@@ -18,7 +18,7 @@ LAYERS = (
     ("backends",),
     ("distributions", "operators"),
     ("estimation",),
-    ("settings", "limits", "environment", "machine"),
+    ("settings", "environment", "machine"),
     ("formulas", "domains", "fields", "tensors", "threads", "errors", "_native"),
 )
 DEPTHS = {name: depth for depth, names in enumerate(LAYERS) for name in names}

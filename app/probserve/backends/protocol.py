@@ -1,7 +1,7 @@
 """The one interface between the engine and its backends."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Protocol
@@ -102,6 +102,9 @@ class Outputs:
     missing: int = 0
     device: str = "cpu"
     fell_back: bool = False  # the GPU failed, and the CPU answered in its place
+
+
+Compute = Callable[[Call], Outputs]
 
 
 class Cancellation:

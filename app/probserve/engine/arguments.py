@@ -11,8 +11,8 @@ import numpy as np
 from probserve.engine.foreign_arrays import PandasLabels, labels_of, read_array, with_nans
 from probserve.engine.large_integers import refuse_rounded_operands
 from probserve.engine.missing_integers import MissingIntegers
-from probserve.engine.operation import Operation
-from probserve.engine.options import Options, checked_option, unknown_field
+from probserve.engine.operation import Operation, Options
+from probserve.engine.options import checked_option, unknown_field
 from probserve.engine.pandas_labels import refuse_misaligned
 from probserve.engine.plan import Job
 from probserve.engine.planning import Promoted, Signature, caution, make_job, promoted_dtype

@@ -1,25 +1,22 @@
 """What a family of operations provides. Shared code asks it, and never tests which one it has."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Protocol
 
-from probserve.backends.protocol import Cancellation
-from probserve.engine import calls
-from probserve.engine.operation import Operation
-from probserve.engine.plan import Job, Plan
-from probserve.engine.results import Result
+from probserve.backends.protocol import Cancellation, Compute
+from probserve.engine.operation import FamilyTraits, Operation
+from probserve.engine.plan import Job, Plan, Result
 from probserve.engine.shapes import InputShapes, Layout
-from probserve.engine.traits import FamilyTraits
 from probserve.tensors import dtype_name
 
 
-class Family(FamilyTraits, Protocol):
+class Family(FamilyTraits):
     """The defaults suit a distribution's formula, run once for each sample."""
 
+    @abstractmethod
     def operations(self) -> Iterator[Operation]:
         """The family's operations, each with its inputs, options, outputs and result type."""
-        ...
 
     def layout(self, inputs: InputShapes) -> Layout:
         return inputs.layout()
@@ -36,10 +33,10 @@ class Family(FamilyTraits, Protocol):
         """The memory that `run` takes besides the converted inputs and the outputs."""
         return 0
 
-    def run(self, job: Job, compute: calls.Compute, cancellation: Cancellation) -> Result:
+    def run(self, job: Job, compute: Compute, cancellation: Cancellation) -> Result:
         """By default, the job is a single call. `compute` heeds the cancellation by itself."""
         plan, operation = job.plan, job.plan.operation
-        outputs = compute(calls.call_of(job))
+        outputs = compute(job.call())
 
         tensors, fields, wanted = {}, {}, iter(plan.outputs.items())
         for array in (outputs.value, *outputs.gradients):
@@ -54,4 +51,5 @@ class Family(FamilyTraits, Protocol):
 
 def family_of(operation: Operation) -> Family:
     """An operation is defined before plans are, so its own type names only the traits."""
-    return operation.family  # type: ignore[return-value]
+    assert isinstance(operation.family, Family)
+    return operation.family

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
-from probserve.engine.results import BaseResult
-from probserve.engine.traits import FamilyTraits
 from probserve.fields import (
     DEVICES,
     FLOAT_DTYPES,
@@ -18,7 +16,54 @@ from probserve.fields import (
     Role,
 )
 from probserve.formulas import Formula
-from probserve.tensors import Dtype
+from probserve.tensors import FLOAT64, Dtype, Shape
+
+Options = dict[str, Any]  # all of an operation's, in its order, with values that can be hashed
+# What each row of a table of a family's results stands for. None if it takes no tables.
+TableRows = Literal["observations", "draws", "groups", "terms"] | None
+# How it runs on a table that is in partitions: on each alone, on each with its first row's place,
+# by adding up their results, by passes over them all, or only with each group's rows in one.
+OverPartitions = Literal["alone", "placed", "added", "passes", "gathered"]
+
+
+class FamilyTraits:
+    """The facts about a family that need no plan. `Family` adds what it does with one."""
+
+    name: str  # in routes and operation ids
+    description: str
+    subject_kind: str = "distribution"
+    devices: tuple[str, ...] = ("cpu", "gpu")
+    table_rows: TableRows = None
+    over_partitions: OverPartitions = "alone"
+    is_iterative: bool = False  # it loops in Python, so even a small job is slow
+    shape_rule: str = (
+        "Shapes line up from their leading axes, and only an axis of size 1 stretches."
+    )
+
+    def padded(self, shape: Shape, rank: int) -> Shape:
+        """`shape` lined up with a result of `rank` axes. Axes past that rank are cut off."""
+        return (shape + (1,) * rank)[:rank]
+
+    def default_dtype(self, promoted: Dtype) -> Dtype:
+        """The dtype to compute in, from NumPy's promotion of the inputs."""
+        return promoted if promoted.kind == "f" else FLOAT64
+
+    def switches(self, options: Options) -> dict[str, Any]:
+        """Those of a call's fields that only this family sets."""
+        return {}
+
+    def highest_order(self, options: Mapping[str, Any]) -> int:
+        """Of the derivatives that autograd can have. `options` may leave out the defaults."""
+        return 1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BaseResult:
+    """What a public function returns. A family adds the other fields of its HTTP reply."""
+
+    dtype: str
+    device: str
+    refs: dict[str, str] = field(default_factory=dict, repr=False)  # of what a server has kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +135,7 @@ class Operation:
         return {option.name: option for option in (*self.own_options, *shared)}
 
     @cached_property
-    def default_options(self) -> dict[str, Any]:
+    def default_options(self) -> Options:
         return {name: option.default for name, option in self.options.items()}
 
     @cached_property

@@ -5,12 +5,10 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
-from probserve.engine.operation import Operation
+from probserve.engine.operation import Operation, Options
 from probserve.errors import InvalidInput, clipped, nearest
 from probserve.fields import Option
 from probserve.tensors import is_size
-
-Options = dict[str, Any]  # all of an operation's, in its order, with values that can be hashed
 
 
 def check_names(operation: Operation, given: Collection[str], known: Collection[str]) -> None:

@@ -1,4 +1,4 @@
-"""A plan: everything about a request that follows from its shapes, dtypes and options."""
+"""A request on its way through the engine: a plan, then a job and its calls, then a result."""
 
 import functools
 import math
@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from probserve import machine
-from probserve.backends.protocol import Call
-from probserve.domains import Bounds, bounds_of
-from probserve.engine.operation import Operation
-from probserve.engine.options import Options
+from probserve.backends.protocol import Call, GroupIndex
+from probserve.domains import Bounds, bounds_of, extremes
+from probserve.engine.operation import Operation, Options
 from probserve.engine.shapes import Layout
 from probserve.errors import TooLarge, TooSlow
 from probserve.formulas import simplex_tolerance
-from probserve.tensors import Array, Dtype, Shape, dtype_name
+from probserve.tensors import INT64, Array, Dtype, Shape, cast, dtype_name, is_on_card, refuse_first
 
 _SUM_BYTES = 32  # a float64 total, the working copy with its rounding error, and the rounded result
 _LARGEST_ARRAY = np.iinfo(np.intp).max
@@ -25,7 +24,7 @@ _LARGEST_ARRAY = np.iinfo(np.intp).max
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Holds no arrays, so all requests of one signature share it."""
+    """All that follows from a request's shapes, dtypes and options. Like requests share one."""
 
     operation: Operation
     options: Options
@@ -38,10 +37,6 @@ class Plan:
     @cached_property
     def simplex_tolerance(self) -> float:
         return simplex_tolerance("float16" if self.is_sample_coarse else dtype_name(self.dtype))
-
-    @cached_property
-    def lined_up(self) -> list[tuple[str, Shape]]:
-        return [(name, self.layout.lined_up[name]) for name in self.shapes]
 
     @cached_property
     def bounds(self) -> tuple[Bounds, ...]:
@@ -114,3 +109,41 @@ class Job:
     threads: int = 1  # that may work on its batches at once, each with its own memory
     # If it is a list, each batch of regressions is added to it, after their places in the result.
     predictors: list[tuple[Array, Any]] | None = None
+
+    def lined_up(self) -> list[Array]:
+        """The arrays of `plan.shapes`, converted and in one rank. A card converts its own later."""
+        dtype, shapes, arrays = self.plan.dtype, self.plan.layout.lined_up, []
+        for name in self.plan.shapes:
+            array = self.arrays[name]
+            if array.dtype is not dtype and not is_on_card(array):
+                array = cast(array, dtype, name)
+            arrays.append(array if array.shape == shapes[name] else array.reshape(shapes[name]))
+        return arrays
+
+    def groups(self) -> GroupIndex | None:
+        operation, layout = self.plan.operation, self.plan.layout
+        if layout.group_count is None:
+            return None
+        name, count = operation.index, layout.group_count
+        index = cast(self.arrays[name], INT64, name)
+        if index.size and not all(0 <= each < count for each in extremes(index, self.kept)):
+            complaint = f"must be at least 0 and less than the number of groups, {count}"
+            refuse_first((index < 0) | (index >= count), name, complaint)
+        is_grouped = [n in layout.grouped for n in self.plan.shapes if n != operation.weight]
+        return GroupIndex(index.reshape(layout.lined_up[name]), count, is_grouped)
+
+    def call(self) -> Call:
+        """The one call that is all of most jobs."""
+        plan, inputs, weight = self.plan, self.lined_up(), None
+        if name := plan.operation.weight:
+            rank = len(plan.layout.space)
+            weight = inputs.pop() if name in plan.shapes else np.array(1, plan.dtype, ndmin=rank)
+        return plan.make_call(inputs, weight, self.groups(), self.kept)
+
+
+@dataclass(slots=True)
+class Result:
+    tensors: dict[str, Array]  # the plan's outputs
+    fields: dict[str, Any]  # the rest of a reply: the operation's totals, dtype and device
+    fell_back: bool = False  # the GPU failed, and the CPU answered in its place
+    warnings: Sequence[str] = ()

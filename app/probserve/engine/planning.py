@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from probserve.engine.family import family_of
-from probserve.engine.operation import Operation
-from probserve.engine.options import Options, check_names, unsupported_choice
+from probserve.engine.operation import Operation, Options
+from probserve.engine.options import check_names, unsupported_choice
 from probserve.engine.plan import Job, Plan
 from probserve.engine.shapes import InputShapes
 from probserve.errors import InvalidInput

@@ -7,8 +7,7 @@ from typing import cast
 from probserve.backends.protocol import Cancellation, Devices, NotInPlace
 from probserve.engine import card_arrays
 from probserve.engine.family import family_of
-from probserve.engine.plan import Job, Plan
-from probserve.engine.results import Result
+from probserve.engine.plan import Job, Plan, Result
 from probserve.errors import DeviceUnavailable, TooLarge
 from probserve.tensors import FLOAT64
 

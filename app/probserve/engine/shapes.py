@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from probserve.engine.operation import Operation
-from probserve.engine.options import Options
+from probserve.engine.operation import Operation, Options
 from probserve.errors import InvalidInput
 from probserve.fields import Role
 from probserve.tensors import Shape

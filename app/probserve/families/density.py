@@ -4,13 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from probserve.backends.protocol import Cancellation
+from probserve.backends.protocol import Cancellation, Compute
 from probserve.distributions import DISTRIBUTIONS
-from probserve.engine.calls import Compute
 from probserve.engine.family import Family
-from probserve.engine.operation import Operation, with_gradients
-from probserve.engine.plan import Job, Plan
-from probserve.engine.results import BaseResult, Result
+from probserve.engine.operation import BaseResult, Operation, with_gradients
+from probserve.engine.plan import Job, Plan, Result
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
 from probserve.fields import EXPOSURE, GROUPS, NUM_GROUPS, Option, Output

@@ -4,13 +4,11 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from probserve.backends.protocol import Cancellation, Positions
+from probserve.backends.protocol import Cancellation, Compute, Positions
 from probserve.distributions import DISTRIBUTIONS
-from probserve.engine import calls
 from probserve.engine.family import Family
-from probserve.engine.operation import Operation
-from probserve.engine.plan import Job
-from probserve.engine.results import BaseResult, Result
+from probserve.engine.operation import BaseResult, Operation
+from probserve.engine.plan import Job, Result
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
 from probserve.fields import EXPOSURE, Option, Output, Role
@@ -71,14 +69,14 @@ class Draw(Family):
         layout = inputs.layout()
         return replace(layout, shape=layout.space)
 
-    def run(self, job: Job, compute: calls.Compute, cancellation: Cancellation) -> Result:
+    def run(self, job: Job, compute: Compute, cancellation: Cancellation) -> Result:
         plan, seed = job.plan, job.plan.options["seed"]
         seed = fresh_seed() if seed is None else seed
         space = plan.layout.space
         axis = len(space) - 1 - plan.operation.has_components
         positions = Positions.over(space, axis, seed, plan.options["first"])
         positions = replace(positions, start=job.first_row * positions.strides[0])
-        outputs = compute(plan.make_call(calls.lined_up(job), None, None, job.kept).at(positions))
+        outputs = compute(plan.make_call(job.lined_up(), None, None, job.kept).at(positions))
         tensors = {} if outputs.value is None else {plan.operation.value_name: outputs.value}
         fields = {"seed": seed, "dtype": dtype_name(plan.dtype), "device": outputs.device}
         return Result(tensors, fields, outputs.fell_back)

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from probserve.engine.family import Family
-from probserve.engine.operation import Operation, with_gradients
-from probserve.engine.results import BaseResult
+from probserve.engine.operation import BaseResult, Operation, with_gradients
 from probserve.fields import Output
 from probserve.operators import OPERATORS
 from probserve.tensors import Array, Dtype, Shape

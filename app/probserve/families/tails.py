@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import LEVEL, Distribution
 from probserve.engine.family import Family
-from probserve.engine.operation import Operation, with_gradients
-from probserve.engine.options import Options
-from probserve.engine.results import BaseResult
+from probserve.engine.operation import BaseResult, Operation, Options, with_gradients
 from probserve.fields import EXPOSURE, GROUPS, NUM_GROUPS, Option, Output
 from probserve.tensors import Array
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from probserve.errors import InvalidInput
 from probserve.formats.json_document import ArrayText, plain
-from probserve.limits import Limits
+from probserve.settings import Limits
 from probserve.tensors import Array, Shape, from_nested, is_size
 
 _MEMBERS = {"shape", "data", "ref"}

@@ -11,7 +11,7 @@ from probserve.errors import InvalidInput, Unreadable, clipped
 from probserve.formats import json_tensors
 from probserve.formats.json_document import ArrayText, plain, read_object
 from probserve.formats.json_writing import write_document
-from probserve.limits import Limits
+from probserve.settings import Limits
 from probserve.tensors import BFLOAT16, Array, Dtype, Shape, cast, is_size
 
 HEADER_LENGTH = "inference-header-content-length"

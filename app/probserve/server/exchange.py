@@ -8,13 +8,12 @@ from urllib.parse import parse_qsl
 
 from probserve.backends.protocol import Cancellation
 from probserve.engine.operation import Operation
-from probserve.engine.plan import Job
-from probserve.engine.results import Result
+from probserve.engine.plan import Job, Result
 from probserve.errors import InvalidInput
 from probserve.formats.json_document import reading_bytes
-from probserve.limits import Limits
 from probserve.server.http.reply import Reply
 from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors
+from probserve.settings import Limits
 from probserve.tensors import Shape
 
 _LONGEST_JSON_ELEMENT = len("-2.2250738585072014e-308,")

@@ -15,7 +15,6 @@ from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from probserve.errors import Error, Stalled, TooLarge, Unauthorized
-from probserve.limits import Limits
 from probserve.server import problems
 from probserve.server.http.draining import Draining
 from probserve.server.http.headers import check_head, headers_of
@@ -24,6 +23,7 @@ from probserve.server.http.timeout import TransferTimeout
 from probserve.server.keys import NOBODY, Keys
 from probserve.server.pipeline import OperationEndpoint
 from probserve.server.telemetry.record import SCOPE_KEY, Record
+from probserve.settings import Limits
 
 _USABLE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
 _SECONDS_FOR_UNINVITED_BODY = 0.5  # one that is sent with no wait for 100 Continue

@@ -3,7 +3,7 @@
 from probserve import machine
 from probserve.errors import TooLarge
 from probserve.fields import GROUPS
-from probserve.limits import Limits
+from probserve.settings import Limits
 
 
 class Allowance:

@@ -8,7 +8,7 @@ from typing import Any
 
 from probserve.engine.arguments import warn_the_caller
 from probserve.engine.foreign_arrays import is_instance
-from probserve.engine.results import Result
+from probserve.engine.plan import Result
 from probserve.errors import Error, InvalidInput
 from probserve.families import find_operation
 from probserve.library import default_engine

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from probserve.engine.operation import Operation
-from probserve.engine.options import Options, check_names, read_options, unsupported_choice
+from probserve.engine.operation import Operation, Options
+from probserve.engine.options import check_names, read_options, unsupported_choice
 from probserve.errors import InvalidInput
 from probserve.families import OPERATIONS
 from probserve.fields import GROUPS, NUM_GROUPS, Option, Role

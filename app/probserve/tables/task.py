@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from probserve.engine.results import Result
+from probserve.engine.plan import Result
 from probserve.engine.runner import Engine
 from probserve.errors import InvalidInput
 from probserve.families.draw import fresh_seed

@@ -5,13 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from probserve.backends.protocol import Cancellation
+from probserve.backends.protocol import Cancellation, Compute
 from probserve.distributions import DISTRIBUTIONS
-from probserve.engine.calls import Compute
-from probserve.engine.operation import Operation
-from probserve.engine.plan import Job, Plan
-from probserve.engine.results import BaseResult, Result
-from probserve.engine.traits import OverPartitions
+from probserve.engine.operation import BaseResult, Operation, OverPartitions
+from probserve.engine.plan import Job, Plan, Result
 from probserve.estimation.outcomes import WORDS
 from probserve.families.fit.batches import Footprint, working_bytes
 from probserve.families.fit.estimates import fit_batch

@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from probserve.backends.protocol import Call, Cancellation
+from probserve.backends.protocol import Call, Cancellation, Compute
 from probserve.distributions.common.fitting import Fixed
 from probserve.distributions.common.observations import Observations
 from probserve.domains import refuse_out_of_bounds
-from probserve.engine.calls import Compute, groups_of, lined_up
 from probserve.engine.operation import Operation
-from probserve.engine.plan import Job, Plan
-from probserve.engine.results import Result
+from probserve.engine.plan import Job, Plan, Result
 from probserve.estimation.outcomes import Reason, Status
 from probserve.families.fit.batches import Batch, Footprint, Gather, batches
 from probserve.fields import EXPOSURE, WEIGHTS, Role
@@ -30,7 +28,7 @@ PREDICTOR = "predictor"  # among a part's outputs: what a job's `predictors` kee
 
 def checked_inputs(job: Job) -> dict[str, Array]:
     """Lined up. Estimators read them before any kernel does."""
-    arrays = lined_up(job)
+    arrays = job.lined_up()
     refuse_out_of_bounds(job.plan.bounds, arrays)
     return dict(zip(job.plan.shapes, arrays, strict=True))
 
@@ -45,7 +43,7 @@ def run_in_batches(
     cancellation: Cancellation,
 ) -> Result:
     """An output that no part gives is that of a fit with no observations."""
-    plan, layout, groups = job.plan, job.plan.layout, groups_of(job)
+    plan, layout, groups = job.plan, job.plan.layout, job.groups()
     blanks = {"status": Status.NO_ESTIMATE, "reason": Reason.NO_OBSERVATIONS}
     results: dict[str, Array] = {
         name: np.full(

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from probserve.backends.protocol import Cancellation
+from probserve.backends.protocol import Cancellation, Compute
 from probserve.distributions import DISTRIBUTIONS
 from probserve.domains import bounds_of, refuse_out_of_bounds
-from probserve.engine.calls import Compute
-from probserve.engine.operation import Operation
-from probserve.engine.plan import Job, Plan
-from probserve.engine.results import BaseResult, Result
+from probserve.engine.operation import BaseResult, Operation
+from probserve.engine.plan import Job, Plan, Result
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
 from probserve.families.fit import COVARIANCE, INCLUDE_COVARIANCE, REASON, STATUS, Fit, estimates_of

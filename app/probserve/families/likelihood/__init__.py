@@ -5,15 +5,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from probserve.backends.protocol import Cancellation
+from probserve.backends.protocol import Cancellation, Compute
 from probserve.distributions import DISTRIBUTIONS
-from probserve.engine.calls import Compute
 from probserve.engine.family import Family
-from probserve.engine.operation import Operation, gradients_of
-from probserve.engine.plan import Job, Plan
-from probserve.engine.results import BaseResult, Result
+from probserve.engine.operation import (
+    BaseResult,
+    Operation,
+    OverPartitions,
+    TableRows,
+    gradients_of,
+)
+from probserve.engine.plan import Job, Plan, Result
 from probserve.engine.shapes import InputShapes, Layout
-from probserve.engine.traits import OverPartitions, TableRows
 from probserve.errors import InvalidInput
 from probserve.families.likelihood.derivatives import hessian, weighted_gradients
 from probserve.fields import (

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probserve.backends.protocol import Call
-from probserve.engine.calls import Compute, call_of
+from probserve.backends.protocol import Call, Compute
 from probserve.engine.card_arrays import stretched
 from probserve.engine.plan import Job
 from probserve.fields import GRAD_OUTPUT, Role
@@ -82,7 +81,7 @@ def hessian(job: Job, compute: Compute) -> Array:
 
 def _with_own_parameters(job: Job, sums: Shape) -> Call:
     """The job's call, with a copy of each parameter for each of these sums."""
-    call, count = call_of(job), len(job.plan.operation.named(Role.PARAMETER))
+    call, count = job.call(), len(job.plan.operation.named(Role.PARAMETER))
     for position, array in enumerate(call.inputs[1 : 1 + count], 1):
         call.inputs[position] = stretched(array, np.broadcast_shapes(array.shape, sums))
         if call.groups and sums[0] != 1:

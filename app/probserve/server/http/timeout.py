@@ -3,7 +3,7 @@
 import asyncio
 from time import monotonic
 
-from probserve.limits import Limits
+from probserve.settings import Limits
 
 
 class TransferTimeout:

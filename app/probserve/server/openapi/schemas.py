@@ -16,8 +16,8 @@ from probserve.fields import (
     Option,
     Role,
 )
-from probserve.limits import Limits
 from probserve.server import problems
+from probserve.settings import Limits
 from probserve.tensors import NON_FINITE
 
 Schema = dict[str, Any]

@@ -9,8 +9,7 @@ from urllib.parse import parse_qsl
 from starlette.routing import Route
 
 from probserve.engine.operation import Operation
-from probserve.engine.plan import Job
-from probserve.engine.results import Result
+from probserve.engine.plan import Job, Result
 from probserve.errors import InvalidInput, Unreadable, clipped
 from probserve.families import FAMILIES, OPERATIONS, find_operation
 from probserve.formats.csv.writing import csv_of

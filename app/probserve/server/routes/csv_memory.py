@@ -6,7 +6,7 @@ import numpy as np
 
 from probserve.fields import EXPOSURE, GROUPS, Role
 from probserve.formats.csv import cells, writing
-from probserve.limits import Limits
+from probserve.settings import Limits
 from probserve.tables.request import TableRequest, is_by_group
 from probserve.tables.task import Work
 from probserve.tables.work.summary import Summary

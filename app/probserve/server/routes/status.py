@@ -8,9 +8,9 @@ from starlette.routing import Route
 
 from probserve.engine.runner import Engine
 from probserve.families import OPERATIONS
-from probserve.limits import Limits
 from probserve.server.http.draining import Draining
 from probserve.server.routes.v1 import path_of
+from probserve.settings import Limits
 
 WELL, DRAINING = {"status": "ok"}, {"status": "draining"}
 

@@ -7,11 +7,10 @@ import numpy as np
 from starlette.routing import Route
 
 from probserve.engine.large_integers import refuse_rounded
-from probserve.engine.operation import Operation
-from probserve.engine.options import Options, check_names, read_options
-from probserve.engine.plan import Job
+from probserve.engine.operation import Operation, Options
+from probserve.engine.options import check_names, read_options
+from probserve.engine.plan import Job, Result
 from probserve.engine.planning import make_job, make_plan
-from probserve.engine.results import Result
 from probserve.errors import InvalidInput
 from probserve.families import OPERATIONS, find_operation
 from probserve.fields import Input, Role

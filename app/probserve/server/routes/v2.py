@@ -10,9 +10,8 @@ from starlette.routing import Route
 from probserve.engine.large_integers import refuse_rounded_operands
 from probserve.engine.operation import Operation
 from probserve.engine.options import read_options
-from probserve.engine.plan import Job
+from probserve.engine.plan import Job, Result
 from probserve.engine.planning import make_job
-from probserve.engine.results import Result
 from probserve.errors import InvalidInput, clipped, unknown_name
 from probserve.families import OPERATIONS, find_model
 from probserve.formats import open_inference

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probserve.engine.results import Result
+from probserve.engine.plan import Result
 from probserve.errors import InvalidInput
 from probserve.tables import extras
 from probserve.tables.allowance import Allowance

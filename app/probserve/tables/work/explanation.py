@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from probserve.engine.plan import Result
 from probserve.engine.planning import make_job
-from probserve.engine.results import Result
 from probserve.engine.runner import Engine
 from probserve.errors import clipped
 from probserve.estimation.outcomes import WORDS, Reason, Status

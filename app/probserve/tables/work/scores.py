@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from probserve.engine.plan import Result
 from probserve.engine.planning import make_job
-from probserve.engine.results import Result
 from probserve.tables.allowance import Allowance
 from probserve.tables.inputs.values import Inputs
 from probserve.tables.sources.table import Answer

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from probserve.engine.plan import Result
 from probserve.engine.planning import make_job
-from probserve.engine.results import Result
 from probserve.fields import EXPOSURE, NUM_GROUPS, Role
 from probserve.tables.allowance import Allowance
 from probserve.tables.inputs.origin import origin_columns
