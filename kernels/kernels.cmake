@@ -51,9 +51,8 @@ if(PROBSERVE_SANITIZE)
   target_link_options(kernel_options INTERFACE ${sanitizers})
 endif()
 
-add_library(kernels STATIC "${root}/cpu/call.cpp" "${root}/cpu/dispatch.cpp"
-                           "${root}/cpu/layout.cpp" "${root}/cpu/run.cpp"
-                           "${root}/cpu/thread_pool.cpp")
+add_library(kernels STATIC "${root}/cpu/call.cpp" "${root}/cpu/layout.cpp"
+                           "${root}/cpu/run.cpp" "${root}/cpu/thread_pool.cpp")
 target_link_libraries(kernels PUBLIC kernel_options Threads::Threads)
 
 function(add_instruction_set name)
@@ -68,7 +67,7 @@ endfunction()
 add_instruction_set(baseline)
 target_sources(kernels PRIVATE $<TARGET_OBJECTS:baseline>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  # cpu/dispatch.cpp tests the processor for the same features.
+  # cpu/call.cpp tests the processor for the same features.
   set(avx2_flags -mavx2 -mfma -mf16c -mtune=skylake)
   add_instruction_set(avx2 ${avx2_flags})
   add_instruction_set(avx512 ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)

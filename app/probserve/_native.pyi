@@ -12,25 +12,19 @@ class Kernel:
         self,
         loop: str,
         name: str,
-        dtype: str,
+        isa: str,
+        dtype: tuple[str, int],  # its kind and size
         shape: Sequence[int],
         has_counts: bool,
+        has_components: bool,
+        is_heavy: bool,
         is_grouped: Sequence[bool],
-        bounds: Sequence[tuple[int, float, float, bool, int]],  # see Bounds in cpu/box.h
-        is_log: bool,
-        check_support: bool,
-        is_likelihood: bool,
-        simplex_tolerance: float,
-        isa: str,
+        bounds: list[tuple[int, float, float, bool, int]],  # see Bounds in cpu/box.h
+        options: tuple[bool, bool, bool, float, bool, bool, int],  # see options.h
         threads: int,
-        is_upper: bool,
-        is_inclusive: bool,
-        along: int,
-        position_strides: Sequence[int],  # these five are those of Positions, for draws
+        position_strides: Sequence[int],  # these three are from Positions, for draws
         first_position: int,
-        seed: int,
-        first: int,
-        draw_bits: int,
+        stream: tuple[int, int, int],
         /,
     ) -> None: ...
     def run(

@@ -7,7 +7,11 @@
 
 namespace probserve {
 
-enum class Dtype { float16, float32, float64, int8, uint8, int32, int64 };
+// As NumPy has them: float16 to float64, int8, uint8, int32 or int64.
+struct Dtype {
+  char kind;
+  int size;
+};
 
 constexpr int max_rank = 40;  // counting only axes longer than 1
 
@@ -107,19 +111,18 @@ struct Task {
   Dtype dtype;
   bool is_heavy;  // it computes in float64 whatever the dtype, and an element may take long
   Options options;
-  bool has_counts;     // the samples, or the quantiles, should be whole numbers
-  Int64 buffer_bytes;  // at least tile_bytes
-  Bounds bounds[max_inputs + 1];
-  int bounds_count;
+  bool has_counts;         // the samples, or the quantiles, should be whole numbers
+  Int64 buffer_bytes = 0;  // at least tile_bytes
+  Bounds bounds[max_inputs + 1] = {};
+  int bounds_count = 0;
 };
 
 // Gives null for an unknown name or dtype.
-using TileFinder = TileFunction (*)(const char* name, Dtype, bool with_gradients);
+using TileFinder = TileFunction(const char* name, Dtype, bool with_gradients);
 
 // What each instruction set's code exports.
 struct InstructionSet {
-  TileFinder find_density, find_hessian, find_tail, find_quantile, find_reach, find_draw,
-      find_operator;
+  TileFinder* (*finder_of)(const char* loop);
   Counts (*run_box)(const Task&, const Box&, char* scratch, Watch&);
 };
 

@@ -2,11 +2,21 @@
 
 #include <stdexcept>
 
-#include "cpu/dispatch.h"
 #include "cpu/layout.h"
 #include "cpu/run.h"
 
 namespace probserve {
+
+namespace baseline {
+extern const InstructionSet instruction_set;
+}
+namespace avx2 {
+extern const InstructionSet instruction_set;
+}
+namespace avx512 {
+extern const InstructionSet instruction_set;
+}
+
 namespace {
 
 constexpr Int64 cache_bytes = 32 << 20;  // a usual last level
@@ -15,52 +25,21 @@ void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
-struct NamedDtype {
-  const char* name;
-  Dtype dtype;
-  int size;
-};
-
-NamedDtype find_dtype(const std::string& name) {
-  static constexpr NamedDtype known[] = {
-      {"float64", Dtype::float64, 8}, {"float32", Dtype::float32, 4},
-      {"float16", Dtype::float16, 2}, {"int8", Dtype::int8, 1},
-      {"uint8", Dtype::uint8, 1},     {"int32", Dtype::int32, 4},
-      {"int64", Dtype::int64, 8}};
-  for (const NamedDtype& entry : known) {
-    if (name == entry.name) return entry;
+// Null unless this build has it and this processor runs it.
+const InstructionSet* find_instruction_set(const std::string& name) {
+#if defined(__x86_64__)
+  // These mirror the flags in kernels.cmake. Every processor with AVX2 and FMA has F16C.
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (name == "avx2" && has_avx2) return &avx2::instruction_set;
+#if !defined(PS_SKIP_AVX512)
+  if (name == "avx512" && has_avx2 && __builtin_cpu_supports("avx512f") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512vl")) {
+    return &avx512::instruction_set;
   }
-  throw std::invalid_argument("unknown dtype");
-}
-
-struct NamedLoop {
-  const char* name;
-  TileFinder InstructionSet::* find;
-  bool has_components, is_heavy;
-};
-
-NamedLoop find_loop(const std::string& name) {
-  static constexpr NamedLoop known[] = {
-      {"density", &InstructionSet::find_density, false, false},
-      {"vector_density", &InstructionSet::find_density, true, false},
-      {"hessian", &InstructionSet::find_hessian, false, true},
-      {"vector_hessian", &InstructionSet::find_hessian, true, true},
-      {"tail", &InstructionSet::find_tail, false, true},
-      {"quantile", &InstructionSet::find_quantile, false, true},
-      {"draw", &InstructionSet::find_draw, false, true},
-      {"vector_draw", &InstructionSet::find_draw, true, true},
-      {"operator", &InstructionSet::find_operator, false, false}};
-  for (const NamedLoop& entry : known) {
-    if (name == entry.name) return entry;
-  }
-  throw std::invalid_argument("unknown loop");
-}
-
-const InstructionSet& find_instruction_set(const std::string& name) {
-  for (const auto& [usable, instruction_set] : usable_instruction_sets()) {
-    if (name == usable) return *instruction_set;
-  }
-  throw std::invalid_argument("unusable instruction set");
+#endif
+#endif
+  return name == "baseline" ? &baseline::instruction_set : nullptr;
 }
 
 // Lays arrays over an index space. Python has checked the request; the
@@ -121,28 +100,32 @@ class BoxBuilder {
 
 }  // namespace
 
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> usable;
+  for (const char* name : {"avx512", "avx2", "baseline"}) {
+    if (find_instruction_set(name)) usable.push_back(name);
+  }
+  return usable;
+}
+
 Kernel::Kernel(Settings settings)
-    : settings_(std::move(settings)),
-      instruction_set_(find_instruction_set(settings_.isa)),
-      dtype_(find_dtype(settings_.dtype).dtype),
-      item_size_(find_dtype(settings_.dtype).size),
-      has_components_(find_loop(settings_.loop).has_components),
-      is_heavy_(find_loop(settings_.loop).is_heavy) {
-  settings_.options.stored_bytes = item_size_;
-  if (settings_.loop == "quantile") {
-    reach_ = instruction_set_.find_reach(settings_.kernel.c_str(), dtype_, false);
-  }
-  const auto find = instruction_set_.*find_loop(settings_.loop).find;
-  for (const bool with_gradients : {false, true}) {
-    compute_[with_gradients] = find(settings_.kernel.c_str(), dtype_, with_gradients);
-  }
+    : settings_(std::move(settings)), instruction_set_(find_instruction_set(settings_.isa)) {
+  require(instruction_set_, "unusable instruction set");
+  settings_.options.stored_bytes = settings_.dtype.size;
+  const auto find = [&](const char* loop, bool with_gradients) {
+    return instruction_set_->finder_of(loop)(settings_.kernel.c_str(), settings_.dtype,
+                                             with_gradients);
+  };
+  if (settings_.loop == "quantile") reach_ = find("reach", false);
+  for (const bool with : {false, true}) compute_[with] = find(settings_.loop.c_str(), with);
 }
 
 Counts Kernel::run(const Arrays& arrays, Watch watch) const {
   const TileFunction compute = compute_[arrays.weight.data != nullptr];
   require(compute, "no such kernel in this build");
-  Task task = {compute, reach_, dtype_, is_heavy_, settings_.options, settings_.has_counts,
-               0,       {},     0};
+  Task task = {compute,           reach_,
+               settings_.dtype,   settings_.is_heavy,
+               settings_.options, settings_.has_counts};
 
   const int input_count = arrays.input_count;
   require(settings_.bounds.size() <= std::size(task.bounds), "too many bounds");
@@ -154,7 +137,7 @@ Counts Kernel::run(const Arrays& arrays, Watch watch) const {
   }
 
   const bool is_likelihood = settings_.options.is_likelihood;
-  BoxBuilder builder(settings_.shape, item_size_, is_likelihood);
+  BoxBuilder builder(settings_.shape, settings_.dtype.size, is_likelihood);
   builder.bind(group_slot, arrays.groups);
   for (size_t i = 0; i < arrays.input_count; ++i) {
     const bool is_grouped = i < settings_.is_grouped.size() && settings_.is_grouped[i];
@@ -165,8 +148,8 @@ Counts Kernel::run(const Arrays& arrays, Watch watch) const {
     builder.bind_positions(settings_.position_strides, settings_.first_position);
   builder.bind(weight_slot, arrays.weight);
   builder.bind(value_slot, arrays.value, is_likelihood && arrays.groups.data);
-  return probserve::run(instruction_set_, task, builder.box, has_components_, settings_.threads,
-                        watch);
+  return probserve::run(*instruction_set_, task, builder.box, settings_.has_components,
+                        settings_.threads, watch);
 }
 
 }  // namespace probserve

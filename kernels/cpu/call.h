@@ -25,9 +25,10 @@ struct Arrays {
 
 // All of a call but its arrays.
 struct Settings {
-  std::string loop, kernel, dtype, isa;
+  std::string loop, kernel, isa;
+  Dtype dtype;
   std::vector<Int64> shape;
-  bool has_counts;
+  bool has_counts, has_components, is_heavy;
   std::vector<bool> is_grouped;  // for each input; or empty
   std::vector<Bounds> bounds;    // the weight's slot is given as the number of inputs
   Options options;
@@ -35,6 +36,9 @@ struct Settings {
   std::vector<Int64> position_strides;  // for draws, whose first input is then absent
   Int64 first_position;
 };
+
+// Those that this build has and this processor runs, widest first. The last is always "baseline".
+std::vector<std::string> instruction_sets();
 
 // Throws std::invalid_argument for a call that the engine should not have made.
 class Kernel {
@@ -44,10 +48,7 @@ class Kernel {
 
  private:
   Settings settings_;
-  const InstructionSet& instruction_set_;
-  Dtype dtype_;
-  int item_size_;
-  bool has_components_, is_heavy_;
+  const InstructionSet* instruction_set_;
   TileFunction compute_[2];  // without and with gradients
   TileFunction reach_ = nullptr;
 };

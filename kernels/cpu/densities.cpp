@@ -23,9 +23,6 @@ TileFunction density_tile(bool with_gradients) {
 
 }  // namespace
 
-TileFunction find_density(const char* name, Dtype dtype, bool with_gradients) {
-  PS_FOR_EACH_KERNEL(PS_FIND, density_tile)
-  return nullptr;
-}
+PS_FINDER(find_density, density_tile)
 
 }  // namespace probserve::PS_ISA

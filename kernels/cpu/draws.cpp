@@ -21,9 +21,6 @@ TileFunction draw_tile(bool with_gradients) {
 
 }  // namespace
 
-TileFunction find_draw(const char* name, Dtype dtype, bool with_gradients) {
-  PS_FOR_EACH_KERNEL(PS_FIND, draw_tile)
-  return nullptr;
-}
+PS_FINDER(find_draw, draw_tile)
 
 }  // namespace probserve::PS_ISA

@@ -6,40 +6,28 @@
 
 namespace probserve::PS_ISA {
 
-TileFunction find_density(const char* name, Dtype dtype, bool with_gradients);
-TileFunction find_hessian(const char* name, Dtype dtype, bool with_gradients);
-TileFunction find_tail(const char* name, Dtype dtype, bool with_gradients);
-TileFunction find_quantile(const char* name, Dtype dtype, bool with_gradients);
-TileFunction find_reach(const char* name, Dtype dtype, bool with_gradients);
-TileFunction find_draw(const char* name, Dtype dtype, bool with_gradients);
-TileFunction find_operator(const char* name, Dtype dtype, bool with_gradients);
+TileFinder find_density, find_hessian, find_tail, find_quantile, find_reach, find_draw,
+    find_operator;
 
 // Calls `visit` with a value of the type that `dtype` is stored in, and one of that computed in.
 template <class Visit>
 auto for_dtype(Dtype dtype, Visit visit) {
-  switch (dtype) {
-    case Dtype::float16:
-      return visit(UInt16{}, float{});
-    case Dtype::float32:
-      return visit(float{}, float{});
-    case Dtype::float64:
-      return visit(double{}, double{});
-    case Dtype::int8:
-      return visit(Int8{}, Int8{});
-    case Dtype::uint8:
-      return visit(UInt8{}, UInt8{});
-    case Dtype::int32:
-      return visit(Int32{}, Int32{});
-    case Dtype::int64:
-      return visit(Int64{}, Int64{});
-  }
-  __builtin_unreachable();
+  if (dtype.kind == 'u') return visit(UInt8{}, UInt8{});
+  if (dtype.kind == 'i' && dtype.size == 1) return visit(Int8{}, Int8{});
+  if (dtype.kind == 'i') return dtype.size == 4 ? visit(Int32{}, Int32{}) : visit(Int64{}, Int64{});
+  if (dtype.size == 2) return visit(UInt16{}, float{});
+  return dtype.size == 4 ? visit(float{}, float{}) : visit(double{}, double{});
 }
 
 template <class Family, template <class> class Distribution>
 constexpr bool is_of = is_same<typename Distribution<Double>::Family, Family>;
 
-// One step of those searches. Each has a `tile_function` for its own kind of kernel.
+// Defines a finder, from the `tile_function` for its own kind of kernel.
+#define PS_FINDER(finder, tile_function)                                    \
+  TileFunction finder(const char* name, Dtype dtype, bool with_gradients) { \
+    PS_FOR_EACH_KERNEL(PS_FIND, tile_function)                              \
+    return nullptr;                                                         \
+  }
 #define PS_FIND(Kernel, tile_function)                                  \
   if (__builtin_strcmp(name, #Kernel) == 0) {                           \
     return for_dtype(dtype, [&](auto, auto computed) {                  \

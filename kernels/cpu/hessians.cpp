@@ -24,9 +24,6 @@ TileFunction hessian_tile(bool) {
 
 }  // namespace
 
-TileFunction find_hessian(const char* name, Dtype dtype, bool with_gradients) {
-  PS_FOR_EACH_KERNEL(PS_FIND, hessian_tile)
-  return nullptr;
-}
+PS_FINDER(find_hessian, hessian_tile)
 
 }  // namespace probserve::PS_ISA

@@ -4,7 +4,6 @@
 #include "cpu/bounds.h"
 #include "cpu/count_table.h"
 #include "cpu/exports.h"
-#include "cpu/groups.h"
 #include "cpu/past_cache.h"
 #include "cpu/quantile_table.h"
 #include "cpu/stages.h"
@@ -252,6 +251,16 @@ class Loop {
   }
 };
 
+TileFinder* finder_of(const char* loop) {
+  const auto is = [&](const char* name) { return __builtin_strcmp(loop, name) == 0; };
+  if (is("density") || is("vector_density")) return find_density;
+  if (is("hessian") || is("vector_hessian")) return find_hessian;
+  if (is("draw") || is("vector_draw")) return find_draw;
+  if (is("tail")) return find_tail;
+  if (is("quantile")) return find_quantile;
+  return is("reach") ? find_reach : find_operator;
+}
+
 Counts run_box(const Task& task, const Box& box, char* scratch, Watch& watch) {
   return for_dtype(task.dtype, [&](auto stored, auto computed) {
     using S = decltype(stored);
@@ -265,8 +274,6 @@ Counts run_box(const Task& task, const Box& box, char* scratch, Watch& watch) {
 
 }  // namespace
 
-extern const InstructionSet instruction_set;
-const InstructionSet instruction_set = {find_density, find_hessian, find_tail,     find_quantile,
-                                        find_reach,   find_draw,    find_operator, run_box};
+extern const InstructionSet instruction_set = {finder_of, run_box};
 
 }  // namespace probserve::PS_ISA

@@ -8,7 +8,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "cpu/call.h"
-#include "cpu/dispatch.h"
 #include "cpu/json/reading.h"
 
 namespace nb = nanobind;
@@ -42,32 +41,27 @@ class Buffers {
   }
 };
 
-void make_kernel(Kernel* place, std::string loop, std::string name, std::string dtype,
-                 std::vector<Int64> shape, bool has_counts, std::vector<bool> is_grouped,
-                 const std::vector<std::tuple<int, double, double, bool, int>>& bounds, bool is_log,
-                 bool check_support, bool is_likelihood, double simplex_tolerance, std::string isa,
-                 int threads, bool is_upper, bool is_inclusive, int along,
-                 std::vector<Int64> position_strides, Int64 first_position, UInt64 seed,
-                 UInt64 first, int draw_bits) {
-  Options options = {is_log,   check_support, is_likelihood, simplex_tolerance,
-                     is_upper, is_inclusive,  along};
-  options.stream = {seed, first, draw_bits};
-  Settings settings = {loop,
-                       name,
-                       dtype,
-                       isa,
-                       shape,
-                       has_counts,
-                       is_grouped,
-                       {},
-                       options,
-                       threads,
-                       position_strides,
-                       first_position};
-  for (const auto& [slot, lowest, highest, excludes_zero, floor_slot] : bounds) {
-    settings.bounds.push_back({slot, lowest, highest, excludes_zero, floor_slot});
+// A struct from Python's tuple of its members, which have these types.
+template <class Struct, class... Members>
+Struct from_tuple(nb::handle members) {
+  return std::apply([](auto... each) { return Struct{each...}; },
+                    nb::cast<std::tuple<Members...>>(members));
+}
+
+void make_kernel(Kernel* place, std::string loop, std::string name, std::string isa,
+                 nb::tuple dtype, std::vector<Int64> shape, bool has_counts, bool has_components,
+                 bool is_heavy, std::vector<bool> is_grouped, nb::list bounds, nb::tuple options,
+                 int threads, std::vector<Int64> position_strides, Int64 first_position,
+                 nb::tuple stream) {
+  std::vector<Bounds> limits;
+  for (nb::handle each : bounds) {
+    limits.push_back(from_tuple<Bounds, int, double, double, bool, int>(each));
   }
-  new (place) Kernel(std::move(settings));
+  auto switches = from_tuple<Options, bool, bool, bool, double, bool, bool, int>(options);
+  switches.stream = from_tuple<RandomStream, UInt64, UInt64, int>(stream);
+  new (place) Kernel({loop, name, isa, from_tuple<Dtype, char, int>(dtype), shape, has_counts,
+                      has_components, is_heavy, is_grouped, limits, switches, threads,
+                      position_strides, first_position});
 }
 
 bool has_raised_from_a_signal() {
@@ -107,12 +101,6 @@ std::optional<std::pair<Int64, Int64>> run_kernel(const Kernel& kernel, nb::list
   if (PyErr_Occurred()) throw nb::python_error();
   if (counts.refused_tiles) return {};
   return {{counts.outside_support, counts.missing}};
-}
-
-std::vector<std::string> instruction_sets() {
-  std::vector<std::string> names;
-  for (const auto& entry : usable_instruction_sets()) names.push_back(entry.first);
-  return names;
 }
 
 // Calls `work` with the document's text. For a short one, getting the GIL back would cost more.

@@ -8,7 +8,7 @@
 namespace probserve::PS_ISA {
 namespace {
 
-template <class Operator, class T, bool WithGradients>
+template <template <class> class Operator, class T, bool WithGradients>
 Counts operator_tile(const Tile& tile) {
   using V = Vector<T>;
   const Int64 length = tile.length;
@@ -35,18 +35,18 @@ Counts operator_tile(const Tile& tile) {
         put(1, by_lhs, result.lhs);
         put(2, by_rhs, result.rhs);
       } else {
-        values.store(lane, Operator::value(a, b));
+        values.store(lane, Operator<V>::value(a, b));
       }
     }
   }
   return {};
 }
 
-template <class Operator, class T>
+template <template <class> class Operator, class T>
 TileFunction tile_function(bool with_gradients) {
   if constexpr (Element<T>::is_float) {
     return with_gradients ? operator_tile<Operator, T, true> : operator_tile<Operator, T, false>;
-  } else if constexpr (is_floats_only<Operator>) {
+  } else if constexpr (is_floats_only<Operator<Vector<T>>>) {
     return nullptr;
   } else {
     return with_gradients ? nullptr : operator_tile<Operator, T, false>;
@@ -55,9 +55,6 @@ TileFunction tile_function(bool with_gradients) {
 
 }  // namespace
 
-TileFunction find_operator(const char* name, Dtype dtype, bool with_gradients) {
-  PS_FOR_EACH_KERNEL(PS_FIND, tile_function)
-  return nullptr;
-}
+PS_FINDER(find_operator, tile_function)
 
 }  // namespace probserve::PS_ISA

@@ -117,7 +117,7 @@ Counts run(const InstructionSet& instruction_set, Task task, const Box& given, b
   struct alignas(widest_register) Line {
     char bytes[widest_register];
   };
-  task.buffer_bytes = buffer_bytes(box, task.is_heavy || task.dtype == Dtype::float64 ? 8 : 4);
+  task.buffer_bytes = buffer_bytes(box, task.is_heavy || task.dtype.size == 8 ? 8 : 4);
   const Int64 lines_a_thread = scratch_buffers * (task.buffer_bytes + buffer_gap) / sizeof(Line);
   const std::unique_ptr<Line[]> scratch(new Line[threads * lines_a_thread]);
 

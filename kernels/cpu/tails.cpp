@@ -40,19 +40,8 @@ TileFunction reach_tile([[maybe_unused]] bool with_gradients) {
 
 }  // namespace
 
-TileFunction find_tail(const char* name, Dtype dtype, bool with_gradients) {
-  PS_FOR_EACH_KERNEL(PS_FIND, tail_tile)
-  return nullptr;
-}
-
-TileFunction find_quantile(const char* name, Dtype dtype, bool with_gradients) {
-  PS_FOR_EACH_KERNEL(PS_FIND, quantile_tile)
-  return nullptr;
-}
-
-TileFunction find_reach(const char* name, Dtype dtype, bool with_gradients) {
-  PS_FOR_EACH_KERNEL(PS_FIND, reach_tile)
-  return nullptr;
-}
+PS_FINDER(find_tail, tail_tile)
+PS_FINDER(find_quantile, quantile_tile)
+PS_FINDER(find_reach, reach_tile)
 
 }  // namespace probserve::PS_ISA

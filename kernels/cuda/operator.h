@@ -21,27 +21,22 @@ struct Half2 {
   }
 };
 
-template <class Operator, class T>
-constexpr bool runs_on_half2 = false;
-template <>
-constexpr bool runs_on_half2<Add, Half> = true;
-template <>
-constexpr bool runs_on_half2<Sub, Half> = true;
-template <>
-constexpr bool runs_on_half2<Mul, Half> = true;
+template <class Operator>
+constexpr bool runs_on_half2 =
+    is_same<Operator, Add<Half2>> || is_same<Operator, Sub<Half2>> || is_same<Operator, Mul<Half2>>;
 
 template <class Operator, class = void>
 constexpr bool refuses_integers = false;
 template <class Operator>
-constexpr bool refuses_integers<Operator, decltype(void(Operator::refuses(Lanes<Int32, 1>())))> =
-    true;
+constexpr bool refuses_integers<Operator, decltype(void(&Operator::refuses))> = true;
 
-template <class Operator, class T, class Form>
+template <template <class> class Operator, class T, class Form>
 struct OperatorFormula {
   using Stored = T;
   using C = Computed<T>;
   using V = Lanes<C, 1>;
-  static constexpr bool has_whole_packs = runs_on_half2<Operator, T> && !Form::with_gradients;
+  static constexpr bool has_whole_packs =
+      is_same<T, Half> && runs_on_half2<Operator<Half2>> && !Form::with_gradients;
   static constexpr bool has_edges = false, has_positions = false;
   static constexpr int input_count = 2, streamed_count = 2;
 
@@ -56,9 +51,9 @@ struct OperatorFormula {
       const Backward<V> result = weighted_backward<Operator>(a, b, V(weight));
       return Results<C, 3>{{result.value.raw, result.lhs.raw, result.rhs.raw}};
     } else {
-      Results<C, 1> results{{Operator::value(a, b).raw}};
-      if constexpr (!is_float<V> && refuses_integers<Operator>) {
-        results.tally.faults = any(Operator::refuses(b));
+      Results<C, 1> results{{Operator<V>::value(a, b).raw}};
+      if constexpr (!is_float<V> && refuses_integers<Operator<V>>) {
+        results.tally.faults = any(Operator<V>::refuses(b));
       }
       return results;
     }
@@ -74,12 +69,13 @@ struct OperatorFormula {
     Pack<Half2> a = bit_cast<Pack<Half2>>(inputs[0]);
     const Pack<Half2> b = bit_cast<Pack<Half2>>(inputs[1]);
     PS_UNROLL
-    for (int j = 0; j < a.width; ++j) a.elements[j] = Operator::value(a.elements[j], b.elements[j]);
+    for (int j = 0; j < a.width; ++j)
+      a.elements[j] = Operator<Half2>::value(a.elements[j], b.elements[j]);
     return bit_cast<Pack<T>>(a);
   }
 };
 
-template <class Operator, class T, class Form>
+template <template <class> class Operator, class T, class Form>
 PS_INLINE void run_operator(const Launch& launch) {
   run_elements<OperatorFormula<Operator, T, Form>, Form>(launch);
 }

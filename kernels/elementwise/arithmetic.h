@@ -5,40 +5,22 @@
 
 namespace probserve::PS_ISA {
 
+template <class V>
 struct Add {
-  template <class V>
-  PS_INLINE static V value(V a, V b) {
-    return a + b;
-  }
-
-  template <class V>
-  PS_INLINE static Backward<V> backward(V a, V b, V g) {
-    return {a + b, g, g};
-  }
+  PS_INLINE static V value(V a, V b) { return a + b; }
+  PS_INLINE static Backward<V> backward(V a, V b, V g) { return {a + b, g, g}; }
 };
 
+template <class V>
 struct Sub {
-  template <class V>
-  PS_INLINE static V value(V a, V b) {
-    return a - b;
-  }
-
-  template <class V>
-  PS_INLINE static Backward<V> backward(V a, V b, V g) {
-    return {a - b, g, -g};
-  }
+  PS_INLINE static V value(V a, V b) { return a - b; }
+  PS_INLINE static Backward<V> backward(V a, V b, V g) { return {a - b, g, -g}; }
 };
 
+template <class V>
 struct Mul {
-  template <class V>
-  PS_INLINE static V value(V a, V b) {
-    return a * b;
-  }
-
-  template <class V>
-  PS_INLINE static Backward<V> backward(V a, V b, V g) {
-    return {a * b, g * b, g * a};
-  }
+  PS_INLINE static V value(V a, V b) { return a * b; }
+  PS_INLINE static Backward<V> backward(V a, V b, V g) { return {a * b, g * b, g * a}; }
 };
 
 }  // namespace probserve::PS_ISA

@@ -5,46 +5,34 @@
 
 namespace probserve::PS_ISA {
 
-struct Equal : Predicate<Equal> {
-  template <class V>
-  PS_INLINE static Mask<V> holds(V a, V b) {
-    return a == b;
-  }
+template <class V>
+struct Equal : Predicate<Equal, V> {
+  PS_INLINE static Mask<V> holds(V a, V b) { return a == b; }
 };
 
-struct NotEqual : Predicate<NotEqual> {
-  template <class V>
-  PS_INLINE static Mask<V> holds(V a, V b) {
-    return a != b;
-  }
+template <class V>
+struct NotEqual : Predicate<NotEqual, V> {
+  PS_INLINE static Mask<V> holds(V a, V b) { return a != b; }
 };
 
-struct Greater : Predicate<Greater> {
-  template <class V>
-  PS_INLINE static Mask<V> holds(V a, V b) {
-    return a > b;
-  }
+template <class V>
+struct Greater : Predicate<Greater, V> {
+  PS_INLINE static Mask<V> holds(V a, V b) { return a > b; }
 };
 
-struct GreaterEqual : Predicate<GreaterEqual> {
-  template <class V>
-  PS_INLINE static Mask<V> holds(V a, V b) {
-    return a >= b;
-  }
+template <class V>
+struct GreaterEqual : Predicate<GreaterEqual, V> {
+  PS_INLINE static Mask<V> holds(V a, V b) { return a >= b; }
 };
 
-struct Lesser : Predicate<Lesser> {
-  template <class V>
-  PS_INLINE static Mask<V> holds(V a, V b) {
-    return a < b;
-  }
+template <class V>
+struct Lesser : Predicate<Lesser, V> {
+  PS_INLINE static Mask<V> holds(V a, V b) { return a < b; }
 };
 
-struct LesserEqual : Predicate<LesserEqual> {
-  template <class V>
-  PS_INLINE static Mask<V> holds(V a, V b) {
-    return a <= b;
-  }
+template <class V>
+struct LesserEqual : Predicate<LesserEqual, V> {
+  PS_INLINE static Mask<V> holds(V a, V b) { return a <= b; }
 };
 
 }  // namespace probserve::PS_ISA

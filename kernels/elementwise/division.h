@@ -7,14 +7,11 @@
 
 namespace probserve::PS_ISA {
 
+template <class V>
 struct Div {
-  template <class V>
-  PS_INLINE static Mask<V> refuses(V b) {
-    return b == 0;
-  }
+  PS_INLINE static Mask<V> refuses(V b) { return b == 0; }
 
   // Integers truncate toward 0.
-  template <class V>
   PS_INLINE static V value(V a, V b) {
     if constexpr (is_float<V>) {
       return a / b;
@@ -26,7 +23,6 @@ struct Div {
     }
   }
 
-  template <class V>
   PS_INLINE static Backward<V> backward(V a, V b, V g) {
     // Dividing twice spares b^2 from overflow, unless a/b has lost digits by underflowing.
     const V quotient = a / b;
@@ -36,18 +32,12 @@ struct Div {
 };
 
 // The remainder has the divisor's sign.
+template <class V>
 struct Mod {
-  template <class V>
-  PS_INLINE static Mask<V> refuses(V b) {
-    return Div::refuses(b);
-  }
+  PS_INLINE static Mask<V> refuses(V b) { return Div<V>::refuses(b); }
 
-  template <class V>
-  PS_INLINE static V value(V a, V b) {
-    return from_truncated(truncated(a, b), b);
-  }
+  PS_INLINE static V value(V a, V b) { return from_truncated(truncated(a, b), b); }
 
-  template <class V>
   PS_INLINE static Backward<V> backward(V a, V b, V g) {
     // The quotient that goes with this remainder; floor(a / b) can be one too large.
     const V remainder = truncated(a, b);
@@ -58,12 +48,10 @@ struct Mod {
   }
 
  private:
-  template <class V>
   PS_INLINE static Mask<V> has_wrong_sign(V remainder, V b) {
     return (remainder != 0) & ((remainder < 0) ^ (b < 0));
   }
 
-  template <class V>
   PS_INLINE static V from_truncated(V remainder, V b) {
     const V result = select(has_wrong_sign(remainder, b), remainder + b, remainder);
     if constexpr (is_float<V>) {
@@ -74,7 +62,6 @@ struct Mod {
   }
 
   // The exact remainder that has the dividend's sign, as C's fmod gives it.
-  template <class V>
   PS_INLINE static V truncated(V a, V b) {
     if constexpr (is_float<V>) {
       const V x = abs(a), y = abs(b);
@@ -85,19 +72,17 @@ struct Mod {
       const V nearest = nearest_remainder(x, y);
       return copysign(select(nearest < 0, nearest + y, nearest), a);
     } else {
-      return a - Div::value(a, b) * b;
+      return a - Div<V>::value(a, b) * b;
     }
   }
 
   // For a moderate y and a small quotient. It lies in [-y, y], and a float holds it exactly.
-  template <class V>
   PS_INLINE static V nearest_remainder(V x, V y) {
     const Exact<V> multiple = exact_product(round_small(x / y), y);
     return (x - multiple.high) - multiple.low;
   }
 
   // Works on the mantissas, bringing down as many bits at a time as keep the quotient small.
-  template <class V>
   PS_INLINE static V by_long_division(V x, V y) {
     constexpr int most_bits = Limits<V>::fraction_bits - 3;
     const Mask<V> is_defined = is_finite(x) & (y > 0), divides = is_defined & (x >= y);

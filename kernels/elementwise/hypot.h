@@ -6,15 +6,12 @@
 
 namespace probserve::PS_ISA {
 
+template <class V>
 struct Hypot {
   static constexpr bool floats_only = true;
 
-  template <class V>
-  PS_INLINE static V value(V a, V b) {
-    return backward(a, b, V(0)).value;
-  }
+  PS_INLINE static V value(V a, V b) { return backward(a, b, V(0)).value; }
 
-  template <class V>
   PS_INLINE static Backward<V> backward(V a, V b, V g) {
     constexpr double big = is_single<V> ? 0x1p90 : 0x1p700;
     const Mask<V> a_is_longer = abs(a) > abs(b);

@@ -5,25 +5,19 @@
 
 namespace probserve::PS_ISA {
 
-struct LogicalAnd : Predicate<LogicalAnd> {
-  template <class V>
-  PS_INLINE static Mask<V> holds(V a, V b) {
-    return (a != 0) & (b != 0);
-  }
+template <class V>
+struct LogicalAnd : Predicate<LogicalAnd, V> {
+  PS_INLINE static Mask<V> holds(V a, V b) { return (a != 0) & (b != 0); }
 };
 
-struct LogicalOr : Predicate<LogicalOr> {
-  template <class V>
-  PS_INLINE static Mask<V> holds(V a, V b) {
-    return (a != 0) | (b != 0);
-  }
+template <class V>
+struct LogicalOr : Predicate<LogicalOr, V> {
+  PS_INLINE static Mask<V> holds(V a, V b) { return (a != 0) | (b != 0); }
 };
 
-struct LogicalXor : Predicate<LogicalXor> {
-  template <class V>
-  PS_INLINE static Mask<V> holds(V a, V b) {
-    return (a != 0) ^ (b != 0);
-  }
+template <class V>
+struct LogicalXor : Predicate<LogicalXor, V> {
+  PS_INLINE static Mask<V> holds(V a, V b) { return (a != 0) ^ (b != 0); }
 };
 
 }  // namespace probserve::PS_ISA

@@ -7,13 +7,10 @@
 
 namespace probserve::PS_ISA {
 
+template <class V>
 struct Power {
-  template <class V>
-  PS_INLINE static Mask<V> refuses(V b) {
-    return b < 0;
-  }
+  PS_INLINE static Mask<V> refuses(V b) { return b < 0; }
 
-  template <class V>
   PS_INLINE static V value(V a, V b) {
     if constexpr (is_float<V>) {
       return all(b == 2) ? a * a : backward(a, b, V(0)).value;
@@ -28,7 +25,6 @@ struct Power {
     }
   }
 
-  template <class V>
   PS_INLINE static Backward<V> backward(V a, V b, V g) {
     const Scaled<V> base = split_any(abs(a));
     const Exact<V> logarithm = exact_log(base);
@@ -67,9 +63,8 @@ struct Power {
   }
 
  private:
-  template <class V>
-  PS_INLINE static bool has_set_bits(V x) {
-    typename V::Scalar bits = 0;
+  PS_INLINE static bool has_set_bits(typename V::Bits x) {
+    typename V::Bits::Scalar bits = 0;
     for (int i = 0; i < V::width; ++i) bits |= x[i];
     return bits != 0;
   }

@@ -52,7 +52,7 @@ class Runner:
         self._process.communicate()
 
     def run(self, settings, inputs, weight, groups, value, gradients, *_watch):
-        *head, bounds = settings[:7]
+        loop, name, isa, dtype, *head, bounds, options, threads, strides, first, stream = settings
         # The ends go as bits, because printing a subnormal gives 0 in a thread that flushes them.
         each_bound = (
             word
@@ -61,7 +61,10 @@ class Runner:
         )
         with self._turn:
             self._process.stdin.write(
-                _words(*head, len(bounds), *each_bound, *settings[7:], len(inputs))
+                _words(loop, name, isa, *dtype, *head, len(bounds), *each_bound)
+            )
+            self._process.stdin.write(
+                _words(*options, threads, strides, first, *stream, len(inputs))
             )
             self._process.stdin.writelines(
                 map(_array, (*inputs, weight, groups, value, *gradients))

@@ -45,20 +45,19 @@ Array next_array(std::deque<Memory>& kept) {
 int main() {
   std::ios::sync_with_stdio(false);
   UInt8 never = 0;
-  for (Settings settings; std::cin >> settings.loop >> settings.kernel >> settings.dtype;
+  for (Settings settings; std::cin >> settings.loop >> settings.kernel >> settings.isa;
        settings = {}) {
+    settings.dtype = {next<char>(), next<int>()};
     settings.shape = next_list<Int64>();
-    settings.has_counts = next<bool>();
+    std::cin >> settings.has_counts >> settings.has_components >> settings.is_heavy;
     settings.is_grouped = next_list<bool>();
     settings.bounds.resize(next<size_t>());
     for (Bounds& each : settings.bounds) {
       each = {next<int>(), next_bits(), next_bits(), next<bool>(), next<int>()};
     }
-    settings.options = {next<bool>(), next<bool>(), next<bool>(), next<double>()};
-    std::cin >> settings.isa >> settings.threads;
-    settings.options.is_upper = next<bool>();
-    settings.options.is_inclusive = next<bool>();
-    settings.options.along = next<int>();
+    settings.options = {next<bool>(), next<bool>(), next<bool>(), next<double>(),
+                        next<bool>(), next<bool>(), next<int>()};
+    settings.threads = next<int>();
     settings.position_strides = next_list<Int64>();
     settings.first_position = next<Int64>();
     settings.options.stream = {next<UInt64>(), next<UInt64>(), next<int>()};

@@ -12,7 +12,7 @@ from probserve import _native
 from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.domains import refuse_out_of_bounds
 from probserve.errors import DeviceUnavailable, InvalidInput, clipped
-from probserve.tensors import FLOAT64, Array, Dtype, Shape, cast, dtype_name
+from probserve.tensors import FLOAT64, Array, Dtype, Shape, cast
 
 _CACHE_LINE = 64
 _ALIGNED_FROM = 8 << 20
@@ -85,25 +85,26 @@ class _Launch:
             for position, array in enumerate(call.inputs)
             if call.wants_gradient[position]
         ]
-        at = call.positions
+        formula, at = call.formula, call.positions
+        of_density = call.is_log, call.check_support, is_likelihood, call.simplex_tolerance
         self.kernel = _native.Kernel(
-            call.formula.loop,
-            call.formula.struct,
-            dtype_name(call.dtype),
+            formula.loop,
+            formula.struct,
+            isa,
+            (call.dtype.kind, call.dtype.itemsize),
             call.shape,
-            call.formula.has_counts,
+            formula.has_counts,
+            formula.has_components,
+            formula.is_heavy,
             call.groups.inputs if call.groups else (),
             [(b.position, *b.domain.ends(), b.domain.excludes_zero, b.floor) for b in bounds],
-            call.is_log,
-            call.check_support,
-            is_likelihood,
-            call.simplex_tolerance,
-            isa,
+            (*of_density, call.is_upper, call.is_inclusive, call.along),
             threads,
-            call.is_upper,
-            call.is_inclusive,
-            call.along,
-            *((at.strides, at.start, at.seed, at.first, at.draw_bits) if at else ((), 0, 0, 0, 0)),
+            *(
+                (at.strides, at.start, (at.seed, at.first, at.draw_bits))
+                if at
+                else ((), 0, (0, 0, 0))
+            ),
         )
 
 
