@@ -46,6 +46,12 @@ class _Iterate(NamedTuple):
     length: Array  # of that step; NaN if the objective is not finite
 
 
+class _Trust(NamedTuple):
+    radius: Array
+    stretch: Array  # of the next step, where Newton's have been too short
+    is_stalled: Array  # by rounding
+
+
 def maximise(
     objective: Objective,
     start: Array,
@@ -79,11 +85,10 @@ def maximise(
         return found
     best = visit(start.take(rows, 0), rows)
     found.gain[rows] = -best.value
-    radii, stretch = np.full(len(rows), radius), np.ones(len(rows))
-    is_stalled = np.zeros(len(rows), bool)
+    trust = _Trust(np.full(len(rows), radius), np.ones(len(rows)), np.zeros(len(rows), bool))
     for evaluations in count(1):
-        is_still = (best.length <= tolerance) | is_stalled
-        is_over = is_still | np.isnan(best.length) | (radii < _LEAST_RADIUS)
+        is_still = (best.length <= tolerance) | trust.is_stalled
+        is_over = is_still | np.isnan(best.length) | (trust.radius < _LEAST_RADIUS)
         if len(over := np.flatnonzero(is_over | (evaluations >= _MOST_EVALUATIONS))):
             ended, last = rows[over], taken(best, over)
             is_converged, exists = is_still[over] & last.is_concave, ~np.isnan(last.length)
@@ -95,21 +100,11 @@ def maximise(
             if len(over) == len(rows):
                 break
             left = np.flatnonzero(~is_over)
-            rows, best, radii, stretch = rows[left], taken(best, left), radii[left], stretch[left]
+            rows, best, trust = rows[left], taken(best, left), taken(trust, left)
 
-        share = np.minimum(stretch, radii / best.length)
-        trial, distance = visit(best.point + share[:, None] * best.step, rows), share * best.length
-        is_better, still_rises, is_slight = _judged(best, trial, share)
-        is_stalled = (
-            is_slight & (share == 1) & (trial.length >= best.length) & (trial.length < _SHORT)
-        )
-        # On a function like -exp(x), Newton's steps are all of length 1, however far the top is.
-        is_crawling = (trial.length > np.maximum(0.7 * best.length, 0.5)) | ~trial.is_concave
-        doubled = np.minimum(2 * stretch, np.maximum(_LONGEST_STRETCHED / trial.length, 1))
-        stretch = np.where(is_better & still_rises & is_crawling, doubled, 1)
-        shrunk = np.minimum(distance / 4, 4 * np.sqrt(distance))
-        radii = np.where(is_better, np.maximum(radii, 4 * distance), shrunk)
-        radii[is_slight & (share < 1)] = 0  # longer steps failed, so the derivatives are rounding
+        share = np.minimum(trust.stretch, trust.radius / best.length)
+        trial = visit(best.point + share[:, None] * best.step, rows)
+        is_better, trust = _judged(best, trial, share, trust)
         if len(worse := np.flatnonzero(~is_better)):
             for new, old in zip(trial, best, strict=True):
                 new[worse] = old[worse]
@@ -135,14 +130,23 @@ def _held_within(at: Derivatives, point: Array, least: Array, greatest: Array) -
     return Derivatives(at.value, np.where(is_free, at.gradient, 0), hessian)
 
 
-def _judged(best: _Iterate, trial: _Iterate, share: Array) -> tuple[Array, Array, Array]:
-    """Whether a step is kept, whether the objective still rises, and whether it is slight."""
-    move, size = trial.point - best.point, np.abs(best.value)
+def _judged(best: _Iterate, trial: _Iterate, share: Array, trust: _Trust) -> tuple[Array, _Trust]:
+    """Whether to keep a trial, which took a `share` of Newton's step, and how far to go next."""
+    move, distance, size = trial.point - best.point, share * best.length, np.abs(best.value)
     before, after = np.abs(dot(best.gradient, move)), dot(trial.gradient, move)
     # Where the values are too close to tell, the gradients at the two ends can.
     gain = trial.value - best.value
     gain = np.where(np.abs(gain) > _VALUE_ROUNDING * size, gain, (before + after) / 2)
-    is_finite = ~np.isnan(trial.length)
-    is_slight = is_finite & (share * best.length < _SHORT) & (before <= _SLIGHT_GAIN * size)
-    is_enough = is_finite & (gain >= _SUFFICIENT_GAIN * before / np.maximum(share, 1))  # Armijo
-    return is_enough | is_slight, after > 0, is_slight
+    is_enough = gain >= _SUFFICIENT_GAIN * before / np.maximum(share, 1)  # Armijo's rule
+    is_slight = (distance < _SHORT) & (before <= _SLIGHT_GAIN * size)
+    is_better = (is_enough | is_slight) & ~np.isnan(trial.length)
+
+    shrunk = np.minimum(distance / 4, 4 * np.sqrt(distance))
+    radius = np.where(is_better, np.maximum(trust.radius, 4 * distance), shrunk)
+    radius[is_better & is_slight & (share < 1)] = 0  # longer ones failed, so the gradient is noise
+    # On a function like -exp(x), Newton's steps are all of length 1, however far the top is.
+    is_crawling = (trial.length > np.maximum(0.7 * best.length, 0.5)) | ~trial.is_concave
+    doubled = np.minimum(2 * trust.stretch, np.maximum(_LONGEST_STRETCHED / trial.length, 1))
+    stretch = np.where(is_better & is_crawling & (after > 0), doubled, 1)
+    is_no_shorter = (best.length <= trial.length) & (trial.length < _SHORT)
+    return is_better, _Trust(radius, stretch, is_slight & (share == 1) & is_no_shorter)

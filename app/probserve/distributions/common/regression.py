@@ -24,14 +24,10 @@ Respond = Callable[[Array], Array]
 class Link:
     """The identity: the predictor is the mean."""
 
-    limit = np.inf  # beyond such a predictor, the log density goes on in a straight line
+    mean: Callable[[Array], Array] = np.asarray  # from the predictor
+    predictor: Callable[[Array], Array] = np.asarray
     curvature = 0  # the mean's second derivative in the predictor, over its first
-
-    def mean(self, predictor: Array) -> Array:
-        return predictor
-
-    def predictor(self, mean: Array) -> Array:
-        return mean
+    limit = np.inf  # beyond such a predictor, the log density goes on in a straight line
 
     def unit(self, data: Observations) -> Array:
         """For each fit, a change in the predictors that is neither small nor large."""
@@ -44,13 +40,7 @@ class Link:
 
 
 class LogLink(Link):
-    limit, curvature = 708, 1
-
-    def mean(self, predictor: Array) -> Array:
-        return np.asarray(np.exp(predictor))
-
-    def predictor(self, mean: Array) -> Array:
-        return np.asarray(np.log(mean))
+    mean, predictor, curvature, limit = np.exp, np.log, 1, 708
 
     def unit(self, data: Observations) -> Array:
         return np.ones(len(data.sample))

@@ -4,10 +4,9 @@ The arithmetic is done by the operators' kernels, so that arrays on a card stay 
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial, reduce
-from typing import NamedTuple
 
 import numpy as np
 
@@ -38,29 +37,12 @@ def weighted_gradients(job: Job, plain: Mapping[str, Array], compute: Compute) -
     }
 
 
-class HessianRow(NamedTuple):
-    """The second derivatives in one input and each of the others.
-
-    With components, an entry pairs like components, and so is the diagonal of its block. Two unlike
-    components of the row's own input have `off_diagonal`, and those of two inputs have 0.
-    """
-
-    entries: list[Array]  # each is summed as that other input's gradient is
-    off_diagonal: Array | None  # summed as the value is; None without components
-
-
-def hessian_rows(call: Call, compute: Compute, positions: Sequence[int]) -> list[HessianRow]:
-    """The Hessian of a likelihood's `call`, between the inputs at these positions, which ascend."""
-    wanted = [position in positions for position in range(len(call.inputs))]
-    call = replace(call, wants_value=call.formula.has_components, wants_gradient=wanted)
-    rows = (compute(call.hessian_row(along)) for along in positions)
-    return [HessianRow([g for g in row.gradients if g is not None], row.value) for row in rows]
-
-
 def hessian(job: Job, compute: Compute) -> Array:
     """As [sums, unknowns, unknowns]."""
     layout, count = job.plan.layout, len(job.plan.operation.named(Role.PARAMETER))
     call, sums = _with_own_parameters(job, layout.summed_to or ()), math.prod(layout.shape)
+    wanted = [0 < position <= count for position in range(len(call.inputs))]
+    call = replace(call, wants_value=bool(layout.components), wants_gradient=wanted)
     like = np.eye(layout.unknowns // count)  # which components pair up
 
     def placed(entry: Array, first: int, second: int, components: Array) -> Array:
@@ -71,10 +53,12 @@ def hessian(job: Job, compute: Compute) -> Array:
         return _weighted(compute, place, entry, stretched(entry, _common(place, entry)))
 
     def parts() -> Iterator[Array]:
-        for i, row in enumerate(hessian_rows(call, compute, range(1, 1 + count))):
-            yield from (placed(row.entries[j], i, j, like) for j in range(i, count))
-            if row.off_diagonal is not None:
-                yield placed(row.off_diagonal, i, i, 1 - like)
+        for i in range(count):
+            row = compute(call.hessian_row(1 + i))
+            entries = [each for each in row.gradients if each is not None]
+            yield from (placed(entries[j], i, j, like) for j in range(i, count))
+            if row.value is not None:  # which all pairs of unlike components share
+                yield placed(row.value, i, i, 1 - like)
 
     return reduce(partial(_added, compute), parts())
 
