@@ -7,8 +7,7 @@ Each is named after its family. The library and the two clients each give them a
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -21,7 +20,6 @@ from probserve.families.fit import FitResult
 from probserve.families.glm import GlmResult
 from probserve.families.likelihood import LoglikResult
 from probserve.families.tails import QuantileResult, TailGradResult, TailResult
-from probserve.tensors import Array
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=BaseResult)
@@ -45,30 +43,15 @@ _PARAMETERS = {
 }
 
 
-@dataclass(slots=True)
-class Request(Generic[R]):
-    operation: Operation
-    arguments: Mapping[str, object]  # as the caller gave them: nothing is converted or checked yet
-
-    def result(self, outputs: Mapping[str, Array], fields: Mapping[str, Any]) -> R:
-        """From a reply's tensors, by their /v2 names, and its other fields."""
-        given = self.operation.nested(outputs)
-        given.setdefault(self.operation.value_name, None)
-        return self.operation.result_type(**given, **fields)  # type: ignore[return-value]
-
-
-def requester(describe: Callable[..., R]) -> Callable[[Any, Any], Request[R]]:
-    """Makes a function from a call's `args` and `kwargs` to its request."""
-    names = list(inspect.signature(describe).parameters)
-    family, is_grad = describe.__name__.removesuffix("_grad"), describe.__name__.endswith("_grad")
-
-    def request_of(args: Sequence[object], kwargs: Mapping[str, object]) -> Request[R]:
-        describe(*args, **kwargs)  # raises Python's own TypeError for a bad call
-        arguments: dict[str, Any] = dict(zip(names, args), **kwargs)  # noqa: B905
-        subject = arguments.pop(names[0])
-        return Request(find_operation(family, subject, with_gradients=is_grad), arguments)
-
-    return request_of
+def request_of(
+    describe: Callable[..., BaseResult], args: Sequence[object], kwargs: Mapping[str, object]
+) -> tuple[Operation, dict[str, Any]]:
+    """The operation that a call asks for, and its other arguments by name, not yet checked."""
+    describe(*args, **kwargs)  # raises Python's own TypeError for a bad call
+    names, family = describe.__code__.co_varnames, describe.__name__.removesuffix("_grad")
+    arguments: dict[str, Any] = dict(zip(names, args), **kwargs)  # noqa: B905
+    subject, is_grad = arguments.pop(names[0]), family != describe.__name__
+    return find_operation(family, subject, with_gradients=is_grad), arguments
 
 
 def with_parameter_help(function: _Function) -> _Function:

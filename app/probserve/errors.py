@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import ClassVar
 
 _LONGEST_ECHO = 48
+BY_CODE: dict[str, type["Error"]] = {}
 
 
 class Error(Exception):
@@ -15,6 +16,10 @@ class Error(Exception):
 
     code: ClassVar[str] = "internal"  # the class's name on the wire: a problem's `type`
 
+    def __init_subclass__(cls, code: str | None = None) -> None:
+        if code:
+            cls.code, BY_CODE[code] = code, cls
+
     def __init__(
         self, detail: str, *, field: str | None = None, index: Sequence[int] | None = None
     ) -> None:
@@ -24,83 +29,52 @@ class Error(Exception):
         self.index = None if index is None else [int(i) for i in index]
 
 
-class InvalidInput(Error, ValueError):
+class InvalidInput(Error, ValueError, code="invalid-input"):
     """The request is wrong: a bad name, shape, dtype or value."""
 
-    code = "invalid-input"
 
-
-class TooLarge(Error):
+class TooLarge(Error, code="too-large"):
     """The request is over a limit, or over the machine's memory."""
 
-    code = "too-large"
 
-
-class DeviceUnavailable(Error):
+class DeviceUnavailable(Error, code="device-unavailable"):
     """The device that was asked for is absent or not working."""
 
-    code = "device-unavailable"
 
-
-class Unavailable(Error):
+class Unavailable(Error, code="unavailable"):
     """The server is busy or cannot be reached. Trying again may help."""
 
-    code = "unavailable"
 
-
-class Unauthorized(Error):
+class Unauthorized(Error, code="unauthorized"):
     """The server wants an API key, and was given none that it knows."""
 
-    code = "unauthorized"
 
-
-class UnknownRef(Error):
+class UnknownRef(Error, code="unknown-ref"):
     """The server does not hold that kept tensor, or no longer. Send it with `keep` again."""
 
-    code = "unknown-ref"
 
-
-class Unreadable(InvalidInput):
+class Unreadable(InvalidInput, code="unreadable"):
     """The bytes are not in the format that they claim."""
 
-    code = "unreadable"
 
-
-class UnknownEncoding(InvalidInput):
+class UnknownEncoding(InvalidInput, code="unknown-encoding"):
     """The bytes are compressed in a way that cannot be undone here."""
 
-    code = "unknown-encoding"
 
-
-class UnknownName(InvalidInput):
+class UnknownName(InvalidInput, code="unknown-name"):
     """There is no such distribution, operator or model."""
 
-    code = "unknown-name"
 
-
-class WrongMethod(InvalidInput):
+class WrongMethod(InvalidInput, code="wrong-method"):
     """The route exists, but is not called that way."""
 
-    code = "wrong-method"
 
-
-class TooSlow(TooLarge):
+class TooSlow(TooLarge, code="too-slow"):
     """The work was stopped at its deadline."""
 
-    code = "too-slow"
 
-
-class Stalled(Unavailable):
+class Stalled(Unavailable, code="stalled"):
     """The request's bytes stopped coming."""
-
-    code = "stalled"
-
-
-def error_class(code: str, root: type[Error] = Error) -> type[Error] | None:
-    """The class that has this `code`, if there is one."""
-    if root.code == code:
-        return root
-    return next(filter(None, (error_class(code, each) for each in root.__subclasses__())), None)
 
 
 def clipped(name: object) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from probserve import api
 from probserve.api import P, R, described_by
@@ -17,20 +18,16 @@ def default_engine() -> Engine:
 
 
 def _in_process(describe: Callable[P, R]) -> Callable[P, R]:
-    request_of = api.requester(describe)
-
-    def function(*args: P.args, **kwargs: P.kwargs) -> R:
-        engine, request = default_engine(), request_of(args, kwargs)
-        given = read_arguments(request.operation, request.arguments, leaves_on_card=True)
+    def function(*args: P.args, **kwargs: P.kwargs) -> Any:
+        engine = default_engine()
+        given = read_arguments(*api.request_of(describe, args, kwargs), leaves_on_card=True)
         job = given.job()
         if job.plan.options["keep"]:
             raise InvalidInput("Only a server keeps tensors. Use probserve.Client.", field="keep")
         result = engine.run(job)
         for warning in result.warnings:
             warn_the_caller(warning)
-        if given.missing_integers:
-            given.missing_integers.restore(result.tensors, result.fields)
-        return request.result(result.tensors, result.fields)
+        return given.result(result.tensors, result.fields)
 
     return described_by(describe, function)
 

@@ -92,12 +92,9 @@ class Limits:
 
     def check_shape(self, shape: Shape, field: str) -> None:
         """An empty axis counts as 1, for the other axes could still size a gradient."""
-        if len(shape) > self.max_rank:
-            self.check("max_rank", len(shape), f"The rank of {field}", field)
-        elements = math.prod(filter(None, shape))
-        if elements > self.max_elements:
-            what = f"The number of elements in {field} {list(shape)}"
-            self.check("max_elements", elements, what, field)
+        self.check("max_rank", len(shape), f"The rank of {field}", field)
+        what = f"The number of elements in {field} {list(shape)}"
+        self.check("max_elements", math.prod(filter(None, shape)), what, field)
 
 
 @dataclass(frozen=True)

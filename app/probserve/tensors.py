@@ -125,10 +125,10 @@ def from_nested(
         numbers.extend(map(convert, elements))
     except InvalidInput as error:
         raise bad_element(field, shape, len(numbers), str(error)) from None
-    if not (exact_integers or rounds_integers) and any(
-        is_lost := [*map(is_rounded_integer, elements)]
-    ):
-        raise rounded_integer(field, [*map(int, np.unravel_index(is_lost.index(True), shape))])
+    if not (exact_integers or rounds_integers):
+        for position, each in enumerate(elements):
+            if is_rounded_integer(each):
+                raise rounded_integer(field, [*map(int, np.unravel_index(position, shape))])
     return np.array(numbers, INT64 if exact_integers else np.float64).reshape(shape)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 import probserve
-from probserve.client import retries
+from probserve.client import remote_call
 from probserve.formats.open_inference import HEADER_LENGTH
 from tests.support.servers import eventually, free_port, running_server
 from tests.support.stand_ins import forwarded, stand_in
@@ -35,7 +35,7 @@ def strict_server():
 @pytest.fixture
 def pauses(monkeypatch):
     """The waits between tries, which are noted in place of being taken."""
-    noted, decide = [], retries.Retries.pause
+    noted, decide = [], remote_call._pause
 
     def pause(*arguments):
         if (seconds := decide(*arguments)) is None:
@@ -43,7 +43,7 @@ def pauses(monkeypatch):
         noted.append(seconds)
         return 0
 
-    monkeypatch.setattr(retries.Retries, "pause", pause)
+    monkeypatch.setattr(remote_call, "_pause", pause)
     return noted
 
 

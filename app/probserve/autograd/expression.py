@@ -11,7 +11,7 @@ import numpy as np
 from probserve.engine.arguments import read_arguments
 from probserve.engine.foreign_arrays import Kept, leaf_types, read_array, to_array
 from probserve.engine.operation import Operation
-from probserve.engine.options import unknown_field
+from probserve.engine.options import check_names
 from probserve.engine.plan import Plan
 from probserve.engine.planning import group_count_from, make_plan, promoted_dtype
 from probserve.errors import InvalidInput
@@ -105,9 +105,7 @@ def read_expression(
     # The framework asks for derivatives. A caller's grad_output would change them unseen.
     ours = [*operation.named(Role.COTANGENT), *(each.on_request for each in operation.outputs)]
     known = [name for name in (*operation.tensors, *operation.options) if name not in ours]
-    for name in arguments:
-        if name not in known:
-            raise unknown_field(operation, name, known)
+    check_names(operation, arguments, known)
 
     given = {**arguments, **stand_ins}
     if client and (refs := [name for name in operation.tensors if _is_ref(given.get(name))]):
@@ -125,11 +123,11 @@ def read_expression(
     options = {n: v for n, v in read.options.items() if v != operation.default_options[n]}
 
     constants = {name: arguments[name] for name in read.arrays if name not in stand_ins}
-    arrays = read.missing_integers.operands if read.missing_integers else read.arrays
+    arrays = {**read.arrays, **read.masked}
     for name, value in constants.items():
         if copies and not isinstance(value, int | float | dict | Kept):
             constants[name] = arrays[name].copy("K")
-    result_dtype = FLOAT64 if read.missing_integers else operation.result_dtype or np.dtype(dtype)
+    result_dtype = FLOAT64 if read.masked else operation.result_dtype or np.dtype(dtype)
     return Expression(
         operation.family.name,
         operation.subject,

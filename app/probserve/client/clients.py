@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-import threading
 import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Self
@@ -10,14 +9,11 @@ from typing import Any, Concatenate, Self
 from numpy.typing import ArrayLike
 
 from probserve import api
-from probserve.api import P, R, Request, described_by
+from probserve.api import P, R, described_by
 from probserve.client.remote_call import RemoteCall
-from probserve.client.retries import Retries
-from probserve.client.target import target_of
+from probserve.client.target import Target
 from probserve.client.transport import Transport
 from probserve.engine.foreign_arrays import Kept
-from probserve.errors import InvalidInput
-from probserve.tensors import is_size
 
 
 class _Base:
@@ -40,12 +36,7 @@ class _Base:
             retries: How often to try again when the server is busy or cannot be reached.
             verify: For https: an `ssl.SSLContext`, or whether to check the certificate.
         """
-        if timeout is not None and not 0 < timeout <= threading.TIMEOUT_MAX:
-            raise InvalidInput("timeout must be a positive number, or None.", field="timeout")
-        if not is_size(retries):
-            raise InvalidInput("retries must be a whole number, and not negative.", field="retries")
-        self._retries = Retries(retries, timeout)
-        self._target, self._timeout = target_of(url, api_key, verify), timeout
+        self._target = Target(url, api_key, timeout, retries, verify)
         self._transport = self._open()
 
     def keep(self, array: ArrayLike) -> Kept:
@@ -57,7 +48,7 @@ class _Base:
         return Kept(array)
 
     def _open(self) -> Transport:
-        transport = Transport(self._target, self._timeout)
+        transport = Transport(self._target)
         weakref.finalize(self, transport.close).atexit = False  # an exit handler may yet call
         return transport
 
@@ -68,10 +59,13 @@ class _Base:
 
 
 def _blocking(describe: Callable[P, R]) -> Callable[Concatenate["Client", P], R]:
-    request_of = api.requester(describe)
-
-    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self._answer(request_of(args, kwargs))
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        call = RemoteCall(self._connections(), *api.request_of(describe, args, kwargs))
+        exchange = call.start()
+        try:
+            return call.result(exchange.result())
+        finally:
+            exchange.cancel()  # after Ctrl+C
 
     return described_by(describe, method, owner="Client")
 
@@ -79,10 +73,9 @@ def _blocking(describe: Callable[P, R]) -> Callable[Concatenate["Client", P], R]
 def _awaitable(
     describe: Callable[P, R],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, R]]:
-    request_of = api.requester(describe)
-
-    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return await self._answer(request_of(args, kwargs))
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        call = RemoteCall(self._connections(), *api.request_of(describe, args, kwargs))
+        return call.result(await asyncio.wrap_future(call.start()))
 
     return described_by(describe, method, owner="AsyncClient")
 
@@ -116,14 +109,6 @@ class Client(_Base):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _answer(self, request: Request[R]) -> R:
-        call = RemoteCall(request, self._retries, self._target.address)
-        exchange = self._connections().start(call.exchange)
-        try:
-            return call.result(exchange.result())
-        finally:
-            exchange.cancel()  # after Ctrl+C
-
 
 class AsyncClient(_Base):
     """`Client`, for asyncio."""
@@ -150,7 +135,3 @@ class AsyncClient(_Base):
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
-
-    async def _answer(self, request: Request[R]) -> R:
-        call = RemoteCall(request, self._retries, self._target.address)
-        return call.result(await asyncio.wrap_future(self._connections().start(call.exchange)))

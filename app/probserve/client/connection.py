@@ -12,18 +12,15 @@ import numpy as np
 from yarl import URL
 
 from probserve.client.target import Target
+from probserve.formats.open_inference import HEADER_LENGTH
+
+Parts = list[bytes | memoryview]  # of a request's body: its JSON header, then its tensors
 
 _ALIGNMENT = 16
+_PIECE_BYTES = 1 << 19  # asyncio copies what the socket does not take, so it gets little at a time
 _LONGEST_HEADER = 1 << 16
 _READ_AHEAD = 1 << 20
 _IDLE_SECONDS = 24 * 3600  # it is for the server to close an idle connection
-
-
-@dataclass(slots=True)
-class Message:
-    path: str  # below the server's URL
-    headers: dict[str, str]
-    pieces: list[Any]  # bytes and views of arrays
 
 
 @dataclass(slots=True)
@@ -40,8 +37,8 @@ class ClientConnection:
     aiohttp's own timer does not run during an upload, nor after an interim reply.
     """
 
-    def __init__(self, target: Target, timeout: float | None, cookies: aiohttp.CookieJar) -> None:
-        self._target, self._timeout = target, timeout
+    def __init__(self, target: Target, cookies: aiohttp.CookieJar) -> None:
+        self._target, self._timeout = target, target.timeout
         self.is_usable = True
         self._deadline: asyncio.Timeout | None = None  # during a call
         self._socket: socket.socket | None = None
@@ -59,11 +56,11 @@ class ClientConnection:
             max_field_size=_LONGEST_HEADER,
         )
 
-    async def post(self, message: Message) -> Response:
+    async def post(self, model: str, parts: Parts) -> Response:
         """Fails with a TimeoutError or a ConnectionError."""
         try:
             async with asyncio.timeout(self._timeout) as self._deadline:
-                return await self._exchange(message)
+                return await self._exchange(model, parts)
         except BaseException as failure:
             self._hang_up()
             if isinstance(failure, aiohttp.ClientResponseError):  # it shows a proxy's password
@@ -78,11 +75,13 @@ class ClientConnection:
         self._hang_up()
         await self._session.close()
 
-    async def _exchange(self, message: Message) -> Response:
+    async def _exchange(self, model: str, parts: Parts) -> Response:
+        length = sum(map(len, parts))
+        lengths = {"content-length": str(length), HEADER_LENGTH: str(len(parts[0]))}
         async with self._session.post(
-            URL(self._target.url + message.path, encoded=True),
-            headers=self._target.headers | message.headers,  # a session's go to the proxy too
-            data=message.pieces[0] if len(message.pieces) == 1 else _each(message.pieces),
+            URL(f"{self._target.url}/v2/models/{model}/infer", encoded=True),
+            headers=self._target.headers | lengths,  # a session's go to the proxy too
+            data=b"".join(parts) if length <= _PIECE_BYTES else _in_pieces(parts),
             proxy=self._target.proxy,
             allow_redirects=False,
         ) as reply:
@@ -136,22 +135,17 @@ class _Socket(socket.socket):
         return sum(map(len, pieces))
 
 
-async def _each(pieces: Iterable[bytes]) -> AsyncIterator[bytes]:
-    for piece in pieces:
-        yield piece
+async def _in_pieces(parts: Parts) -> AsyncIterator[bytes | memoryview]:
+    for part in parts:
+        for start in range(0, len(part), _PIECE_BYTES):
+            yield part[start : start + _PIECE_BYTES]
 
 
 async def _body_of(reply: aiohttp.ClientResponse) -> memoryview:
     if reply.content_length is None or "content-encoding" in reply.headers:  # a proxy's doing
-        whole = await reply.read()
-        size, pieces = len(whole), _each([whole])
-    else:
-        size, pieces = (
-            reply.content_length,
-            (piece async for piece, _ in reply.content.iter_chunks()),
-        )
-    padding = -size % _ALIGNMENT  # which aligns the end, and so the tensors that end a reply
-    body = rest = np.empty(padding + size, np.uint8).data[padding:]
-    async for piece in pieces:
+        return memoryview(bytearray(await reply.read()))
+    padding = -reply.content_length % _ALIGNMENT  # which aligns the end, and so the tensors there
+    body = rest = np.empty(padding + reply.content_length, np.uint8).data[padding:]
+    async for piece, _ in reply.content.iter_chunks():
         rest[: len(piece)], rest = piece, rest[len(piece) :]
     return body[: len(body) - len(rest)]

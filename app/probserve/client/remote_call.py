@@ -2,19 +2,24 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping
-from typing import Generic
+import math
+import random
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future
+from email.utils import parsedate_to_datetime
+from typing import Any
 
 import numpy as np
 import orjson
 
 from probserve import errors
-from probserve.api import R, Request
-from probserve.client.connection import Message, Response
-from probserve.client.retries import PASSING_STATUSES, Retries
-from probserve.client.transport import Post
-from probserve.engine.arguments import Arguments, read_arguments, warn_the_caller
+from probserve.client.connection import Parts, Response
+from probserve.client.target import Target
+from probserve.client.transport import Transport
+from probserve.engine.arguments import read_arguments, warn_the_caller
 from probserve.engine.foreign_arrays import Kept
+from probserve.engine.operation import Operation
 from probserve.engine.options import check_names
 from probserve.fields import INTEGER_DTYPES
 from probserve.formats.open_inference import (
@@ -27,87 +32,79 @@ from probserve.formats.open_inference import (
 from probserve.formats.open_inference_client import read_reply, write_request
 from probserve.tensors import Array, cast, dtype_name
 
-_PIECE_BYTES = 1 << 19  # asyncio copies what the socket does not take, so it gets little at a time
+_PASSING_STATUSES = (408, 429, 502, 503, 504)
 # For refusals that do not name their type, such as a proxy's.
-_BY_STATUS = {
-    **dict.fromkeys((401, 403), errors.Unauthorized),
-    413: errors.TooLarge,
-    **dict.fromkeys(PASSING_STATUSES, errors.Unavailable),
-}
+_BY_STATUS = {401: errors.Unauthorized, 403: errors.Unauthorized, 413: errors.TooLarge}
+_BY_STATUS |= dict.fromkeys(_PASSING_STATUSES, errors.Unavailable)
+_FIRST_PAUSE = 0.2
+_LONGEST_PAUSE = 5.0
 
 
-class RemoteCall(Generic[R]):
-    """Only `exchange` runs on the transport's thread. The rest is the work of the caller's own."""
+class RemoteCall:
+    """Only `_exchange` runs on the transport's thread. The rest is the work of the caller's own."""
 
-    def __init__(self, request: Request[R], retries: Retries, address: str) -> None:
-        self._request, self._retries, self._address = request, retries, address
-        given = {n: v for n, v in request.arguments.items() if n not in request.operation.options}
-        self._callers_refs = {
-            name: _ref(name, value) for name, value in given.items() if isinstance(value, dict)
-        }
-        read = _checked(request, self._callers_refs)
-        self._options, self._missing_integers = read.options, read.missing_integers
+    def __init__(self, transport: Transport, operation: Operation, given: dict[str, Any]) -> None:
+        self._transport, self._operation = transport, operation
+        tensors = {name: value for name, value in given.items() if name not in operation.options}
+        self._callers_refs = {n: _ref(n, v) for n, v in tensors.items() if isinstance(v, dict)}
+        check_names(operation, self._callers_refs, [*operation.tensors, *operation.options])
+        others = {name: value for name, value in given.items() if name not in self._callers_refs}
+        read = self._read = read_arguments(operation, others)
+        if not self._callers_refs:  # only the server knows the shape and dtype behind a bare id
+            read.options["dtype"] = dtype_name(read.job().plan.dtype)
         self._arrays = {n: _sendable(a, read.options["dtype"], n) for n, a in read.arrays.items()}
         # A stand-in must not be kept under the handle of the array that it stands for.
-        replaced = read.missing_integers.stand_ins() if read.missing_integers else {}
-        self._kept = {n: v for n, v in given.items() if isinstance(v, Kept) and n not in replaced}
+        unmasked = {name: value for name, value in tensors.items() if name not in read.masked}
+        self._kept = {name: value for name, value in unmasked.items() if isinstance(value, Kept)}
         self._own_refs = {name: kept.ref for name, kept in self._kept.items() if kept.ref}
-        self._message = self._written()
+        self._body = self._written()
 
-    def _written(self) -> Message:
+    def _written(self) -> Parts:
         inputs = {name: a for name, a in self._arrays.items() if name not in self._own_refs}
-        handles_sent = self._kept.keys() & inputs.keys()
-        options = self._options | {
-            "keep": sorted(handles_sent.union(self._options["keep"])),
-            **{
-                REF_PREFIX + name: ref
-                for name, ref in (self._own_refs | self._callers_refs).items()
-            },
-        }
-        defaults = self._request.operation.default_options
+        keep = sorted((self._kept.keys() & inputs.keys()).union(self._read.options["keep"]))
+        refs = {REF_PREFIX + n: ref for n, ref in (self._own_refs | self._callers_refs).items()}
+        defaults = self._operation.default_options
         parameters = {
             name: ",".join(value) if isinstance(value, list | tuple) else value
-            for name, value in options.items()
+            for name, value in (self._read.options | {"keep": keep} | refs).items()
             if value not in ([], defaults.get(name))  # an older server may lack a newer option
         }
         try:
-            parts = write_request(inputs, parameters)
+            return write_request(inputs, parameters)
         except MemoryError:  # a stretched view has to be written out
             raise errors.TooLarge("There is not enough free memory for this request.") from None
-        length = sum(map(len, parts))
-        return Message(
-            f"v2/models/{self._request.operation.name}/infer",
-            {"content-length": str(length), HEADER_LENGTH: str(len(parts[0]))},
-            [b"".join(parts)] if length <= _PIECE_BYTES else list(_in_pieces(parts)),
-        )
 
-    async def exchange(self, post: Post) -> Response:
+    def start(self) -> Future[Response]:
+        return self._transport.start(self._exchange)
+
+    async def _exchange(self) -> Response:
         """Tries until there is a reply that another try would not improve on."""
-        failures = 0
+        failures, target = 0, self._transport.target
+        outcome: Response | OSError
         while True:
             try:
-                outcome: Response | OSError = await post(self._message)
+                outcome = await self._transport.post(self._operation.name, self._body)
             except OSError as failure:
                 outcome = failure
             if isinstance(outcome, Response) and self._lost_a_ref(outcome):
                 # Send every kept array again, because the next try may reach yet another worker.
                 self._own_refs = {}
-                self._message = self._written()
-            elif (pause := self._retries.pause(outcome, failures)) is not None:
+                self._body = self._written()
+            elif (pause := _pause(target, outcome, failures)) is not None:
                 failures += 1
                 await asyncio.sleep(pause)
             elif isinstance(outcome, Response):
                 return outcome
             else:
                 reason = "timed out" if isinstance(outcome, TimeoutError) else outcome
-                message = f"There was no answer from {self._address}: {reason}."
+                message = f"There was no answer from {target.address}: {reason}."
                 raise errors.Unavailable(message) from outcome
 
     def _lost_a_ref(self, answer: Response) -> bool:
         may_have = answer.status != 200 and bool(self._own_refs)
         return may_have and isinstance(_refusal(answer), errors.UnknownRef)
 
-    def result(self, answer: Response) -> R:
+    def result(self, answer: Response) -> Any:
         if escaped := answer.headers.get(WARNING_HEADER):
             warn_the_caller(escaped.encode("ascii", "replace").decode("unicode_escape", "replace"))
         if answer.status != 200:
@@ -115,23 +112,14 @@ class RemoteCall(Generic[R]):
         try:
             header_length = int(answer.headers.get(HEADER_LENGTH, len(answer.body)))
             outputs, fields = read_reply(answer.body, header_length)
-            refs = {
-                key.removeprefix(REF_PREFIX): fields[key]
-                for key in fields
-                if key.startswith(REF_PREFIX)
-            }
-            asked_for = {name: refs[name] for name in self._options["keep"]}
-            if self._missing_integers:
-                self._missing_integers.restore(outputs, fields)
+            refs = {name: fields[REF_PREFIX + name] for name in self._read.options["keep"]}
             # A newer server may send fields that this client's results lack.
-            known = fields.keys() & self._request.operation.result_type.__dataclass_fields__
-            result = self._request.result(
-                outputs, {n: fields[n] for n in known} | {"refs": asked_for}
-            )
-        except (ValueError, LookupError, TypeError) as error:
+            known = fields.keys() & self._operation.result_type.__dataclass_fields__
+            result = self._read.result(outputs, {n: fields[n] for n in known} | {"refs": refs})
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise errors.Error("The reply is not from probserve. Check the URL.") from error
         for name, kept in self._kept.items():
-            kept.ref = refs.get(name, kept.ref)
+            kept.ref = fields.get(REF_PREFIX + name, kept.ref)
         return result
 
 
@@ -139,17 +127,6 @@ def _ref(name: str, node: Mapping[str, object]) -> str:
     if node.keys() != {"ref"} or not isinstance(node["ref"], str):
         raise errors.InvalidInput(f'{name} must be numbers, or {{"ref": id}}.', field=name)
     return node["ref"]
-
-
-def _checked(request: Request[R], refs: Mapping[str, str]) -> Arguments:
-    """The inputs and options, through the library's own checks and choice of dtype."""
-    operation = request.operation
-    check_names(operation, refs, [*operation.tensors, *operation.options])
-    given = {name: value for name, value in request.arguments.items() if name not in refs}
-    read = read_arguments(operation, given)
-    if not refs:  # only the server knows the shape and dtype behind a bare id
-        read.options["dtype"] = dtype_name(read.job().plan.dtype)
-    return read
 
 
 def _sendable(array: Array, dtype: str | None, field: str) -> Array:
@@ -162,19 +139,33 @@ def _sendable(array: Array, dtype: str | None, field: str) -> Array:
     return array.astype(np.uint8 if array.dtype == bool else array.dtype.newbyteorder("<"))
 
 
-def _in_pieces(parts: list[bytes | memoryview]) -> Iterator[bytes | memoryview]:
-    for part in parts:
-        for start in range(0, len(part), _PIECE_BYTES):
-            yield part[start : start + _PIECE_BYTES]
+def _pause(target: Target, outcome: Response | OSError, failures: int) -> float | None:
+    """The seconds to wait before another try, or None to stop. Any operation is safe to repeat."""
+    if isinstance(outcome, Response):
+        may_pass, asked = outcome.status in _PASSING_STATUSES, _retry_after(outcome)
+    else:  # the caller has said how long to wait, so a timeout is final
+        may_pass, asked = not isinstance(outcome, TimeoutError), 0
+    if not may_pass or failures >= target.retries or asked > (target.timeout or math.inf):
+        return None
+    # At random, or callers that were refused together would come back together.
+    backoff = min(_FIRST_PAUSE * 2.0 ** min(failures, 32), _LONGEST_PAUSE)
+    return asked + backoff * random.uniform(0.5, 1)
+
+
+def _retry_after(answer: Response) -> float:
+    text = answer.headers.get("retry-after", "0")
+    if text.isdecimal():
+        return float(text)
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0, parsedate_to_datetime(text).timestamp() - time.time())
+    return 0
 
 
 def _refusal(answer: Response) -> errors.Error:
     kind = _BY_STATUS.get(answer.status, errors.Error)
     with contextlib.suppress(ValueError, LookupError, TypeError):
         problem = orjson.loads(answer.headers[PROBLEM_HEADER])
-        return (errors.error_class(problem["type"]) or kind)(
-            orjson.loads(answer.body)["error"],
-            field=problem.get("field"),
-            index=problem.get("index"),
-        )
+        named = errors.BY_CODE.get(problem["type"], kind)
+        detail = orjson.loads(answer.body)["error"]
+        return named(detail, field=problem.get("field"), index=problem.get("index"))
     return kind(f"The server answered {answer.status} {answer.reason}.")

@@ -1,39 +1,43 @@
-"""Where a client's requests go, and by what way."""
+"""Where a client's requests go, by what way, and for how long it tries."""
 
 import base64
 import os
 import ssl
+import threading
 import urllib.request
-from dataclasses import dataclass
 
 import certifi
 from yarl import URL
 
 from probserve.errors import InvalidInput
 from probserve.machine import is_loopback
+from probserve.tensors import is_size
 
 
-@dataclass(frozen=True)
 class Target:
-    url: str  # with no password, and a slash at its end
-    address: str  # for messages
-    headers: dict[str, str]
-    proxy: URL | None
-    trust: ssl.SSLContext | bool
+    """A client's arguments, checked."""
 
-
-def target_of(url: str, api_key: str | None, verify: ssl.SSLContext | bool) -> Target:
-    if (parsed := _web_address(url)) is None:
-        raise InvalidInput("url must be like http://127.0.0.1:8000.", field="url")
-    if not isinstance(verify, ssl.SSLContext | bool):
-        raise InvalidInput("verify must be True, False or an ssl.SSLContext.", field="verify")
-    return Target(
-        f"{parsed.origin()}{parsed.raw_path.removesuffix('/')}/",
-        parsed.origin().raw_authority,
-        _headers(parsed, api_key),
-        _proxy_for(parsed),
-        _usual_trust() if verify is True and parsed.scheme == "https" else verify,
-    )
+    def __init__(
+        self,
+        url: str,
+        api_key: str | None,
+        timeout: float | None,
+        retries: int,
+        verify: ssl.SSLContext | bool,
+    ) -> None:
+        if timeout is not None and not 0 < timeout <= threading.TIMEOUT_MAX:
+            raise InvalidInput("timeout must be a positive number, or None.", field="timeout")
+        if not is_size(retries):
+            raise InvalidInput("retries must be a whole number, and not negative.", field="retries")
+        if (parsed := _web_address(url)) is None:
+            raise InvalidInput("url must be like http://127.0.0.1:8000.", field="url")
+        if not isinstance(verify, ssl.SSLContext | bool):
+            raise InvalidInput("verify must be True, False or an ssl.SSLContext.", field="verify")
+        self.url = f"{parsed.origin()}{parsed.raw_path.removesuffix('/')}"  # with no password
+        self.address = parsed.origin().raw_authority  # for messages
+        self.headers, self.proxy = _headers(parsed, api_key), _proxy_for(parsed)
+        self.trust = _usual_trust() if verify is True and parsed.scheme == "https" else verify
+        self.timeout, self.retries = timeout, retries
 
 
 def _web_address(text: str) -> URL | None:

@@ -4,25 +4,24 @@ import asyncio
 import os
 import socket
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from functools import cached_property
 from typing import Any
 
 import aiohttp
 
-from probserve.client.connection import ClientConnection, Message, Response
+from probserve.client.connection import ClientConnection, Parts, Response
 from probserve.client.target import Target
 
-Post = Callable[[Message], Awaitable[Response]]
 _MOST_CONNECTIONS = 100
 
 
 class Transport:
     """Has an event loop of its own, so that any thread or other loop may wait for its answers."""
 
-    def __init__(self, target: Target, timeout: float | None) -> None:
-        self._target, self._timeout = target, timeout
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self._process = os.getpid()
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -37,13 +36,13 @@ class Transport:
         """A forked process lacks the thread, and must leave its parent's connections alone."""
         return self._process != os.getpid()
 
-    def start(self, exchange: Callable[[Post], Coroutine[Any, Any, Response]]) -> Future[Response]:
+    def start(self, exchange: Callable[[], Coroutine[Any, Any, Response]]) -> Future[Response]:
         """Cancelling the future hangs up, which tells the server to stop."""
         with self._lock:
             if self._is_closed:
                 raise RuntimeError("Cannot send a request, as the client has been closed.")
             self._loop = self._loop or self._start()
-            return asyncio.run_coroutine_threadsafe(exchange(self._post), self._loop)
+            return asyncio.run_coroutine_threadsafe(exchange(), self._loop)
 
     def close(self) -> None:
         """Calls that have begun still get their answers."""
@@ -71,11 +70,11 @@ class Transport:
         for connection in self._idle:
             await connection.close()
 
-    async def _post(self, message: Message) -> Response:
+    async def post(self, model: str, parts: Parts) -> Response:
         async with self._turns:
             connection = await self._connection()
             try:
-                return await connection.post(message)
+                return await connection.post(model, parts)
             finally:
                 self._idle.append(connection)
 
@@ -84,7 +83,7 @@ class Transport:
             if (connection := self._idle.pop()).is_usable:
                 return connection
             await connection.close()
-        return ClientConnection(self._target, self._timeout, self._cookies)
+        return ClientConnection(self.target, self._cookies)
 
     @cached_property
     def _cookies(self) -> aiohttp.CookieJar:

@@ -1,28 +1,35 @@
-"""From the library's Python arguments to arrays and options."""
+"""From the library's Python arguments to arrays and options, and from outputs to its result."""
 
 import inspect
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from probserve.engine.foreign_arrays import PandasLabels, labels_of, read_array, with_nans
-from probserve.engine.large_integers import refuse_rounded_operands
-from probserve.engine.missing_integers import MissingIntegers
+from probserve.engine.family import family_of
+from probserve.engine.foreign_arrays import (
+    PandasLabels,
+    has_no_dtype,
+    labels_of,
+    read_array,
+    refuse_rounded,
+    with_nans,
+)
 from probserve.engine.operation import Operation, Options
-from probserve.engine.options import checked_option, unknown_field
+from probserve.engine.options import check_names, checked_option
 from probserve.engine.pandas_labels import refuse_misaligned
 from probserve.engine.plan import Job
-from probserve.engine.planning import Promoted, Signature, caution, make_job, promoted_dtype
+from probserve.engine.planning import Promoted, Signature, make_job, promoted_dtype
 from probserve.errors import InvalidInput
-from probserve.fields import INTEGER_DTYPES
-from probserve.tensors import EXACT_BELOW, FLOAT64, Array, Shape, is_on_card
+from probserve.fields import INTEGER_DTYPES, Role
+from probserve.tensors import EXACT_BELOW, FLOAT64, Array, Shape, is_on_card, widened
 
 _PROMOTED_AS: dict[type, Promoted] = {bool: bool, int: int, float: float}
 _PROMOTED_AS |= {list: FLOAT64, tuple: FLOAT64}
 _NOT_THE_CALLER = ("probserve.", "torch.", "jax.", "numpy.")
+_STAND_IN = 1  # for a missing integer; it is in every operator's domain
 
 
 @dataclass(slots=True)
@@ -31,13 +38,31 @@ class Arguments:
     arrays: dict[str, Array]
     options: Options
     signature: Signature
-    missing_integers: MissingIntegers | None = None  # if set, the result must pass through it
+    # Integer operands with missing elements, as masked arrays. `arrays` has their stand-ins.
+    masked: Mapping[str, Array] = field(default_factory=dict)
 
     def job(self) -> Job:
         job = make_job(self.operation, self.arrays, self.options, self.signature)
-        if warning := caution(job.plan):
+        if warning := family_of(self.operation).caution(job.plan):
             warn_the_caller(warning)
         return job
+
+    def result(self, outputs: dict[str, Array], fields: dict[str, Any]) -> Any:
+        """The operation's result type, from a reply's tensors by their /v2 names and its fields."""
+        operation, name = self.operation, self.operation.value_name
+        if self.masked:
+            outputs[name], fields["dtype"] = self._with_gaps(outputs[name]), "float64"
+        given = operation.nested(outputs)
+        given.setdefault(name, None)
+        return operation.result_type(**given, **fields)
+
+    @np.errstate(all="ignore")
+    def _with_gaps(self, integers: Array) -> Array:
+        """An operator's result as float64, where a missing element gets the result of a NaN."""
+        on_numpy, _ = self.operation.formulas[0].textbook
+        operands = {**self.arrays, **self.masked}
+        lhs, rhs = (widened(with_nans(operands[name])).astype(float) for name in ("lhs", "rhs"))
+        return np.where(np.isnan(lhs) | np.isnan(rhs), on_numpy(lhs, rhs), integers.astype(float))
 
 
 def read_arguments(
@@ -51,7 +76,7 @@ def read_arguments(
         if name in known:
             tensors[name] = value
         elif name not in options:
-            raise unknown_field(operation, name, [*known, *options])
+            check_names(operation, [name], [*known, *options])
         elif value is not options[name]:
             options[name] = checked_option(operation, name, _plain(name, value))
 
@@ -89,6 +114,19 @@ def read_arguments(
     return _unmasked(read) if has_masks else read
 
 
+def refuse_rounded_operands(
+    operation: Operation, given: Mapping[str, Any], arrays: Mapping[str, Array], kinds: Signature
+) -> None:
+    """For a call with no dtype. An array of integers beside floats is rounded, as by NumPy."""
+    operands = [name for name in operation.named(Role.OPERAND) if name in arrays]
+    are_integers = all(arrays[name].dtype.kind in "biu" for name in operands)
+    for name in operands:
+        value = given[name]
+        is_exact = are_integers or isinstance(value, int)
+        if has_no_dtype(value) or (is_exact and promoted_dtype(operation, kinds).kind == "f"):
+            refuse_rounded(value, arrays[name], name)
+
+
 def _plain(name: str, value: Any) -> object:
     """An option as JSON would have it."""
     if isinstance(value, np.bool_):
@@ -113,13 +151,13 @@ def _unmasked(read: Arguments) -> Arguments:
         return Arguments(operation, arrays, options, signature)
 
     operands = {name: read_array(array, name) for name, array in read.arrays.items()}
-    missing = MissingIntegers(operation, operands)
-    stand_ins = missing.stand_ins()
-    if name := next((name for name in options["keep"] if name in stand_ins), None):
+    masked = {name: array for name, array in operands.items() if np.ma.isMaskedArray(array)}
+    if name := next((name for name in options["keep"] if name in masked), None):
         remedy = "Give dtype='float64', or leave it out of keep"
         raise InvalidInput(f"{name} has missing integers. {remedy}.", field=name)
     options["dtype"] = dtype.name if dtype.name in operation.dtypes else "int64"
-    return Arguments(operation, operands | stand_ins, options, read.signature, missing)
+    stand_ins = {name: np.ma.filled(array, _STAND_IN) for name, array in masked.items()}
+    return Arguments(operation, operands | stand_ins, options, read.signature, masked)
 
 
 def warn_the_caller(message: str) -> None:

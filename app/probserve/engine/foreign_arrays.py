@@ -20,6 +20,7 @@ from probserve.tensors import (
     from_nested,
     is_on_card,
     is_rounded_integer,
+    rounded_integer,
     widened,
 )
 
@@ -53,7 +54,7 @@ class Kept:
         array = read_array(values, "array")
         is_list = isinstance(values, list | tuple)
         self._labels = labels_of(values)
-        self._rounded = first_rounded(values, array) if has_no_dtype(values) else None
+        self._rounded = _rounded_index(values, array) if has_no_dtype(values) else None
         self._array = widened(array).astype(float, "C") if is_list else array.copy("C")
         if self._rounded is not None:
             with contextlib.suppress(InvalidInput):
@@ -96,7 +97,12 @@ def has_no_dtype(value: Any) -> bool:
     return isinstance(value, list | tuple) or (isinstance(dtype, np.dtype) and dtype.kind == "O")
 
 
-def first_rounded(value: Any, array: Array) -> list[int] | None:
+def refuse_rounded(value: Any, array: Array, field: str) -> None:
+    if (index := _rounded_index(value, array)) is not None:
+        raise rounded_integer(field, index)
+
+
+def _rounded_index(value: Any, array: Array) -> list[int] | None:
     """The index of the value's first integer that float64 cannot hold. It was read as `array`."""
     if isinstance(value, Kept) and value._rounded is not None:
         return value._rounded

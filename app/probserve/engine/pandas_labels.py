@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Mapping
-from enum import Enum, auto
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,22 +13,14 @@ from probserve.errors import InvalidInput
 from probserve.fields import Role
 from probserve.tensors import NUMPY_MAX_RANK
 
+# What an input's axis runs along: an axis of the result, by its position, or something named.
+_Along = int | Literal["observations", "components", "groups", "coefficients", "predictions"]
 
-class _Along(Enum):
-    """What an input's axis runs along, where that is not an axis of the result."""
-
-    OBSERVATIONS = auto()
-    COMPONENTS = auto()
-    GROUPS = auto()
-    COEFFICIENTS = auto()
-    PREDICTIONS = auto()
-
-
-_FIXED_AXES = {
-    Role.INDEX: (_Along.OBSERVATIONS,),
-    Role.DESIGN: (_Along.OBSERVATIONS, _Along.COEFFICIENTS),
-    Role.NEW_DESIGN: (_Along.PREDICTIONS, _Along.COEFFICIENTS),
-    Role.PER_COEFFICIENT: (_Along.COEFFICIENTS,),
+_FIXED_AXES: dict[Role, tuple[_Along, ...]] = {
+    Role.INDEX: ("observations",),
+    Role.DESIGN: ("observations", "coefficients"),
+    Role.NEW_DESIGN: ("predictions", "coefficients"),
+    Role.PER_COEFFICIENT: ("coefficients",),
 }
 _ATTRIBUTES = ("index", "columns")
 
@@ -39,7 +30,7 @@ def refuse_misaligned(
 ) -> None:
     """`labels` has an entry for each input that has any."""
     _refuse_parameters_by_column(operation, labels)
-    paired: dict[_Along | int, list[tuple[str, int]]] = {}
+    paired: dict[_Along, list[tuple[str, int]]] = {}
     for name in filter(labels.__contains__, operation.tensors):
         own, is_list = len(labels[name].members[0]), labels[name].is_list
         axes = _axes_of(operation, name, is_list + own, has_groups)[is_list:]
@@ -50,22 +41,21 @@ def refuse_misaligned(
             _refuse_reordered(labels, *first, *second)
 
 
-def _axes_of(
-    operation: Operation, name: str, rank: int, has_groups: bool
-) -> tuple[_Along | int, ...]:
+def _axes_of(operation: Operation, name: str, rank: int, has_groups: bool) -> tuple[_Along, ...]:
     """From roles alone, since the shapes behind a ref or a framework's tensor are not at hand."""
     role = operation.tensors[name].role
     if role in _FIXED_AXES:
         return _FIXED_AXES[role]
-    components = [_Along.COMPONENTS] * (operation.has_components and name in operation.input_names)
+    is_vector = operation.has_components and name in operation.input_names
+    components: list[_Along] = ["components"] if is_vector else []
     rank -= len(components)
     is_sum = operation.weight in operation.named(Role.PER_OBSERVATION)
     is_per_set = role is Role.PARAMETER or (is_sum and role is Role.COTANGENT)
-    last = []
+    last: list[_Along] = []
     if rank and has_groups and is_per_set:
-        last = [_Along.GROUPS]
+        last = ["groups"]
     elif rank and (has_groups or is_sum) and not is_per_set:
-        last = [_Along.OBSERVATIONS]
+        last = ["observations"]
     # The family pads a shape with 1s, which shows where it puts the other axes.
     padded = operation.family.padded((0,) * (rank - len(last)), NUMPY_MAX_RANK)
     return (*(axis for axis, size in enumerate(padded) if size == 0), *last, *components)

@@ -35,7 +35,8 @@ def make_job(
     count = options.get("num_groups")
     if count is not None or operation.index in arrays:
         count = _count_groups(operation, arrays, count)
-    is_coarse = operation.has_components and _has_16_bits(arrays.get(operation.sample))
+    vectors = arrays.get(operation.sample) if operation.has_components else None
+    is_coarse = vectors is not None and (vectors.dtype.char == "e" or vectors.dtype == BFLOAT16)
     return Job(make_plan(operation, signature, tuple(options.values()), count, is_coarse), arrays)
 
 
@@ -74,10 +75,6 @@ def make_plan(
     return Plan(operation, options, dtype, shapes, layout, outputs, is_sample_coarse)
 
 
-def _has_16_bits(array: Array | None) -> bool:
-    return array is not None and (array.dtype.char == "e" or array.dtype == BFLOAT16)
-
-
 def group_count_from(
     operation: Operation, shapes: Mapping[str, Shape], declared: int | None
 ) -> int | None:
@@ -94,25 +91,19 @@ def group_count_from(
 def _count_groups(operation: Operation, arrays: Mapping[str, Array], declared: int | None) -> int:
     """Reads the index only if neither `declared` nor a parameter's length gives the count."""
     check_names(operation, arrays, operation.tensors)
-    count = group_count_from(
-        operation, {name: each.shape for name, each in arrays.items()}, declared
-    )
-    if count is not None:
+    shapes = {name: each.shape for name, each in arrays.items()}
+    if (count := group_count_from(operation, shapes, declared)) is not None:
         return count
     index = cast(arrays[operation.index], INT64, operation.index)
     return max(int(index.max()) + 1, 0) if index.size else 0
 
 
+@functools.lru_cache(256)
 def promoted_dtype(operation: Operation, signature: Signature) -> Dtype:
     """The dtype that the inputs ask for, which the operation may not have."""
     kinds = (kind for name, _, kind in signature if name in operation.input_names)
     promoted = np.result_type(*(_EXAMPLES.get(kind, kind) for kind in kinds))
     return operation.family.default_dtype(np.dtype(np.uint8) if promoted.kind == "b" else promoted)
-
-
-@functools.lru_cache(256)
-def caution(plan: Plan) -> str | None:
-    return family_of(plan.operation).caution(plan)
 
 
 def evaluations(plan: Plan) -> int:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from starlette.routing import Route
 
-from probserve.engine.large_integers import refuse_rounded
+from probserve.engine.foreign_arrays import refuse_rounded
 from probserve.engine.operation import Operation, Options
 from probserve.engine.options import check_names, read_options
 from probserve.engine.plan import Job, Result

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from probserve.engine.large_integers import refuse_rounded_operands
+from probserve.engine.arguments import refuse_rounded_operands
 from probserve.engine.operation import Operation
 from probserve.engine.options import read_options
 from probserve.engine.plan import Job, Result
