@@ -12,8 +12,7 @@ import numpy as np
 import probserve
 from benchmarks.timing import best_times, figure, noted, ratio, table
 from benchmarks.wire import Caller, in_binary
-from probserve.formats.open_inference import HEADER_LENGTH
-from probserve.formats.open_inference_client import write_request
+from probserve.formats.open_inference import HEADER_LENGTH, write_request
 from tests.support.servers import running_server
 
 SIZES = (10, 10**4, 10**6, 10**7)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from probserve.errors import Error, InvalidInput, TooLarge, Unreadable
-from probserve.formats import json_document, json_tensors, json_writing
+from probserve.formats import json_document, json_tensors
 from probserve.formats.json_document import read_object
 from probserve.settings import Limits
 from probserve.tensors import from_nested
@@ -33,7 +33,7 @@ def size(request, monkeypatch):
         monkeypatch.setattr(json_document, "_native", None)
     if request.param == "long":
         monkeypatch.setattr(json_document, "_arrays_in", in_short_pieces)
-        monkeypatch.setattr(json_writing, "_ELEMENTS_A_PIECE", 2)
+        monkeypatch.setattr(json_tensors, "_ELEMENTS_A_PIECE", 2)
 
 
 def assert_identical(got, want):
@@ -43,7 +43,7 @@ def assert_identical(got, want):
 
 @given(arrays.arrays(st.sampled_from(["float64", "float32", "float16", "int64", "int8"]), shapes))
 def test_what_is_written_reads_back_exactly(size, array):
-    text = b"".join(json_writing.write_document(json_writing.tensor_node(array))).decode()
+    text = b"".join(json_tensors.write_document({"shape": array.shape, "data": array})).decode()
     assert "null" not in text
     json.loads(text, parse_constant=pytest.fail)
     assert_identical(read(text, array.dtype.kind == "i").astype(array.dtype), array)

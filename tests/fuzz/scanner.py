@@ -42,9 +42,14 @@ def _outcome(function, *arguments):
         return error
 
 
+def _elements(node, *ways):
+    rules = zip(("exact_integers", "null_is_nan", "rounds_integers"), ways, strict=False)
+    return read_elements(node, "x", _LIMITS, **dict(rules))
+
+
 def _try_all(node):
     if isinstance(node, ArrayText):
-        as_numbers = [_outcome(read_elements, node, "x", _LIMITS, e, True) for e in (False, True)]
+        as_numbers = [_outcome(_elements, node, exact, True) for exact in (False, True)]
         if all(isinstance(each, Error) for each in as_numbers):
             plain(node)
     elif isinstance(node, dict | list):
@@ -55,7 +60,7 @@ def _try_all(node):
 def _compare(got, want):
     if isinstance(got, ArrayText):
         for ways in ((False, False), (False, True), (False, False, False), (True, False)):
-            ours, theirs = (_outcome(read_elements, n, "x", _LIMITS, *ways) for n in (got, want))
+            ours, theirs = (_outcome(_elements, n, *ways) for n in (got, want))
             if isinstance(theirs, Error):
                 assert isinstance(ours, Error), (ours, theirs)
                 assert not isinstance(ours, Unreadable), (ours, theirs)

@@ -3,7 +3,6 @@
 import contextlib
 import signal
 import sys
-import threading
 from collections.abc import Iterator
 from typing import NoReturn
 
@@ -49,8 +48,7 @@ def fail(message: str) -> NoReturn:
 def ending_cleanly() -> Iterator[None]:
     """Errors become messages. A signal unwinds as Ctrl-C does, so unfinished files are removed."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    is_main = threading.current_thread() is threading.main_thread()
-    fatal = [each for each in numbers if is_main and signal.getsignal(each) == signal.SIG_DFL]
+    fatal = [each for each in numbers if signal.getsignal(each) == signal.SIG_DFL]
     for number in fatal:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:

@@ -28,8 +28,9 @@ from probserve.formats.open_inference import (
     PROBLEM_HEADER,
     REF_PREFIX,
     WARNING_HEADER,
+    read_reply,
+    write_request,
 )
-from probserve.formats.open_inference_client import read_reply, write_request
 from probserve.tensors import Array, cast, dtype_name
 
 _PASSING_STATUSES = (408, 429, 502, 503, 504)

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,9 +17,7 @@ Values: TypeAlias = Any  # an array in one piece
 _ROWS_A_CHUNK = 1 << 16
 _TIME_SPELLINGS = {r"\.0+($|[Z+-])": r"\1", "Z$": "+0000", r"(:.*[+-]\d\d)(\d\d)$": r"\1:\2"}
 
-
-def is_dictionary(kind: Any) -> bool:
-    return bool(pa.types.is_dictionary(kind))
+is_dictionary = pa.types.is_dictionary
 
 
 def plain_type(kind: Any) -> Any:
@@ -68,9 +67,8 @@ def plain(column: Column) -> Column:
 
 def without_views(column: Column) -> Column:
     """Few of Arrow's functions, and of pandas', take them."""
-    return (
-        plain(column) if "_view" in str(column.type) and not is_dictionary(column.type) else column
-    )
+    has_views = "_view" in str(column.type) and not is_dictionary(column.type)
+    return plain(column) if has_views else column
 
 
 def numbers_of(column: Column) -> Array:
@@ -78,12 +76,7 @@ def numbers_of(column: Column) -> Array:
     column = plain(column)
     if pa.types.is_decimal(column.type):  # the direct cast is not rounded to the nearest
         column = column.cast(pa.string())
-    return joined([chunk.cast(pa.float64(), safe=False) for chunk in column.chunks], np.float64)
-
-
-def joined(chunks: list[Values], dtype: type) -> Array:
-    parts = [chunk.to_numpy(zero_copy_only=False) for chunk in chunks]
-    return np.asarray(parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts]))
+    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
 
 
 def distinct(column: Column) -> tuple[Values, Array]:
@@ -105,31 +98,23 @@ def distinct(column: Column) -> tuple[Values, Array]:
         column = column.cast(pa.float32()) if kind == pa.float16() else column
         column = pc.if_else(pc.is_nan(column), None, pc.add(column, pa.scalar(0, column.type)))
     chunks = column.dictionary_encode(null_encoding="encode").chunks
-    return chunks[-1].dictionary, joined([chunk.indices for chunk in chunks], np.int32)
+    return chunks[-1].dictionary, pa.chunked_array([each.indices for each in chunks]).to_numpy()
 
 
 def _distinct_entries(column: Column) -> tuple[Values, Array]:
     """Each chunk has its own dictionary, which may repeat a value or hold a null."""
     kind = plain_type(column.type)
-    dictionaries: list[Values] = []
-    starts, end = [], 0
-    for chunk in column.chunks:
-        if not (dictionaries and chunk.dictionary.equals(dictionaries[-1])):
-            dictionaries.append(chunk.dictionary)
-            end += len(chunk.dictionary)
-        starts.append(end - len(chunk.dictionary))
-    entries = [
-        *(each.cast(kind) for each in dictionaries),
-        pa.nulls(min(column.null_count, 1), kind),
-    ]
-    values, numbers = distinct(pa.chunked_array(entries, kind))
+    runs = [(key, [*run]) for key, run in groupby(column.chunks, lambda chunk: chunk.dictionary)]
+    entries, null = [each.cast(kind) for each, _ in runs], pa.nulls(min(column.null_count, 1), kind)
+    values, numbers = distinct(pa.chunked_array([*entries, null], kind))
     indices, done = np.empty(len(column), np.int32), 0
-    for chunk, start in zip(column.chunks, starts, strict=True):
-        own = chunk.indices
-        own = own.cast(pa.int64()).fill_null(end - start) if own.null_count else own
-        # Arrow has checked the range, and checking it again would buffer the result.
-        numbers[start:].take(own.to_numpy(), out=indices[done : done + len(own)], mode="clip")
-        done += len(own)
+    for dictionary, chunks in runs:
+        for own in (chunk.indices for chunk in chunks):
+            filled = own.cast(pa.int64()).fill_null(len(numbers) - 1) if own.null_count else own
+            # Arrow has checked the range, and checking it again would buffer the result.
+            numbers.take(filled.to_numpy(), out=indices[done : done + len(own)], mode="clip")
+            done += len(own)
+        numbers = numbers[len(dictionary) :]
     return values, indices
 
 

@@ -42,7 +42,11 @@ class ArrayText:
         return self.found.end - self.found.start > PIECE
 
     def read(
-        self, field: str, exact_integers: bool, null_is_nan: bool, rounds_integers: bool
+        self,
+        field: str,
+        exact_integers: bool,
+        null_is_nan: bool = False,
+        rounds_integers: bool = True,
     ) -> Array:
         values = np.empty(self.shape, np.int64 if exact_integers else np.float64)
         fault = self.found.read(

@@ -1,14 +1,20 @@
-"""Reading the forms that a tensor takes in JSON."""
+"""The forms that a tensor takes in JSON, read and written."""
 
 import math
 from typing import Any
 
+import numpy as np
+import orjson
+
 from probserve.errors import InvalidInput
 from probserve.formats.json_document import ArrayText, plain
 from probserve.settings import Limits
-from probserve.tensors import Array, Shape, from_nested, is_size
+from probserve.tensors import NON_FINITE, Array, Shape, from_nested, is_size
 
 _MEMBERS = {"shape", "data", "ref"}
+_ELEMENTS_A_PIECE = 1 << 14
+_GAP = b"\0"  # which JSON never holds unescaped
+_WORDS = np.array([b'"%s"' % word.encode() for word in NON_FINITE], object)
 
 
 def read_ref(node: Any, field: str) -> object:
@@ -31,9 +37,7 @@ def length_if_long(node: Any, field: str, limits: Limits) -> int:
     return data.shape[0] if math.prod(declared) == data.shape[0] else 0
 
 
-def read_tensor(
-    node: Any, field: str, limits: Limits, *, exact_integers: bool, rounds_integers: bool = True
-) -> Array:
+def read_tensor(node: Any, field: str, limits: Limits, **rules: bool) -> Array:
     """A number, a nested list, or {"shape", "data"}: as float64, or as int64 to keep it exact."""
     shape = None
     if isinstance(node, dict):
@@ -43,7 +47,7 @@ def read_tensor(
         if node.get("shape") is not None:
             shape = read_shape(node["shape"], field, limits)
         node = node["data"]
-    data = read_elements(node, field, limits, exact_integers, rounds_integers=rounds_integers)
+    data = read_elements(node, field, limits, **rules)
     # Generated clients send an empty shape for one that was never set.
     return reshaped(data, shape, field) if shape or (shape == () and data.size == 1) else data
 
@@ -66,23 +70,46 @@ def reshaped(data: Array, shape: Shape, field: str) -> Array:
     return data.reshape(shape)
 
 
-def read_elements(
-    node: Any,
-    field: str,
-    limits: Limits,
-    exact_integers: bool,
-    null_is_nan: bool = False,
-    rounds_integers: bool = True,
-) -> Array:
+def read_elements(node: Any, field: str, limits: Limits, **rules: bool) -> Array:
+    """`rules` are the keywords of `from_nested`, which the extension follows too."""
     if isinstance(node, ArrayText):
         limits.check_shape(node.shape, field)
-        return node.read(field, exact_integers, null_is_nan, rounds_integers)
-    array = from_nested(
-        node,
-        field,
-        exact_integers=exact_integers,
-        null_is_nan=null_is_nan,
-        rounds_integers=rounds_integers,
-    )
+        return node.read(field, **rules)
+    array = from_nested(node, field, **rules)
     limits.check_shape(array.shape, field)
     return array
+
+
+def write_document(document: object) -> list[bytes]:
+    """The text, in parts. Each array becomes a flat list, a piece at a time to free the GIL."""
+    long_arrays: list[Array] = []
+
+    def write_array(array: Array) -> orjson.Fragment:
+        if array.size <= _ELEMENTS_A_PIECE:
+            return orjson.Fragment(_list_of(array.ravel()))
+        long_arrays.append(array.ravel())
+        return orjson.Fragment(b"[%s]" % _GAP)
+
+    first, *rest = orjson.dumps(document, default=write_array).split(_GAP)
+    parts = [first]
+    for flat, text_after in zip(long_arrays, rest, strict=True):
+        for start in range(0, flat.size, _ELEMENTS_A_PIECE):
+            text = memoryview(_list_of(flat[start : start + _ELEMENTS_A_PIECE]))
+            parts.append((b"," if start else b"") + text[1:-1])
+        parts.append(text_after)
+    return parts
+
+
+def _list_of(flat: Array) -> bytes:
+    """Floats are written as doubles, so a reader of either width gets exactly the value."""
+    flat = flat.astype(np.float64, copy=False) if flat.dtype.kind == "f" else flat
+    text = orjson.dumps(flat, option=orjson.OPT_SERIALIZE_NUMPY)
+    if ord("n") not in text:
+        return text
+    # orjson writes null for what is not finite. Single letters are found far faster than a word.
+    text = text.replace(b"l", b"").replace(b"u", b"")
+    special = flat[~np.isfinite(flat)]
+    kinds = (special > 0) + 2 * (special < 0)
+    if (kinds == kinds[0]).all():
+        return text.replace(b"n", _WORDS[kinds[0]])
+    return text.replace(b"n", b"%s") % tuple(_WORDS[kinds])

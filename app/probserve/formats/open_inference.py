@@ -1,5 +1,6 @@
-"""The Open Inference Protocol (v2), with its binary tensor data extension."""
+"""The Open Inference Protocol (v2), with its binary tensor data extension, from both sides."""
 
+import json
 import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
@@ -8,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from probserve.errors import InvalidInput, Unreadable, clipped
-from probserve.formats import json_tensors
 from probserve.formats.json_document import ArrayText, plain, read_object
-from probserve.formats.json_writing import write_document
+from probserve.formats.json_tensors import read_elements, read_shape, reshaped, write_document
 from probserve.settings import Limits
-from probserve.tensors import BFLOAT16, Array, Dtype, Shape, cast, is_size
+from probserve.tensors import BFLOAT16, Array, Dtype, cast, is_size
 
 HEADER_LENGTH = "inference-header-content-length"
 # Not of the protocol, whose errors are bare text: a JSON object of type, field and index.
@@ -86,7 +86,7 @@ def read_request(
     return InferRequest(_read_id(header), inputs, parameters, outputs, binary_by_default)
 
 
-def write_tensors(
+def _write_tensors(
     tensors: Mapping[str, Array], in_binary: Container[str]
 ) -> tuple[list[dict[str, object]], list[memoryview]]:
     """Their entries in the JSON header, and a view of each whose bytes follow it."""
@@ -105,26 +105,41 @@ def write_reply(
     fields: Mapping[str, object], outputs: Mapping[str, Array], in_binary: Container[str]
 ) -> tuple[list[bytes], list[memoryview]]:
     """The parts of the JSON header, and the binary data."""
-    entries, binary = write_tensors(outputs, in_binary)
+    entries, binary = _write_tensors(outputs, in_binary)
     header = write_document({**fields, "outputs": entries})
     if binary:  # JavaScript can view a tensor in place only at a multiple of its element's size
         header.append(b" " * (-sum(map(len, header)) % _ALIGNMENT))
     return header, binary
 
 
+def write_request(
+    inputs: Mapping[str, Array], parameters: Mapping[str, object]
+) -> list[bytes | memoryview]:
+    """The JSON header, then a view of each input. Every tensor goes, and comes back, in binary."""
+    entries, binary = _write_tensors(inputs, in_binary=inputs)
+    header = {"inputs": entries, "parameters": {**parameters, "binary_data_output": True}}
+    return [json.dumps(header).encode(), *binary]
+
+
+def read_reply(body: memoryview, header_length: int) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The outputs and parameters. A foreign body raises ValueError, LookupError or TypeError."""
+    header, binary = json.loads(bytes(body[:header_length])), body[header_length:]
+    outputs = {}
+    for entry in header["outputs"]:
+        array = np.frombuffer(binary, DTYPES[entry["datatype"]], math.prod(entry["shape"]))
+        binary = binary[array.nbytes :]
+        # A view holds on to the whole body, which a small gradient should not.
+        may_be_view = array.flags.aligned and 4 * array.nbytes > len(body)
+        outputs[entry["name"]] = (array if may_be_view else array.copy()).reshape(entry["shape"])
+    return outputs, header["parameters"]
+
+
 def _read_id(header: Mapping[str, Any]) -> str | None:
-    request_id = header.get("id")
-    if request_id is None:
-        return None
-    if (
-        not isinstance(request_id, str)
-        or len(request_id) > _LONGEST_ID
-        or request_id.encode(errors="replace").decode() != request_id
-    ):
-        raise InvalidInput(
-            f"id must be Unicode text of at most {_LONGEST_ID} characters.", field="id"
-        )
-    return request_id
+    given = header.get("id")
+    is_short_text = isinstance(given, str) and len(given) <= _LONGEST_ID
+    if given is None or (is_short_text and given.encode(errors="replace").decode() == given):
+        return given
+    raise InvalidInput(f"id must be Unicode text of at most {_LONGEST_ID} characters.", field="id")
 
 
 def _by_name(header: Mapping[str, Any], key: str) -> dict[str, dict[str, Any]]:
@@ -160,7 +175,7 @@ def _read_input(
     entry: Mapping[str, Any], field: str, binary: memoryview, limits: Limits
 ) -> tuple[Array, memoryview]:
     """The input, and the binary data that is left after it."""
-    shape = json_tensors.read_shape(entry.get("shape"), field, limits)
+    shape = read_shape(entry.get("shape"), field, limits)
     datatype = entry.get("datatype")
     if not isinstance(datatype, str) or datatype not in DTYPES:
         raise InvalidInput(
@@ -171,28 +186,17 @@ def _read_input(
     if (declared is None) == (data is None):
         raise InvalidInput(f"{field} needs either data or a binary_data_size.", field=field)
     if declared is not None:
-        return _read_binary(declared, shape, dtype, field, binary)
+        size = math.prod(shape) * dtype.itemsize
+        if not is_size(declared) or declared != size:
+            complaint = f"must be {size}, for {datatype} in the shape {list(shape)}"
+            raise Unreadable(f"The binary_data_size of {field} {complaint}.", field=field)
+        if (short := size - len(binary)) > 0:
+            raise Unreadable(f"The body ends {short} bytes before the end of {field}.", field=field)
+        return np.frombuffer(binary[:size], dtype).reshape(shape), binary[size:]
     if dtype == BFLOAT16:
         raise InvalidInput(f"{field} is BF16, which must be sent as binary data.", field=field)
     if not isinstance(data, list | ArrayText):
         raise InvalidInput(f"The data of {field} must be a list.", field=field)
     # MLServer writes NaN as null.
-    array = json_tensors.read_elements(data, field, limits, dtype.kind != "f", null_is_nan=True)
-    return cast(json_tensors.reshaped(array, shape, field), dtype, field), binary
-
-
-def _read_binary(
-    declared: object, shape: Shape, dtype: Dtype, field: str, binary: memoryview
-) -> tuple[Array, memoryview]:
-    size = math.prod(shape) * dtype.itemsize
-    if not is_size(declared) or declared != size:
-        raise Unreadable(
-            f"The binary_data_size of {field} must be {size}, for {DATATYPES[dtype]} in the "
-            f"shape {list(shape)}.",
-            field=field,
-        )
-    if size > len(binary):
-        raise Unreadable(
-            f"The body ends {size - len(binary)} bytes before the end of {field}.", field=field
-        )
-    return np.frombuffer(binary[:size], dtype).reshape(shape), binary[size:]
+    array = read_elements(data, field, limits, exact_integers=dtype.kind != "f", null_is_nan=True)
+    return cast(reshaped(array, shape, field), dtype, field), binary

@@ -23,7 +23,6 @@ from probserve.formats.arrow import Column, to_mask
 from probserve.formats.csv.dialect import (
     BAD_QUOTES,
     Dialect,
-    Row,
     filled_width,
     may_split_a_number,
     parse,
@@ -215,15 +214,12 @@ class Cells:
                 f"the header's {width} cells. Complete the row, or delete it"
             )
             raise _BadRow(start, place, complaint)
-        if filled_width(row) > width or self._has_a_split_number(row):
+        # An unquoted 1,5 may have pushed an empty cell past the last column.
+        is_long = len(row) > max(self._length, len(dialect.header))
+        if filled_width(row) > width or (is_long and may_split_a_number(row, dialect.delimiter)):
             raise _BadRow(start, place, self._past_the_end())
         cells = ['"{}"'.format(cell.replace('"', '""')) if cell else "" for cell in row[:width]]
         return dialect.delimiter.join(cells + [""] * (self._length - width)) + "\n"
-
-    def _has_a_split_number(self, row: Row) -> bool:
-        """Whether an unquoted 1,5 may have pushed an empty cell past the last column."""
-        is_long = len(row) > max(self._length, len(self._dialect.header))
-        return is_long and may_split_a_number(row, self._dialect.delimiter)
 
     def _past_the_end(self) -> str:
         return (

@@ -4,18 +4,15 @@ import contextlib
 import csv
 import re
 import unicodedata
+from _csv import Reader
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from probserve.errors import InvalidInput
 from probserve.formats.csv.numbers import is_number
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 # Semicolon first: in a table of one column, a comma is a decimal mark.
 _DELIMITERS = ";,\t| "
@@ -29,7 +26,7 @@ BAD_QUOTES = (
 Row = list[str]
 
 
-def parse(lines: Iterable[str], delimiter: str, *, strict: bool) -> "Reader":
+def parse(lines: Iterable[str], delimiter: str, *, strict: bool) -> Reader:
     if delimiter == " ":  # an empty cell after trailing spaces would hide a missing one
         lines = (line.expandtabs().rstrip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from probserve.formats.arrow import Column
 from probserve.formats.csv.dialect import Dialect, Row, filled_width, parse
 from probserve.formats.csv.numbers import is_number, is_text
-from probserve.formats.csv.text import lines_of
+from probserve.formats.csv.text import LINE
 from probserve.tensors import Array
 
 LAST_ROWS = 8  # other statistics or a footnote may follow a total
@@ -76,7 +76,7 @@ def notes_below(text: str, dialect: Dialect) -> list[str]:
     data = [row for row in dialect.first_rows if any(map(is_number, row))] or [[""]]
     first, labels = data[0], {row[0] for row in data if len(row) >= dialect.width}
     numeric = [place for place, cell in enumerate(first[: dialect.width]) if is_number(cell)]
-    lines = lines_of(text[max(dialect.data_start, len(text) - _LONGEST_NOTES) :])
+    lines = LINE.findall(text, max(dialect.data_start, len(text) - _LONGEST_NOTES))
     notes: list[str] = []
     for place in reversed(range(len(lines))):
         line = lines[place]
@@ -106,8 +106,7 @@ def labelled_total(cells: Sequence[Column], numbers: Mapping[int, Array]) -> tup
             # A word that comes more than once is a label like any other.
             if cell and _SUMMARY.fullmatch(cell) and pc.sum(pc.equal(column, cell)).as_py() == 1:
                 for place, values in numbers.items():
-                    above = _finite(values[:row])
-                    if _is_near(values[row], above, 0.01, 1, len(above)):
+                    if _sums_up(values, row, 0.01, or_mean=True):
                         return row, place
     return None
 
@@ -119,8 +118,8 @@ def ends_in_sums(cells: Sequence[Column], numbers: Mapping[int, Array]) -> bool:
     filled = [values for values in numbers.values() if not np.isnan(values[-1])]
     others = (column[-2:].to_pylist() for at, column in enumerate(cells) if at not in numbers)
     return (
-        all(_is_near(each[-1], _finite(each[:-1]), 1e-3, 1) for each in filled)
-        and any(np.count_nonzero(_finite(each[:-1])) > 1 for each in filled)
+        all(_sums_up(each, -1, 1e-3, or_mean=False) for each in filled)
+        and any(np.count_nonzero(each[:-1][np.isfinite(each[:-1])]) > 1 for each in filled)
         and not any(_is_a_label(last or "", before or "") for before, last in others)
     )
 
@@ -131,12 +130,10 @@ def _is_a_label(cell: str, above: str) -> bool:
     return int(cell) == int(above) + 1 > 2 if is_whole else is_text(cell)
 
 
-def _finite(values: Array) -> Array:
-    is_finite = np.isfinite(values)
-    return values if is_finite.all() else values[is_finite]
-
-
 @np.errstate(all="ignore")
-def _is_near(value: float, terms: Array, tolerance: float, *divisors: int) -> bool:
-    targets = terms.sum() / np.array(divisors)
-    return len(terms) > 1 and bool(np.isclose(value, targets, tolerance, 0).any())
+def _sums_up(values: Array, row: int, tolerance: float, *, or_mean: bool) -> bool:
+    """Whether that row is near the sum of the finite values above it."""
+    is_finite = np.isfinite(values[:row])
+    total, count = values[:row].sum(where=is_finite), np.count_nonzero(is_finite)
+    targets = [total, total / count] if or_mean else [total]
+    return bool(count > 1 and np.isclose(values[row], targets, tolerance, 0).any())

@@ -1,22 +1,59 @@
 """Each column's decimal mark: the one that it shows, or else the one that the others do."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
-from probserve.formats.arrow import Column
+import numpy as np
+import pyarrow.compute as pc
+
+from probserve.formats.arrow import Column, Values, bytes_of, to_mask
+from probserve.formats.csv.conversion import first_match
 from probserve.formats.csv.dialect import Dialect
-from probserve.formats.csv.numbers import (
-    COMMA,
-    POINT,
-    Evidence,
-    evidence_in,
-    evident_mark,
-    is_text,
-)
-from probserve.formats.csv.passthrough import first_match
+from probserve.formats.csv.numbers import COMMA, POINT, is_number, is_text, respelled
+from probserve.tensors import Array
 
+_LETTERS = {POINT: "[.\N{FULLWIDTH FULL STOP}]", COMMA: "[,\N{FULLWIDTH COMMA}]"}
+_AMBIGUOUS = r"^-?[1-9]\d{0,2}[.,]\d{3}$"  # 1.234 or 1,234: a fraction, or over a thousand
 # These look like groups of thousands.
 _TELEPHONE, _ADDRESS = r"\d \d", r"^\d{1,3}(\.[12]\d\d){3}$"
+
+
+def _evident_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of the first cell that is a number under only one."""
+    for cell in cells:
+        if len(marks := [mark for mark in _LETTERS if respelled(cell, mark)]) == 1:
+            return marks[0]
+    return None
+
+
+class Evidence(NamedTuple):
+    """What a column shows of its decimal mark."""
+
+    mark: str | None
+    doubts: dict[str, int]  # if it shows none: the first row like 1,234, for each mark
+
+
+def evidence_in(column: Column) -> Evidence:
+    doubts: dict[str, int] = {}
+    start = 0
+    for chunk in column.chunks:
+        letters = bytes_of(chunk)
+        if b"." in letters or b"," in letters or not letters.isascii():
+            cells = chunk.filter(_having(chunk, POINT, COMMA))
+            clear = cells.filter(~to_mask(pc.match_substring_regex(cells, _AMBIGUOUS)))
+            if mark := _evident_mark(cell.as_py() for cell in clear.unique()):
+                return Evidence(mark, {})
+            for mark in (each for each in _LETTERS if each not in doubts):
+                rows = np.flatnonzero(_having(chunk, mark)).tolist()
+                row = next((row for row in rows if is_number(chunk[row].as_py())), None)
+                doubts |= {} if row is None else {mark: start + row}
+        start += len(chunk)
+    return Evidence(None, doubts)
+
+
+def _having(cells: Values, *marks: str) -> Array:
+    return to_mask(pc.match_substring_regex(cells, "|".join(_LETTERS[mark] for mark in marks)))
 
 
 class Marks:
@@ -70,7 +107,7 @@ class Marks:
         rows = [row for row in self._dialect.first_rows if len(row) >= len(names) and row != names]
         tops = {place: {row[place] for row in rows} for place in range(len(names))}
         return {
-            place: evident_mark(sorted(cells))
+            place: _evident_mark(sorted(cells))
             for place, cells in tops.items()
             if not any(map(is_text, cells))
         }

@@ -2,15 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probserve.formats.arrow import Column, Values, bytes_of, to_mask
+from probserve.formats.arrow import Column, Values
 from probserve.tensors import Array
 from probserve.threads import in_threads
 
@@ -35,7 +34,6 @@ _SPELLINGS = {
     )
     for mark, other in _OTHER_MARK.items()
 }
-_AMBIGUOUS = r"^-?[1-9]\d{0,2}[.,]\d{3}$"  # 1.234 or 1,234: a fraction, or over a thousand
 _PLAIN = r"^-?\d+[%s]?\d*([eE][+-]?\d+)?$"
 _ACCOUNTING_NEGATIVE = re.compile(r"\([\d.,]++\)|[\d.,]++-")
 
@@ -56,44 +54,6 @@ def is_text(cell: str) -> bool:
     return all(respelled(cell, mark) is None for mark in MARK_NAMES)
 
 
-def evident_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark of the first cell that is a number under only one."""
-    for cell in cells:
-        if len(marks := [mark for mark in MARK_NAMES if respelled(cell, mark)]) == 1:
-            return marks[0]
-    return None
-
-
-class Evidence(NamedTuple):
-    """What a column shows of its decimal mark."""
-
-    mark: str | None
-    doubts: dict[str, int]  # if it shows none: the first row like 1,234, for each mark
-
-
-def evidence_in(column: Column) -> Evidence:
-    doubts: dict[str, int] = {}
-    start = 0
-    for chunk in column.chunks:
-        letters = bytes_of(chunk)
-        if b"." in letters or b"," in letters or not letters.isascii():
-            cells = chunk.filter(_having(chunk, POINT + COMMA))
-            clear = cells.filter(~to_mask(pc.match_substring_regex(cells, _AMBIGUOUS)))
-            if mark := evident_mark(cell.as_py() for cell in clear.unique()):
-                return Evidence(mark, {})
-            for mark in (each for each in MARK_NAMES if each not in doubts):
-                rows = np.flatnonzero(_having(chunk, mark)).tolist()
-                row = next((row for row in rows if is_number(chunk[row].as_py())), None)
-                doubts |= {} if row is None else {mark: start + row}
-        start += len(chunk)
-    return Evidence(None, doubts)
-
-
-def _having(cells: Values, marks: str) -> Array:
-    wide = "".join(chr(ord(mark) + _FULL_WIDTH) for mark in marks)
-    return to_mask(pc.match_substring_regex(cells, f"[{marks}{wide}]"))
-
-
 class NotANumber(Exception):
     def __init__(self, index: int, complaint: str) -> None:
         self.index, self.complaint = index, complaint
@@ -103,35 +63,35 @@ def read_numbers(column: Column, mark: str, threads: int = 1) -> Array:
     """Of a column of text, with NaN for what is missing."""
     numbers, chunks = np.empty(len(column)), column.chunks
 
+    def as_float(cell: str) -> str:
+        if (spelling := respelled(cell, mark)) is None:
+            raise NotANumber(column.index(cell).as_py(), _complaint(cell, mark))
+        return spelling if spelling.isascii() else str(float(spelling))  # another script's digits
+
+    def cast(cells: Values) -> Values:
+        if mark == POINT:
+            with contextlib.suppress(pa.ArrowInvalid):
+                return cells.cast(pa.float64())
+        return pointed(cells, mark, as_float).cast(pa.float64())
+
     def read(chunk: tuple[Values, int]) -> None:
         cells, start = chunk
-        numbers[start : start + len(cells)] = _numbers_in(cells, mark, start)
+        numbers[start : start + len(cells)] = cast(cells).to_numpy(zero_copy_only=False)
 
     starts = accumulate(map(len, chunks), initial=0)
     list(in_threads(read, zip(chunks, starts, strict=False), threads))
     return numbers
 
 
-def _numbers_in(chunk: Values, mark: str, start: int) -> Array:
-    if mark == POINT:
-        with contextlib.suppress(pa.ArrowInvalid):
-            return _cast(chunk, mark)
-    is_plain = to_mask(pc.match_substring_regex(chunk, _PLAIN % mark))
-    numbers = np.empty(len(chunk))
-    numbers[is_plain] = _cast(chunk.filter(is_plain), mark)
-    others = chunk.filter(~is_plain).fill_null("").dictionary_encode()
-    cells = others.dictionary.to_pylist()
-    spellings = [respelled(cell, mark) for cell in cells]
-    if None in spellings:
-        cell = cells[spellings.index(None)]
-        raise NotANumber(start + chunk.index(cell).as_py(), _complaint(cell, mark))
-    numbers[~is_plain] = np.array([float(str(each)) for each in spellings])[others.indices]
-    return numbers
-
-
-def _cast(cells: Values, mark: str) -> Array:
-    pointed = cells if mark == POINT else pc.replace_substring(cells, mark, POINT)
-    return np.asarray(pointed.cast(pa.float64()).to_numpy(zero_copy_only=False))
+def pointed(cells: Values, mark: str, respell: Callable[[str], str]) -> Values:
+    """Plain numbers get a decimal point. Each other cell becomes what `respell` makes of it."""
+    is_other = pc.invert(pc.match_substring_regex(cells, _PLAIN % mark))
+    plain = cells if mark == POINT else pc.replace_substring(cells, mark, POINT)
+    if not is_other.true_count:
+        return plain
+    others = cells.filter(is_other).dictionary_encode()
+    spellings = pa.array(map(respell, others.dictionary.to_pylist()), cells.type)
+    return pc.replace_with_mask(plain, is_other, spellings.take(others.indices))
 
 
 def _complaint(cell: str, mark: str) -> str:

@@ -1,7 +1,6 @@
 """From a file's bytes to its lines."""
 
 import codecs
-import io
 import json
 import math
 import re
@@ -15,7 +14,7 @@ _FIRST_LINES = 256
 WESTERN = "cp1252"
 # Python's other codecs are not character sets, and some take quadratic time.
 _CHARACTER_SETS = re.compile(r"^(?:utf-16|utf-32|cp\d|iso8859|mac-|koi8|shift_jis|euc|gb|big5).*")
-_LINE_END = re.compile(r"\r\n?|\n")
+LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|.+")  # `str.splitlines` cuts at other characters too
 _SAVE_AS_UTF8 = "Save the table as CSV in UTF-8, or name its charset."
 
 
@@ -24,7 +23,7 @@ def decoded(data: bytes, charset: str | None) -> tuple[str, str]:
     from charset_normalizer import from_bytes  # `probserve doctor` must run without it
 
     if kind := kind_of(data):
-        raise Unreadable(f"The file is {kind}. Give the table as plain CSV.")
+        raise Unreadable(f"The file is {kind.description}. Give the table as plain CSV.")
     unicode = json.detect_encoding(data)
     allowed = [unicode, *_legacy(charset)] if unicode == "utf-8" else [unicode.removesuffix("-sig")]
     # It rates text as prose, which a table is not: so no reading is too untidy, and none is best.
@@ -37,14 +36,8 @@ def decoded(data: bytes, charset: str | None) -> tuple[str, str]:
 
 def first_lines(text: str) -> list[str]:
     """Those among which the header must be."""
-    line_end = _LINE_END.search(text, LONGEST_ROW, 2 * LONGEST_ROW)
-    lines = io.StringIO(text[: line_end.end() if line_end else 2 * LONGEST_ROW], newline="")
-    return list(islice(lines, _FIRST_LINES))
-
-
-def lines_of(text: str) -> list[str]:
-    """`str.splitlines` would also cut at characters that are no line end in CSV."""
-    return io.StringIO(text, newline="").readlines()
+    lines = islice(LINE.finditer(text, 0, 2 * LONGEST_ROW), _FIRST_LINES)
+    return [line[0] for line in lines if line.start() <= LONGEST_ROW]
 
 
 def _legacy(charset: str | None) -> list[str]:

@@ -15,8 +15,7 @@ from probserve.errors import InvalidInput
 from probserve.families import OPERATIONS, find_operation
 from probserve.fields import Input, Role
 from probserve.formats.json_document import PIECE, plain, read_object
-from probserve.formats.json_tensors import length_if_long, read_ref, read_tensor
-from probserve.formats.json_writing import tensor_node, write_document
+from probserve.formats.json_tensors import length_if_long, read_ref, read_tensor, write_document
 from probserve.server.exchange import Head, TensorExchange
 from probserve.server.http.reply import Reply
 from probserve.server.pipeline import Pipeline
@@ -62,7 +61,7 @@ class JsonExchange(TensorExchange):
         return self._json_bytes(job.plan.outputs.values())
 
     def encode(self, job: Job, result: Result) -> Reply:
-        tensors = {name: tensor_node(array) for name, array in result.tensors.items()}
+        tensors = {name: {"shape": a.shape, "data": a} for name, a in result.tensors.items()}
         document = job.plan.operation.nested(tensors) | result.fields
         if job.plan.options["keep"]:
             document["refs"] = self._head.kept_inputs.refs(job)

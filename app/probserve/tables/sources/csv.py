@@ -7,12 +7,11 @@ import pyarrow as pa
 
 from probserve.errors import Unreadable, clipped
 from probserve.formats import arrow
-from probserve.formats.csv import margins, passthrough, text
+from probserve.formats.csv import conversion, margins, text
 from probserve.formats.csv.cells import Cells
 from probserve.formats.csv.dialect import dialect_with_no_header, find_dialect
-from probserve.formats.csv.levels import missing_words, typed_levels
-from probserve.formats.csv.marks import Marks
-from probserve.formats.csv.numbers import COMMA, MARK_NAMES, POINT, evidence_in, is_number
+from probserve.formats.csv.marks import Marks, evidence_in
+from probserve.formats.csv.numbers import COMMA, MARK_NAMES, POINT, is_number
 from probserve.tables.labels import Labels
 from probserve.tables.sources.table import IF_NO_HEADER, Answer, Reading, Table, Use
 from probserve.tensors import Array
@@ -115,11 +114,11 @@ class CsvTable(Table):
     def variable(self, place: int, use: Use, field: str, keeps_na: bool) -> arrow.Column:
         column = self.column(place)
         # One mistyped cell must not make levels of all the numbers.
-        if use is Use.LEVELS or not passthrough.has_a_number(column):
+        if use is Use.LEVELS or not conversion.has_a_number(column):
             levels = self._levels(place, keeps_na)
             if use is not Use.NUMBERS or levels.type == pa.bool_():
                 return levels
-        if (row := passthrough.first_match(column, _LEADING_ZERO)) is not None:
+        if (row := conversion.first_match(column, _LEADING_ZERO)) is not None:
             complaint = (
                 "has a leading zero, as a code has. For a factor, put the column in C(). "
                 "For numbers, remove the zeros"
@@ -130,7 +129,7 @@ class CsvTable(Table):
     def _levels(self, place: int, keeps_na: bool) -> arrow.Column:
         labels, name = self.labels(place).merged(), clipped(self.header[place])
         cells = [(cell or "").strip() for cell in labels.texts]
-        missing, doubtful = ([], []) if keeps_na else missing_words(cells)
+        missing, doubtful = ([], []) if keeps_na else conversion.missing_words(cells)
         if missing:
             count = np.array([cell in missing for cell in cells])[labels.indices].sum()
             self.warnings.append(
@@ -144,7 +143,7 @@ class CsvTable(Table):
             )
         kept = [None if not cell or cell in missing else cell for cell in cells]
         mark = self._marks.of_other(place, self.column(place))
-        return typed_levels(kept, mark).take(labels.indices)
+        return conversion.typed_levels(kept, mark).take(labels.indices)
 
     def check_for_totals(self) -> None:
         numbers = {place: values for place, (values, _) in self._numbers.items()}
@@ -172,8 +171,8 @@ class CsvTable(Table):
         if place in self._numbers and not for_csv:
             return pa.chunked_array([self._numbers[place][0]])
         if place in self._numbers:
-            return passthrough.with_decimal_points(column, self._marks.of_input(place) or POINT)
+            return conversion.with_decimal_points(column, self._marks.of_input(place) or POINT)
         mark = self._marks.of_other(place, column)
         if not for_csv:
-            return passthrough.typed(column, mark)
-        return passthrough.with_decimal_points(column, mark) if mark == COMMA else column
+            return conversion.typed(column, mark)
+        return conversion.with_decimal_points(column, mark) if mark == COMMA else column

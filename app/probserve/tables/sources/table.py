@@ -16,14 +16,8 @@ from probserve.formats import arrow
 from probserve.formats.csv.cells import Progress
 from probserve.formats.csv.dialect import name_key
 from probserve.formats.csv.margins import LAST_ROWS
-from probserve.formats.csv.numbers import (
-    COMMA,
-    POINT,
-    NotANumber,
-    evidence_in,
-    is_number,
-    read_numbers,
-)
+from probserve.formats.csv.marks import evidence_in
+from probserve.formats.csv.numbers import COMMA, POINT, NotANumber, is_number, read_numbers
 from probserve.tables.labels import Labels
 from probserve.tensors import Array
 from probserve.threads import in_threads
