@@ -5,9 +5,10 @@ import asyncio
 import pytest
 
 from probserve.errors import Unavailable
-from probserve.server.resources.admission import Pool, Queueing, Share
+from probserve.server.resources.admission import Pool, Share
+from probserve.settings import ServerSettings
 
-PATIENT = Queueing(length=8, timeout=60)
+PATIENT = ServerSettings(queue_length=8, queue_timeout=60)
 
 
 def in_a_loop(test):
@@ -73,7 +74,7 @@ async def test_shares_that_wait_for_each_other_do_not_wait_for_long():
 
 @in_a_loop
 async def test_the_queue_is_bounded_in_length_and_time():
-    pool = Pool(1, Queueing(length=1, timeout=0.01))
+    pool = Pool(1, ServerSettings(queue_length=1, queue_timeout=0.01))
     holding(pool, 1)
     wait = await queued(Share(pool), 1)
     with pytest.raises(Unavailable):
@@ -115,7 +116,7 @@ async def test_small_shares_that_may_stall_leave_room_for_those_that_cannot():
 
 @in_a_loop
 async def test_a_claim_that_does_not_fit_is_passed_after_a_while():
-    pool = Pool(100, Queueing(length=8, timeout=2))
+    pool = Pool(100, ServerSettings(queue_length=8, queue_timeout=2))
     holding(pool, 50)
     blocked, follower = await queued(Share(pool), 90), await queued(Share(pool), 20)
     await follower
@@ -124,7 +125,7 @@ async def test_a_claim_that_does_not_fit_is_passed_after_a_while():
 
 @in_a_loop
 async def test_a_new_share_leaves_room_for_one_that_is_growing_until_that_stalls():
-    pool = Pool(100, Queueing(length=8, timeout=2))
+    pool = Pool(100, ServerSettings(queue_length=8, queue_timeout=2))
     assert Share(pool).try_growing_to(1, goal=80)
     await (await queued(Share(pool), 30))
     assert pool.held == 31

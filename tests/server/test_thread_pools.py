@@ -11,15 +11,18 @@ from probserve.backends.protocol import Cancellation
 from probserve.engine.runner import Engine
 from probserve.errors import TooSlow
 from probserve.server import create_app
-from probserve.server.resources.admission import Queueing
 from probserve.server.resources.thread_pools import ThreadPools
+from probserve.settings import ServerSettings
 
 SHORT, LONG = 1 << 20, 1 << 30
 
 
 @pytest.mark.parametrize(("long_work", "starts"), [(0, 1), (2, 2)])
 def test_it_makes_way_for_short_work_and_still_finishes(long_work, starts):
-    pools, release = ThreadPools(Queueing(length=8, timeout=60)), threading.Event()
+    pools, release = (
+        ThreadPools(ServerSettings(queue_length=8, queue_timeout=60)),
+        threading.Event(),
+    )
 
     def begin(effort):
         cancellation, started = Cancellation(), []
@@ -56,7 +59,11 @@ def test_it_still_stops_at_its_deadline():
             cancellation.check()
 
     with pytest.raises(TooSlow):
-        asyncio.run(ThreadPools(Queueing(8, 60)).run(SHORT, work, cancellation))
+        asyncio.run(
+            ThreadPools(ServerSettings(queue_length=8, queue_timeout=60)).run(
+                SHORT, work, cancellation
+            )
+        )
 
 
 def test_tiny_work_that_is_slow_leaves_the_event_loop(monkeypatch):

@@ -12,7 +12,6 @@ from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route
-from starlette.types import Scope
 from threadpoolctl import threadpool_limits
 
 from probserve import environment
@@ -21,11 +20,9 @@ from probserve.engine.runner import Engine
 from probserve.server import openapi, problems
 from probserve.server.gateway import Gateway
 from probserve.server.http.draining import Draining
-from probserve.server.keys import Keys
 from probserve.server.pipeline import Pipeline
 from probserve.server.routes import csv, pages, status, v1, v2
 from probserve.server.telemetry.metrics import Metrics
-from probserve.server.telemetry.record import Record
 from probserve.server.telemetry.request_log import RequestLog
 from probserve.settings import ServerSettings
 
@@ -35,7 +32,7 @@ def create_app() -> FastAPI:
     settings, release = environment.read(ServerSettings), version("probserve")
     engine = Engine(server_devices(settings))
     pipeline = Pipeline(engine, settings)
-    metrics, log, draining = Metrics(pipeline.load), RequestLog(), Draining(settings.drain_delay)
+    metrics, log, draining = Metrics(pipeline), RequestLog(), Draining(settings.drain_delay)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -43,20 +40,11 @@ def create_app() -> FastAPI:
         sys.setswitchinterval(0.0002)
         pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # the one that `Heap` can trim
         readings = asyncio.create_task(metrics.update_regularly())
-        with (
-            draining.on_sigterm(),
-            contextlib.closing(log),
-            contextlib.closing(metrics),
-            # BLAS's threads spin while they wait, which is ruinous beside other requests.
-            threadpool_limits(1, "blas"),
-        ):
+        draining.intercept_sigterm()
+        # BLAS's threads spin while they wait, which is ruinous beside other requests.
+        with threadpool_limits(1, "blas"), contextlib.closing(log), contextlib.closing(metrics):
             yield
         readings.cancel()
-
-    def report(scope: Scope, record: Record) -> None:
-        metrics.count(record)
-        if settings.request_log:
-            log.add(scope, record)
 
     guarded = [
         *v1.routes(pipeline),
@@ -77,16 +65,9 @@ def create_app() -> FastAPI:
     )
     app.openapi = cache(partial(openapi.document, engine.cpu))  # type: ignore[method-assign]
     public = [*status.public_routes(draining), *pages.routes()]
-    app.router.routes = [*guarded, *public]
-    app.add_middleware(
-        Gateway,
-        keys=Keys(settings.api_keys),
-        limits=settings.limits,
-        routes=[*guarded, *public],
-        public=public,
-        draining=draining,
-        report=report,
-    )
+    routes = [*guarded, *public]
+    app.router.routes.extend(routes)
+    app.add_middleware(Gateway, settings, routes, public, draining, metrics, log)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

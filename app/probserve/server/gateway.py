@@ -2,12 +2,14 @@
 
 import contextlib
 import functools
+import hashlib
+import hmac
 import itertools
 import logging
 import re
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
@@ -20,10 +22,9 @@ from probserve.server.http.draining import Draining
 from probserve.server.http.headers import check_head, headers_of
 from probserve.server.http.reply import Reply
 from probserve.server.http.timeout import TransferTimeout
-from probserve.server.keys import NOBODY, Keys
-from probserve.server.pipeline import OperationEndpoint
-from probserve.server.telemetry.record import SCOPE_KEY, Record
-from probserve.settings import Limits
+from probserve.server.telemetry.metrics import Metrics
+from probserve.server.telemetry.request_log import SCOPE_KEY, Record, RequestLog
+from probserve.settings import Limits, ServerSettings
 
 _USABLE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
 _SECONDS_FOR_UNINVITED_BODY = 0.5  # one that is sent with no wait for 100 Continue
@@ -32,58 +33,52 @@ _LONGEST_PATH = 512  # whose route is remembered
 _logger = logging.getLogger("probserve")
 
 
+@dataclass(eq=False)
 class Gateway:
-    def __init__(
-        self,
-        app: ASGIApp,
-        *,
-        keys: Keys,
-        limits: Limits,
-        routes: Sequence[Route],
-        public: Sequence[Route],
-        draining: Draining,
-        report: Callable[[Scope, Record], None],
-    ) -> None:
-        self._app = app
-        self._keys = keys
-        self._limits = limits
-        self._paths = {each.endpoint: each.path for each in routes}
-        self._operations = [each for each in routes if isinstance(each.endpoint, OperationEndpoint)]
-        self._route_to_operation = functools.lru_cache(512)(self._match_operation)
-        self._public = public
-        self._draining = draining
-        self._report = report
+    app: ASGIApp
+    settings: ServerSettings
+    routes: Sequence[Route]
+    public: Sequence[Route]  # those that need no key
+    draining: Draining
+    metrics: Metrics
+    log: RequestLog
+
+    def __post_init__(self) -> None:
+        self._digests = [hashlib.sha256(key.encode()).digest() for key in self.settings.api_keys]
+        self._recall_route = functools.lru_cache(512)(self._find_route)
         self._ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            return await self.app(scope, receive, send)
         started = perf_counter()
         headers = headers_of(scope)
         given_id = headers.get("x-request-id")
         request_id = given_id if given_id and _USABLE_ID.fullmatch(given_id) else next(self._ids)
         record = scope[SCOPE_KEY] = Record(request_id, headers)
-        channel = _Channel(receive, send, record, self._draining)
+        channel = _Channel(receive, send, record, self.draining)
         try:
             await self._serve(scope, channel, record)
             record.seconds["total"] = perf_counter() - started
         finally:
-            record.route = self._paths.get(scope["endpoint"], "") if "endpoint" in scope else ""
-            self._report(scope, record)
+            record.route = scope["route"].path if "route" in scope else ""
+            self.metrics.count(record)
+            if self.settings.request_log:
+                self.log.add(scope, record)
         if channel.is_held_open:
-            await channel.end(self._limits)
+            await channel.end(self.settings.limits)
         return None
 
     async def _serve(self, scope: Scope, channel: "_Channel", record: Record) -> None:
         try:
             check_head(scope["http_version"], record.headers)
-            if self._keys.are_required:
-                self._authenticate(scope, record)
-            # Operations skip the framework's router and layers, which small requests would feel.
-            path = scope["path"][:_LONGEST_PATH]
-            routed = self._route_to_operation(scope["method"], path, scope.get("root_path", ""))
+            find = self._recall_route if len(scope["path"]) < _LONGEST_PATH else self._find_route
+            routed = find(scope["method"], scope["path"], scope.get("root_path", ""))
+            if self._digests:
+                record.caller = self._identify(record.headers.get("authorization", ""), routed)
             scope.update(routed)
-            app: ASGIApp = routed.get("endpoint", self._app)
+            # Operations, all POSTs, skip the framework's layers, which small requests would feel.
+            app: ASGIApp = routed["route"].app if routed and scope["method"] == "POST" else self.app
             return await app(scope, channel.receive, channel.send)
         except ClientDisconnect:
             return None
@@ -93,23 +88,27 @@ class Gateway:
             refusal = _refusal(failure, scope, record)
         return await refusal.send(channel.send)
 
-    def _match_operation(self, method: str, path: str, root_path: str) -> Scope:
+    def _find_route(self, method: str, path: str, root_path: str) -> Scope:
         request = {"type": "http", "method": method, "path": path, "root_path": root_path}
-        for route in self._operations if len(path) < _LONGEST_PATH else ():
+        for route in self.routes:
             match, routed = route.matches(request)
             if match is Match.FULL:
                 return {**routed, "route": route}
         return {}
 
-    def _authenticate(self, scope: Scope, record: Record) -> None:
-        authorization = record.headers.get("authorization", "")
-        record.caller = self._keys.identify(authorization)
-        if record.caller == NOBODY and not any(
-            route.matches(scope)[0] is Match.FULL for route in self._public
-        ):
-            if authorization.lower().startswith("bearer "):
-                raise Unauthorized("The API key is wrong: it is not one of this server's.")
-            raise Unauthorized("Send an API key of this server as 'Authorization: Bearer KEY'.")
+    def _identify(self, authorization: str, routed: Scope) -> int:
+        """Takes the same time wherever the token differs from a key, and whatever their lengths."""
+        token = authorization.encode("latin-1").partition(b" ")[2]
+        given = hashlib.sha256(token.strip()).digest()
+        matches = [hmac.compare_digest(given, digest) for digest in self._digests]
+        is_bearer = authorization.lower().startswith("bearer ")
+        if is_bearer and any(matches):
+            return matches.index(True) + 1
+        if routed.get("route") in self.public:
+            return 0
+        if is_bearer:
+            raise Unauthorized("The API key is wrong: it is not one of this server's.")
+        raise Unauthorized("Send an API key of this server as 'Authorization: Bearer KEY'.")
 
 
 def _refusal(failure: Exception, scope: Scope, record: Record) -> Reply:

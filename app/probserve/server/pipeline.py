@@ -1,8 +1,7 @@
 """The steps of every operation, whatever its protocol: read, decode, plan, run, encode."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
 from functools import partial
 from time import monotonic, perf_counter
 from typing import Any, TypeVar
@@ -20,16 +19,16 @@ from probserve.formats.open_inference import WARNING_HEADER
 from probserve.server.exchange import Exchange, Head, NeedsMemory
 from probserve.server.http.reply import Reply
 from probserve.server.http.timeout import TransferTimeout
-from probserve.server.http.upload import HAS_ARRIVED, Upload
-from probserve.server.resources.admission import Pool, Queueing, Share
+from probserve.server.http.upload import HAS_ARRIVED, read_body
+from probserve.server.resources.admission import Pool, Share
 from probserve.server.resources.heap import Heap
 from probserve.server.resources.kept_tensors import KeptInputs, KeptTensors
 from probserve.server.resources.thread_pools import INLINE_EFFORT, INLINE_SECONDS, ThreadPools
-from probserve.server.telemetry.metrics import Load
-from probserve.server.telemetry.record import SCOPE_KEY, Record
+from probserve.server.telemetry.request_log import SCOPE_KEY, Record
 from probserve.settings import ServerSettings
 
 T = TypeVar("T")
+OpenExchange = Callable[[Head], Exchange]
 
 _MOST_HEADROOM = 64 << 20
 # What a request typically comes to, for each byte of its body. Reading on only while that would fit
@@ -46,58 +45,43 @@ class Pipeline:
     def __init__(self, engine: Engine, settings: ServerSettings) -> None:
         self.engine = engine
         self.limits = settings.limits
-        self.threads = engine.threads
         self.default_device = settings.device
         budget = settings.memory_budget_a_worker
-        queueing = Queueing(settings.queue_length, settings.queue_timeout)
         self.kept = KeptTensors(budget // 2)
-        self.thread_pools = ThreadPools(queueing)
+        self.thread_pools = ThreadPools(settings)
         self.heap = Heap()
-        self.memory = Pool(
-            budget,
-            queueing,
-            headroom=min(budget // 16, _MOST_HEADROOM),
-            make_room=self.kept.shrink_to,
-        )
+        headroom = min(budget // 16, _MOST_HEADROOM)
+        self.memory = Pool(budget, settings, headroom=headroom, make_room=self.kept.shrink_to)
 
-    def route(self, path: str, open_exchange: Callable[[Head], Exchange]) -> Route:
-        return Route(path, OperationEndpoint(self, open_exchange), methods=["POST"])
-
-    def load(self) -> Load:
-        waiting = self.memory.waiting + self.thread_pools.waiting
-        return Load(self.memory.capacity, self.memory.held, self.kept.size, waiting)
-
-
-@dataclass(frozen=True, eq=False)
-class OperationEndpoint:
-    """A plain ASGI application, which spares small requests the cost of FastAPI's own layers."""
-
-    pipeline: Pipeline
-    open_exchange: Callable[[Head], Exchange]
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await _Handler(self.pipeline, scope, receive).serve(self.open_exchange, send)
+    def route(self, path: str, open_exchange: OpenExchange) -> Route:
+        return Route(path, partial(_Handler, self, open_exchange), methods=["POST"])
 
 
 class _Handler:
-    """One request, from its first byte to the last of its reply."""
+    """One request, from its first byte to the last of its reply. Awaited, it is an ASGI call."""
 
-    def __init__(self, pipeline: Pipeline, scope: Scope, receive: Receive) -> None:
-        self._pipeline, self._receive, self._memory = pipeline, receive, Share(pipeline.memory)
+    def __init__(
+        self, pipeline: Pipeline, opening: OpenExchange, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        self._pipeline, self._open_exchange = pipeline, opening
+        self._receive, self._send, self._memory = receive, send, Share(pipeline.memory)
         self._record: Record = scope[SCOPE_KEY]
         self._kept = KeptInputs(pipeline.kept, self._record.caller)
         self._cancellation = Cancellation(most_evaluations=pipeline.limits.max_evaluations)
         request = scope["path_params"], self._record.headers, scope["query_string"]
         self._head = Head(
-            *request, pipeline.limits, pipeline.threads, self._kept, self._cancellation
+            *request, pipeline.limits, pipeline.engine.threads, self._kept, self._cancellation
         )
         self._has_arrived = HAS_ARRIVED in scope
         self._caller_leaves: asyncio.Future[Any] | None = None
 
-    async def serve(self, open_exchange: Callable[[Head], Exchange], send: Send) -> None:
+    def __await__(self) -> Generator[Any, None, None]:
+        return self._serve().__await__()
+
+    async def _serve(self) -> None:
         with self._memory:
             try:
-                reply = await self._make_reply(open_exchange(self._head))
+                reply = await self._make_reply(self._open_exchange(self._head))
                 self._kept.commit()
             except (Error, ClientDisconnect) as error:
                 # Its frames hold the body, in a cycle that would outlive the reservation.
@@ -107,14 +91,14 @@ class _Handler:
                 self._kept.end()
             is_short = reply.length <= _SENT_AT_ONCE
             self._memory.shrink_to(0 if is_short else reply.length)
-            await (reply.send(send) if is_short else self._download(reply, send))
+            await (reply.send(self._send) if is_short else self._download(reply))
 
-    async def _download(self, reply: Reply, send: Send) -> None:
+    async def _download(self, reply: Reply) -> None:
         started, timeout = perf_counter(), TransferTimeout(self._head.limits)
         try:
             for message in reply.messages():
                 async with timeout.step():
-                    await send(message)
+                    await self._send(message)
                     await asyncio.sleep(0)  # a quick reader never makes `send` wait
         except TimeoutError:
             self._record.problem = Stalled.code
@@ -122,11 +106,10 @@ class _Handler:
 
     async def _make_reply(self, exchange: Exchange) -> Reply:
         seconds = self._record.seconds
-        growth = _FIRST_GUESS[exchange.body_limit]
+        limit, started = exchange.body_limit, perf_counter()
+        growth = _FIRST_GUESS[limit]
         reserve = partial(self._reserve_for_upload, growth)
-        upload = Upload(self._receive, self._head, exchange.body_limit, reserve)
-        started = perf_counter()
-        body = await upload.read(self._has_arrived)
+        body = await read_body(self._receive, self._head, limit, reserve, self._has_arrived)
         seconds["upload"] = perf_counter() - started - seconds.get("queue", 0)
         job = None
         try:

@@ -5,10 +5,8 @@ makes Ctrl+C wait.
 """
 
 import asyncio
-import contextlib
 import signal
 import threading
-from collections.abc import Iterator
 from types import FrameType
 
 
@@ -19,20 +17,13 @@ class Draining:
         self._delay = delay
         self.has_begun = False
 
-    @contextlib.contextmanager
-    def on_sigterm(self) -> Iterator[None]:
-        stop_server = signal.getsignal(signal.SIGTERM)
-        if not callable(stop_server) or threading.current_thread() is not threading.main_thread():
-            yield
-            return
-        loop = asyncio.get_running_loop()
+    def intercept_sigterm(self) -> None:
+        """The HTTP server, when it has stopped, puts back the handler that it found."""
+        stop_server, loop = signal.getsignal(signal.SIGTERM), asyncio.get_running_loop()
+        if callable(stop_server) and threading.current_thread() is threading.main_thread():
 
-        def begin(number: int, _: FrameType | None) -> None:
-            self.has_begun = True
-            loop.call_soon_threadsafe(loop.call_later, self._delay, stop_server, number, None)
+            def begin(number: int, _: FrameType | None) -> None:
+                self.has_begun = True
+                loop.call_soon_threadsafe(loop.call_later, self._delay, stop_server, number, None)
 
-        signal.signal(signal.SIGTERM, begin)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGTERM, stop_server)
+            signal.signal(signal.SIGTERM, begin)

@@ -9,7 +9,6 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
 
 import uvicorn
 from fastapi import FastAPI
@@ -53,7 +52,9 @@ def run(settings: ServerSettings) -> None:
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(config).run()
     else:
-        with _directory_for_metrics():
+        parent = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else None
+        with tempfile.TemporaryDirectory(prefix="probserve-metrics-", dir=parent) as directory:
+            os.environ[metrics.DIRECTORY_VARIABLE] = directory
             Supervisor(config).run()
 
 
@@ -86,11 +87,3 @@ def _stop_with_supervisor() -> None:
     if supervisor := multiprocessing.parent_process():
         supervisor.join()
         os.kill(os.getpid(), signal.SIGTERM)
-
-
-@contextlib.contextmanager
-def _directory_for_metrics() -> Iterator[None]:
-    parent = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="probserve-metrics-", dir=parent) as directory:
-        os.environ[metrics.DIRECTORY_VARIABLE] = directory
-        yield

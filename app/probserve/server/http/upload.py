@@ -29,74 +29,61 @@ def header_number(headers: Mapping[str, str], name: str) -> int | None:
     return int(text)
 
 
-class Upload:
+async def read_body(
+    receive: Receive,
+    head: Head,
+    limit: str,
+    reserve: Callable[[int, int], Awaitable[None]],
+    has_arrived: bool,
+) -> memoryview:
     """`limit` names the one that applies.
 
     `reserve(length, expected)` is awaited before `length` bytes of the `expected` are held.
     """
+    limits, encoding = head.limits, content_encoding(head.headers)
+    declared = header_number(head.headers, "content-length") or 0
+    limits.check(limit, declared, "The body's length")
+    if not has_arrived:
+        await reserve(0, declared)
+    timeout = TransferTimeout(limits)
+    # A body that is here cannot stall, which spares small requests a timer.
+    chunk, has_more = _chunk_in(await (receive() if has_arrived else _wait(receive, timeout)))
+    if declared == len(chunk) and not (has_more or encoding):
+        return memoryview(chunk)
 
-    def __init__(
-        self,
-        receive: Receive,
-        head: Head,
-        limit: str,
-        reserve: Callable[[int, int], Awaitable[None]],
-    ) -> None:
-        self._receive = receive
-        self._head = head
-        self._limit = limit
-        self._reserve = reserve
-        self._is_complete = False
+    inflater = _Inflater(encoding) if encoding else None
+    body, received = _Buffer(declared if declared and not inflater else getattr(limits, limit)), 0
+    while True:
+        received += len(chunk)
+        limits.check(limit, received, "The body's length")
+        for piece in inflater.feed(chunk) if inflater else [chunk]:
+            length = body.length + len(piece)
+            limits.check(limit, length, "The decompressed body's length")
+            await reserve(length, max(length, declared))
+            body.append(piece)
+            if inflater:
+                await asyncio.sleep(0)  # one chunk may inflate to hundreds of pieces
+        if not has_more:
+            break
+        chunk, has_more = _chunk_in(await _wait(receive, timeout))
+    if inflater:
+        inflater.finish()
+    return body.content
 
-    async def read(self, has_arrived: bool) -> memoryview:
-        encoding = content_encoding(self._head.headers)
-        declared = header_number(self._head.headers, "content-length")
-        self._check(declared or 0)
-        if not has_arrived:
-            await self._reserve(0, declared or 0)
-        inflater = _Inflater(encoding) if encoding else None
-        timeout = TransferTimeout(self._head.limits)
-        # A body that is here cannot stall, which spares small requests a timer.
-        first = await (self._receive() if has_arrived else self._wait(timeout))
-        chunk, received = self._chunk_in(first), 0
-        if self._is_complete and declared == len(chunk) and not inflater:
-            return memoryview(chunk)
 
-        limit: int = getattr(self._head.limits, self._limit)
-        body = _Buffer(limit if inflater else declared or limit)
-        while True:
-            received += len(chunk)
-            self._check(received)
-            for piece in inflater.feed(chunk) if inflater else [chunk]:
-                length = body.length + len(piece)
-                self._check(length, "The decompressed body's length")
-                await self._reserve(length, max(length, declared or 0))
-                body.append(piece)
-                if inflater:
-                    await asyncio.sleep(0)  # one chunk may inflate to hundreds of pieces
-            if self._is_complete:
-                break
-            chunk = self._chunk_in(await self._wait(timeout))
-        if inflater:
-            inflater.finish()
-        return body.content
+async def _wait(receive: Receive, timeout: TransferTimeout) -> Message:
+    try:
+        async with timeout.step():
+            return await receive()
+    except TimeoutError:
+        raise Stalled("The body stopped coming, or came too slowly.") from None
 
-    def _check(self, length: int, what: str = "The body's length") -> None:
-        self._head.limits.check(self._limit, length, what)
 
-    async def _wait(self, timeout: TransferTimeout) -> Message:
-        try:
-            async with timeout.step():
-                return await self._receive()
-        except TimeoutError:
-            raise Stalled("The body stopped coming, or came too slowly.") from None
-
-    def _chunk_in(self, message: Message) -> bytes:
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        self._is_complete = not message.get("more_body", False)
-        chunk: bytes = message.get("body", b"")
-        return chunk
+def _chunk_in(message: Message) -> tuple[bytes, bool]:
+    """The chunk, and whether more follow."""
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return message.get("body", b""), message.get("more_body", False)
 
 
 class _Buffer:

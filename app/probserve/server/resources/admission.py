@@ -5,17 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from probserve.errors import Unavailable
+from probserve.settings import ServerSettings
 
 _BUSY = "The server has no room for this request now. Try again shortly."
 # As fractions of the queue's timeout.
 _WAIT_BEFORE_PASSING = 0.2
 _PROMISE_DURATION = 0.05
-
-
-@dataclass(frozen=True)
-class Queueing:
-    length: int
-    timeout: float
 
 
 class Share:
@@ -70,7 +65,7 @@ class Pool:
     def __init__(
         self,
         capacity: int,
-        queueing: Queueing,
+        settings: ServerSettings,
         *,
         headroom: int = 0,
         make_room: Callable[[int], bool] = lambda spare: True,
@@ -79,7 +74,7 @@ class Pool:
         self.largest_share = capacity - headroom
         self.held = 0
         self._headroom = headroom
-        self._queueing = queueing
+        self._queue_length, self._timeout = settings.queue_length, settings.queue_timeout
         self._make_room = make_room
         self._claims: list[_Claim] = []
         self._promises: dict[Share, tuple[int, asyncio.TimerHandle]] = {}  # a goal, and its end
@@ -89,19 +84,19 @@ class Pool:
         return len(self._claims)
 
     async def wait_for(self, share: Share, amount: int, goal: int) -> None:
-        if not share.held and len(self._claims) >= self._queueing.length:
+        if not share.held and len(self._claims) >= self._queue_length:
             raise Unavailable(_BUSY)
         claim = _Claim(share, amount, goal, asyncio.get_running_loop().create_future())
         self._claims.append(claim)
         self._claims.sort(key=lambda each: -each.share.held)
         self._serve_claims()
-        first_wait = _WAIT_BEFORE_PASSING * self._queueing.timeout
+        first_wait = _WAIT_BEFORE_PASSING * self._timeout
         try:
             await asyncio.wait([claim.answer], timeout=first_wait)
             if not claim.answer.done():
                 claim.may_pass = True
                 self._serve_claims()
-                await asyncio.wait([claim.answer], timeout=self._queueing.timeout - first_wait)
+                await asyncio.wait([claim.answer], timeout=self._timeout - first_wait)
         finally:
             if not claim.answer.done():
                 self._answer(claim, is_granted=False)
@@ -144,7 +139,7 @@ class Pool:
     def _promise(self, share: Share, goal: int) -> None:
         if share in self._promises:
             self._promises[share][1].cancel()
-        seconds, loop = _PROMISE_DURATION * self._queueing.timeout, asyncio.get_running_loop()
+        seconds, loop = _PROMISE_DURATION * self._timeout, asyncio.get_running_loop()
         self._promises[share] = goal, loop.call_later(seconds, self._end_promise, share)
 
     def _end_promise(self, share: Share) -> None:

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from probserve.backends.protocol import Cancellation
 from probserve.errors import TooSlow
-from probserve.server.resources.admission import Pool, Queueing, Share
+from probserve.server.resources.admission import Pool, Share
+from probserve.settings import ServerSettings
 
 T = TypeVar("T")
 
@@ -21,9 +22,9 @@ _THREADS_A_POOL = 2  # the kernels spread over every thread, so more would only 
 
 
 class ThreadPools:
-    def __init__(self, queueing: Queueing) -> None:
-        self._short = Pool(_THREADS_A_POOL, queueing)
-        self._long = Pool(_THREADS_A_POOL, queueing)
+    def __init__(self, settings: ServerSettings) -> None:
+        self._short = Pool(_THREADS_A_POOL, settings)
+        self._long = Pool(_THREADS_A_POOL, settings)
         self._threads = ThreadPoolExecutor(2 * _THREADS_A_POOL, "probserve-work")
 
     @property

@@ -3,12 +3,9 @@
 import asyncio
 import bisect
 import collections
-import functools
 import os
-from collections.abc import Callable
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
 
 from prometheus_client import (
     CONTENT_TYPE_PLAIN_0_0_4,
@@ -23,7 +20,8 @@ from prometheus_client import (
 from starlette.requests import Request
 from starlette.responses import Response
 
-from probserve.server.telemetry.record import Record
+from probserve.server.pipeline import Pipeline
+from probserve.server.telemetry.request_log import Record
 
 DIRECTORY_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS_BETWEEN_READINGS = 0.1
@@ -42,17 +40,10 @@ class _Histogram(Histogram):
             counted = within
 
 
-class Load(NamedTuple):
-    budget_bytes: int
-    reserved_bytes: int
-    kept_bytes: int
-    queued_requests: int
-
-
 class Metrics:
-    def __init__(self, read_load: Callable[[], Load]) -> None:
+    def __init__(self, pipeline: Pipeline) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._read_load = read_load
+        self._pipeline = pipeline
         self._uncounted: list[Record] = []
         self._registry = own = CollectorRegistry()
         if directory := os.environ.get(DIRECTORY_VARIABLE):
@@ -66,28 +57,21 @@ class Metrics:
         def gauge(name: str, meaning: str) -> Gauge:
             return Gauge(name, meaning, (), "probserve", registry=own, multiprocess_mode="livesum")
 
-        requests = counter("requests", "Requests.", "route", "operation", "status")
-        elements = counter("elements", "Elements evaluated.", "operation", "device")
-        refusals = counter("refusals", "Errors, by the problem's type.", "type")
-        phases = _Histogram(
+        self._requests = counter("requests", "Requests.", "route", "operation", "status")
+        self._elements = counter("elements", "Elements evaluated.", "operation", "device")
+        self._refusals = counter("refusals", "Errors, by the problem's type.", "type")
+        self._phases = _Histogram(
             "probserve_phase_seconds",
             "Time that operations spend in each phase, and in total.",
             ["phase"],
             registry=own,
             buckets=_BUCKETS,
         )
-        # Looking a series up takes longer than counting in it.
-        self._requests = functools.cache(requests.labels)
-        self._elements = functools.cache(elements.labels)
-        self._refusals = functools.cache(refusals.labels)
-        self._phases = functools.cache(phases.labels)
         self._fallbacks = counter("fallbacks", "Requests that the CPU served after the GPU failed.")
-        self._gauges = (
-            gauge("budget_bytes", "The memory budget."),
-            gauge("reserved_bytes", "What requests hold of the memory budget."),
-            gauge("kept_bytes", "What kept tensors hold of the memory budget."),
-            gauge("queued_requests", "Requests waiting for memory or a thread."),
-        )
+        gauge("budget_bytes", "The memory budget.").set(pipeline.memory.capacity)
+        self._reserved = gauge("reserved_bytes", "What requests hold of the memory budget.")
+        self._kept = gauge("kept_bytes", "What kept tensors hold of the memory budget.")
+        self._queued = gauge("queued_requests", "Requests waiting for memory or a thread.")
 
     def count(self, record: Record) -> None:
         """Counts in batches, because each step of a series takes a lock, and perhaps a file."""
@@ -116,18 +100,19 @@ class Metrics:
         records, self._uncounted = self._uncounted, []
         kinds = collections.Counter(map(_KIND, records))
         for (route, operation, status, problem, device, elements, fell_back), n in kinds.items():
-            self._requests(route, operation, status).inc(n)
+            self._requests.labels(route, operation, status).inc(n)
             if problem:
-                self._refusals(problem).inc(n)
+                self._refusals.labels(problem).inc(n)
             if fell_back:
                 self._fallbacks.inc(n)
             if device:
-                self._elements(operation, device).inc(n * elements)
+                self._elements.labels(operation, device).inc(n * elements)
         timings = [record.seconds for record in records if record.device]
         for phase in set().union(*timings):
-            self._phases(phase).observe_all([each[phase] for each in timings if phase in each])
-        for gauge, reading in zip(self._gauges, self._read_load(), strict=True):
-            gauge.set(reading)
+            self._phases.labels(phase).observe_all([t[phase] for t in timings if phase in t])
+        self._reserved.set(self._pipeline.memory.held)
+        self._kept.set(self._pipeline.kept.size)
+        self._queued.set(self._pipeline.memory.waiting + self._pipeline.thread_pools.waiting)
 
 
 def _forget_dead_workers(directory: Path) -> None:

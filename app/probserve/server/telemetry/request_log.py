@@ -1,4 +1,4 @@
-"""One line of JSON on standard output for each request."""
+"""What is noted of each request on its way, and its line of JSON on standard output."""
 
 import contextlib
 import math
@@ -6,6 +6,7 @@ import os
 import select
 import threading
 import time
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from queue import SimpleQueue
 from typing import ClassVar
@@ -13,12 +14,31 @@ from typing import ClassVar
 import orjson
 from starlette.types import Scope
 
-from probserve.server.telemetry.record import Record
-
+SCOPE_KEY = "probserve.record"
+_CALLER_LEFT = 499  # as nginx logs it; it is never sent
 _STANDARD_OUTPUT = 1
 _LONGEST_PATH = 200
 _MOST_UNWRITTEN = 20_000
 _SECONDS_BETWEEN_WRITES = 0.1
+
+
+@dataclass(slots=True)
+class Record:
+    """Nothing here comes from the body. `route`, `operation` and `problem` are of a fixed set."""
+
+    id: str
+    headers: dict[str, str]
+    caller: int = 0  # the position of their key, counted from 1
+    route: str = ""
+    operation: str = ""
+    status: int = _CALLER_LEFT
+    problem: str = ""
+    device: str = ""
+    fell_back: bool = False
+    elements: int = 0
+    bytes_in: int = 0
+    bytes_out: int = 0
+    seconds: dict[str, float] = field(default_factory=dict)  # by phase
 
 
 class RequestLog:
