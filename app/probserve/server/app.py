@@ -19,7 +19,7 @@ from probserve.backends.factory import server_devices
 from probserve.engine.runner import Engine
 from probserve.server import openapi, problems
 from probserve.server.gateway import Gateway
-from probserve.server.http.draining import Draining
+from probserve.server.http.draining import drain_on_sigterm
 from probserve.server.pipeline import Pipeline
 from probserve.server.routes import csv, pages, status, v1, v2
 from probserve.server.telemetry.metrics import Metrics
@@ -32,7 +32,7 @@ def create_app() -> FastAPI:
     settings, release = environment.read(ServerSettings), version("probserve")
     engine = Engine(server_devices(settings))
     pipeline = Pipeline(engine, settings)
-    metrics, log, draining = Metrics(pipeline), RequestLog(), Draining(settings.drain_delay)
+    metrics, log, draining = Metrics(pipeline), RequestLog(), asyncio.Event()
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -40,7 +40,7 @@ def create_app() -> FastAPI:
         sys.setswitchinterval(0.0002)
         pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # the one that `Heap` can trim
         readings = asyncio.create_task(metrics.update_regularly())
-        draining.intercept_sigterm()
+        drain_on_sigterm(draining, settings.drain_delay)
         # BLAS's threads spin while they wait, which is ruinous beside other requests.
         with threadpool_limits(1, "blas"), contextlib.closing(log), contextlib.closing(metrics):
             yield

@@ -8,6 +8,7 @@ import itertools
 import logging
 import re
 import secrets
+from asyncio import Event
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
@@ -18,7 +19,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from probserve.errors import Error, Stalled, TooLarge, Unauthorized
 from probserve.server import problems
-from probserve.server.http.draining import Draining
 from probserve.server.http.headers import check_head, headers_of
 from probserve.server.http.reply import Reply
 from probserve.server.http.timeout import TransferTimeout
@@ -39,7 +39,7 @@ class Gateway:
     settings: ServerSettings
     routes: Sequence[Route]
     public: Sequence[Route]  # those that need no key
-    draining: Draining
+    draining: Event
     metrics: Metrics
     log: RequestLog
 
@@ -61,7 +61,7 @@ class Gateway:
             await self._serve(scope, channel, record)
             record.seconds["total"] = perf_counter() - started
         finally:
-            record.route = scope["route"].path if "route" in scope else ""
+            record.route = getattr(scope.get("route"), "path", "")
             self.metrics.count(record)
             if self.settings.request_log:
                 self.log.add(scope, record)
@@ -126,7 +126,7 @@ def _refusal(failure: Exception, scope: Scope, record: Record) -> Reply:
 class _Channel:
     """The messages to and from the caller, noted in the record as they pass."""
 
-    def __init__(self, receive: Receive, send: Send, record: Record, draining: Draining) -> None:
+    def __init__(self, receive: Receive, send: Send, record: Record, draining: Event) -> None:
         self._receive, self._send = receive, send
         self._record = record
         self._draining = draining
@@ -150,7 +150,7 @@ class _Channel:
             self.has_replied, record.status = True, message["status"]
             message["headers"] = [*message["headers"], (b"x-request-id", record.id.encode())]
             # Whether an uninvited body follows is unknown, so it could swallow the next request.
-            if self._draining.has_begun or (self._awaits_continue and self._is_uploading):
+            if self._draining.is_set() or (self._awaits_continue and self._is_uploading):
                 message["headers"].append((b"connection", b"close"))
         else:
             record.bytes_out += len(message.get("body", b""))

@@ -10,20 +10,14 @@ import threading
 from types import FrameType
 
 
-class Draining:
+def drain_on_sigterm(draining: asyncio.Event, delay: float) -> None:
     """Holds the signal back from the HTTP server, while load balancers learn that we are going."""
+    stop_server, loop = signal.getsignal(signal.SIGTERM), asyncio.get_running_loop()
+    if not callable(stop_server) or threading.current_thread() is not threading.main_thread():
+        return
 
-    def __init__(self, delay: float) -> None:
-        self._delay = delay
-        self.has_begun = False
+    def begin(number: int, _: FrameType | None) -> None:
+        draining.set()
+        loop.call_soon_threadsafe(loop.call_later, delay, stop_server, number, None)
 
-    def intercept_sigterm(self) -> None:
-        """The HTTP server, when it has stopped, puts back the handler that it found."""
-        stop_server, loop = signal.getsignal(signal.SIGTERM), asyncio.get_running_loop()
-        if callable(stop_server) and threading.current_thread() is threading.main_thread():
-
-            def begin(number: int, _: FrameType | None) -> None:
-                self.has_begun = True
-                loop.call_soon_threadsafe(loop.call_later, self._delay, stop_server, number, None)
-
-            signal.signal(signal.SIGTERM, begin)
+    signal.signal(signal.SIGTERM, begin)  # the server puts back the original when it stops

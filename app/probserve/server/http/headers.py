@@ -45,6 +45,15 @@ def content_encoding(headers: Mapping[str, str]) -> str | None:
     raise UnknownEncoding(f"Content-Encoding must be gzip or deflate, not '{clipped(given)}'.")
 
 
+def header_number(headers: Mapping[str, str], name: str) -> int | None:
+    text = headers.get(name)
+    if text is None:
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) <= 20):
+        raise Unreadable(f"The {name.title()} header must be a whole number.")
+    return int(text)
+
+
 def _codings(text: str) -> list[str]:
     names = (name.strip() for name in text.lower().split(","))
     return [name for name in names if name not in ("", "identity")]

@@ -1,7 +1,7 @@
 """Reading a request's body within its limit, before and after decompression."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 
 import numpy as np
 from isal import isal_zlib as zlib  # several times as fast as the standard library's
@@ -10,7 +10,7 @@ from starlette.types import Message, Receive
 
 from probserve.errors import Stalled, Unreadable
 from probserve.server.exchange import Head
-from probserve.server.http.headers import content_encoding
+from probserve.server.http.headers import content_encoding, header_number
 from probserve.server.http.timeout import TransferTimeout
 
 HAS_ARRIVED = "probserve.has_arrived"  # in the scope, once our own server has the whole body
@@ -18,15 +18,6 @@ _GROWTH = 8
 _INFLATE_STEP = 1 << 18
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _BARE_DEFLATE = -zlib.MAX_WBITS
-
-
-def header_number(headers: Mapping[str, str], name: str) -> int | None:
-    text = headers.get(name)
-    if text is None:
-        return None
-    if not (text.isascii() and text.isdigit() and len(text) <= 20):
-        raise Unreadable(f"The {name.title()} header must be a whole number.")
-    return int(text)
 
 
 async def read_body(

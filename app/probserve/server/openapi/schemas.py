@@ -63,7 +63,7 @@ def list_of(items: Schema) -> Schema:
 
 def or_null(schema: Schema) -> Schema:
     """A nullable schema, in the two forms that generators read as a plain optional field."""
-    if "$ref" in schema:
+    if "$ref" in schema or "enum" in schema:
         return {"anyOf": [schema, {"type": "null"}]}
     return schema | {"type": [schema["type"], "null"]}
 

@@ -33,6 +33,7 @@ class ThreadPools:
 
     async def run(self, effort: int, work: Callable[[], T], cancellation: Cancellation) -> T:
         """`work` raises TooSlow once it is cancelled, and may then be called again."""
+        loop = asyncio.get_running_loop()
         with Share(self._short) as short, Share(self._long) as long:
             if effort <= _SHORT_EFFORT:
                 has_been_stopped = False
@@ -46,9 +47,9 @@ class ThreadPools:
                         cancellation.cancel()
 
                 await short.grow_to(1)
-                timer = asyncio.get_running_loop().call_later(_SHORT_SECONDS, leave_the_short_pool)
+                timer = loop.call_later(_SHORT_SECONDS, leave_the_short_pool)
                 try:
-                    return await self._in_a_thread(work)
+                    return await loop.run_in_executor(self._threads, work)
                 except TooSlow:
                     if not has_been_stopped:
                         raise
@@ -58,7 +59,4 @@ class ThreadPools:
                         cancellation.resume()
                 short.shrink_to(0)
             await long.grow_to(1)
-            return await self._in_a_thread(work)
-
-    def _in_a_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, work)
+            return await loop.run_in_executor(self._threads, work)

@@ -85,27 +85,23 @@ class CsvExchange(Exchange):
         return csv_memory.to_read(self._request, text, self._head.limits)
 
     def decode(self, body: memoryview) -> Job:
+        reservation = self._reservation
+        reservation.start()
         try:
-            return self._decode(body)
+            task = Task.of(self._request)
+            if self._table is None:
+                reading = task.reading(progress=lambda _: reservation.check_time())
+                self._table = CsvTable(bytes(body), reading)
+            reservation.claim(csv_memory.for_columns(self._table.cells_a_row, len(body)))
+            self._size, self._work = len(body), task.prepare(self._table, reservation)
+        except MissingExtra as error:
+            raise InvalidInput(f"This server takes no formula. {error}", field=FORMULA) from None
         except InvalidInput as error:
             may_have_lost_a_plus = b"+" in self._head.query and "+" not in self._request.formula
             if may_have_lost_a_plus and error.detail.startswith("The formula cannot be used"):
                 hint = "In a URL, write + as %2B."
                 raise InvalidInput(f"{error.detail} {hint}", field=FORMULA) from None
             raise
-
-    def _decode(self, body: memoryview) -> Job:
-        reservation = self._reservation
-        reservation.start()
-        try:
-            task = Task.of(self._request)
-        except MissingExtra as error:
-            raise InvalidInput(f"This server takes no formula. {error}", field=FORMULA) from None
-        if self._table is None:
-            reading = task.reading(progress=lambda _: reservation.check_time())
-            self._table = CsvTable(bytes(body), reading)
-        reservation.claim(csv_memory.for_columns(self._table.cells_a_row, len(body)))
-        self._size, self._work = len(body), task.prepare(self._table, reservation)
         return self._work.job
 
     def encoding_bytes(self, job: Job) -> int:

@@ -1,5 +1,6 @@
 """The routes that say what this server is and whether it is well."""
 
+from asyncio import Event
 from dataclasses import asdict
 
 from starlette.requests import Request
@@ -8,7 +9,6 @@ from starlette.routing import Route
 
 from probserve.engine.runner import Engine
 from probserve.families import OPERATIONS
-from probserve.server.http.draining import Draining
 from probserve.server.routes.v1 import path_of
 from probserve.settings import Limits
 
@@ -32,10 +32,10 @@ def _openapi(request: Request) -> Response:
     return JSONResponse(request.app.openapi() | ({"servers": [{"url": prefix}]} if prefix else {}))
 
 
-def public_routes(draining: Draining) -> list[Route]:
+def public_routes(draining: Event) -> list[Route]:
     def probe(path: str, well: object, while_draining: object = None) -> Route:
         async def answer(_: Request) -> Response:
-            if while_draining and draining.has_begun:
+            if while_draining and draining.is_set():
                 return JSONResponse(while_draining, 503, {"retry-after": "1"})
             return JSONResponse(well)
 

@@ -17,8 +17,8 @@ from probserve.families import OPERATIONS, find_model
 from probserve.formats import open_inference
 from probserve.formats.open_inference import REF_PREFIX
 from probserve.server.exchange import Head, TensorExchange
+from probserve.server.http.headers import header_number
 from probserve.server.http.reply import Reply
-from probserve.server.http.upload import header_number
 from probserve.server.pipeline import Pipeline
 
 _VERSION = "1"

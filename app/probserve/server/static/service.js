@@ -2,13 +2,6 @@
 
 export const BASE = new URL("..", import.meta.url).href.replace(/\/$/, "");
 
-class Refusal extends Error {
-  constructor(status, problem) {
-    super(problem?.detail ?? `The server answered with status ${status}.`);
-    Object.assign(this, { status, field: problem?.field, index: problem?.index });
-  }
-}
-
 export async function post(path, body, key) {
   const headers = { "Content-Type": "application/json" };
   // A header holds bytes, and the server compares those of UTF-8.
@@ -18,8 +11,10 @@ export async function post(path, body, key) {
   const reply = await fetch(BASE + path, { ...request, signal: AbortSignal.timeout(30_000) }).catch(
     (error) => Promise.reject(new Error(`The call failed: ${error.message}`)),
   );
-  if (!reply.ok) throw new Refusal(reply.status, await reply.json().catch(() => null));
-  return reply.json();
+  if (reply.ok) return reply.json();
+  const problem = await reply.json().catch(() => null);
+  const message = problem?.detail ?? `The server answered with status ${reply.status}.`;
+  throw Object.assign(new Error(message), problem, { status: reply.status });
 }
 
 /** Number() reads the service's "NaN", "Infinity" and "-Infinity". */

@@ -4,6 +4,7 @@ import asyncio
 import bisect
 import collections
 import os
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
@@ -50,16 +51,11 @@ class Metrics:
             _forget_dead_workers(Path(directory))
             self._registry = CollectorRegistry()
             multiprocess.MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
-
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(name, meaning, labels, "probserve", registry=own)
-
-        def gauge(name: str, meaning: str) -> Gauge:
-            return Gauge(name, meaning, (), "probserve", registry=own, multiprocess_mode="livesum")
-
-        self._requests = counter("requests", "Requests.", "route", "operation", "status")
-        self._elements = counter("elements", "Elements evaluated.", "operation", "device")
-        self._refusals = counter("refusals", "Errors, by the problem's type.", "type")
+        counter = partial(Counter, namespace="probserve", registry=own)
+        gauge = partial(Gauge, namespace="probserve", registry=own, multiprocess_mode="livesum")
+        self._requests = counter("requests", "Requests.", ["route", "operation", "status"])
+        self._elements = counter("elements", "Elements evaluated.", ["operation", "device"])
+        self._refusals = counter("refusals", "Errors, by the problem's type.", ["type"])
         self._phases = _Histogram(
             "probserve_phase_seconds",
             "Time that operations spend in each phase, and in total.",
