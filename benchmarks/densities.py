@@ -12,7 +12,7 @@ from benchmarks import peers, workloads
 from benchmarks.plots import draw_ratios
 from benchmarks.timing import best_times, figure, noted, ratio, table
 from probserve import _native, machine
-from probserve.backends import factory
+from probserve.backends.devices import Devices
 from probserve.backends.native import NativeBackend
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.arguments import read_arguments
@@ -154,7 +154,7 @@ def small_calls() -> str:
 def instruction_sets() -> str:
     threads, rows = machine.usable_cpus(), []
     engines = {
-        isa: Engine(factory.only(NativeBackend(threads, isa))) for isa in _native.instruction_sets()
+        isa: Engine(Devices(NativeBackend(threads, isa))) for isa in _native.instruction_sets()
     }
 
     def density(engine: Engine, name: str, inputs: Inputs) -> np.ndarray:

@@ -18,8 +18,8 @@ from cupyx.scipy.special import gammaln, xlog1py, xlogy
 import probserve
 from benchmarks import workloads
 from benchmarks.timing import best_times, figure, ratio, table, table_row
+from probserve.backends.gpu.compiler import in_processes
 from probserve.backends.gpu.kernels import Kernel
-from probserve.backends.gpu.processes import in_processes
 from probserve.engine.arguments import read_arguments
 from probserve.families import find_operation
 from probserve.library import default_engine
@@ -184,7 +184,7 @@ def _has(operator: str, dtype: str) -> bool:
 
 def _compile(kernels: Iterable[Kernel]) -> None:
     """Into the cache on disk, where the calls will find them."""
-    list(in_processes(default_engine().devices.gpu.backend().compiler.code, kernels))
+    list(in_processes(default_engine().devices.gpu.backend().card.compiler.code, kernels))
 
 
 def _until_idle(call: Call) -> None:

@@ -14,10 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.timing import table
-from probserve.backends.gpu.compiler import Compiler
+from probserve.backends.gpu.compiler import Compiler, in_processes
 from probserve.backends.gpu.kernels import EACH, Kernel, all_kernels
 from probserve.backends.gpu.launch import PACK_BYTES
-from probserve.backends.gpu.processes import in_processes
 
 # An H100 has 132 multiprocessors of 128 lanes at 1.98 GHz, and copies 3.0 TB in a second.
 INSTRUCTIONS_A_BYTE = 132 * 128 * 1.98e9 / 3.0e12
@@ -46,14 +45,13 @@ def allowance(kernel: Kernel) -> float:
 
 
 def costs(kernels: list[Kernel]) -> dict[Kernel, Cost]:
-    compiler = Compiler("sm_90")
+    return dict(zip(kernels, in_processes(_cost, kernels), strict=True))
 
-    def cost(kernel: Kernel) -> Cost:
-        compiled = compiler.report(kernel)
-        loop = pack_loop(_disassembled(compiled.code))
-        return Cost(compiled.registers, loop, PACK_BYTES // np.dtype(kernel.dtype).itemsize)
 
-    return dict(zip(kernels, in_processes(cost, kernels), strict=True))
+def _cost(kernel: Kernel) -> Cost:
+    compiled = Compiler("sm_90").report(kernel)
+    loop = pack_loop(_disassembled(compiled.code))
+    return Cost(compiled.registers, loop, PACK_BYTES // np.dtype(kernel.dtype).itemsize)
 
 
 def main_kernels() -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from probserve import api
 from probserve.api import P, R, described_by
-from probserve.backends.factory import library_devices
+from probserve.backends.devices import library_devices
 from probserve.engine.arguments import read_arguments, warn_the_caller
 from probserve.engine.runner import Engine
 from probserve.errors import InvalidInput

@@ -18,7 +18,7 @@ from torch.testing import assert_close
 import probserve
 import probserve.torch
 from probserve import library
-from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
+from probserve.backends.devices import Devices
 from probserve.backends.native import NativeBackend
 from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.runner import Engine
@@ -582,7 +582,7 @@ def to_card(monkeypatch):
         cupy = autograd_card.Cupy()
         monkeypatch.setitem(sys.modules, "cupy", cupy)
         monkeypatch.setattr("probserve.backends.gpu.dispatch.state.self_test", lambda _: None)
-        engine = Engine(Dispatcher(NativeBackend(2), backends.started_gpu(cupy)))
+        engine = Engine(Devices(NativeBackend(2), backends.started_gpu(cupy)))
         monkeypatch.setattr(library, "default_engine", lambda: engine)
         autograd_card.pretend_cuda(monkeypatch, cupy.torchs_stream)
         return cupy

@@ -36,10 +36,9 @@ mount -t tmpfs tmpfs "$0/tmp"
 exec "$@"
 """
 COMPILE = """
-import cupy
 from probserve.backends.gpu import compiler, kernels
 kernel = next(each for each in kernels.all_kernels() if each.dtype == "float16")
-print(compiler.Compiler(cupy, "sm_90").cubin(kernel)[1:4].decode())
+print(compiler.Compiler("sm_90").code(kernel)[1:4].decode())
 """
 
 

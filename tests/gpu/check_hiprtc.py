@@ -4,10 +4,9 @@ import sys
 
 import pytest
 
-from probserve.backends.gpu.compiler import Compiler
+from probserve.backends.gpu.compiler import Compiler, in_processes
 from probserve.backends.gpu.dispatch.state import open_card
 from probserve.backends.gpu.kernels import SUM, headers
-from probserve.backends.gpu.processes import in_processes
 from probserve.backends.protocol import GpuFailure
 from probserve.settings import Settings
 from tests.gpu.shim import Cupy
@@ -32,7 +31,7 @@ def test_a_sample_compiles_without_cupy(monkeypatch, architecture, turn, kind_of
 def test_an_amd_card_gets_code_for_its_own_features(monkeypatch):
     architecture = "gfx90a:sramecc+:xnack-"
     monkeypatch.setitem(sys.modules, "cupy", Cupy(amd_architecture=architecture))
-    compiler = open_card(Settings(), 0).compiler
+    compiler = open_card(Settings(), 0).card.compiler
     assert architecture.encode() in compiler.report(SUM).code
 
 

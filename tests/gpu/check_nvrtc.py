@@ -8,9 +8,8 @@ from collections import Counter
 import pytest
 
 from benchmarks.instructions import costs
-from probserve.backends.gpu.compiler import Compiler
+from probserve.backends.gpu.compiler import Compiler, in_processes
 from probserve.backends.gpu.kernels import EACH, SUM, SUMMED, all_kernels
-from probserve.backends.gpu.processes import in_processes
 from probserve.distributions import DISTRIBUTIONS
 from tests.gpu.support import each_loop_and, sample_of_kernels
 from tests.support.sampling import spread

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from probserve.backends.gpu import schedule
+from probserve.backends.gpu import schedule, space
 from probserve.backends.gpu.dispatch.examples import example_call
 from probserve.backends.gpu.kernels import SUMMED, all_kernels
 from probserve.backends.gpu.launch import Counts
@@ -45,7 +45,7 @@ def test_packs_give_what_single_elements_do(shim, use_gpu, monkeypatch, kernel):
 
     monkeypatch.setattr("probserve.backends.gpu.transfers.Counts", without_the_retry)
     packed = backend.run(call, Cancellation())
-    monkeypatch.setattr(schedule._Space, "may_pack", lambda *_: False)
+    monkeypatch.setattr(space.Space, "may_pack", lambda *_: False)
     monkeypatch.setattr("probserve.backends.gpu.queue.schedule", schedule.schedule.__wrapped__)
     single = backend.run(call, Cancellation())
 

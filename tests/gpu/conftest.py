@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from probserve import library
-from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
+from probserve.backends.devices import Devices
 from probserve.backends.native import NativeBackend
 from probserve.engine.runner import Engine
 from tests.gpu.shim import Cupy
@@ -37,7 +37,7 @@ def use_gpu(monkeypatch):
 
     def use(**settings):
         gpu = backends.started_gpu(sys.modules["cupy"], **settings)
-        engine = Engine(Dispatcher(NativeBackend(2), gpu))
+        engine = Engine(Devices(NativeBackend(2), gpu))
         monkeypatch.setattr(library, "default_engine", lambda: engine)
         return gpu
 

@@ -6,8 +6,8 @@ import numpy as np
 
 import probserve
 from probserve import library
+from probserve.backends.devices import Devices
 from probserve.backends.gpu.dispatch import state
-from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
 from probserve.backends.native import NativeBackend
 from probserve.engine.runner import Engine
 from tests.gpu.shim import Cupy
@@ -18,7 +18,7 @@ from tests.support.backends import started_gpu
 def main(flags):
     state.self_test = lambda backend: None  # SciPy starts threads that the sanitizer cannot see
     engine = Engine(
-        Dispatcher(NativeBackend(1), started_gpu(Cupy(flags=("-fsanitize=thread", "-g", *flags))))
+        Devices(NativeBackend(1), started_gpu(Cupy(flags=("-fsanitize=thread", "-g", *flags))))
     )
     library.default_engine = lambda: engine
 

@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
 from probserve import library
-from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
+from probserve.backends.devices import Devices
 from probserve.backends.gpu.dispatch.state import Gpu
-from probserve.backends.gpu.resident import Resident
+from probserve.backends.gpu.launch import Counts
+from probserve.backends.gpu.resident import callers_queue, convert
 from probserve.backends.native import NativeBackend
 from probserve.engine.runner import Engine
 from probserve.operators import OPERATORS
@@ -73,14 +74,15 @@ def test_conversions_are_the_hosts(cupy, gpu, source, dtype):
         if values.dtype.kind == "f":
             values = np.append(values, np.array(FRACTIONS).astype(source))
     for value in values:
-        resident = Resident(gpu.backend().functions)
-        got = resident.convert(cupy.asarray(np.array([value])), np.dtype(dtype))
+        with callers_queue(gpu.backend().card) as queue:
+            got = convert(queue, cupy.asarray(np.array([value])), np.dtype(dtype))
+            counts = queue.download_counts()
         try:
             want = cast(np.array([value]), np.dtype(dtype), "lhs")
         except probserve.InvalidInput:
-            assert resident.take_counts().faults, value
+            assert Counts(*counts).faults, value
         else:
-            assert not resident.take_counts().faults, value
+            assert not Counts(*counts).faults, value
             assert_array_equal(got.get(), want, strict=True)
 
 
@@ -229,7 +231,7 @@ class TestOnTheShim:
 
     def test_an_old_cupys_arrays_go_through_the_host(self, cupy, monkeypatch):
         monkeypatch.setattr(cupy, "__version__", "13.6.0")
-        engine = Engine(Dispatcher(NativeBackend(1), Gpu(Settings())))
+        engine = Engine(Devices(NativeBackend(1), Gpu(Settings())))
         monkeypatch.setattr(library, "default_engine", lambda: engine)
         result = probserve.elementwise("add", cupy.asarray(np.ones(2)), 1)
         assert (result.device, result.result.get().tolist()) == ("cpu", [2, 2])

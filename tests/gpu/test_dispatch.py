@@ -10,7 +10,7 @@ import pytest
 
 import probserve
 from probserve import library
-from probserve.backends import factory
+from probserve.backends.devices import library_devices, server_devices
 from probserve.backends.gpu.compiler import Compiler
 from probserve.backends.gpu.dispatch import costs
 from probserve.backends.gpu.dispatch.costs import CardLink, Rates, gpu_wins
@@ -165,7 +165,7 @@ def test_a_fit_stays_on_the_cpu(shim, use_gpu):
 
 
 def test_a_server_for_the_cpu_has_no_gpu(shim):
-    described = factory.server_devices(ServerSettings(device="cpu")).describe_gpu()
+    described = server_devices(ServerSettings(device="cpu")).gpu.describe()
     assert described == {"available": False, "reason": "PROBSERVE_DEVICE is cpu"}
 
 
@@ -175,8 +175,8 @@ def test_a_server_for_the_cpu_has_no_gpu(shim):
 )
 def test_workers_take_the_cards_in_turn(shim, monkeypatch, process, card):
     monkeypatch.setattr(multiprocessing.current_process(), "name", process)
-    devices = factory.server_devices(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE))
-    assert devices.describe_gpu()["index"] == card
+    devices = server_devices(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE))
+    assert devices.gpu.describe()["index"] == card
 
 
 @pytest.mark.parametrize(
@@ -191,4 +191,4 @@ def test_workers_take_the_cards_in_turn(shim, monkeypatch, process, card):
 def test_a_bad_setting_is_named(monkeypatch, name, value):
     monkeypatch.setenv(f"PROBSERVE_{name}", value)
     with pytest.raises(probserve.InvalidInput, match=f"PROBSERVE_{name} must be"):
-        factory.library_devices()
+        library_devices()

@@ -11,9 +11,8 @@ import pytest
 
 import probserve
 from probserve import library
-from probserve.backends import factory
+from probserve.backends.devices import Devices, server_devices
 from probserve.backends.gpu import installation
-from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
 from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.native import NativeBackend
 from probserve.engine.arguments import read_arguments
@@ -95,24 +94,22 @@ def wrong_answers(shim, patch):
 def test_a_failed_start(shim, fault, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "probserve")
     cause = fault(shim, monkeypatch)
-    engine = Engine(
-        Dispatcher(NativeBackend(1), Gpu(Settings(device="gpu", cache_dir=KERNEL_CACHE)))
-    )
+    engine = Engine(Devices(NativeBackend(1), Gpu(Settings(device="gpu", cache_dir=KERNEL_CACHE))))
     monkeypatch.setattr(library, "default_engine", lambda: engine)
     assert_cpu_stands_in(gamma, cause, caplog)
-    assert not engine.devices.describe_gpu()["available"]
-    assert cause in engine.devices.describe_gpu()["reason"]
+    assert not engine.devices.gpu.describe()["available"]
+    assert cause in engine.devices.gpu.describe()["reason"]
 
     monkeypatch.setenv("PROBSERVE_CACHE_DIR", str(KERNEL_CACHE))
     with pytest.raises(probserve.DeviceUnavailable, match=cause):
-        factory.server_devices(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE))
+        server_devices(ServerSettings(device="gpu", cache_dir=KERNEL_CACHE))
 
 
 def test_a_failed_compile_spares_the_other_kernels(shim, use_gpu, caplog):
     gpu = use_gpu(device="gpu")
     gamma()
     shim.cuda.nvrtc.flags = ("-DRaw=broken broken",)
-    gpu.backend().compiler._cache = None
+    gpu.backend().card.compiler._cache = None
 
     def call(device):
         return probserve.elementwise("sub", [1, 2], 3, dtype="float32", device=device)
@@ -161,7 +158,7 @@ def test_after_a_sticky_error_the_gpu_stays_off(shim, use_gpu, caplog, status):
 @pytest.fixture
 def add_on_card(shim, monkeypatch):
     """The library, with no card opened yet."""
-    engine = Engine(Dispatcher(NativeBackend(1), Gpu(Settings(cache_dir=KERNEL_CACHE))))
+    engine = Engine(Devices(NativeBackend(1), Gpu(Settings(cache_dir=KERNEL_CACHE))))
     monkeypatch.setattr(library, "default_engine", lambda: engine)
 
     def add(card, device="auto"):
@@ -201,7 +198,7 @@ def test_with_no_thread_to_prepare_a_kernel_in_the_cpu_answers(shim, use_gpu, mo
 
 
 def in_a_forked_child():
-    return gamma().device, library.default_engine().devices.describe_gpu()["reason"]
+    return gamma().device, library.default_engine().devices.gpu.describe()["reason"]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

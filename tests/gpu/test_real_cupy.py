@@ -4,19 +4,27 @@ import importlib.util
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from probserve.backends.gpu import installation, kernels
-from probserve.backends.gpu.card import Card, Stream, is_sticky
+from probserve.backends.gpu.backend import CudaBackend
+from probserve.backends.gpu.card import Card, is_sticky
 from probserve.backends.gpu.compiler import Compiler
 from probserve.backends.gpu.kernels import SUM, Kernel
-from probserve.backends.gpu.launch import LAUNCH, SLOT_COUNT, addressed
+from probserve.backends.gpu.queue import CardArray, Queue
+from probserve.backends.gpu.resident import callers_queue
 from probserve.backends.protocol import GpuFailure
+from probserve.settings import Settings
 from tests.support.backends import has_card
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason="needs CuPy")
+
+CHECK = Kernel("check", "float64")
+ONE = CardArray(256, (1,), (8,), np.dtype(np.float64), None)
 
 
 @pytest.fixture
@@ -77,37 +85,45 @@ def test_the_shim_offers_only_what_cupy_has(real, shim):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda card, stream: Card(card.cupy, 0, 0.5, is_guest=True),
-        lambda card, stream: card.current().__enter__(),
-        lambda card, stream: card.load(b"", "name"),
-        lambda card, stream: card.allocate(8),
-        lambda card, stream: card.allocate_apart(8),
-        lambda card, stream: card.cupy.cuda.runtime.free(256),
-        lambda card, stream: card.pinned(8),
-        lambda card, stream: card.new_stream(),
-        lambda card, stream: card.callers_stream(),
-        lambda card, stream: card.allocate_for_caller(8),
-        lambda card, stream: card.array_for_caller((2,), np.dtype("f2")),
-        lambda card, stream: card.pooling(8, 0).__enter__(),
-        lambda card, stream: card._pool.free_bytes(),
-        lambda card, stream: card._pool.free_all_blocks(),
-        lambda card, stream: stream.upload(256, np.zeros(1)),
-        lambda card, stream: stream.download(np.zeros(1), 256),
-        lambda card, stream: stream.zero(256, 8),
-        lambda card, stream: stream.wait(),
-        lambda card, stream: stream.launch(
-            card.cupy.cuda.Function.__new__(card.cupy.cuda.Function),
-            1,
-            256,
-            addressed(np.zeros(1, LAUNCH), 0, 0, [0] * SLOT_COUNT),
-        ),
+        lambda card, queue: Card(card.cupy, 0, Settings(), is_guest=True),
+        lambda card, queue: Card.current(card).__enter__(),
+        lambda card, queue: card.function(SUM),
+        lambda card, queue: card.allocate_apart(8),
+        lambda card, queue: card.runtime.free(256),
+        lambda card, queue: card.pinned(8),
+        lambda card, queue: card.pool.malloc(8),
+        lambda card, queue: card.pool.set_limit(size=8),
+        lambda card, queue: card.pool.free_bytes(),
+        lambda card, queue: card.pool.free_all_blocks(),
+        lambda card, queue: CudaBackend(card)._new_queue(),
+        lambda card, queue: callers_queue(card),
+        lambda card, queue: card.cupy.cuda.alloc(8),
+        lambda card, queue: card.cupy.empty((2,), np.dtype("f2")),
+        lambda card, queue: queue.upload(np.zeros(1)),
+        lambda card, queue: queue.download(ONE),
+        lambda card, queue: queue.run(CHECK, (1,), {0: ONE}, counts=True),
+        lambda card, queue: queue.run(CHECK, (1,), {0: ONE}),
+        lambda card, queue: queue.empty((1,), ONE.dtype) and queue.wait(),
     ],
 )
 def test_cupy_accepts_each_call_and_passes_it_on_to_cuda(real, call):
     card = Card.__new__(Card)
-    vars(card).update(cupy=real, index=0, _is_guest=True, _pool=real.cuda.MemoryPool())
+    vars(card).update(
+        cupy=real,
+        runtime=real.cuda.runtime,
+        index=0,
+        multiprocessors=1,
+        pool_bytes=1 << 20,
+        pool=real.cuda.MemoryPool(),
+        compiler=SimpleNamespace(code=lambda kernel: b""),
+        current=nullcontext,
+        _is_guest=True,
+        _loaded={CHECK: real.cuda.Function.__new__(real.cuda.Function)},
+        _locks={},
+    )
+    queue = Queue(card, real.cuda.Stream.null, lambda size: SimpleNamespace(ptr=256))
     with pytest.raises(real.cuda.runtime.CUDARuntimeError) as refusal:
-        call(card, Stream(real, real.cuda.Stream.null))
+        call(card, queue)
     assert not is_sticky(refusal.value)
 
 

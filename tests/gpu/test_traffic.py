@@ -8,8 +8,9 @@ import probserve
 from probserve import library
 from probserve.backends.gpu.card import Card
 from probserve.backends.gpu.kernels import Kernel
-from probserve.backends.gpu.launch import BLOCK_THREADS, VALUE, WARP_THREADS, Switches
-from probserve.backends.gpu.schedule import Operand, schedule
+from probserve.backends.gpu.launch import BLOCK_THREADS, VALUE, WARP_THREADS
+from probserve.backends.gpu.schedule import schedule
+from probserve.backends.gpu.space import Operand
 from tests.gpu.support import drawn, likelihood_job
 
 SECTOR_BYTES = 32
@@ -51,7 +52,7 @@ def test_a_kept_likelihood_of_a_hundred_million_on_an_h100(shim, use_gpu, monkey
     runtime, properties = shim.cuda.runtime, shim.cuda.runtime.getDeviceProperties(0) | h100
     monkeypatch.setattr(runtime, "getDeviceProperties", lambda index: properties)
     monkeypatch.setattr("tests.gpu.shim.nvrtc.Module._run", lambda *_: None)
-    monkeypatch.setattr(Card, "allocate_apart", lambda card, size: card.allocate(16))
+    monkeypatch.setattr(Card, "allocate_apart", lambda card, size: card.pool.malloc(16))
     copy = runtime.memcpyAsync
     monkeypatch.setattr(runtime, "memcpyAsync", lambda *a: None if a[2] > 2**20 else copy(*a))
     use_gpu()
@@ -102,7 +103,7 @@ def test_a_transposed_input_and_its_result_move_in_whole_sectors(axes):
     result = np.empty(given.shape, np.float32)
     operands = [Operand(s, a.strides, a.dtype) for s, a in {0: given, VALUE: result}.items()]
     kernel = Kernel.of("normal", "float32")
-    (launch,) = schedule(kernel, given.shape, tuple(operands), Switches(), 132).launches
+    (launch,) = schedule(kernel, given.shape, tuple(operands), (), 132).launches
     assert used_share_of_sectors(launch.argument, VALUE, WARP_THREADS) == 1
     assert used_share_of_sectors(launch.argument, 0, BLOCK_THREADS) == 1
 
@@ -112,5 +113,5 @@ def test_a_transposed_likelihood_reads_whole_sectors():
     total = Operand(VALUE, (8, 0), np.dtype(np.float64))
     operands = (Operand(0, sample.strides, sample.dtype), total)
     kernel = Kernel.of("normal", "float32", "likelihood", "snnn")
-    first, *_ = schedule(kernel, sample.shape, operands, Switches(), 132).launches
+    first, *_ = schedule(kernel, sample.shape, operands, (), 132).launches
     assert used_share_of_sectors(first.argument, 0, WARP_THREADS) == 1

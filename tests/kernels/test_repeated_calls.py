@@ -12,7 +12,7 @@ import pytest
 
 import probserve
 from probserve import _native, library
-from probserve.backends import factory
+from probserve.backends.devices import Devices
 from probserve.backends.native import NativeBackend
 from probserve.backends.scipy import ScipyBackend
 from probserve.distributions import DISTRIBUTIONS
@@ -26,7 +26,7 @@ LAYOUTS = [[(3, 70), (3,), ()], [(301, 7), (301,), (301,)], [(2500,)] * 3, [(1, 
 
 @pytest.fixture(autouse=True, params=_native.instruction_sets())
 def fresh_engine(request, monkeypatch):
-    engine = Engine(factory.only(NativeBackend(3, request.param)))
+    engine = Engine(Devices(NativeBackend(3, request.param)))
     monkeypatch.setattr(library, "default_engine", lambda: engine)
 
 
@@ -61,7 +61,7 @@ def assert_same_refusal(call):
             return error.detail
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(library, "default_engine", lambda: Engine(factory.only(ScipyBackend())))
+        patch.setattr(library, "default_engine", lambda: Engine(Devices(ScipyBackend())))
         wanted = refusal()
     assert refusal() == wanted
     return wanted

@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from probserve import _native
-from probserve.backends import factory
+from probserve.backends.devices import Devices
 from probserve.backends.gpu import installation
-from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
 from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.native import NativeBackend
 from probserve.backends.protocol import GpuFailure
@@ -48,13 +47,9 @@ def cupy_of(name):
 @functools.cache
 def engine(name, threads=3):
     if cupy_of(name) is None:
-        return Engine(
-            factory.only(ScipyBackend() if name == "scipy" else NativeBackend(threads, name))
-        )
+        return Engine(Devices(ScipyBackend() if name == "scipy" else NativeBackend(threads, name)))
     gpu = started_gpu(cupy_of(name))
-    return (_InPlace if name.endswith(IN_PLACE) else _OnGpu)(
-        Dispatcher(NativeBackend(threads), gpu)
-    )
+    return (_InPlace if name.endswith(IN_PLACE) else _OnGpu)(Devices(NativeBackend(threads), gpu))
 
 
 def started_gpu(cupy, worker=None, **settings):

@@ -58,5 +58,5 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_nothing_imports_a_backend():
     reached = {b for a, b in IMPORTS if part_of(b) == "backends" != part_of(a)}
     assert reached == {
-        f"probserve.backends.{name}" for name in ("protocol", "factory", "diagnosis")
+        f"probserve.backends.{name}" for name in ("protocol", "devices", "diagnosis")
     }

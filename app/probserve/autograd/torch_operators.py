@@ -15,7 +15,7 @@ from probserve.autograd import graph_text
 from probserve.autograd.evaluation import evaluate
 from probserve.autograd.expression import keeps_16_bits
 from probserve.autograd.steps import Step
-from probserve.backends.factory import usable_cupy
+from probserve.backends.devices import usable_cupy
 from probserve.engine.foreign_arrays import to_array
 from probserve.tensors import Array, is_on_card
 

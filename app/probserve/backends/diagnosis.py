@@ -3,18 +3,18 @@
 import platform
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
 
 from probserve import environment, machine
-from probserve.backends.factory import cpu_backend
+from probserve.backends.devices import cpu_backend
 from probserve.backends.gpu import installation
-from probserve.backends.gpu.compiler import Compiler
+from probserve.backends.gpu.compiler import Compiler, in_processes
 from probserve.backends.gpu.dispatch.costs import CardLink
 from probserve.backends.gpu.dispatch.examples import example_call, self_test, verify
 from probserve.backends.gpu.dispatch.state import open_card
 from probserve.backends.gpu.installation import summary
 from probserve.backends.gpu.kernels import Kernel, all_kernels
-from probserve.backends.gpu.processes import in_processes
 from probserve.backends.protocol import Backend, GpuFailure
 from probserve.settings import Settings
 
@@ -51,7 +51,7 @@ def _examine_cards(settings: Settings, say: Say) -> Iterator[bool]:
     for index in range(count):
         try:
             gpu = open_card(settings, index)
-            card, toolchain = gpu.card, gpu.compiler.toolchain
+            card, toolchain = gpu.card, gpu.card.compiler.toolchain
             compiler = f"{toolchain.name} {toolchain.version}"
             say(f"GPU {index}: {card.name}, {card.architecture}, {compiler}")
             _test(gpu, say)
@@ -77,19 +77,18 @@ def _test(backend: Backend, say: Say) -> None:
 
 
 def compile_all(architecture: str, say: Say, complain: Say) -> bool:
-    compiler = Compiler(architecture)
-
-    def compiled(kernel: Kernel) -> tuple[bool, str]:
-        try:
-            _, registers, spilled = compiler.report(kernel)
-        except GpuFailure as failure:
-            return False, str(failure)
-        return True, f"{kernel.name}: {registers} registers, {spilled} bytes spilled"
-
-    outcomes = []
-    for has_compiled, line in in_processes(compiled, all_kernels()):
+    compiler, outcomes = Compiler(architecture), []
+    for has_compiled, line in in_processes(partial(_compiled, compiler), all_kernels()):
         (say if has_compiled else complain)(line)
         outcomes.append(has_compiled)
     failures = "" if all(outcomes) else f", and {outcomes.count(False)} FAILED"
     say(f"{sum(outcomes)} kernels compiled{failures}")
     return all(outcomes)
+
+
+def _compiled(compiler: Compiler, kernel: Kernel) -> tuple[bool, str]:
+    try:
+        _, registers, spilled = compiler.report(kernel)
+    except GpuFailure as failure:
+        return False, str(failure)
+    return True, f"{kernel.name}: {registers} registers, {spilled} bytes spilled"

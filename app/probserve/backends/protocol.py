@@ -164,23 +164,3 @@ class GpuFailure(Exception):
 
 class NotInPlace(Exception):
     """The call's arrays must come to the host: the card failed, or a bad element needs naming."""
-
-
-class Devices(Protocol):
-    """The backends of one process, and the choice between them. `device` is auto, cpu or gpu."""
-
-    cpu: CpuBackend
-
-    def run(self, device: str, cancellation: Cancellation, call: Call) -> Outputs: ...
-
-    def run_in_place(self, device: str, card: int, call: Call) -> Outputs:
-        """For a caller's CuPy arrays. May raise `NotInPlace`."""
-        ...
-
-    def require_gpu(self, card: int | None = None) -> None:
-        """Raises, with the cause, unless that card or this process's own works."""
-        ...
-
-    def describe_gpu(self) -> dict[str, object]:
-        """The `gpu` entry of /v1/info. Waits for the GPU's self-test."""
-        ...

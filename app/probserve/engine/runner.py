@@ -4,7 +4,8 @@ import contextlib
 import functools
 from typing import cast
 
-from probserve.backends.protocol import Cancellation, Devices, NotInPlace
+from probserve.backends.devices import Devices
+from probserve.backends.protocol import Cancellation, NotInPlace
 from probserve.engine import card_arrays
 from probserve.engine.family import family_of
 from probserve.engine.plan import Job, Plan, Result

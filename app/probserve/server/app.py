@@ -15,7 +15,7 @@ from starlette.routing import Route
 from threadpoolctl import threadpool_limits
 
 from probserve import environment
-from probserve.backends.factory import server_devices
+from probserve.backends.devices import server_devices
 from probserve.engine.runner import Engine
 from probserve.server import openapi, problems
 from probserve.server.gateway import Gateway

@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 
 def holder_of(view: Array, kept: Sequence[Array]) -> Array | None:
     """The kept array whose memory `view` shows, if any."""
-    for array in kept if view.nbytes else ():  # positions have no memory
+    for array in kept:
         offset = view.ctypes.data - array.ctypes.data
         if 0 <= offset < array.nbytes and view.dtype == array.dtype and array.flags.c_contiguous:
             return array

@@ -2,17 +2,21 @@
 
 import contextlib
 import hashlib
+import multiprocessing
 import os
 import re
-import threading
 import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
-from probserve.backends.gpu.card import Card
-from probserve.backends.gpu.kernels import SUM, SUMMED, Kernel, headers
+from probserve import machine
+from probserve.backends.gpu.kernels import Kernel, headers
 from probserve.backends.gpu.vendors import toolchain_for
 from probserve.backends.protocol import GpuFailure
+
+T = TypeVar("T")
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -28,8 +32,11 @@ class Compiler:
 
     def __init__(self, architecture: str, cache: Path | None = None) -> None:
         self.toolchain = toolchain = toolchain_for(architecture)
-        self._cache = cache
+        self._architecture, self._cache = architecture, cache
         self._context = repr((toolchain.version, toolchain.options, headers()))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Compiler, (self._architecture, self._cache)  # a toolchain cannot be pickled
 
     def report(self, kernel: Kernel) -> Report:
         """Compiles afresh. Raises if the log has no counts, which must not pass for zeros."""
@@ -60,35 +67,13 @@ class Compiler:
         return code, log
 
 
-class Functions:
-    """The kernels that are loaded on one card."""
+def in_processes(work: Callable[[Kernel], T], kernels: Iterable[Kernel]) -> Iterator[T]:
+    """As `map`, for compiling many kernels: within a process, each compiler holds a global lock.
 
-    def __init__(self, card: Card, compiler: Compiler) -> None:
-        self.card, self._compiler = card, compiler
-        self._loaded: dict[Kernel, Any] = {}  # a function, or why it did not compile
-        self._locks: dict[Kernel, threading.Lock] = {}
-
-    def __getitem__(self, kernel: Kernel) -> Any:
-        if kernel not in self._loaded:
-            with self._locks.setdefault(kernel, threading.Lock()):
-                if kernel not in self._loaded:
-                    self._loaded[kernel] = self._load(kernel)
-        if isinstance(function := self._loaded[kernel], str):
-            raise GpuFailure(function)
-        return function
-
-    def prepare(self, kernel: Kernel) -> None:
-        """Loads a kernel, and the sum kernel if that may follow it. It holds up no other call."""
-        for each in (kernel, SUM) if SUMMED in kernel.outputs else (kernel,):
-            self[each]
-
-    def _load(self, kernel: Kernel) -> Any:
-        try:
-            code = self._compiler.code(kernel)
-        except GpuFailure as failure:
-            return str(failure)
-        with self.card.current():
-            return self.card.load(code, kernel.name)
+    The children are forked, so `work` may use a compiler, but never a card.
+    """
+    with ProcessPoolExecutor(machine.usable_cpus(), multiprocessing.get_context("fork")) as pool:
+        yield from pool.map(work, kernels)
 
 
 def _read(file: Path) -> bytes | None:

@@ -16,23 +16,6 @@ FIRST_GRADIENT = VALUE + 1
 SLOT_COUNT = FIRST_GRADIENT + MAX_INPUTS
 
 
-class Switches(NamedTuple):
-    """The fields of a launch that do not follow from its arrays."""
-
-    is_log: bool = False
-    check_support: bool = False
-    is_likelihood: bool = False
-    simplex_tolerance: float = 0
-    lowest: float = -np.inf
-    highest: float = np.inf
-    is_upper: bool = False
-    is_inclusive: bool = False
-    along: int = 0
-    seed: int = 0
-    first: int = 0
-    draw_bits: int = 0
-
-
 def _integers(names: str) -> list[tuple[str, str]]:
     return [(name, "i8") for name in names.split()]
 

@@ -1,21 +1,22 @@
 """Arrays on the card, and the copies and launches that one stream has yet to finish."""
 
+import contextlib
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from probserve.backends.gpu.card import Stream
-from probserve.backends.gpu.compiler import Functions
+from probserve.backends.gpu.card import Card
+from probserve.backends.gpu.card_cache import holder_of
 from probserve.backends.gpu.kernels import Kernel
-from probserve.backends.gpu.launch import BLOCK_THREADS, SLOT_COUNT, Counts, Switches, addressed
-from probserve.backends.gpu.schedule import Operand, contiguous_strides, schedule
+from probserve.backends.gpu.launch import BLOCK_THREADS, SLOT_COUNT, Counts, addressed
+from probserve.backends.gpu.schedule import contiguous_strides, schedule
+from probserve.backends.gpu.space import Operand
 from probserve.backends.positions import Positions
-from probserve.tensors import INT64, Array, Dtype, Shape
+from probserve.tensors import FLOAT64, INT64, Array, Dtype, Shape, is_on_card
 
-_NO_STAGING = np.empty(0, np.uint8)
-_NO_SWITCHES = Switches()
 _STAGING_ALIGNMENT = 256
 
 
@@ -26,16 +27,6 @@ class CardArray(NamedTuple):
     dtype: Dtype
     owner: object  # keeps the memory allocated
 
-    @classmethod
-    def of(cls, array: Any) -> "CardArray":
-        """A view of a CuPy array."""
-        return cls(array.data.ptr, array.shape, array.strides, array.dtype, array)
-
-    @classmethod
-    def at(cls, positions: Positions) -> "CardArray":
-        """A kernel takes these addresses as numbers, and never reads from them."""
-        return cls(positions.start, positions.shape, positions.strides, positions.dtype, None)
-
     def with_axes(self, at: int, count: int = 1) -> "CardArray":
         """A view with new axes of size 1."""
         return self._replace(
@@ -43,112 +34,133 @@ class CardArray(NamedTuple):
             strides=(*self.strides[:at], *[0] * count, *self.strides[at:]),
         )
 
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
 
-
+@dataclass
 class Queue:
-    """Holds whatever it was given or has made, on the host or the card, until `wait`."""
+    """Work runs in order, at any time up to `wait`. Until then, all that it uses is held."""
 
-    def __init__(
-        self,
-        functions: Functions,
-        stream: Stream,
-        allocate: Callable[[int], Any],
-        staging: Array = _NO_STAGING,
-    ) -> None:
-        """`staging` is pinned memory. A copy that does not fit there blocks, but still works."""
-        self._stream = stream
-        self._allocate = allocate
-        self._functions = functions
-        self._staging = staging
-        self._staged_bytes = 0
-        self._held: list[object] = []
+    card: Card
+    stream: Any  # CuPy's
+    allocate: Callable[[int], Any]  # gives memory at `.ptr`
+    staging: Array | None = None  # pinned; a copy that does not fit there blocks, but still works
+    _staged_bytes: int = 0
+    _held: list[object] = field(default_factory=list)
+    _counts: CardArray | None = None  # which every kernel adds to, so one wait reads all
 
-    def empty(self, shape: Shape, dtype: Dtype) -> CardArray:
-        return self._array_in(self._allocate(math.prod(shape) * dtype.itemsize), shape, dtype)
+    def __enter__(self) -> "Queue":
+        return self
 
-    def new_counts(self) -> CardArray:
-        counts = self.empty((len(Counts._fields),), INT64)
-        self._stream.zero(counts.address, counts.nbytes)
-        return counts
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        """Leaves nothing running. The first failure is the one to tell."""
+        with contextlib.suppress(Exception) if failure else contextlib.nullcontext():
+            self.wait()
 
-    def upload(self, array: Array, allocate: Callable[[int], Any] | None = None) -> CardArray:
+    def empty(self, shape: Shape, dtype: Dtype, is_kept: bool = False) -> CardArray:
+        allocate = self.card.allocate_apart if is_kept else self.allocate
+        memory = allocate(math.prod(shape) * dtype.itemsize)
+        self._held.append(memory)
+        return CardArray(memory.ptr, shape, contiguous_strides(shape, dtype), dtype, memory)
+
+    def place(self, array: Any, kept: Sequence[Array] = ()) -> CardArray:
+        """Any array, on the card. A view of one of `kept` is sent only the first time."""
+        if isinstance(array, Positions):  # a kernel takes these addresses as numbers
+            address, owner = array.start, None
+        elif is_on_card(array):
+            address, owner = array.data.ptr, array
+        elif (holder := holder_of(array, kept)) is not None:
+            owner = self.card.kept.get(holder, "", holder.nbytes, lambda: self.upload(holder, True))
+            address = owner.address + array.ctypes.data - holder.ctypes.data
+        else:
+            return self.upload(array)
+        return CardArray(address, array.shape, array.strides, array.dtype, owner)
+
+    def upload(self, array: Array, is_kept: bool = False) -> CardArray:
         source = self._stage(array.shape, array.dtype)
         if source is None:
             source = np.ascontiguousarray(array)
         else:
             np.copyto(source, array)
         self._held.append(source)
-        memory = (allocate or self._allocate)(array.nbytes)
-        target = self._array_in(memory, array.shape, array.dtype)
-        self._stream.upload(target.address, source)
+        target, runtime = self.empty(array.shape, array.dtype, is_kept), self.card.runtime
+        self._copy(target.address, source.ctypes.data, source.nbytes, runtime.memcpyHostToDevice)
+        if is_kept:
+            self.stream.synchronize()  # so that every stream may read it
         return target
 
     def download(self, array: CardArray) -> Array:
         """Copies a contiguous array out. The copy is valid from `wait` until the next use."""
-        target = self._stage(array.shape, array.dtype)
+        target, runtime = self._stage(array.shape, array.dtype), self.card.runtime
         if target is None:
             target = np.empty(array.shape, array.dtype)
         self._held.append(target)
-        self._stream.download(target, array.address)
+        self._copy(target.ctypes.data, array.address, target.nbytes, runtime.memcpyDeviceToHost)
         return target
+
+    def download_counts(self) -> Array:
+        """The `Counts` of all the kernels since the last `wait`."""
+        return self.download(self._counts) if self._counts else np.array(Counts())
 
     def run(
         self,
         kernel: Kernel,
         shape: Shape,
         arrays: Mapping[int, CardArray],
-        switches: Switches = _NO_SWITCHES,
+        switches: Mapping[str, float] = {},
         *,
-        counts: CardArray | None = None,
+        counts: bool = False,
         index: CardArray | None = None,
         gathered: Collection[int] = (),
     ) -> None:
-        """`arrays` are by slot. An input stretches, and an output sums, along axes of size 1."""
+        """`arrays` are by slot. An input stretches, and an output sums, along axes of size 1.
+
+        `switches` are the fields of the launch that do not follow from its arrays.
+        """
         self._held += (arrays, index)
         operands = tuple(
             Operand(slot, _stretching_strides(array), array.dtype, slot in gathered)
             for slot, array in arrays.items()
         )
-        planned = schedule(kernel, shape, operands, switches, self._functions.card.multiprocessors)
-        addresses: dict[int | None, int] = {slot: array.address for slot, array in arrays.items()}
-        for buffer, size in enumerate(planned.scratch_bytes, SLOT_COUNT):
-            addresses[buffer] = self.empty((size,), _NO_STAGING.dtype).address
-        addresses[None] = 0
+        settings = tuple(switches.items())
+        planned = schedule(kernel, shape, operands, settings, self.card.multiprocessors)
+        addresses = {slot: array.address for slot, array in arrays.items()}
+        for buffer, scratch in enumerate(planned.scratch_shapes, SLOT_COUNT):
+            addresses[buffer] = self.empty(scratch, FLOAT64).address
         for each in planned.launches:
             argument = addressed(
                 each.argument,
-                counts.address if counts and each is planned.launches[0] else 0,
+                self._counts_address() if counts and each is planned.launches[0] else 0,
                 index.address if index else 0,
-                [addresses[buffer] for buffer in each.buffers],
+                [addresses.get(buffer, 0) for buffer in each.buffers],
             )
-            self._stream.launch(self._functions[each.kernel], each.blocks, BLOCK_THREADS, argument)
-
-    def flush(self) -> None:
-        """Waits for the work so far, and goes on holding its arrays."""
-        self._stream.wait()
+            function = self.card.function(each.kernel)
+            # CuPy passes a NumPy array of one element by value.
+            function((each.blocks,), (BLOCK_THREADS,), (argument,), stream=self.stream)
 
     def wait(self) -> None:
         try:
             if self._held:
-                self.flush()
+                self.stream.synchronize()
         finally:
             self._held.clear()
-            self._staged_bytes = 0
+            self._staged_bytes, self._counts = 0, None
 
-    def _array_in(self, memory: Any, shape: Shape, dtype: Dtype) -> CardArray:
-        self._held.append(memory)
-        return CardArray(memory.ptr, shape, contiguous_strides(shape, dtype), dtype, memory)
+    def _copy(self, target: int, source: int, size: int, direction: int) -> None:
+        self.card.runtime.memcpyAsync(target, source, size, direction, self.stream.ptr)
+
+    def _counts_address(self) -> int:
+        if self._counts is None:
+            self._counts = self.empty((len(Counts._fields),), INT64)
+            size = len(Counts._fields) * INT64.itemsize
+            self.card.runtime.memsetAsync(self._counts.address, 0, size, self.stream.ptr)
+        return self._counts.address
 
     def _stage(self, shape: Shape, dtype: Dtype) -> Array | None:
         start = -(-self._staged_bytes // _STAGING_ALIGNMENT) * _STAGING_ALIGNMENT
         end = start + math.prod(shape) * dtype.itemsize
-        if end > len(self._staging):
+        if self.staging is None or end > len(self.staging):
             return None
         self._staged_bytes = end
-        return self._staging[start:end].view(dtype).reshape(shape)
+        return self.staging[start:end].view(dtype).reshape(shape)
 
 
 def _stretching_strides(array: CardArray) -> Shape:

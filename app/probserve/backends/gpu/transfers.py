@@ -1,86 +1,74 @@
 """Running a call on host arrays: a chunk is copied in or out while the one before it computes."""
 
 import contextlib
-import functools
 import itertools
+import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from types import EllipsisType
 from typing import NamedTuple
 
 import numpy as np
 
-from probserve.backends.gpu.card import Card
-from probserve.backends.gpu.card_cache import CardCache, holder_of
-from probserve.backends.gpu.chunks import Box, Budget, Chunks
-from probserve.backends.gpu.evaluation import CardCall, Slots, Sorting, enqueue
+from probserve.backends.gpu.evaluation import Slots, enqueue
 from probserve.backends.gpu.kernels import Kernel
 from probserve.backends.gpu.launch import Counts
-from probserve.backends.gpu.queue import CardArray, Queue
-from probserve.backends.positions import Positions
+from probserve.backends.gpu.queue import Queue
 from probserve.backends.protocol import Call, Cancellation, Outputs
-from probserve.tensors import FLOAT64, Array
+from probserve.tensors import FLOAT64, Array, Shape
+
+_Box = tuple[slice, ...]
+
+_EVALUATIONS_A_BYTE_OF_PARTIAL_SUMS = 2
 
 
 class _Flight(NamedTuple):
     """A chunk whose results are on their way to the host."""
 
     queue: Queue
-    box: Box
+    box: _Box
     outputs: dict[int, Array]
-    counts: Array | None
+    counts: Array
 
 
 class Transfers:
     """One call's chunks. Their results are added in order, so a sum is always the same."""
 
-    def __init__(
-        self,
-        call: Call,
-        cancellation: Cancellation,
-        budget: Budget,
-        kept: Sequence[Array],
-        on_card: CardCache,
-        card: Card,
-    ) -> None:
-        self._call, self._cancellation, self._on_card = call, cancellation, on_card
-        self._card = card
-        # If they do not all fit, each chunk would push out what the next one needs.
-        self.kept = kept if 2 * sum(array.nbytes for array in kept) <= on_card.capacity else ()
-        self._slots = Slots(call)
-        self._chunks = Chunks(call, self._slots, budget, self.kept)
-        self._shared = set(filter(self._chunks.is_shared, self._slots.output_shapes))
+    def __init__(self, call: Call, cancellation: Cancellation, moved: int, held: int) -> None:
+        """A chunk moves at most `moved` bytes, and with its terms and partial sums holds `held`."""
+        self.call, self._cancellation = call, cancellation
+        self._slots = slots = Slots(call)
+        self._chunk = _chunk_shape(slots, moved, held)
+        cut = [axis for axis, size in enumerate(call.shape) if self._chunk[axis] < size]
+        # The outputs in which several chunks add to the same elements.
+        self._shared = {s for s in slots.output_shapes if any(slots.spans(s, a) for a in cut)}
         self._results = {
             slot: np.zeros(shape, np.longdouble)
             if slot in self._shared
             else np.empty(shape, call.output_dtype)
-            for slot, shape in self._slots.output_shapes.items()
+            for slot, shape in slots.output_shapes.items()
         }
         self._landed = self._outside = self._missing = 0
 
     @np.errstate(all="ignore")
     def resume(self, kernel: Kernel, queues: list[Queue]) -> Outputs | None:
         """Runs the remaining chunks. Returns None at one that needs the retrying kernel."""
-        try:
-            is_sure = all(map(self._land, self._flights(kernel, queues)))
-            for queue in queues:  # a chunk may have followed the unsure one
-                queue.wait()
-        except BaseException:
-            for queue in queues:
-                with contextlib.suppress(Exception):  # the first failure is the one to tell
-                    queue.wait()
-            raise
-        if not is_sure:
-            return None
+        with contextlib.ExitStack() as running:  # a chunk may follow one that is unsure, or fails
+            flights = self._flights(kernel, list(map(running.enter_context, queues)))
+            if not all(map(self._land, flights)):
+                return None
         for slot in self._shared:
-            self._results[slot] = (
-                self._results[slot].astype(FLOAT64).astype(self._call.output_dtype)
-            )
+            self._results[slot] = self._results[slot].astype(FLOAT64).astype(self.call.output_dtype)
         return self._slots.outputs(self._results, self._outside, self._missing)
 
     def _flights(self, kernel: Kernel, queues: list[Queue]) -> Iterator[_Flight]:
         """Sends chunks to keep every queue busy. Collect each one before asking for the next."""
+        axes = [
+            [slice(start, min(start + step, size)) for start in range(0, size, step)]
+            for size, step in zip(self.call.shape, self._chunk, strict=True)
+        ]
         flights: deque[_Flight] = deque()
-        boxes = itertools.islice(self._chunks, self._landed, None)
+        boxes = itertools.islice(itertools.product(*axes), self._landed, None)
         for box, queue in zip(boxes, itertools.cycle(queues)):
             if len(flights) == len(queues):
                 yield flights.popleft()
@@ -89,33 +77,25 @@ class Transfers:
             flights.append(self._send(kernel, queue, box))
         yield from flights
 
-    def _send(self, kernel: Kernel, queue: Queue, box: Box) -> _Flight:
-        call, slots, part = self._call, self._slots, self._chunks.part
-        index = sorting = None
-        if call.groups:
-            groups = np.ascontiguousarray(call.groups.index[box[0]])
-            if slots.needs_sorting:
-                sorting = self._sorting(queue, groups, call.groups.count)
-            index = self._place(queue, groups)
-        arrays = {slot: self._place(queue, a[part(slot, box)]) for slot, a in slots.sources.items()}
+    def _send(self, kernel: Kernel, queue: Queue, box: _Box) -> _Flight:
+        sources = {slot: a[self._part(slot, box)] for slot, a in self._slots.sources.items()}
+        outputs = {}
         for slot, result in self._results.items():
             dtype = FLOAT64 if slot in self._shared else result.dtype
-            arrays[slot] = queue.empty(result[part(slot, box)].shape, dtype)
-
+            outputs[slot] = queue.empty(result[self._part(slot, box)].shape, dtype)
         shape = tuple(cut.stop - cut.start for cut in box)
-        counts = queue.new_counts() if kernel.is_density else None
-        enqueue(queue, kernel, call, slots, CardCall(shape, arrays, counts, index, sorting))
-        outputs = {slot: queue.download(arrays[slot]) for slot in self._results}
-        return _Flight(queue, box, outputs, queue.download(counts) if counts else None)
+        enqueue(queue, kernel, self._slots, shape, sources, outputs)
+        copies = {slot: queue.download(output) for slot, output in outputs.items()}
+        return _Flight(queue, box, copies, queue.download_counts())
 
     def _land(self, flight: _Flight) -> bool:
         """Stores a chunk's results. Returns False, and stores none, if it needs the retry."""
         flight.queue.wait()
-        counts = Counts() if flight.counts is None else Counts(*flight.counts.tolist())
+        counts = Counts(*flight.counts.tolist())
         if counts.unsure:
             return False
         for slot, output in flight.outputs.items():
-            result = self._results[slot][self._chunks.part(slot, flight.box)]
+            result = self._results[slot][self._part(slot, flight.box)]
             if slot in self._shared:
                 result += output
             else:
@@ -125,27 +105,27 @@ class Transfers:
         self._missing += counts.missing
         return True
 
-    def _place(self, queue: Queue, array: Array | Positions) -> CardArray:
-        if isinstance(array, Positions):
-            return CardArray.at(array)
-        holder = holder_of(array, self.kept)
-        if holder is None:
-            return queue.upload(array)
-        copy = functools.partial(self._upload_to_keep, queue, holder)
-        whole = self._on_card.get(holder, "copy", holder.nbytes, copy)
-        address = whole.address + array.ctypes.data - holder.ctypes.data
-        return CardArray(address, array.shape, array.strides, array.dtype, whole.owner)
+    def _part(self, slot: int, box: _Box) -> tuple[slice | EllipsisType, ...]:
+        """The index of what a chunk needs of an array. The ellipsis keeps rank 0 an array."""
+        cuts = (slice(None) if self._slots.spans(slot, a) else cut for a, cut in enumerate(box))
+        return (*cuts, ...)
 
-    def _sorting(self, queue: Queue, groups: Array, count: int) -> Sorting:
-        holder = holder_of(groups, self.kept)
-        if holder is None:
-            return Sorting.upload(queue.upload, groups, count)
-        upload = functools.partial(self._upload_to_keep, queue)
-        sort = functools.partial(Sorting.upload, upload, groups, count)
-        nbytes = groups.nbytes + (count + 1) * groups.itemsize
-        return self._on_card.get(holder, (groups.ctypes.data, groups.size, count), nbytes, sort)
 
-    def _upload_to_keep(self, queue: Queue, array: Array) -> CardArray:
-        copy = queue.upload(array, self._card.allocate_apart)
-        queue.flush()  # so that every stream may read it
-        return copy
+def _chunk_shape(slots: Slots, most_moved: int, most_held: int) -> Shape:
+    """Halves whichever axis helps most, until a chunk fits. No vector is cut."""
+
+    def load(shape: Shape) -> float:
+        moved = slots.moved_bytes(shape)
+        held = moved + math.prod(shape) // _EVALUATIONS_A_BYTE_OF_PARTIAL_SUMS
+        held += FLOAT64.itemsize * sum(map(math.prod, slots.terms_shapes(shape).values()))
+        return max(moved / most_moved, held / most_held)
+
+    shape = slots.call.shape
+    axes = range(len(shape) - slots.call.formula.has_components)
+    while load(shape) > 1:
+        halves = [(*shape[:axis], -(-shape[axis] // 2), *shape[axis + 1 :]) for axis in axes]
+        smaller = min(halves, key=load, default=shape)
+        if load(smaller) > load(shape) * 7 / 8:  # what is left cannot be cut
+            break
+        shape = smaller
+    return shape

@@ -6,7 +6,7 @@ media type. So it publishes only the object form of a tensor, and gives defaults
 
 from importlib.metadata import version
 
-from probserve.backends import factory
+from probserve.backends.devices import Devices
 from probserve.backends.protocol import CpuBackend
 from probserve.engine.runner import Engine
 from probserve.families import FAMILIES, OPERATIONS
@@ -33,7 +33,7 @@ _TAGS = {
 
 def document(cpu: CpuBackend) -> schemas.Schema:
     """Runs every example, to show its reply."""
-    engine, named, routes = Engine(factory.only(cpu)), schemas.shared(), {}
+    engine, named, routes = Engine(Devices(cpu)), schemas.shared(), {}
     for operation in OPERATIONS.values():
         named[schemas.title(operation.name, "request")] = schemas.request(operation)
         named |= schemas.reply(operation)

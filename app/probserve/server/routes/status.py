@@ -16,7 +16,7 @@ WELL, DRAINING = {"status": "ok"}, {"status": "draining"}
 
 
 def info(engine: Engine, limits: Limits, request: Request) -> Response:
-    gpu = engine.devices.describe_gpu()  # waits for the GPU's self-test
+    gpu = engine.devices.gpu.describe()  # waits for the GPU's self-test
     operations = [
         {"name": name, "path": path_of(each), "dtypes": each.dtypes}
         | {"devices": [d for d in each.family.devices if d == "cpu" or gpu["available"]]}

@@ -9,7 +9,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from probserve.backends.factory import library_devices
+from probserve.backends.devices import library_devices
 from probserve.engine.runner import Engine
 from probserve.errors import InvalidInput
 from probserve.tables import extras

@@ -63,12 +63,7 @@ def gpu_wins(call: Call, link: CardLink, rates: Rates) -> bool:
 
 
 def _bytes_moved(call: Call) -> int:
-    """The bytes sent and received, without kept arrays, which are sent only once."""
-    slots = Slots(call)
-    sent = (a.nbytes for a in slots.sources.values() if holder_of(a, call.kept) is None)
-    return (
-        sum(sent) + sum(map(math.prod, slots.output_shapes.values())) * call.output_dtype.itemsize
-    )
+    return Slots(call).moved_bytes(call.shape)
 
 
 def _seconds(backend: Backend, call: Call) -> float:

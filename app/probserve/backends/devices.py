@@ -1,17 +1,24 @@
-"""Assembling the devices from what this machine has."""
+"""The backends of one process, and the choice between them. `device` is auto, cpu or gpu."""
 
 import contextlib
-import dataclasses
 import logging
 import multiprocessing
 import re
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from probserve import environment
-from probserve.backends.gpu.dispatch.dispatcher import Dispatcher
 from probserve.backends.gpu.dispatch.state import Gpu
 from probserve.backends.gpu.installation import import_cupy
-from probserve.backends.protocol import CpuBackend, Devices, GpuFailure
+from probserve.backends.gpu.resident import run_in_place
+from probserve.backends.protocol import (
+    Call,
+    Cancellation,
+    CpuBackend,
+    GpuFailure,
+    NotInPlace,
+    Outputs,
+)
 from probserve.backends.scipy import ScipyBackend
 from probserve.errors import DeviceUnavailable
 from probserve.machine import usable_cpus
@@ -20,12 +27,51 @@ from probserve.settings import ServerSettings, Settings
 _logger = logging.getLogger("probserve")
 
 
+@dataclass
+class Devices:
+    """If the GPU fails, an `auto` call is still answered."""
+
+    cpu: CpuBackend
+    gpu: Gpu = field(default_factory=lambda: Gpu(Settings(device="cpu")))
+
+    def require_gpu(self, card: int | None = None) -> None:
+        """Raises, with the cause, unless that card or this process's own works."""
+        try:
+            self.gpu.of_card(card).backend()
+        except GpuFailure as cause:
+            raise DeviceUnavailable(f"No GPU is available: {cause}.", field="device") from None
+
+    def run(self, device: str, cancellation: Cancellation, call: Call) -> Outputs:
+        cancellation.check()
+        if 0 in call.shape:  # the kernels take no empty call, and its sums are all 0
+            outputs = ScipyBackend().run(call, cancellation)
+            outputs.device = "gpu" if device == "gpu" else "cpu"
+        elif device == "gpu" or (device == "auto" and self.gpu.should_take(call, self.cpu)):
+            outputs = self._run_on_gpu(device, cancellation, call)
+        else:
+            outputs = self.cpu.run(call, cancellation)
+        cancellation.refuse_if_cancelled()
+        return outputs
+
+    def run_in_place(self, device: str, card: int, call: Call) -> Outputs:
+        """For a caller's CuPy arrays, which may not yet be in the call's dtype."""
+        gpu = self.gpu.of_card(card)
+        with gpu.noting_failure(device):
+            return run_in_place(gpu.backend().card, call)
+        raise NotInPlace
+
+    def _run_on_gpu(self, device: str, cancellation: Cancellation, call: Call) -> Outputs:
+        with self.gpu.noting_failure(device):
+            return self.gpu.backend().run(call, cancellation)
+        return replace(self.cpu.run(call, cancellation), fell_back=True)
+
+
 def server_devices(settings: ServerSettings) -> Devices:
     """Refuses, with the cause, if the settings ask for a GPU and there is none."""
     # A supervisor's workers are its only child processes, which are numbered from 1.
     number = re.search(r"\d+$", multiprocessing.current_process().name)
     gpu = Gpu(settings, worker=int(number[0]) - 1 if number else 0)
-    devices = Dispatcher(cpu_backend(settings, settings.workers), gpu)
+    devices = Devices(cpu_backend(settings, settings.workers), gpu)
     gpu.start()
     if settings.device == "gpu":
         devices.require_gpu()
@@ -35,12 +81,8 @@ def server_devices(settings: ServerSettings) -> Devices:
 def library_devices(threads: int | None = None) -> Devices:
     """Leaves the GPU alone until a call could use it."""
     settings = environment.read(Settings)
-    settings = dataclasses.replace(settings, threads=threads or settings.threads)
-    return Dispatcher(cpu_backend(settings), Gpu(settings))
-
-
-def only(cpu: CpuBackend) -> Devices:
-    return Dispatcher(cpu, Gpu(Settings(device="cpu")))
+    settings = replace(settings, threads=threads or settings.threads)
+    return Devices(cpu_backend(settings), Gpu(settings))
 
 
 def usable_cupy() -> Any:
