@@ -12,7 +12,7 @@ from probserve.engine.plan import Result
 from probserve.errors import Error, InvalidInput
 from probserve.families import find_operation
 from probserve.library import default_engine
-from probserve.tables.cluster import partitions, predictions
+from probserve.tables.cluster import partitions
 from probserve.tables.inputs.lookup import FIELD, Fits, names_in_a_fit
 from probserve.tables.prediction import Fitted
 from probserve.tables.request import Number, TableRequest, Words, read_request
@@ -41,14 +41,13 @@ def call(family: str, distribution: str, table: Any, arguments: Mapping[str, Any
 
 def predict(distribution: str, table: Any, new: Any, arguments: Mapping[str, Any]) -> Any:
     task = replace(task_of("glm", distribution, arguments), keeps_predictors=True)
-    if not _is_dask(table):
-        fitted = Fitted.of(_run(task, table)[0])
-    elif _is_dask(new):
-        return predictions.lazily(new, *predictions.fitted_lazily(task, table))
+    if _is_dask(table):
+        outline, lazy = partitions.fitted(task, table)
+        fitted = lazy if _is_dask(new) else lazy.compute()
     else:
-        fitted = predictions.fitted_now(task, table)
+        outline = fitted = Fitted.of(_run(task, table)[0])
     if _is_dask(new):
-        return predictions.lazily(new, fitted)
+        return partitions.predicted(new, outline, fitted)
     rows, answer, warnings = fitted.predict(partial(_opened, new), threads=default_engine().threads)
     for warning in warnings:
         warn_the_caller(warning)
