@@ -67,19 +67,15 @@ class Groups:
     """The combinations of labels, numbered in order of first appearance."""
 
     def __init__(self, columns: Sequence[Labels], rows: int) -> None:
-        self.columns, self._rows = columns, rows
-        self.first_rows = np.zeros(1, INT64)
+        self.columns = columns
+        # Each row's group, and each group's first row. With no labels there is one group.
+        self.indices, self.first_rows = np.broadcast_to(np.int64(0), rows), np.zeros(1, INT64)
         if columns:
             codes = ((each.indices, len(each.values)) for each in columns)
             self.indices, self.first_rows = _numbered(*_combined(codes, rows))
 
     def __len__(self) -> int:
         return len(self.first_rows)
-
-    @cached_property
-    def indices(self) -> Array:
-        """Each row's group. With no labels there is one, which has every row."""
-        return np.zeros(self._rows, INT64)
 
     def name(self, group: int) -> str:
         return name_of(self.columns, int(self.first_rows[group]))
@@ -118,6 +114,12 @@ def _numbered(codes: Array, count: int) -> tuple[Array, Array]:
 
 def name_of(columns: Sequence[Labels], row: int) -> str:
     return ", ".join(each.of(np.array([row]))[0] for each in columns)
+
+
+def unmatched(columns: Sequence[Labels], is_lost: Array, fault: str) -> Iterator[str]:
+    if count := np.count_nonzero(is_lost):
+        example = f", such as '{clipped(name_of(columns, int(is_lost.argmax())))}'"
+        yield f"Rows whose labels {fault}, and give NaN: {count}{example if columns else ''}."
 
 
 def lookalikes(labels: Labels, name: str) -> Iterator[str]:

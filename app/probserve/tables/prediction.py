@@ -8,19 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from probserve.distributions import DISTRIBUTIONS
-from probserve.errors import Error, clipped
+from probserve.errors import Error
 from probserve.estimation.matrices import taken
 from probserve.families.glm.inference import Method
 from probserve.families.glm.prediction import Predictor
 from probserve.fields import EXPOSURE, GROUPS, OFFSET
 from probserve.formats import arrow
-from probserve.tables.allowance import Allowance
 from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.inputs.naming import Naming
 from probserve.tables.inputs.origin import DISTRIBUTION, PER, origin_columns
 from probserve.tables.inputs.values import Inputs
-from probserve.tables.labels import Labels, name_of, rows_with
-from probserve.tables.request import FORMULA, TableRequest
+from probserve.tables.labels import Labels, rows_with, unmatched
+from probserve.tables.request import TableRequest
 from probserve.tables.sources.table import Answer, Reading, Table
 from probserve.tables.task import Work
 from probserve.tables.work.summary import Summary
@@ -49,11 +48,10 @@ class Fitted:
         inputs, rows = work.inputs, work.groups.first_rows
         words = {n: inputs.request.inputs.get(n, "") for n in (GROUPS.name, "design", OFFSET.name)}
         words[EXPOSURE.name] = inputs.naming.word_for(EXPOSURE.name) or ""
-        model = FormulaInputs.among(inputs)
         labels = [each.values.take(each.indices[rows]) for each in inputs.labels]
         return cls(
             replace(inputs.request, inputs=words),
-            model and replace(model, has_response=False),
+            inputs.model and replace(inputs.model, response=None),
             pa.table(labels, [*map(str, range(len(labels)))]),
             any(each.are_cells for each in inputs.labels),
             work.job.predictors or (),
@@ -79,7 +77,7 @@ class Fitted:
         """The new table, the columns to add to it, and the warnings."""
         try:
             table = open_table(self.request.reading(self.model.names if self.model else (), **how))
-            arrays = (inputs := self._inputs(table)).read(Allowance())
+            arrays = (inputs := self._inputs(table)).read()
         except Error as error:
             raise type(error)(_WHERE + error.detail, field=FIELD, index=error.index) from None
         distribution = DISTRIBUTIONS[self.request.operation.subject]
@@ -101,11 +99,10 @@ class Fitted:
 
     def _inputs(self, table: Table) -> Inputs:
         operation, model = self.request.operation, self.model
-        for name in model.names if model and not self.parts else ():
-            table.require(name, FORMULA)
-        naming = Naming(self.request, table, operation.required, None)
-        # New rows have no sample. If nothing was fitted, a formula's terms are unknown too.
-        inputs = Inputs(self.request, table, naming, [model] if model and self.parts else [])
+        if model and not self.parts:  # nothing was fitted, so a formula's terms are unknown too
+            model.places(table)
+        naming = Naming(self.request, table, operation.required, None)  # new rows have no sample
+        inputs = Inputs(naming, model if self.parts else None)
         inputs.sources = {name: [np.nan] for name in operation.required} | inputs.sources
         return inputs
 
@@ -140,10 +137,8 @@ class Fitted:
 
 
 def _gaps(inputs: Inputs, groups: Array, means: Array) -> Iterator[str]:
-    if count := np.count_nonzero(is_absent := groups < 0):
-        example = clipped(name_of(inputs.labels, int(is_absent.argmax())))
-        yield f"Rows whose labels have no fit, and give NaN: {count}, such as '{example}'."
-    if count := np.count_nonzero(is_lost := np.isnan(means) & ~is_absent):
+    yield from unmatched(inputs.labels, groups < 0, "have no fit")
+    if count := np.count_nonzero(is_lost := np.isnan(means) & (groups >= 0)):
         yield (
             f"Rows that lack a value or that the fit does not determine, and give NaN: {count}, "
             f"first in row {inputs.table.row_name(int(is_lost.argmax()))}."

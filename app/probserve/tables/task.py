@@ -10,16 +10,14 @@ from probserve.errors import InvalidInput
 from probserve.families.draw import fresh_seed
 from probserve.fields import GROUPS, Role
 from probserve.formats.csv.numbers import POINT
-from probserve.tables.allowance import Allowance
 from probserve.tables.formula.factors import Learned
 from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.formula.terms import ModelFormula
 from probserve.tables.inputs.lookup import Fits
 from probserve.tables.inputs.naming import Naming
-from probserve.tables.inputs.values import Deriver, Inputs
+from probserve.tables.inputs.values import Inputs
 from probserve.tables.request import FORMULA, TableRequest
 from probserve.tables.sources.table import Reading, Table
-from probserve.tables.work.explanation import explanations
 from probserve.tables.work.scores import Draws, Scores
 from probserve.tables.work.summary import Summary
 
@@ -67,23 +65,21 @@ class Task:
         supplied = [name for each in (fits, formula) if each for name in each.supplies]
         naming = Naming(request, table, supplied, fits.origin if fits else None)
         named = {table.require(name, FORMULA) for name in formula.names} if formula else set()
-        warnings = list(naming.unnamed(naming.places() | named))
-        derivers: list[Deriver] = [fits] if fits else []
-        if formula:
-            derivers.append(
-                FormulaInputs.of(formula, table, naming.places(), request.keeps_na, self.learned)
-            )
-        sample = request.operation.sample
-        if sample and not (naming.fields or derivers):
+        in_use = naming.places()
+        warnings = list(naming.unnamed(in_use | named))
+        model = formula and FormulaInputs.of(formula, table, in_use, request.keeps_na, self.learned)
+        if (sample := request.operation.sample) and not (naming.fields or supplied):
             raise InvalidInput("At least one input must name a column.", field=sample)
-        inputs = Inputs(request, table, naming, derivers)
+        inputs = Inputs(naming, model, fits.look_up if fits else None)
+        if fits:
+            fits.keys(inputs)  # to refuse before the table is read
         inputs.warnings += warnings
         return inputs
 
-    def prepare(self, table: Table, allowance: Allowance | None = None) -> Work:
+    def prepare(self, table: Table) -> Work:
         """Reads the table."""
         kind = _WORK.get(self.request.operation.family.table_rows, Summary)
-        work = kind(self.inputs(table), allowance or Allowance())
+        work = kind(self.inputs(table))
         work.job.first_row = self.first_row
         work.job.predictors = [] if self.keeps_predictors else None
         return work
@@ -98,4 +94,4 @@ def warnings_of(
         counts = ((meaning, result.fields.get(name)) for name, meaning in _TOTALS.items())
         yield from (f"Observations {meaning}: {count}" for meaning, count in counts if count)
     if isinstance(work, Summary):
-        yield from explanations(work, result, engine, with_boundaries=in_full)
+        yield from work.explanations(result, engine, with_boundaries=in_full)

@@ -90,10 +90,12 @@ class CsvExchange(Exchange):
         try:
             task = Task.of(self._request)
             if self._table is None:
-                reading = task.reading(progress=lambda _: reservation.check_time())
+                reading = task.reading(
+                    progress=lambda _: reservation.check_time(), allowance=reservation
+                )
                 self._table = CsvTable(bytes(body), reading)
             reservation.claim(csv_memory.for_columns(self._table.cells_a_row, len(body)))
-            self._size, self._work = len(body), task.prepare(self._table, reservation)
+            self._size, self._work = len(body), task.prepare(self._table)
         except MissingExtra as error:
             raise InvalidInput(f"This server takes no formula. {error}", field=FORMULA) from None
         except InvalidInput as error:

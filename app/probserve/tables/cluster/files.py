@@ -6,8 +6,6 @@ import pyarrow as pa
 
 from probserve.formats import arrow
 from probserve.tables import extras
-from probserve.tables.allowance import Allowance
-from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.inputs.values import Inputs
 from probserve.tables.request import FORMULA, is_by_group
 from probserve.tables.sources.parquet import ParquetTable, Piece
@@ -33,16 +31,15 @@ def _read(piece: Piece, schema: pa.Schema) -> Any:
 def _whole(inputs: Inputs, for_csv: bool) -> pa.Table:
     """A CSV file's labels, numbers and factors are told apart here, where all its cells are."""
     table = inputs.table
-    inputs.read(Allowance())
+    inputs.read()
     by_group = is_by_group(inputs.request.operation)
     whole = table.as_arrow(Answer({}), for_csv=for_csv and not by_group)
     columns = whole.columns
     if by_group:
         for place, labels in zip(inputs.groups, inputs.labels, strict=True):
             columns[place] = pa.chunked_array([labels.values.take(labels.indices)])
-    if model := FormulaInputs.among(inputs):
-        for variable, column in model.columns(table).items():
-            columns[table.require(variable.name, FORMULA)] = column
+    for variable, column in inputs.model.columns(table).items() if inputs.model else ():
+        columns[table.require(variable.name, FORMULA)] = column
     return pa.table(columns, whole.schema.names)
 
 

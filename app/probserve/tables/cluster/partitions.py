@@ -10,7 +10,6 @@ import numpy as np
 from probserve.engine.plan import Result
 from probserve.errors import InvalidInput
 from probserve.tables import extras
-from probserve.tables.allowance import Allowance
 from probserve.tables.cluster.whole_fit import whole_fit
 from probserve.tables.cluster.workers import Info, delayed, engine, reporting, table_in
 from probserve.tables.formula.model import FormulaInputs
@@ -110,7 +109,7 @@ def _by_label(task: Task, inputs: Inputs, frame: Any) -> tuple[Any, Any]:
             field=task.request.operation.index,
         )
     informed = delayed(lambda: task)()
-    if model := FormulaInputs.among(inputs):
+    if model := inputs.model:
         part = delayed(_rows_to_learn_from, model, task)
         rows = [part(each, {"number": number}) for number, each in enumerate(frame.to_delayed())]
         informed = delayed(replace, task)(learned=delayed(model.learn)(rows))
@@ -125,7 +124,7 @@ def _rows_to_learn_from(model: FormulaInputs, task: Task, partition: Any, info: 
 def _checked_groups(partition: Any, task: Task) -> Groups:
     """Checks the values while the rows are still where the caller can find them."""
     inputs = task.inputs(table_in(partition, task))
-    inputs.read(Allowance())
+    inputs.read()
     return Groups(inputs.labels, inputs.rows)
 
 

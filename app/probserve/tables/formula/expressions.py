@@ -5,8 +5,8 @@ Python's parser only gives the tree. Anything in it that is not listed here is r
 
 import ast
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -75,21 +75,13 @@ class Equals:
 Node = float | Variable | Applied | Equals | Transform
 
 
-@dataclass
+@dataclass(eq=False)
 class ColumnExpression:
     text: str  # as its terms are named
     root: Node
     wrapper: str | None = None  # LEVELS or OFFSET
     levels: list[Any] | None = None
     reference: Any = None
-    nodes: list[Node] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.nodes = list(_within(self.root))
-
-    @property
-    def variables(self) -> list[Variable]:
-        return [node for node in self.nodes if isinstance(node, Variable)]
 
     @property
     def is_basis(self) -> bool:
@@ -97,28 +89,29 @@ class ColumnExpression:
 
     @property
     def transforms(self) -> list[Transform]:
-        return [node for node in self.nodes if isinstance(node, Transform)]
+        return [node for node in nodes_in(self.root) if isinstance(node, Transform)]
 
     @property
     def calculations(self) -> list[Node]:
         """The largest parts that a row's own values decide, and which may be NaN."""
         parts = [self.root, *(each.argument for each in self.transforms)]
-        return [
-            part
-            for part in parts
-            if isinstance(part, Applied)
-            and not any(isinstance(n, Transform) for n in _within(part))
-        ]
+        applied = (part for part in parts if isinstance(part, Applied))
+        return [each for each in applied if Transform not in map(type, nodes_in(each))]
 
 
-def _within(node: Node) -> Iterator[Node]:
+def nodes_in(node: Node) -> Iterator[Node]:
     yield node
     match node:
         case Applied(_, arguments):
             for each in arguments:
-                yield from _within(each)
+                yield from nodes_in(each)
         case Equals(inner, _) | Transform(_, inner, _, _):
-            yield from _within(inner)
+            yield from nodes_in(inner)
+
+
+def variables_in(expressions: Iterable[ColumnExpression]) -> list[Variable]:
+    nodes = (node for each in expressions for node in nodes_in(each.root))
+    return list(dict.fromkeys(node for node in nodes if isinstance(node, Variable)))
 
 
 def refusal(complaint: str) -> InvalidInput:
@@ -132,9 +125,9 @@ def column_named(name: str) -> ColumnExpression:
 def parse(code: str) -> ColumnExpression:
     try:
         return _Parser(code).expression()
-    except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError) as error:
-        if isinstance(error, InvalidInput):
-            raise
+    except InvalidInput:
+        raise
+    except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
         raise refusal(f"cannot be used: '{clipped(code)}' is not a valid term") from None
 
 

@@ -1,6 +1,6 @@
 """The values of a formula's expressions, on the rows that lack none of its columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from probserve.errors import InvalidInput, clipped
 from probserve.formats import arrow
 from probserve.tables import extras
-from probserve.tables.allowance import Allowance
 from probserve.tables.formula.design import Factor
 from probserve.tables.formula.expressions import (
     CUBIC,
@@ -49,34 +48,26 @@ class Factors:
     def __init__(
         self,
         table: Table,
+        expressions: Sequence[ColumnExpression],
         columns: Mapping[Variable, arrow.Column],
         learned: Learned,
-        allowance: Allowance,
     ) -> None:
-        self._table, self._learned, self._allowance = table, learned, allowance
-        self.rows, self._columns = np.arange(len(table)), dict(columns)
+        self._table, self._learned, self._allowance = table, learned, table.reading.allowance
+        self.rows, self._columns = np.arange(len(table)), columns
         self._has_order = {variable: _has_order(column) for variable, column in columns.items()}
-        is_missing = np.zeros(len(table), bool)
+        is_whole = np.ones(len(table), bool)
         for column in columns.values():
-            is_missing |= arrow.to_mask(pc.is_null(arrow.plain(column), nan_is_null=True))
-        self._leave_out(is_missing)
-
-    def _leave_out(self, is_missing: Array) -> None:
-        if is_missing.any():
-            kept = np.flatnonzero(~is_missing)
-            self.rows = self.rows[kept]
-            self._columns = {v: arrow.take(column, kept) for v, column in self._columns.items()}
-
-    def leave_out_nans(self, expressions: Iterable[ColumnExpression]) -> dict[str, int]:
-        """Such rows must give no level and no statistic. Counts them for each expression."""
-        counts, is_missing = {}, np.zeros(len(self.rows), bool)
+            is_whole &= ~arrow.to_mask(pc.is_null(arrow.plain(column), nan_is_null=True))
+        # A row for which a function is NaN must give no level and no statistic either.
+        self.lost, is_kept = dict[str, int](), is_whole.copy()  # a count for each expression
         for expression in expressions:
             for part in expression.calculations:
-                is_missing |= (is_nan := np.isnan(self._values(part)))
+                is_kept &= ~(is_nan := np.isnan(self.values(part)) & is_whole)
                 if is_nan.any():
-                    counts[expression.text] = int(is_nan.sum())
-        self._leave_out(is_missing)
-        return counts
+                    self.lost[expression.text] = int(is_nan.sum())
+        if not is_kept.all():
+            self.rows = np.flatnonzero(is_kept)
+            self._columns = {v: arrow.take(column, self.rows) for v, column in columns.items()}
 
     def has_levels(self, expression: ColumnExpression) -> bool:
         root = expression.root
@@ -86,23 +77,19 @@ class Factors:
         is_known = expression.text in self._learned.levels
         return is_known or arrow.is_dictionary(kind) or not arrow.is_numeric(kind)
 
-    def labels(self, expression: ColumnExpression) -> Labels:
-        root = expression.root
+    def labels(self, root: Node) -> Labels:
         if isinstance(root, Variable):
             return Labels(*arrow.distinct(self._columns[root]))
-        values = pa.array(self._values(root), from_pandas=True)
+        values = pa.array(self.values(root), from_pandas=True)
         values = values.cast(pa.bool_()) if _is_boolean(root) else values
         return Labels(*arrow.distinct(pa.chunked_array([values])))
-
-    def numbers(self, expression: ColumnExpression) -> Array:
-        return self._values(expression.root)
 
     def factor(self, expression: ColumnExpression) -> Factor:
         root, text = expression.root, expression.text
         if self.has_levels(expression):
             return self._coded(expression)
         if not expression.is_basis:
-            return Factor([text], [self._values(root)])
+            return Factor([text], [self.values(root)].__getitem__)
         assert isinstance(root, Transform)
         basis = self._transformed(root)
         if isinstance(basis, dict):
@@ -112,21 +99,17 @@ class Factors:
         names = [f"{text}[{key}]" for key in columns]
         is_free = root.name in CUBIC and not root.settings.get("constraints")
         reference = 0 if is_free or root.settings.get("include_intercept") else None
-        return Factor(names, [*columns.values()], None, reference, names)
+        return Factor(names, [*columns.values()].__getitem__, reference, names)
 
     def learn(self, expression: ColumnExpression) -> None:
         if self.has_levels(expression):
-            self._learned.levels[expression.text] = self._levels(
-                expression, self.labels(expression)
-            )
+            self._levels(expression, self.labels(expression.root))
         elif expression.transforms:
             self.factor(expression)
 
     def _coded(self, expression: ColumnExpression) -> Factor:
-        text, labels = expression.text, self.labels(expression)
-        if text not in self._learned.levels:
-            self._learned.levels[text] = self._levels(expression, labels)
-        levels = _as_labels(self._learned.levels[text])
+        text, labels = expression.text, self.labels(expression.root)
+        levels = _as_labels(self._levels(expression, labels))
         indices = matches(labels, levels)[labels.indices]
         if (is_unknown := indices == len(levels.values)).any():
             first = int(is_unknown.argmax())
@@ -135,16 +118,17 @@ class Factors:
             raise InvalidInput(f"In row {row}, {clipped(text)} {complaint}.", field=FORMULA)
         reference = 0
         if expression.reference is not None:
-            [reference] = matches(
-                _as_labels(pa.array([str(expression.reference)])), levels
-            ).tolist()
+            named = _as_labels(pa.array([str(expression.reference)]))
+            [reference] = matches(named, levels).tolist()
             if reference == len(levels.values):
                 raise refusal(f"has a reference that is not among the levels of {clipped(text)}")
         names, contrasts = ([f"{text}[{t}{level}]" for level in levels.texts] for t in ("", "T."))
-        return Factor(names, (), indices, reference, contrasts)
+        return Factor(names, lambda level: indices == level, reference, contrasts)
 
     def _levels(self, expression: ColumnExpression, labels: Labels) -> arrow.Values:
         """Those listed, or else those that occur, in their categories' order or sorted."""
+        if expression.text in self._learned.levels:
+            return self._learned.levels[expression.text]
         if expression.levels is not None:
             levels = pa.array(map(str, expression.levels), pa.string())
             if len(levels.unique()) < len(levels):
@@ -159,41 +143,40 @@ class Factors:
             )
         root = expression.root
         has_order = isinstance(root, Variable) and self._has_order[root]
-        if has_order or expression.levels is not None:
-            return levels
-        return levels.take(pc.sort_indices(getattr(levels, "storage", levels)))
+        if not has_order and expression.levels is None:
+            levels = levels.take(pc.sort_indices(getattr(levels, "storage", levels)))
+        return self._learned.levels.setdefault(expression.text, levels)
 
     @np.errstate(all="ignore")
-    def _values(self, node: Node) -> Array:
+    def values(self, node: Node) -> Array:
         """In float64, where a comparison is 0 or 1."""
         self._allowance.check_time()
         match node:
             case Variable():
                 return arrow.numbers_of(self._columns[node])
             case Equals(variable, text):
-                labels = Labels(*arrow.distinct(self._columns[variable]))
+                labels = self.labels(variable)
                 is_equal = matches(labels, _as_labels(pa.array([text]))) == 0
                 return np.asarray(is_equal, float)[labels.indices]
             case Transform():
                 return np.asarray(self._transformed(node), float)
             case Applied(function, arguments):
-                parts = [self._values(each) for each in arguments]
+                parts = [self.values(each) for each in arguments]
                 values = function(*parts).astype(float, copy=False)
                 for part in parts:  # or comparing NaN would give 0
                     values[np.isnan(part)] = np.nan
                 return np.asarray(values)
         return np.broadcast_to(node, len(self.rows))
 
+    @np.errstate(all="ignore")
     def _transformed(self, node: Transform) -> Any:
-        settings, values = node.settings, self._values(node.argument)
+        settings, values = node.settings, self.values(node.argument)
         sizes = [settings.get(key) or 0 for key in ("df", "degree", "knots")]
-        width = sum(
-            len(n) if isinstance(n, list) else n if isinstance(n, int) else 0 for n in sizes
-        )
-        if width > _MOST_IN_A_BASIS or any(isinstance(n, int) and n < 0 for n in sizes):
+        counts = [len(n) if isinstance(n, list) else n for n in sizes if isinstance(n, list | int)]
+        if sum(counts) > _MOST_IN_A_BASIS or any(count < 0 for count in counts):
             limit = f"a basis has at most {_MOST_IN_A_BASIS} columns"
             raise refusal(f"has {clipped(node.text)}, but {limit}")
-        self._allowance.claim(_COPIES_OF_A_BASIS * (width + 4) * values.nbytes)
+        self._allowance.claim(_COPIES_OF_A_BASIS * (sum(counts) + 4) * values.nbytes)
         transform = extras.load("formulaic.transforms").TRANSFORMS[node.name]
         if not (is_finite := np.isfinite(values)).all():  # it would spoil every row
             row = self._table.row_name(int(self.rows[is_finite.argmin()]))
@@ -201,8 +184,7 @@ class Factors:
             raise InvalidInput(f"In row {row}, {complaint}.", field=FORMULA)
         statistics = self._learned.statistics.setdefault(node.text, {})
         try:
-            with np.errstate(all="ignore"):
-                found = transform(values, **settings, _state=statistics)
+            found = transform(values, **settings, _state=statistics)
         except Exception as error:  # its checks of the settings raise errors of many kinds
             cause = str(error).partition("\n")[0][:300].rstrip(".")
             raise refusal(f"cannot use {clipped(node.text)}: {cause}") from None

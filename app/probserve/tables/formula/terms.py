@@ -14,6 +14,7 @@ from probserve.tables.formula.expressions import (
     column_named,
     parse,
     refusal,
+    variables_in,
 )
 
 LONGEST = 1 << 16
@@ -26,15 +27,8 @@ _NUMBERED = re.compile(r"""(?<![`"'])#\d+""")
 
 
 class Term(NamedTuple):
-    factors: tuple[int, ...]  # places among the expressions; the intercept has none
+    factors: tuple[ColumnExpression, ...]  # the intercept has none
     scale: float
-
-
-class FormulaTerms(NamedTuple):
-    expressions: Sequence[ColumnExpression]
-    response: int
-    offsets: Sequence[int]
-    design: Sequence[Term]
 
 
 class ModelFormula:
@@ -47,9 +41,9 @@ class ModelFormula:
         self._places: dict[tuple[str, bool], int] = {}
         with _as_refusal(()):
             self._words = [self._word(token.token, token.kind.value) for token in tokenize(text)]
-        self.names = sorted({v.name for each in self._expressions for v in each.variables})
-        has_offset = any(each.wrapper == OFFSET for each in self._expressions)
-        self.supplies = ["sample", "design", *[OFFSET] * has_offset]
+        self.names = sorted({variable.name for variable in variables_in(self._expressions)})
+        self.offsets = [each for each in self._expressions if each.wrapper == OFFSET]
+        self.supplies = ["sample", "design", *[OFFSET] * bool(self.offsets)]
 
     def _word(self, token: str, kind: str) -> str:
         if kind == "operator":
@@ -61,8 +55,8 @@ class ModelFormula:
         self._expressions[place : place + 1] = [expression]
         return f"_{place}"
 
-    def terms(self, others: Sequence[str]) -> FormulaTerms:
-        """`others` are the columns that a . stands for, unless they are in the response."""
+    def terms(self, others: Sequence[str]) -> tuple[list[Term], list[Term]]:
+        """Those on each side of the ~. `others` are the columns that a . stands for."""
         formulaic, expressions = extras.load("formulaic"), list(self._expressions)
         dot = []
         for name in others if "." in self._words else ():
@@ -75,37 +69,20 @@ class ModelFormula:
             sides = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
             if not all(isinstance(side, formulaic.SimpleFormula) for side in sides):
                 raise refusal("must have the form response ~ terms")
-            left, right = ([_term(each) for each in side or ()] for side in sides)
-        offsets = {at for at, each in enumerate(expressions) if each.wrapper == OFFSET}
-        design = [term for term in right if offsets.isdisjoint(term.factors)]
-        if len(right) - len(design) != len(offsets) or any(
-            Term((at,), 1) not in right for at in offsets
-        ):
-            raise refusal("must add each offset() as a term of its own")
-        if (
-            len(left) != 1
-            or left[0] != Term(left[0].factors[:1], 1)
-            or not left[0].factors
-            or not design
-        ):
-            raise refusal("needs one column of numbers before the ~, and a term after it")
-        return FormulaTerms(expressions, left[0].factors[0], sorted(offsets), design)
+            left, right = ([_term(each, expressions) for each in side or ()] for side in sides)
+        return left, right
 
     def names_outside_the_dot(self) -> set[str]:
         """The columns in the response and the offsets."""
         left = self._words[: next((at for at, w in enumerate(self._words) if "~" in w), 0)]
-        return {
-            variable.name
-            for place, each in enumerate(self._expressions)
-            if each.wrapper == OFFSET or f"_{place}" in left
-            for variable in each.variables
-        }
+        response = [each for place, each in enumerate(self._expressions) if f"_{place}" in left]
+        return {variable.name for variable in variables_in([*response, *self.offsets])}
 
 
-def _term(term: Any) -> Term:
+def _term(term: Any, expressions: Sequence[ColumnExpression]) -> Term:
     words = [factor.expr for factor in term.factors]
     scale = math.prod(float(word) for word in words if not word.startswith("_"))
-    return Term(tuple(int(word[1:]) for word in words if word.startswith("_")), scale)
+    return Term(tuple(expressions[int(word[1:])] for word in words if word.startswith("_")), scale)
 
 
 def _limit_expansion(root: Any, dot: int) -> None:

@@ -1,7 +1,7 @@
 """Each row's parameters, looked up by its labels in a table of fits."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,12 +10,11 @@ from probserve.errors import InvalidInput, clipped
 from probserve.families import OPERATIONS, find_operation
 from probserve.formats.csv.dialect import name_key
 from probserve.formats.csv.writing import as_sent
-from probserve.tables.allowance import Allowance
 from probserve.tables.inputs.origin import origin_after, origin_of
-from probserve.tables.inputs.values import Derived, Inputs, Source
-from probserve.tables.labels import Groups, Labels, name_of, rows_with
+from probserve.tables.inputs.values import Inputs, Source
+from probserve.tables.labels import Groups, Labels, name_of, rows_with, unmatched
 from probserve.tables.request import TableRequest, parameters_of
-from probserve.tables.sources.table import Table
+from probserve.tables.sources.table import Derived, Table
 from probserve.tensors import INT64, Array
 
 FIELD = "parameters"
@@ -68,11 +67,7 @@ class Fits:
         shared = (name for name in self._names if name and table.find(name, FIELD) is not None)
         return list(dict.fromkeys([*self._leading, *shared]))
 
-    def places(self, inputs: Inputs) -> Sequence[int]:
-        self._keys(inputs)  # to refuse before the table is read
-        return ()
-
-    def derive(self, inputs: Inputs, allowance: Allowance) -> Mapping[str, Source]:
+    def look_up(self, inputs: Inputs) -> Mapping[str, Source]:
         fits = self._fit_of_each_row(inputs)
         sources = {
             name: [
@@ -81,15 +76,9 @@ class Fits:
             ]
             for name in self.supplies
         }
-        is_absent = fits < 0
         has_no_estimate = np.append(np.isnan([*self._values.values()]).any(0), False).take(fits)
-        for rows, fault in ((is_absent, "are not in"), (has_no_estimate, "have no estimate in")):
-            if count := np.count_nonzero(rows):
-                example = clipped(name_of(inputs.labels, int(rows.argmax())))
-                inputs.warnings.append(
-                    f"Rows whose labels {fault} the parameters, and give NaN: {count}"
-                    + (f", such as '{example}'." if inputs.labels else ".")
-                )
+        for rows, fault in ((fits < 0, "are not in"), (has_no_estimate, "have no estimate in")):
+            inputs.warnings += unmatched(inputs.labels, rows, f"{fault} the parameters")
         return sources
 
     def _columns(self, name: str, inputs: Inputs) -> dict[str, Array]:
@@ -104,7 +93,7 @@ class Fits:
             raise InvalidInput(f"The parameters {complaint}.", field=FIELD)
         return {each: self._values[each] for each in names}
 
-    def _keys(self, inputs: Inputs) -> list[Labels]:
+    def keys(self, inputs: Inputs) -> list[Labels]:
         """The fits' column for each of the table's columns of labels."""
         own = self.label_names(inputs.table)
         if self._count == 1 and not own:
@@ -128,7 +117,7 @@ class Fits:
 
     def _fit_of_each_row(self, inputs: Inputs) -> Array:
         """-1 where there is none."""
-        keys, count = self._keys(inputs), self._count
+        keys, count = self.keys(inputs), self._count
         if not keys:
             return np.zeros(inputs.rows, INT64)
         groups = Groups(keys, count)

@@ -33,7 +33,7 @@ class Naming:
     def __init__(
         self, request: TableRequest, table: Table, supplied: Collection[str], origin: Origin | None
     ) -> None:
-        self._request, self._table, self._operation = request, table, request.operation
+        self.request, self.table, self._operation = request, table, request.operation
         labels = self._parts(GROUPS.name, request.inputs.get(GROUPS.name) or ())
         self.groups = list(dict.fromkeys(self._column(w, GROUPS.name).place for w in labels))
         self.sources: dict[str, Sequence[Column | float]] = {}
@@ -62,15 +62,15 @@ class Naming:
     def word_for(self, name: str, header: Sequence[str] = ()) -> str | None:
         """One that stands for the same columns or numbers in another call, or under new names."""
         parts = self.sources.get(name, ())
-        return ",".join(_word(part, header or self._table.header) for part in parts) or None
+        return ",".join(_word(part, header or self.table.header) for part in parts) or None
 
     def unnamed(self, in_use: Collection[int]) -> Iterator[str]:
         """Refuses, or warns of, each column with no role that bears the name of an input."""
         operation = self._operation
         for name in (each for each in inputs_of(operation) if each not in self._answered):
-            if not (idle := [place for place in self._table.alike(name) if place not in in_use]):
+            if not (idle := [place for place in self.table.alike(name) if place not in in_use]):
                 continue
-            column = clipped(self._table.header[idle[0]].strip())
+            column = clipped(self.table.header[idle[0]].strip())
             if name in _NEVER_ASSUMED:
                 raise InvalidInput(
                     f"The table has a column '{column}', which may or may not be meant as {name}. "
@@ -88,7 +88,7 @@ class Naming:
         """That of the table itself, if it is one of fits and gives their parameters."""
         for name in parameters_of(self._operation):
             if any(isinstance(part, Column) for part in self.sources.get(name, ())):
-                return origin_of(self._table, self._operation.subject, name)
+                return origin_of(self.table, self._operation.subject, name)
         return Origin()
 
     def _take_exposure_from(self, origin: Origin) -> None:
@@ -100,7 +100,7 @@ class Naming:
         if not any(origin.exposures):
             return
         parts = self._parts(name, origin.exposures[0] or name)
-        are_columns = all(number_in(w) is None and self._table.alike(unquoted(w)) for w in parts)
+        are_columns = all(number_in(w) is None and self.table.alike(unquoted(w)) for w in parts)
         if (
             name in self._answered
             or self._has_offset
@@ -113,11 +113,11 @@ class Naming:
 
     def _parts(self, name: str, words: Words) -> Sequence[str]:
         if isinstance(words, str):
-            is_one_name = "," not in words or self._table.alike(unquoted(words))
+            is_one_name = "," not in words or self.table.alike(unquoted(words))
             words = [words] if is_one_name else words.split(",")
             if not all(map(str.strip, words)):
                 raise InvalidInput(f"{name} has nothing beside one of its commas.", field=name)
-        if self._request.has_header or name not in (self._operation.sample, GROUPS.name):
+        if self.request.has_header or name not in (self._operation.sample, GROUPS.name):
             return words
         return [f"#{word.strip()}" if word.strip().isdigit() else word for word in words]
 
@@ -132,13 +132,13 @@ class Naming:
         prefers_columns = not others or bool(operation.named(Role.DESIGN))
         return [
             self._column(word, name)
-            if prefers_columns and self._table.alike(word)
+            if prefers_columns and self.table.alike(word)
             else self._part(name, word)
             for word in parts
         ]
 
     def _part(self, name: str, word: str) -> Column | float:
-        number, table = number_in(word), self._table
+        number, table = number_in(word), self.table
         if number is None:
             return self._column(word, name)
         # A Python number is a name only where names are numbers, as a pandas frame's may be.
@@ -159,9 +159,7 @@ class Naming:
         return number
 
     def _column(self, word: str, name: str) -> Column:
-        return Column(
-            self._table.require(word if self._table.alike(word) else unquoted(word), name)
-        )
+        return Column(self.table.require(word if self.table.alike(word) else unquoted(word), name))
 
 
 def _word(part: Column | float, header: Sequence[str]) -> str:

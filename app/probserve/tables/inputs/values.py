@@ -1,9 +1,7 @@
 """An operation's inputs, taken from a table's columns and from numbers."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -12,47 +10,33 @@ from probserve.errors import InvalidInput, clipped, element_name
 from probserve.fields import Role
 from probserve.formats.csv.margins import LAST_ROWS
 from probserve.formulas import simplex_tolerance
-from probserve.tables.allowance import Allowance
+from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.inputs.naming import Column, Naming
 from probserve.tables.inputs.origin import DISTRIBUTION
 from probserve.tables.labels import Labels
-from probserve.tables.request import TableRequest, inputs_of, is_by_group
-from probserve.tables.sources.table import Table
+from probserve.tables.request import inputs_of, is_by_group
+from probserve.tables.sources.table import Derived, Table
 from probserve.tensors import Array, cast
 
 _COUNTER = re.compile(r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)")
-
-
-@dataclass(frozen=True)
-class Derived:
-    """A column that the table does not hold."""
-
-    name: str
-    values: Array
-    whence: str = ""  # follows its name in a message
-
-
 Source = Sequence[Column | Derived | float]
 
 
-class Deriver(Protocol):
-    """Supplies inputs in place of columns: a formula, or a table of fits."""
-
-    def places(self, inputs: "Inputs") -> Sequence[int]:
-        """The columns that it reads."""
-
-    def derive(self, inputs: "Inputs", allowance: Allowance) -> Mapping[str, Source]: ...
-
-
 class Inputs:
+    """A formula's `model` supplies some of them, and `look_up` those from a table of fits."""
+
     def __init__(
-        self, request: TableRequest, table: Table, naming: Naming, derivers: Sequence[Deriver]
+        self,
+        naming: Naming,
+        model: FormulaInputs | None,
+        look_up: Callable[["Inputs"], Mapping[str, Source]] | None = None,
     ) -> None:
-        self.request, self.table, self.naming, self.derivers = request, table, naming, derivers
-        self.groups = table.label_places = naming.groups
+        self.request, self.table, self.naming = naming.request, naming.table, naming
+        self.model, self._look_up = model, look_up
+        self.groups = self.table.label_places = naming.groups
         self.sources: dict[str, Source] = dict(naming.sources)
-        derived = (place for each in derivers for place in each.places(self))
-        self.places = sorted({*naming.places(), *derived})  # the columns that are read
+        in_formula = model.places(self.table) if model else ()
+        self.places = sorted({*naming.places(), *in_formula})  # the columns that are read
         self.warnings: list[str] = []
 
     def places_needed(self) -> Sequence[int]:
@@ -73,21 +57,21 @@ class Inputs:
         operation = self.request.operation
         return operation.has_components and name in operation.input_names
 
-    def read(self, allowance: Allowance, results_a_group: int = 0) -> dict[str, Array]:
+    def read(self, results_a_group: int = 0) -> dict[str, Array]:
         """Each input as [rows, parts], or [1, parts] if it names no column; checked."""
-        operation, table, limits = self.request.operation, self.table, allowance.limits
+        operation, table = self.request.operation, self.table
         table.load(self.places)
-        needs_labels = is_by_group(operation) or self.derivers
+        needs_labels = is_by_group(operation) or self._look_up
         numbers, labels = table.read(self.naming.fields, self.groups if needs_labels else ())
         for each in labels:  # before each costs a string
-            allowance.check_groups(len(each.values) * results_a_group)
+            table.reading.allowance.check_groups(len(each.values) * results_a_group)
         self.rows, self.labels = len(table), [each.merged() for each in labels]
-        for deriver in self.derivers:
-            self.sources |= deriver.derive(self, allowance)
+        self.sources |= self._look_up(self) if self._look_up else {}
+        self.sources |= self.model.derive(table, self.warnings) if self.model else {}
         table.check_for_totals()
         for name, source in self.sources.items():
             self._check_parts(name)
-            if limits:
+            if limits := table.reading.allowance.limits:
                 limits.check_shape((self.rows, len(source)), name)
         arrays = {name: _array(source, numbers) for name, source in self.sources.items()}
         if operation.has_components and operation.sample:
@@ -132,27 +116,21 @@ class Inputs:
         operation, source = self.request.operation, self.sources[name]
         parts, width = len(source), len(self.sources[operation.input_names[0]])
         role, is_regression = operation.tensors[name].role, bool(operation.named(Role.DESIGN))
-        if role is Role.DESIGN:
-            return
+        is_one = operation.has_components or is_regression or name in self.parameters
         if role is Role.PER_COEFFICIENT:
-            if all(isinstance(part, float) for part in source):
-                return
+            is_right = all(isinstance(part, float) for part in source)
             wanted = "one number, or one for each term"
         elif self.is_vector(name):
-            if parts == width >= 2:
-                return
+            is_right = parts == width >= 2
             wanted = "a column or number for each component, at least 2, with commas between"
-        elif is_by_group(operation) and not (
-            operation.has_components or is_regression or name in self.parameters
-        ):
-            if parts in (1, width):
-                return
+        elif is_by_group(operation) and not is_one:
+            is_right = parts in (1, width)
             wanted = "one column or number, or one for each of the sample's columns"
-        elif parts == 1:
-            return
         else:
+            is_right = parts == 1 or role is Role.DESIGN
             wanted = "one column, or one number with a decimal point"
-        raise InvalidInput(f"{name} takes {wanted}. It has {parts}.", field=name)
+        if not is_right:
+            raise InvalidInput(f"{name} takes {wanted}. It has {parts}.", field=name)
 
     @np.errstate(all="ignore")
     def _shares(self, sample: Array) -> Array:

@@ -18,6 +18,7 @@ from probserve.formats.csv.dialect import name_key
 from probserve.formats.csv.margins import LAST_ROWS
 from probserve.formats.csv.marks import evidence_in
 from probserve.formats.csv.numbers import COMMA, POINT, NotANumber, is_number, read_numbers
+from probserve.tables.allowance import Allowance
 from probserve.tables.labels import Labels
 from probserve.tensors import Array
 from probserve.threads import in_threads
@@ -37,6 +38,7 @@ class Reading:
     charset: str | None = None
     threads: int = 1
     progress: Progress = lambda _: None
+    allowance: Allowance = Allowance()  # noqa: RUF009  # it has no state
     is_partition: bool = False
     has_cells: bool = False  # whether its text came from a CSV file
 
@@ -47,6 +49,14 @@ class Use(Enum):
     NUMBERS = auto()
     LEVELS = auto()
     EITHER = auto()
+
+
+class Derived(NamedTuple):
+    """A column that the table does not hold."""
+
+    name: str
+    values: Array
+    whence: str = ""  # follows its name in a message
 
 
 class Answer(NamedTuple):

@@ -6,15 +6,14 @@ import numpy as np
 
 from probserve.engine.plan import Result
 from probserve.engine.planning import make_job
-from probserve.tables.allowance import Allowance
 from probserve.tables.inputs.values import Inputs
 from probserve.tables.sources.table import Answer
 
 
 class Scores:
-    def __init__(self, inputs: Inputs, allowance: Allowance) -> None:
+    def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
-        arrays, first = inputs.read(allowance), inputs.request.operation.input_names[0]
+        arrays, first = inputs.read(), inputs.request.operation.input_names[0]
         # Every row gets a result, even if no input differs between them.
         arrays[first] = np.broadcast_to(arrays[first], (inputs.rows, arrays[first].shape[1]))
         arrays = {name: a if inputs.is_vector(name) else a[:, 0] for name, a in arrays.items()}
@@ -29,8 +28,8 @@ class Scores:
 class Draws(Scores):
     """Each row is a parameter set, and comes back once for each of its draws."""
 
-    def __init__(self, inputs: Inputs, allowance: Allowance) -> None:
-        super().__init__(inputs, allowance)
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__(inputs)
         self.reply_rows *= inputs.request.options["size"]
         self.reply_width += math.prod(self.job.plan.layout.components)
 

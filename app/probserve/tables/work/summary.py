@@ -1,14 +1,16 @@
-"""`loglik`, `fit` and `glm` on a table: results for each group."""
+"""`loglik`, `fit` and `glm` on a table: results for each group, and why some have none."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from probserve.engine.plan import Result
 from probserve.engine.planning import make_job
+from probserve.engine.runner import Engine
+from probserve.errors import clipped
+from probserve.estimation.outcomes import WORDS, Reason, Status
 from probserve.fields import EXPOSURE, NUM_GROUPS, Role
-from probserve.tables.allowance import Allowance
 from probserve.tables.inputs.origin import origin_columns
 from probserve.tables.inputs.values import Inputs
 from probserve.tables.labels import Groups, lookalikes
@@ -20,11 +22,12 @@ _OF_A_TERM = {
     "coefficient_errors": "coefficient_error",
     "p_values": "p_value",
 }
+_BY_ROW = (Role.SAMPLE, Role.PER_OBSERVATION, Role.DESIGN)
 HELD_FIXED = "is held fixed and must be the same in each row of a group"
 
 
 class Summary:
-    def __init__(self, inputs: Inputs, allowance: Allowance) -> None:
+    def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
         self._operation = operation = inputs.request.operation
         components = len(inputs.sources[operation.sample]) if operation.has_components else 1
@@ -32,11 +35,11 @@ class Summary:
         self._wanted = {output.name for output in outputs}
         width = sum(components if output.within else 1 for output in outputs)
 
-        arrays = inputs.read(allowance, width)
+        arrays = inputs.read(width)
         self.groups = groups = Groups(inputs.labels, inputs.rows)
         terms = math.prod(len(inputs.sources[name]) for name in operation.named(Role.DESIGN))
         self.reply_rows, self.reply_width = len(groups) * terms, width
-        allowance.check_groups(self.reply_rows * width)
+        inputs.table.reading.allowance.check_groups(self.reply_rows * width)
         for place, each in zip(inputs.groups, inputs.labels, strict=True):
             inputs.warnings += lookalikes(each, inputs.table.header[place])
         parameters = {name: arrays.pop(name) for name in inputs.parameters}
@@ -113,30 +116,66 @@ class Summary:
 
     def _observations(self, arrays: Mapping[str, Array], groups: Array | None) -> dict[str, Array]:
         """Several columns of scalars are several observations in each row."""
-        sample = self._operation.sample
-        shape = (self.inputs.rows, len(self.inputs.sources[sample]))
-        others = {name: array for name, array in arrays.items() if name != sample}
-        tensors = {sample: np.broadcast_to(arrays[sample], shape)}
-        if self.inputs.is_vector(sample):
-            shape = (shape[0], 1)
-        else:
-            tensors[sample] = tensors[sample].reshape(-1)
-        for name, array in others.items():
-            role = self._operation.tensors[name].role
-            if role is Role.DESIGN:
-                tensors[name] = np.broadcast_to(array, (shape[0], array.shape[1]))
+        operation, rows, tensors = self._operation, self.inputs.rows, {}
+        shape = (rows, 1 if operation.has_components else arrays[operation.sample].shape[1])
+        for name, array in arrays.items():
+            role = operation.tensors[name].role
+            if role is Role.DESIGN or self.inputs.is_vector(name):
+                tensors[name] = np.broadcast_to(array, (rows, array.shape[1]))
             elif role is Role.PER_COEFFICIENT:
                 tensors[name] = array[0]
-            elif array.size == 1:
+            elif array.size == 1 and name != operation.sample:
                 tensors[name] = array.reshape(())
             else:
-                tensors[name] = np.broadcast_to(array, shape).ravel()
+                tensors[name] = np.broadcast_to(array, shape).reshape(-1)
         if groups is not None:
-            tensors[self._operation.index] = np.broadcast_to(groups[:, None], shape).reshape(-1)
+            tensors[operation.index] = np.broadcast_to(groups[:, None], shape).reshape(-1)
         return tensors
 
+    @np.errstate(all="ignore")
     def _summed(self, by_row: Array) -> Array:
         sums = np.zeros((len(self.groups), *by_row.shape[1:]))
-        with np.errstate(all="ignore"):
-            np.add.at(sums, self.groups.indices, by_row)
+        np.add.at(sums, self.groups.indices, by_row)
         return sums
+
+    def explanations(
+        self, result: Result, engine: Engine | None, *, with_boundaries: bool
+    ) -> Iterator[str]:
+        """A line for each reason, with its first group and, given an engine, the row at fault."""
+        outputs = self.outputs(result)
+        if "reason" not in outputs:
+            return
+        is_told = with_boundaries | (outputs["status"] == Status.NO_ESTIMATE)
+        is_told |= outputs["reason"] == Reason.RANK_DEFICIENT
+        reasons = np.where(is_told, outputs["reason"], Reason.NONE)
+        for reason in map(Reason, np.unique(reasons[reasons != Reason.NONE])):
+            first, *others = np.flatnonzero(reasons == reason).tolist()
+            who = f"Group '{clipped(self.groups.name(first))}'" if self.inputs.groups else "The fit"
+            line = who + (f" and {len(others)} more" if others else "") + f": {WORDS[reason]}"
+            if engine and reason in (Reason.OUTSIDE_SUPPORT, Reason.ZERO):
+                row = self._first_row_at_fault(first, reason, engine)
+                line += f", first in row {self.inputs.table.row_name(row)}"
+            yield f"{line}."
+
+    def _first_row_at_fault(self, group: int, reason: Reason, engine: Engine) -> int:
+        """Fits ever shorter stretches of the group's rows, so that the rules stay in one place."""
+        operation, arrays = self._operation, self.job.arrays
+        width = len(arrays[operation.sample]) // self.inputs.rows  # observations in a row
+
+        def has_fault(rows: Array) -> bool:
+            chosen = (rows[:, None] * width + np.arange(width)).ravel()
+            part = {}
+            for name, array in arrays.items():
+                role = operation.tensors[name].role
+                if role is Role.PARAMETER:
+                    part[name] = array[group] if operation.index in arrays else array
+                elif role is not Role.INDEX:
+                    part[name] = array[chosen] if array.ndim and role in _BY_ROW else array
+            job = make_job(operation, part, {**self.job.plan.options, NUM_GROUPS.name: None})
+            return bool(engine.run(job).tensors["reason"] == reason)
+
+        rows = np.flatnonzero(self.groups.indices == group)
+        while len(rows) > 1:
+            earlier, later = np.array_split(rows, 2)
+            rows = earlier if has_fault(earlier) else later
+        return int(rows[0])
