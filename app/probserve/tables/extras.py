@@ -3,8 +3,6 @@
 import importlib
 from typing import Any
 
-_EXTRAS = {"dask": "dask", "distributed": "dask"}
-
 
 class MissingExtra(ImportError):
     """Its message says what to install."""
@@ -15,7 +13,7 @@ def load(module: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         package = module.partition(".")[0]
-        extra = _EXTRAS.get(package, "tables")
+        extra = "dask" if package in ("dask", "distributed") else "tables"
         raise MissingExtra(
             f"This needs {package}, which comes with the `{extra}` extra: "
             f"pip install 'probserve[{extra}]'"

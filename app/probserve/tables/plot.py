@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,8 +25,7 @@ _CURVE_POINTS = 400
 _EXPOSURES = 64  # a curve is averaged over this many quantiles of the exposure
 
 
-@dataclass(frozen=True)
-class _Panel:
+class _Panel(NamedTuple):
     title: str
     axis: str
     sample: Array
@@ -73,9 +72,7 @@ def _panels(
             continue
         for component, name in enumerate(names):
             # One component against the sum of the others is a Dirichlet too.
-            pairs = {
-                key: np.array([v[component], v.sum() - v[component]]) for key, v in fitted.items()
-            }
+            pairs = {n: np.r_[v[component], v.sum() - v[component]] for n, v in fitted.items()}
             yield _Panel(label, name, sample[:, component], weights, exposure, pairs)
 
 
@@ -94,10 +91,8 @@ def _draw(axes: Axes, distribution: Distribution, panel: _Panel) -> None:
         return
     sample = panel.sample[kept]
     edges = _edges(sample, distribution.is_discrete)
-    heights, _ = np.histogram(sample, edges, weights=panel.weights[kept], density=True)
-    axes.bar(
-        edges[:-1], heights, np.diff(edges), align="edge", color="#a9c6e2", ec="white", label="data"
-    )
+    style: Any = {"color": "#a9c6e2", "ec": "white", "label": "data"}
+    heights, *_ = axes.hist(sample, edges, weights=panel.weights[kept], density=True, **style)
     if not has_fit:
         return
     points = np.linspace(edges[0], edges[-1], _CURVE_POINTS)[1:-1]
@@ -107,7 +102,7 @@ def _draw(axes: Axes, distribution: Distribution, panel: _Panel) -> None:
     curve = _density(distribution, panel, kept, points)
     marker = "o" if len(points) <= _MOST_MARKERS else ""
     axes.plot(points, curve, marker=marker, markersize=4, color="#b5372a", label="fit")
-    axes.set_ylim(0, min(axes.get_ylim()[1], 2 * heights.max()))  # a pole would dwarf the data
+    axes.set_ylim(0, min(axes.get_ylim()[1], 2 * np.max(heights)))  # a pole would dwarf the data
 
 
 def _edges(sample: Array, is_discrete: bool) -> Array:
@@ -124,12 +119,12 @@ def _edges(sample: Array, is_discrete: bool) -> Array:
 
 
 def _density(distribution: Distribution, panel: _Panel, kept: Array, points: Array) -> Array:
-    inputs = {"sample": points, **panel.parameters}
+    inputs: Any = {"sample": points, **panel.parameters}
     if distribution.has_components:
         inputs["sample"] = np.stack([points, 1 - points], axis=1)
     if panel.exposure is None:
-        return pdf(distribution.name, **inputs).density  # type: ignore[arg-type]
+        return pdf(distribution.name, **inputs).density
     levels = (np.arange(_EXPOSURES) + 0.5) / _EXPOSURES
     exposures = np.nanquantile(panel.exposure[kept], levels, method="inverted_cdf")
-    curves = [pdf(distribution.name, **inputs, exposure=each).density for each in exposures]  # type: ignore[arg-type]
+    curves = [pdf(distribution.name, **inputs, exposure=each).density for each in exposures]
     return np.asarray(np.mean(curves, axis=0))

@@ -80,7 +80,7 @@ def inputs_of(operation: Operation) -> list[str]:
 
 @dataclass(frozen=True)
 class TableRequest:
-    operation: Operation
+    operation_name: str  # for a Dask worker, which has its own operations
     inputs: Mapping[str, Words]  # names of columns, or numbers; empty says that there is none
     options: Options
     formula: str
@@ -90,15 +90,14 @@ class TableRequest:
     keeps_na: bool
     charset: str | None = None
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """For a Dask worker, which has its own operations."""
-        operation, *others = vars(self).values()
-        return _restored, (operation.name, *others)
+    @property
+    def operation(self) -> Operation:
+        return OPERATIONS[self.operation_name]
 
     def reading(self, in_a_formula: Iterable[str], **others: Any) -> Reading:
         """The header is known from a title by the names that are asked for."""
         names = frozenset({*self._named_columns(), *in_a_formula}) if self.has_header else None
-        return Reading(names, self.mark, self.charset, **others)
+        return Reading(names, self.mark, self.charset, self.keeps_na, **others)
 
     def _named_columns(self) -> Iterator[str]:
         for name in inputs_of(self.operation):
@@ -122,7 +121,7 @@ def read_request(operation: Operation, words: Mapping[str, Words]) -> TableReque
     options["dtype"] = options["dtype"] or "float64"
     named = {name: _stripped(words[name]) for name in inputs if name in words}
     formula = str(words.get(FORMULA, ""))
-    return TableRequest(operation, named, options, formula, mark, header, normalize, keep_na)
+    return TableRequest(operation.name, named, options, formula, mark, header, normalize, keep_na)
 
 
 def _stripped(words: Words) -> Words:
@@ -143,10 +142,6 @@ def number_in(word: str) -> float | None:
     spelling = respelled(word.strip().replace(" ", "+"), POINT)
     is_number = spelling is not None and (spelling != "NaN" or word.strip() == "NaN")
     return float(str(spelling)) if is_number else None
-
-
-def _restored(operation: str, *others: Any) -> TableRequest:
-    return TableRequest(OPERATIONS[operation], *others)
 
 
 def _option(operation: Operation, option: Option, given: Words) -> str | float:

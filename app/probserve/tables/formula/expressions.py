@@ -64,15 +64,7 @@ class Applied:
     arguments: tuple["Node", ...]
 
 
-@dataclass(frozen=True)
-class Equals:
-    """Whether a column has a given text."""
-
-    variable: Variable
-    text: str
-
-
-Node = float | Variable | Applied | Equals | Transform
+Node = float | str | Variable | Applied | Transform  # text only follows a Variable in == or !=
 
 
 @dataclass(eq=False)
@@ -105,7 +97,7 @@ def nodes_in(node: Node) -> Iterator[Node]:
         case Applied(_, arguments):
             for each in arguments:
                 yield from nodes_in(each)
-        case Equals(inner, _) | Transform(_, inner, _, _):
+        case Transform(_, inner, _, _):
             yield from nodes_in(inner)
 
 
@@ -204,9 +196,8 @@ class _Parser:
         for name, other in ((left, right), (right, left)):
             match name, operator, other:
                 case ast.Name(), ast.Eq() | ast.NotEq(), ast.Constant(str() as text):
-                    equals = Equals(Variable(self._text(name).strip("`"), Use.LEVELS), text)
-                    is_negated = isinstance(operator, ast.NotEq)
-                    return Applied(np.logical_not, (equals,)) if is_negated else equals
+                    column = Variable(self._text(name).strip("`"), Use.LEVELS)
+                    return Applied(OPERATORS[type(operator)], (column, text))
         return Applied(OPERATORS[type(operator)], (self._node(left), self._node(right)))
 
     def _transform(self, name: str, call: ast.Call) -> Transform:

@@ -18,7 +18,6 @@ from probserve.tables.formula.expressions import (
     LEVELS,
     Applied,
     ColumnExpression,
-    Equals,
     Node,
     Transform,
     Variable,
@@ -81,7 +80,8 @@ class Factors:
         if isinstance(root, Variable):
             return Labels(*arrow.distinct(self._columns[root]))
         values = pa.array(self.values(root), from_pandas=True)
-        values = values.cast(pa.bool_()) if _is_boolean(root) else values
+        if isinstance(root, Applied) and root.function(*[1.0] * len(root.arguments)).dtype == bool:
+            values = values.cast(pa.bool_())  # so that its levels are False and True
         return Labels(*arrow.distinct(pa.chunked_array([values])))
 
     def factor(self, expression: ColumnExpression) -> Factor:
@@ -154,10 +154,10 @@ class Factors:
         match node:
             case Variable():
                 return arrow.numbers_of(self._columns[node])
-            case Equals(variable, text):
+            case Applied(function, (Variable() as variable, str() as text)):
                 labels = self.labels(variable)
-                is_equal = matches(labels, _as_labels(pa.array([text]))) == 0
-                return np.asarray(is_equal, float)[labels.indices]
+                found = matches(labels, _as_labels(pa.array([text])))  # 0 where it is that text
+                return np.asarray(function(found, 0), float)[labels.indices]
             case Transform():
                 return np.asarray(self._transformed(node), float)
             case Applied(function, arguments):
@@ -201,10 +201,3 @@ def _has_order(column: arrow.Column) -> bool:
 
 def _as_labels(values: arrow.Values) -> Labels:
     return Labels(values, np.arange(len(values)))
-
-
-def _is_boolean(node: Node) -> bool:
-    """Whether its levels are False and True."""
-    if isinstance(node, Applied):
-        return bool(node.function(*[1.0] * len(node.arguments)).dtype == bool)
-    return isinstance(node, Equals)

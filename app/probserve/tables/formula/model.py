@@ -35,17 +35,11 @@ class FormulaInputs:
     formula: ModelFormula
     response: ColumnExpression | None  # rows to predict have none
     design: Sequence[Term]
-    keeps_na: bool
     learned: Learned  # of the whole table. `derive` adds what it lacks.
 
     @classmethod
     def of(
-        cls,
-        formula: ModelFormula,
-        table: Table,
-        in_use: Collection[int],
-        keeps_na: bool,
-        learned: Learned | None,
+        cls, formula: ModelFormula, table: Table, in_use: Collection[int], learned: Learned | None
     ) -> "FormulaInputs":
         """`in_use` are the columns that have another role, and so are no part of a dot."""
         taken = {*in_use, *(table.require(n, FORMULA) for n in formula.names_outside_the_dot())}
@@ -63,7 +57,7 @@ class FormulaInputs:
         if isinstance(response.root, Variable):
             response = replace(response, root=Variable(response.root.name, Use.NUMBERS))
         learned = copy.deepcopy(learned or Learned())  # partitions share it
-        return cls(formula, response, design, keeps_na, learned)
+        return cls(formula, response, design, learned)
 
     @property
     def _predictors(self) -> list[ColumnExpression]:
@@ -88,10 +82,10 @@ class FormulaInputs:
     def _column(self, table: Table, variable: Variable) -> arrow.Column:
         place = table.require(variable.name, FORMULA)
         if self.response or variable.use is not Use.EITHER:
-            return table.variable(place, variable.use, FORMULA, self.keeps_na)
+            return table.variable(place, variable.use, FORMULA)
         # Rows to predict are read as the fitted ones were, whatever their type.
         use = Use.LEVELS if variable.name in self.learned.levels else Use.NUMBERS
-        return arrow.plain(table.variable(place, use, FORMULA, self.keeps_na))
+        return arrow.plain(table.variable(place, use, FORMULA))
 
     def derive(self, table: Table, warnings: list[str]) -> Mapping[str, Sequence[Derived | float]]:
         rows, learned, allowance = len(table), self.learned, table.reading.allowance

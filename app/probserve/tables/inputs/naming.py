@@ -101,13 +101,14 @@ class Naming:
             return
         parts = self._parts(name, origin.exposures[0] or name)
         are_columns = all(number_in(w) is None and self.table.alike(unquoted(w)) for w in parts)
-        if (
-            name in self._answered
-            or self._has_offset
-            or len(origin.exposures) > 1
-            or not are_columns
-        ):
-            raise origin.needs_exposure()
+        is_open = name not in self._answered and not self._has_offset
+        if not (is_open and are_columns and len(origin.exposures) == 1):
+            listed = clipped("' or '".join(filter(None, origin.exposures)))
+            raise InvalidInput(
+                f"The fit had an exposure, '{listed}', so its mean is for one unit of that. Give "
+                "exposure a column or a number; exposure=1 asks for one unit.",
+                field=name,
+            )
         self.sources[name] = [self._column(word, name) for word in parts]
         self._answered.add(name)
 

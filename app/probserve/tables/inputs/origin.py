@@ -7,7 +7,6 @@ import numpy as np
 
 from probserve.distributions import DISTRIBUTIONS
 from probserve.errors import InvalidInput, clipped
-from probserve.fields import EXPOSURE
 from probserve.formats.csv.writing import as_sent
 from probserve.tables.sources.table import Table
 from probserve.tensors import Array
@@ -26,14 +25,6 @@ class Origin:
 
     places: Sequence[int] = ()
     exposures: Sequence[str] = ()  # each that a row names; empty for a row that had none
-
-    def needs_exposure(self) -> InvalidInput:
-        listed = clipped("' or '".join(filter(None, self.exposures)))
-        return InvalidInput(
-            f"The fit had an exposure, '{listed}', so its mean is for one unit of that. Give "
-            "exposure a column or a number; exposure=1 asks for one unit.",
-            field=EXPOSURE.name,
-        )
 
 
 def origin_of(table: Table, distribution: str, field: str) -> Origin:

@@ -111,11 +111,11 @@ class CsvTable(Table):
             self._labels[place] = Labels(*arrow.distinct(self.column(place)), are_cells=True)
         return self._labels[place]
 
-    def variable(self, place: int, use: Use, field: str, keeps_na: bool) -> arrow.Column:
+    def variable(self, place: int, use: Use, field: str) -> arrow.Column:
         column = self.column(place)
         # One mistyped cell must not make levels of all the numbers.
         if use is Use.LEVELS or not conversion.has_a_number(column):
-            levels = self._levels(place, keeps_na)
+            levels = self._levels(place)
             if use is not Use.NUMBERS or levels.type == pa.bool_():
                 return levels
         if (row := conversion.first_match(column, _LEADING_ZERO)) is not None:
@@ -126,10 +126,10 @@ class CsvTable(Table):
             raise self.bad_cell(row, place, field, complaint)
         return pa.chunked_array([self.numbers(place, field)])
 
-    def _levels(self, place: int, keeps_na: bool) -> arrow.Column:
+    def _levels(self, place: int) -> arrow.Column:
         labels, name = self.labels(place).merged(), clipped(self.header[place])
         cells = [(cell or "").strip() for cell in labels.texts]
-        missing, doubtful = ([], []) if keeps_na else conversion.missing_words(cells)
+        missing, doubtful = ([], []) if self.reading.keeps_na else conversion.missing_words(cells)
         if missing:
             count = np.array([cell in missing for cell in cells])[labels.indices].sum()
             self.warnings.append(

@@ -51,15 +51,11 @@ def _unzip(data: bytes) -> bytes:
         return archive.read(names[0]) if len(names) == 1 else data
 
 
-def _unzstd(data: bytes) -> bytes:
-    return bytes(pa.CompressedInputStream(pa.BufferReader(data), "zstd").read())
-
-
 _COMPRESSED: dict[FileKind, Callable[[bytes], Any]] = {
     FileKind.GZIP: gzip.decompress,
     FileKind.BZIP2: bz2.decompress,
     FileKind.XZ: lzma.decompress,
-    FileKind.ZSTD: _unzstd,
+    FileKind.ZSTD: lambda data: pa.input_stream(memoryview(data), "zstd").read(),
     FileKind.ZIP: _unzip,
 }
 _COLUMNAR: dict[FileKind, Callable[[bytes], Any]] = {

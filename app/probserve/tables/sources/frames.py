@@ -33,7 +33,7 @@ class PandasTable(Table):
     def __init__(self, frame: Any, reading: Reading) -> None:
         columns = list(frame.columns)
         levels = [name for name in frame.index.names if name is not None and name not in columns]
-        super().__init__(frame, reading, columns + levels)
+        super().__init__(frame, reading, columns + levels, levels)
 
     def column(self, place: int) -> arrow.Column:
         series = self._series(place)
@@ -43,9 +43,6 @@ class PandasTable(Table):
             # Periods and intervals are known by their text.
             column = pa.array(series.astype("category").cat.rename_categories(str))
         return arrow.chunked(column)
-
-    def data_places(self) -> list[int]:
-        return [place for place in super().data_places() if place < self._frame.shape[1]]
 
     def last_cells(self) -> Sequence[object]:
         index, first = self._frame.index[-LAST_ROWS:], self._series(0).iloc[-LAST_ROWS:]

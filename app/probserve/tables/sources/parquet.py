@@ -1,8 +1,7 @@
 """A Parquet file, or a folder of them, as a table. Dask's workers read it through here too."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,24 +28,25 @@ class Piece:
 
     path: Path
     name: str  # for messages
+    held: frozenset[str]  # the file's own columns
     keys: dict[str, str | None]  # from the names of its folders, such as year=2024
     ranges: dict[str, range]  # an index that pandas saved as its ends alone
-    groups: Sequence[int]
-    rows: int
+    groups: dict[int, int]  # the rows in each
 
-    def read(self, schema: pa.Schema, as_labels: Collection[str] = ()) -> pa.Table:
-        """Labels stay in the file's own dictionary, which spares hashing each row's."""
+    @property
+    def rows(self) -> int:
+        return sum(self.groups.values())
+
+    def read(self, schema: pa.Schema) -> pa.Table:
+        """Text for a dictionary stays in the file's own, which spares hashing each row's."""
+        own = {field.name: field.type for field in schema if field.name in self.held}
+        encoded = [n for n in own if arrow.is_dictionary(own[n]) and arrow.is_text(own[n])]
         with refusing_damage(file=self.name):
-            file = pq.ParquetFile(self.path)
-            held = {*file.schema_arrow.names} & {*schema.names}
-            encoded = [
-                name for name in held & {*as_labels} if arrow.is_text(schema.field(name).type)
-            ]
-            file = pq.ParquetFile(self.path, metadata=file.metadata, read_dictionary=encoded)
-            found = file.read_row_groups(self.groups, [n for n in schema.names if n in held])
+            file = pq.ParquetFile(self.path, read_dictionary=encoded)
+            found = file.read_row_groups([*self.groups], [*own])
         columns = []
         for field in schema:
-            if field.name in held:
+            if field.name in own:
                 column = found.column(field.name)
             elif (ends := self.ranges.get(field.name)) is not None:
                 column = pa.chunked_array([np.arange(ends.start, ends.stop, ends.step)])
@@ -61,10 +61,11 @@ class Piece:
         if column.type == kind:
             return column
         try:
-            if arrow.is_dictionary(kind):
-                encoded = column if arrow.is_dictionary(column.type) else _encoded(column, kind)
-                return encoded.cast(kind)
-            return arrow.plain(column).cast(kind)
+            if not arrow.is_dictionary(kind):
+                return arrow.plain(column).cast(kind)
+            if not arrow.is_dictionary(column.type):
+                column = arrow.plain(column).cast(kind.value_type).dictionary_encode()
+            return column.cast(kind)
         except pa.ArrowException:
             raise InvalidInput(
                 f"{self.name} has values in column '{clipped(field.name)}' that do not fit {kind}, "
@@ -72,29 +73,27 @@ class Piece:
             ) from None
 
 
-def _encoded(column: arrow.Column, kind: Any) -> arrow.Column:
-    return arrow.plain(column).cast(kind.value_type).dictionary_encode()
-
-
 class ParquetTable(Table):
     """Has the union of its files' columns, and reads only those that are used."""
 
     def __init__(self, path: Path, reading: Reading) -> None:
-        self._files: list[tuple[Piece, list[int]]] = []  # with the rows in each group
+        self._files: list[Piece] = []
         self._types: dict[str, Any] = {}
-        self._holders: dict[str, set[Path]] = defaultdict(set)
         self._columns: dict[int, arrow.Column] = {}
         self._index: set[str] = set()
         others = []
         files = list(files_in(path))
-        folders = {path / up for file in files for up in file.relative_to(path).parents}
-        refuse_transaction_logs(folders)
+        refuse_transaction_logs({path / up for f in files for up in f.relative_to(path).parents})
         for file in files:
             if file.suffix.lower() in _SUFFIXES or is_parquet(file):
                 self._add(file, file.relative_to(path))
             else:
                 others.append(file.name)
-        self._add_keys()
+        for key in dict.fromkeys(key for piece in self._files for key in piece.keys):
+            values = (piece.keys.get(key) for piece in self._files)
+            is_whole = all(value is None or _WHOLE.fullmatch(value) for value in values)
+            # A file's own column wins over its folder's name, for it has kept its type.
+            self._types.setdefault(key, pa.int64() if is_whole else pa.string())
         super().__init__(None, reading, self._types, self._index)
         if others:
             self.warnings.append(
@@ -112,7 +111,6 @@ class ParquetTable(Table):
         ranges = _ranges_in(schema, metadata.num_rows)
         self._index.update(index_names(schema), ranges)
         for field in [*schema, *(pa.field(each, pa.int64()) for each in ranges)]:
-            self._holders[field.name].add(real)
             known = self._types.get(field.name, field.type)
             try:
                 self._types[field.name] = _common_type(known, field.type)
@@ -123,45 +121,30 @@ class ParquetTable(Table):
                 ) from None
         pairs = (map(unquote, part.split("=", 1)) for part in within.parts[:-1] if "=" in part)
         keys = {key: None if value == _NULL else value for key, value in pairs}
-        sizes = [metadata.row_group(each).num_rows for each in range(metadata.num_row_groups)]
-        piece = Piece(real, name, keys, ranges, range(len(sizes)), sum(sizes))
-        self._files.append((piece, sizes))
-
-    def _add_keys(self) -> None:
-        """A file's own column wins over its folder's name, for it has kept its type."""
-        values = defaultdict(set)
-        for piece, _ in self._files:
-            for key, value in piece.keys.items():
-                values[key].add(value)
-                self._holders[key].add(piece.path)
-        for key, own in values.items():
-            is_whole = all(value is None or _WHOLE.fullmatch(value) for value in own)
-            self._types.setdefault(key, pa.int64() if is_whole else pa.string())
+        groups = {at: metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)}
+        self._files.append(Piece(real, name, frozenset(schema.names), keys, ranges, groups))
 
     def __len__(self) -> int:
-        return sum(piece.rows for piece, _ in self._files)
+        return sum(piece.rows for piece in self._files)
 
     def schema(self, places: Sequence[int]) -> pa.Schema:
         return pa.schema((self.names[at], self._types[self.names[at]]) for at in places)
 
     def pieces(self, most_rows: int) -> Iterator[Piece]:
         """A row group is never cut."""
-        for piece, sizes in self._files:
-            step = max(1, most_rows // max([1, *sizes]))
-            done = 0
-            for start in range(0, max(len(sizes), 1), step):
-                some = slice(start, start + step)
-                rows = sum(sizes[some])
-                ranges = {name: each[done : done + rows] for name, each in piece.ranges.items()}
-                yield replace(piece, ranges=ranges, groups=piece.groups[some], rows=rows)
-                done += rows
+        for piece in self._files:
+            groups, done = [*piece.groups.items()], 0
+            step = max(1, most_rows // max([1, *piece.groups.values()]))
+            for start in range(0, max(len(groups), 1), step):
+                some = replace(piece, groups=dict(groups[start : start + step]))
+                ranges = {name: each[done:][: some.rows] for name, each in piece.ranges.items()}
+                yield replace(some, ranges=ranges)
+                done += some.rows
 
     def gaps_in(self, places: Sequence[int]) -> Iterator[str]:
         for name in (self.names[place] for place in places):
-            holders = self._holders[name]
-            if lacking := [
-                each for each, _ in self._files if each.rows and each.path not in holders
-            ]:
+            others = (each for each in self._files if name not in each.held and each.rows)
+            if lacking := [each for each in others if name not in each.keys | each.ranges]:
                 yield (
                     f"Files with no column '{clipped(name)}', where it was read as missing: "
                     f"{len(lacking)}, such as '{clipped(lacking[0].path.name)}'."
@@ -181,7 +164,7 @@ class ParquetTable(Table):
             else each
             for each in self.schema(places)
         ]
-        parts = [piece.read(pa.schema(fields), labels) for piece, _ in self._files]
+        parts = [piece.read(pa.schema(fields)) for piece in self._files]
         self._columns |= zip(places, pa.concat_tables(parts).columns, strict=True)
 
     def column(self, place: int) -> arrow.Column:
@@ -207,9 +190,8 @@ class ParquetTable(Table):
         if answer.rows is None:
             return arrow.with_one_dictionary(self.column(place))
         column = arrow.take(self._columns[place], answer.rows)
-        return (
-            column if arrow.is_dictionary(self._types[self.names[place]]) else arrow.plain(column)
-        )
+        is_categorical = arrow.is_dictionary(self._types[self.names[place]])
+        return column if is_categorical else arrow.plain(column)
 
 
 def _common_type(*kinds: Any) -> Any:

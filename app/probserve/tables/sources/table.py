@@ -36,6 +36,7 @@ class Reading:
     names: frozenset[str] | None = frozenset()  # which mark a file's header; None if it has none
     mark: str | None = None  # the decimal one
     charset: str | None = None
+    keeps_na: bool = False  # as a level of a CSV file's factor
     threads: int = 1
     progress: Progress = lambda _: None
     allowance: Allowance = Allowance()  # noqa: RUF009  # it has no state
@@ -82,11 +83,11 @@ class Table:
     """An Arrow table. The other kinds give their columns as Arrow's."""
 
     def __init__(
-        self, frame: Any, reading: Reading, names: Iterable[Any], index: Iterable[str] = ()
+        self, frame: Any, reading: Reading, names: Iterable[Any], index: Iterable[Any] = ()
     ) -> None:
-        self._frame, self.reading = frame, reading
+        """`index` names the columns that hold row names."""
+        self._frame, self.reading, self._index = frame, reading, {*map(str, index)}
         self.names = list(names)  # a frame's need not be text
-        self._index = {"", *index}  # the columns that hold row names
         numbered = [f"#{number + 1}" for number in range(len(self.names))]
         self.header = numbered if reading.names is None else [*map(str, self.names)]
         self.header_name = "The table"
@@ -137,8 +138,8 @@ class Table:
 
     def data_places(self) -> list[int]:
         """The columns that are not row names."""
-        names = enumerate(name.strip() for name in self.header)
-        return [at for at, n in names if not (n in self._index or n.startswith("__index_level"))]
+        own = ((at, n.strip()) for at, n in enumerate(self.header) if n not in self._index)
+        return [place for place, name in own if name and not name.startswith("__index_level")]
 
     def load(self, places: Sequence[int]) -> None:
         """Says which columns will be used, for a file that can be read in part."""
@@ -184,7 +185,7 @@ class Table:
         except pa.ArrowNotImplementedError:
             raise self._wrong_type(place, "groups", "labels") from None
 
-    def variable(self, place: int, use: Use, field: str, keeps_na: bool) -> arrow.Column:
+    def variable(self, place: int, use: Use, field: str) -> arrow.Column:
         """A formula's column, in which null is missing. Text is a factor, whatever it holds."""
         column = self.column(place)
         is_nested = pa.types.is_nested(column.type)

@@ -46,17 +46,13 @@ class Summary:
 
         firsts = {name: self._first_of_each_group(array) for name, array in parameters.items()}
         self._is_by_row = any(self._varies(name, parameters[name], firsts[name]) for name in firsts)
+        index, count = (groups.indices, len(groups)) if inputs.groups else (None, None)
         if self._is_by_row:  # each row is then a group to the engine, and is added up here
-            tensors = self._observations(arrays, np.arange(inputs.rows))
-            tensors |= self._sets(parameters, inputs.rows)
-        else:
-            tensors = self._observations(arrays, groups.indices if inputs.groups else None)
-            tensors |= self._sets(firsts, len(groups) if inputs.groups else None)
-        options = inputs.request.options
+            index, count, firsts = np.arange(inputs.rows), inputs.rows, parameters
+        tensors = self._observations(arrays, index) | self._sets(firsts, count)
+        options = inputs.request.options | {NUM_GROUPS.name: count}
         reasons = {"include_reason": True} if "include_reason" in options else {}  # to explain
-        count = inputs.rows if self._is_by_row else len(groups)
-        counts = {NUM_GROUPS.name: count} if operation.index in tensors else {}
-        self.job = make_job(operation, tensors, options | reasons | counts)
+        self.job = make_job(operation, tensors, options | reasons)
         if not operation.named(Role.DESIGN):  # whose products have BLAS's threads
             self.job.threads = inputs.table.reading.threads
 
