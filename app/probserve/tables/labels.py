@@ -150,15 +150,17 @@ def matches(labels: Labels, known: Labels) -> Array:
     return found
 
 
-def rows_with(labels: Sequence[Labels], known: Sequence[Labels]) -> Array:
-    """For each row of some columns of labels, the row of `known` that has them all, or else -1."""
+def rows_with(labels: Sequence[Labels], known: Sequence[Labels], size: int) -> Array:
+    """For each of `size` rows of labels, the row of `known` that has them all, or else -1."""
+    if not known:  # one row, with no labels, serves all
+        return np.zeros(size, INT64)
     count = len(known[0].indices)
     both = [  # the known codes and then the rows', with one more code for what is not known
         (np.r_[key.indices, matches(new, key)[new.indices]], len(key.values) + 1)
         for key, new in zip(known, labels, strict=True)
     ]
-    codes, size = _combined(both, count + len(labels[0].indices))
-    rows = np.full(size, -1)
+    codes, distinct = _combined(both, count + size)
+    rows = np.full(distinct, -1)
     rows[codes[:count]] = np.arange(count)
     return np.asarray(rows.take(codes[count:]))
 

@@ -92,7 +92,7 @@ def _draw(axes: Axes, distribution: Distribution, panel: _Panel) -> None:
     sample = panel.sample[kept]
     edges = _edges(sample, distribution.is_discrete)
     style: Any = {"color": "#a9c6e2", "ec": "white", "label": "data"}
-    heights, *_ = axes.hist(sample, edges, weights=panel.weights[kept], density=True, **style)
+    heights, *_ = axes.hist(sample, [*edges], weights=panel.weights[kept], density=True, **style)
     if not has_fit:
         return
     points = np.linspace(edges[0], edges[-1], _CURVE_POINTS)[1:-1]

@@ -23,7 +23,7 @@ from probserve.tables.request import TableRequest
 from probserve.tables.sources.table import Answer, Reading, Table
 from probserve.tables.task import Work
 from probserve.tables.work.summary import Summary
-from probserve.tensors import INT64, Array
+from probserve.tensors import Array
 
 FIELD = "predict"
 _WHERE = "In the table to predict: "
@@ -81,7 +81,8 @@ class Fitted:
         except Error as error:
             raise type(error)(_WHERE + error.detail, field=FIELD, index=error.index) from None
         distribution = DISTRIBUTIONS[self.request.operation.subject]
-        method, groups = Method(distribution), self._group_of_each_row(inputs)
+        known = [Labels(*arrow.distinct(each), self.are_cells) for each in self.labels.columns]
+        method, groups = Method(distribution), rows_with(inputs.labels, known, inputs.rows)
         *means, scale = self._for_one_unit(method, groups, arrays)
         exposure = arrays[EXPOSURE.name][:, 0] if EXPOSURE.name in arrays else 1
         columns = {name: each * exposure for name, each in zip(_MEANS, means, strict=True)}
@@ -105,13 +106,6 @@ class Fitted:
         inputs = Inputs(naming, model if self.parts else None)
         inputs.sources = {name: [np.nan] for name in operation.required} | inputs.sources
         return inputs
-
-    def _group_of_each_row(self, inputs: Inputs) -> Array:
-        """-1 where there is none."""
-        if not inputs.labels:
-            return np.zeros(inputs.rows, INT64)
-        known = [Labels(*arrow.distinct(each), self.are_cells) for each in self.labels.columns]
-        return rows_with(inputs.labels, known)
 
     def _for_one_unit(self, method: Method, groups: Array, arrays: Mapping[str, Array]) -> Array:
         """Each row's mean, the two ends of its interval, and sigma or alpha."""

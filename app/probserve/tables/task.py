@@ -65,8 +65,9 @@ class Task:
         supplied = [name for each in (fits, formula) if each for name in each.supplies]
         naming = Naming(request, table, supplied, fits.origin if fits else None)
         named = {table.require(name, FORMULA) for name in formula.names} if formula else set()
-        warnings = list(naming.unnamed(naming.places() | named))
-        model = formula and FormulaInputs.of(formula, table, naming.places(), self.learned)
+        in_use = naming.places()
+        warnings = list(naming.unnamed(in_use | named))
+        model = FormulaInputs.of(formula, table, in_use, self.learned) if formula else None
         if (sample := request.operation.sample) and not (naming.fields or supplied):
             raise InvalidInput("At least one input must name a column.", field=sample)
         inputs = Inputs(naming, model, fits.look_up if fits else None)

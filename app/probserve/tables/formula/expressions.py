@@ -153,13 +153,12 @@ class _Parser:
         levels = self._constant(given["levels"]) if "levels" in given else None
         if not isinstance(levels, list | None):
             raise refusal(f"needs a list as the levels in {clipped(text)}")
-        reference = given.get("reference") or self._reference(given.get("contrasts"))
+        contrasts = given.get("contrasts")
+        reference = given.get("reference") or (contrasts and self._reference(contrasts))
         return ColumnExpression(text, root, LEVELS, levels, reference and self._constant(reference))
 
-    def _reference(self, contrasts: ast.expr | None) -> ast.expr | None:
+    def _reference(self, contrasts: ast.expr) -> ast.expr | None:
         match contrasts:
-            case None:
-                return None
             case ast.Name() as name if self._text(name) in _TREATMENTS:
                 return None
             case ast.Call(name, given, named) if self._text(name) in _TREATMENTS:

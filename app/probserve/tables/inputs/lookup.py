@@ -15,7 +15,7 @@ from probserve.tables.inputs.values import Inputs, Source
 from probserve.tables.labels import Groups, Labels, name_of, rows_with, unmatched
 from probserve.tables.request import TableRequest, parameters_of
 from probserve.tables.sources.table import Derived, Table
-from probserve.tensors import INT64, Array
+from probserve.tensors import Array
 
 FIELD = "parameters"
 # Columns that may have been added to the fits.
@@ -118,8 +118,6 @@ class Fits:
     def _fit_of_each_row(self, inputs: Inputs) -> Array:
         """-1 where there is none."""
         keys, count = self.keys(inputs), self._count
-        if not keys:
-            return np.zeros(inputs.rows, INT64)
         groups = Groups(keys, count)
         if (is_repeated := groups.first_rows[groups.indices] != np.arange(count)).any():
             raise InvalidInput(
@@ -128,7 +126,7 @@ class Fits:
                 "Give groups every column of labels that the fit had.",
                 field=FIELD,
             )
-        return rows_with(inputs.labels, keys)
+        return rows_with(inputs.labels, keys, inputs.rows)
 
 
 def _stem(name: str, operation: Operation) -> str:
