@@ -17,7 +17,7 @@ from probserve.cli.messages import ending_cleanly, fail, progress_bar, report
 from probserve.cli.text_table import text_table
 from probserve.library import default_engine
 from probserve.tables.calls import task_of
-from probserve.tables.cluster.predictions import fitted_now
+from probserve.tables.cluster import partitions
 from probserve.tables.output import STANDARD_STREAM, Format, refuse_overwriting, replacing
 from probserve.tables.prediction import Fitted
 from probserve.tables.sources.files import expand_home, open_table
@@ -82,7 +82,7 @@ def run(
                 with cluster.connected(scheduler) as client:
                     task, frame = cluster.partitioned(task, inputs, form.is_text)
                     if new:
-                        predict(fitted_now(task, frame), new)
+                        predict(partitions.fitted(task, frame)[1].compute(), new)
                     else:
                         write(cluster.results(client, task, frame, progress), len(inputs.groups))
             return
