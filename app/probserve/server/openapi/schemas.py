@@ -78,7 +78,7 @@ def title(*words: str) -> str:
     return "_".join(words).title().replace("_", "")
 
 
-def meaning(entry: Input) -> str:
+def _meaning(entry: Input) -> str:
     rules = (
         entry.domain and entry.domain.text,
         entry.log_domain and entry.log_domain.text,
@@ -89,7 +89,7 @@ def meaning(entry: Input) -> str:
     return entry.meaning + shape + "".join(f" Must be {rule}." for rule in rules if rule)
 
 
-def option_schema(option: Option) -> Schema:
+def _option_schema(option: Option) -> Schema:
     match option.kind:
         case "flag":
             return BOOLEAN
@@ -108,10 +108,10 @@ def request(operation: Operation) -> Schema:
     properties, tensor = {}, named("TensorInput")
     for name, entry in operation.tensors.items():
         schema = tensor if name in operation.required else or_null(tensor)
-        properties[name] = described(schema, meaning(entry))
+        properties[name] = described(schema, _meaning(entry))
     for name, option in operation.options.items():
         default = " Default: float64." if name == "dtype" else ""
-        properties[name] = described(or_null(option_schema(option)), option.meaning + default)
+        properties[name] = described(or_null(_option_schema(option)), option.meaning + default)
     return record(properties, operation.required) | _CLOSED
 
 
@@ -144,24 +144,20 @@ def shared() -> dict[str, Schema]:
         "data": described(or_null(data), elements),
         "ref": described(or_null(STRING), "In place of shape and data, an id from a reply's refs."),
     }
+    enums = {name: one_of(choices) for choices, name in _ENUMS.items()}
+    # Generated Go has one namespace for the members of all enums, so these are F16, I8 and so on.
+    wide = enums["Dtype"]
+    wide["x-enum-varnames"] = [re.sub(r"\B[a-z]", "", dtype).upper() for dtype in wide["enum"]]
     refs = {"type": "object", "additionalProperties": STRING}
     return {
         "Tensor": record({"shape": shape, "data": described(data, elements)}),
         "TensorInput": described(record(tensor_input, ()) | _CLOSED, "Give either data or ref."),
         "Refs": described(refs, "The id of each input that was named in keep."),
-        **_enums(),
+        **enums,
         "Problem": _problem(),
         "Health": record({"status": STRING}),
         "Info": _info(),
     }
-
-
-def _enums() -> dict[str, Schema]:
-    enums = {name: one_of(choices) for choices, name in _ENUMS.items()}
-    # Generated Go has one namespace for the members of all enums, so these are F16, I8 and so on.
-    wide = enums["Dtype"]
-    wide["x-enum-varnames"] = [re.sub(r"\B[a-z]", "", dtype).upper() for dtype in wide["enum"]]
-    return enums
 
 
 def _problem() -> Schema:

@@ -28,21 +28,18 @@ _PLATFORM = "probserve"
 def routes(pipeline: Pipeline, release: str) -> list[Route]:
     server = {"name": "probserve", "version": release, "extensions": ["binary_tensor_data"]}
     index = [{"name": name, "version": _VERSION, "state": "READY"} for name in OPERATIONS]
-    per_model = [
-        route
-        for model in ("/v2/models/{model}", "/v2/models/{model}/versions/{version}")
-        for route in (
+    found = [
+        _describing("/v2", lambda _: server),
+        _describing("/v2/repository/index", lambda _: index, method="POST"),
+    ]
+    for model in ("/v2/models/{model}", "/v2/models/{model}/versions/{version}"):
+        found += [
             pipeline.route(f"{model}/infer", _InferExchange),
             _describing(model, lambda path: _metadata(_model(path))),
             _describing(f"{model}/config", lambda path: _configuration(_model(path))),
             _describing(f"{model}/ready", lambda path: {"name": _model(path).name, "ready": True}),
-        )
-    ]
-    return [
-        *per_model,
-        _describing("/v2", lambda _: server),
-        _describing("/v2/repository/index", lambda _: index, method="POST"),
-    ]
+        ]
+    return found
 
 
 def _describing(

@@ -20,10 +20,8 @@ export function draw(svg, { xs, ys, mark, isDiscrete }) {
   const [top, bottom] = [MARGIN.top, height - MARGIN.bottom];
   const yTicks = ticks(yRange, height / 40);
   const yLabels = yTicks.map((y) => add("text", { class: "y" }, label(y)));
-  const [left, right] = [
-    Math.max(widest(yLabels) + GAP + 1, MARGIN.leastLeft),
-    width - MARGIN.right,
-  ];
+  const left = Math.max(widest(yLabels) + GAP + 1, MARGIN.leastLeft);
+  const right = width - MARGIN.right;
   if (right <= left || bottom <= top) return svg.replaceChildren(); // the next resize draws it
   const xRange = [xs[0], xs.at(-1)];
   const toX = scale(xRange, left, right);
@@ -35,11 +33,8 @@ export function draw(svg, { xs, ys, mark, isDiscrete }) {
   });
   const xTicks = ticks(xRange, (right - left) / 40, isDiscrete ? 1 : undefined);
   const xLabel = (x, style) => add("text", { class: style, x: toX(x), y: height - 4 }, label(x));
-  const inView = xTicks.filter((x) => holds(xRange, x));
-  const xLabels = thinOut(
-    inView.map((x) => xLabel(x, "x")),
-    width,
-  );
+  const inView = xTicks.filter((x) => holds(xRange, x)).map((x) => xLabel(x, "x"));
+  const xLabels = thinOut(inView, width);
   if (xLabels.length < 2) {
     // One label gives no scale. Long ones fit best at the ends.
     const ends = [xLabel(xRange[0], "x first"), xLabel(xRange[1], "x last")];
