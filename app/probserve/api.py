@@ -25,6 +25,7 @@ P = ParamSpec("P")
 R = TypeVar("R", bound=BaseResult)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+Request = tuple[Operation, dict[str, Any]]  # with the arguments as the caller gave them
 Tensor: TypeAlias = ArrayLike | dict[str, str]  # to a server, {"ref": id} names one that it keeps
 
 _PARAMETERS = {
@@ -43,15 +44,17 @@ _PARAMETERS = {
 }
 
 
-def request_of(
-    describe: Callable[..., BaseResult], args: Sequence[object], kwargs: Mapping[str, object]
-) -> tuple[Operation, dict[str, Any]]:
-    """The operation that a call asks for, and its other arguments by name, not yet checked."""
-    describe(*args, **kwargs)  # raises Python's own TypeError for a bad call
-    names, family = describe.__code__.co_varnames, describe.__name__.removesuffix("_grad")
-    arguments: dict[str, Any] = dict(zip(names, args), **kwargs)  # noqa: B905
-    subject, is_grad = arguments.pop(names[0]), family != describe.__name__
-    return find_operation(family, subject, with_gradients=is_grad), arguments
+def requester(describe: Callable[..., R]) -> Callable[[Any, Any], Request]:
+    """Makes a function from a call's `args` and `kwargs` to its request."""
+    names = list(inspect.signature(describe).parameters)
+    family, is_grad = describe.__name__.removesuffix("_grad"), describe.__name__.endswith("_grad")
+
+    def request_of(args: Sequence[object], kwargs: Mapping[str, object]) -> Request:
+        describe(*args, **kwargs)  # raises Python's own TypeError for a bad call
+        arguments: dict[str, Any] = dict(zip(names, args), **kwargs)  # noqa: B905
+        return find_operation(family, arguments.pop(names[0]), with_gradients=is_grad), arguments
+
+    return request_of
 
 
 def with_parameter_help(function: _Function) -> _Function:

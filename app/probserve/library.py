@@ -18,9 +18,11 @@ def default_engine() -> Engine:
 
 
 def _in_process(describe: Callable[P, R]) -> Callable[P, R]:
+    request_of = api.requester(describe)
+
     def function(*args: P.args, **kwargs: P.kwargs) -> Any:
         engine = default_engine()
-        given = read_arguments(*api.request_of(describe, args, kwargs), leaves_on_card=True)
+        given = read_arguments(*request_of(args, kwargs), leaves_on_card=True)
         job = given.job()
         if job.plan.options["keep"]:
             raise InvalidInput("Only a server keeps tensors. Use probserve.Client.", field="keep")

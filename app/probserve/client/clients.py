@@ -59,8 +59,10 @@ class _Base:
 
 
 def _blocking(describe: Callable[P, R]) -> Callable[Concatenate["Client", P], R]:
+    request_of = api.requester(describe)
+
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        call = RemoteCall(self._connections(), *api.request_of(describe, args, kwargs))
+        call = RemoteCall(self._connections(), *request_of(args, kwargs))
         exchange = call.start()
         try:
             return call.result(exchange.result())
@@ -73,8 +75,10 @@ def _blocking(describe: Callable[P, R]) -> Callable[Concatenate["Client", P], R]
 def _awaitable(
     describe: Callable[P, R],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, R]]:
+    request_of = api.requester(describe)
+
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        call = RemoteCall(self._connections(), *api.request_of(describe, args, kwargs))
+        call = RemoteCall(self._connections(), *request_of(args, kwargs))
         return call.result(await asyncio.wrap_future(call.start()))
 
     return described_by(describe, method, owner="AsyncClient")

@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 import socket
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 import numpy as np
@@ -23,8 +22,7 @@ _READ_AHEAD = 1 << 20
 _IDLE_SECONDS = 24 * 3600  # it is for the server to close an idle connection
 
 
-@dataclass(slots=True)
-class Response:
+class Response(NamedTuple):
     status: int
     reason: str
     headers: Mapping[str, str]  # by names in lower case

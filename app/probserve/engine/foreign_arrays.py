@@ -220,7 +220,8 @@ def _elements(value: Any, field: str, wants_integers: bool = False) -> tuple[Arr
         if math.prod(value.shape) * value.dtype.itemsize > machine.usable_memory():
             raise TooLarge(f"{field} {list(value.shape)} would not fit in memory as a dense array.")
         return value.toarray(), False
-    if is_instance(value, "pandas", "DataFrame") and not _has_one_plain_dtype(value):
+    frame_dtypes = set(value.dtypes) if is_instance(value, "pandas", "DataFrame") else set()
+    if len(frame_dtypes) > 1 or not all(map(_is_plain, frame_dtypes)):
         return _side_by_side([column for _, column in value.items()], field, wants_integers)
     if is_instance(value, "pyarrow", "Table", "RecordBatch") and value.num_columns:
         return _side_by_side(value.columns, field, wants_integers)
@@ -253,11 +254,6 @@ def _from_torch(tensor: Any, field: str) -> Array:
 
 def _is_plain(dtype: object) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind != "O"
-
-
-def _has_one_plain_dtype(frame: Any) -> bool:
-    dtypes = set(frame.dtypes)
-    return len(dtypes) <= 1 and all(map(_is_plain, dtypes))
 
 
 def _is_pandas_column(value: object) -> bool:

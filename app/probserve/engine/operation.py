@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 from probserve.fields import (
@@ -103,6 +103,7 @@ class Operation:
     def tensors(self) -> Mapping[str, Input]:
         return {entry.name: entry for entry in (*self.inputs, *self.extra_inputs)}
 
+    @cache  # noqa: B019 (operations last as long as the process)
     def named(self, role: Role) -> list[str]:
         """The inputs that have this role."""
         return [name for name, entry in self.tensors.items() if entry.role is role]

@@ -54,7 +54,9 @@ def checked_option(operation: Operation, name: str, value: Any) -> Any:
             raise InvalidInput(f"{name} {complaint}.", field=name)
         return float(value)
     items = value if option.kind == "list" else [value]
-    is_list = isinstance(items, list | tuple)
-    if not (is_list and all(isinstance(each, str) and each in option.choices for each in items)):
+    if not isinstance(items, (list, tuple)):
         raise unsupported_choice(operation, option)
+    for item in items:
+        if not (isinstance(item, str) and item in option.choices):
+            raise unsupported_choice(operation, option)
     return tuple(dict.fromkeys(items)) if option.kind == "list" else value

@@ -67,7 +67,9 @@ def _refuse_reordered(
     ours, theirs = labels[first].members, labels[second].members
     for i in range(max(len(ours), len(theirs))):  # a single member serves all of the other's
         j, k = i % len(ours), i % len(theirs)
-        if _is_reordered(ours[j][first_axis], theirs[k][second_axis]):
+        one, other = ours[j][first_axis], theirs[k][second_axis]
+        codes = None if one.equals(other) else _codes_if_alike(one, other)
+        if codes is not None and not np.array_equal(*codes):
             wanted = f"{first}{f'[{j}]' * labels[first].is_list}.{_ATTRIBUTES[first_axis]}"
             culprit, axis = second + f"[{k}]" * labels[second].is_list, _ATTRIBUTES[second_axis]
             raise InvalidInput(
@@ -96,11 +98,6 @@ def _refuse_parameters_by_column(operation: Operation, labels: Mapping[str, Pand
                 f"with its rows. Transpose the frame: pass {sample}.T.",
                 field=name,
             )
-
-
-def _is_reordered(one: Any, other: Any) -> bool:
-    codes = None if one.equals(other) else _codes_if_alike(one, other)
-    return codes is not None and not np.array_equal(*codes)
 
 
 def _hold_the_same(one: Any, other: Any) -> bool:

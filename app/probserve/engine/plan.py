@@ -18,7 +18,6 @@ from probserve.errors import TooLarge, TooSlow
 from probserve.formulas import simplex_tolerance
 from probserve.tensors import INT64, Array, Dtype, Shape, cast, dtype_name, is_on_card, refuse_first
 
-_SUM_BYTES = 32  # a float64 total, the working copy with its rounding error, and the rounded result
 _LARGEST_ARRAY = np.iinfo(np.intp).max
 
 
@@ -42,16 +41,6 @@ class Plan:
     def bounds(self) -> tuple[Bounds, ...]:
         entries, is_log = self.operation.tensors.values(), self.options.get("is_log", False)
         return tuple(bounds_of(entries, self.shapes, self.dtype, is_log))
-
-    @cached_property
-    def output_bytes(self) -> int:
-        """With the working copies of those that are sums."""
-        elements, total = math.prod(self.layout.space), 0
-        for name, shape in self.outputs.items():
-            size, is_value = math.prod(shape), name == self.operation.value_name
-            is_sum = self.layout.summed_to is not None or (size != elements and not is_value)
-            total += size * (_SUM_BYTES if is_sum else self.dtype.itemsize)
-        return total
 
     @cached_property
     def oversized_output(self) -> Shape | None:

@@ -1,6 +1,7 @@
 """Making a plan or a job, and saying what it would cost."""
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ Signature = tuple[tuple[str, Shape, Promoted], ...]
 
 # What NumPy is shown in place of a kind that it would not promote as we do.
 _EXAMPLES: dict[Promoted, Any] = {bool: False, int: 0, float: 0.0, BFLOAT16: np.float32}
+_SUM_BYTES = 32  # a float64 total, the working copy with its rounding error, and the rounded result
 _RANGE_CHECK_BYTES = 12  # the temporaries of a conversion to integers
 
 
@@ -34,7 +36,11 @@ def make_job(
     signature = signature or tuple((name, each.shape, each.dtype) for name, each in arrays.items())
     count = options.get("num_groups")
     if count is not None or operation.index in arrays:
-        count = _count_groups(operation, arrays, count)
+        check_names(operation, arrays, operation.tensors)
+        count = group_count_from(operation, {n: each.shape for n, each in arrays.items()}, count)
+        if count is None:
+            index = cast(arrays[operation.index], INT64, operation.index)
+            count = int(index.max(initial=-1)) + 1
     vectors = arrays.get(operation.sample) if operation.has_components else None
     is_coarse = vectors is not None and (vectors.dtype.char == "e" or vectors.dtype == BFLOAT16)
     return Job(make_plan(operation, signature, tuple(options.values()), count, is_coarse), arrays)
@@ -88,16 +94,6 @@ def group_count_from(
     return next((length for length in lengths if length != 1), 1 if lengths else None)
 
 
-def _count_groups(operation: Operation, arrays: Mapping[str, Array], declared: int | None) -> int:
-    """Reads the index only if neither `declared` nor a parameter's length gives the count."""
-    check_names(operation, arrays, operation.tensors)
-    shapes = {name: each.shape for name, each in arrays.items()}
-    if (count := group_count_from(operation, shapes, declared)) is not None:
-        return count
-    index = cast(arrays[operation.index], INT64, operation.index)
-    return max(int(index.max()) + 1, 0) if index.size else 0
-
-
 @functools.lru_cache(256)
 def promoted_dtype(operation: Operation, signature: Signature) -> Dtype:
     """The dtype that the inputs ask for, which the operation may not have."""
@@ -112,8 +108,12 @@ def evaluations(plan: Plan) -> int:
 
 def working_bytes(job: Job) -> int:
     """About the most that running it allocates, outputs included."""
-    plan = job.plan
-    total = plan.output_bytes + family_of(plan.operation).extra_bytes(job)
+    plan, total = job.plan, family_of(job.plan.operation).extra_bytes(job)
+    for name, shape in plan.outputs.items():
+        size, is_value = math.prod(shape), name == plan.operation.value_name
+        is_reduced = size != math.prod(plan.layout.space) and not is_value
+        is_sum = is_reduced or plan.layout.summed_to is not None
+        total += size * (_SUM_BYTES if is_sum else plan.dtype.itemsize)
     for name, array in job.arrays.items():
         dtype = plan.operation.tensors[name].dtype_in(plan.dtype)
         if array.dtype != dtype:
