@@ -130,6 +130,7 @@ def as_pdf(x):
     return probserve.jax.pdf("gamma", jnp.asarray(WAITS), **given).sum(-1)
 
 
+@pytest.mark.grid
 @in_both_widths
 @pytest.mark.parametrize("function", [as_loglik, as_pdf])
 def test_each_way_to_a_hessian_agrees_with_jaxs_own_density(function):

@@ -58,7 +58,14 @@ def sweep():
 
 @pytest.mark.parametrize(
     ("name", "parameters", "mode", "peer"),
-    [pytest.param(*case, id=f"{case[0]}-{list(case[1].values())}") for case in sweep()],
+    [
+        pytest.param(
+            *case,
+            id=f"{case[0]}-{list(case[1].values())}",
+            marks=pytest.mark.exhaustive if place % 3 else (),
+        )
+        for place, case in enumerate(sweep())
+    ],
 )
 def test_the_peak_is_the_true_one_and_the_axis_fits_the_mass(
     explorer, name, parameters, mode, peer
@@ -173,6 +180,7 @@ def assert_all_is_in_view_and_apart(page):
             assert is_beside or a["bottom"] <= b["top"] or b["bottom"] <= a["top"]
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("is_phone", [False, True])
 @pytest.mark.parametrize(
     ("name", "values"),

@@ -8,13 +8,16 @@ from tests.page.support import KEY, settled
 from tests.support.servers import running_server
 from tests.support.stand_ins import forwarded, stand_in
 
+# The first has no toolbar to build for each test, which halves the time.
+BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser"]
+
 
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=30_000)
-    found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    found = next(filter(None, map(shutil.which, BROWSERS)), None)
     assert found, "These tests need Chromium on PATH."
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=found, args=["--disable-quic"])
