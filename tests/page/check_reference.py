@@ -44,6 +44,7 @@ def test_the_reference_makes_a_call_behind_a_prefix_and_with_a_key(page, guarded
     operation.screenshot(path=SCREENSHOTS / "reference_call.png")
 
 
+@pytest.mark.one_case
 @pytest.mark.parametrize(
     "name", ["fit_gamma", "glm_poisson", "draw_normal", "csv_fit_gamma", "csv_pdf_dirichlet"]
 )
@@ -70,6 +71,7 @@ def test_a_csv_route_also_takes_a_file(reference, tmp_path):
     expect(operation.locator(".live-responses-table")).to_contain_text("2.333")
 
 
+@pytest.mark.one_case
 @pytest.mark.parametrize(
     "phrase", ["gamma", "Gamma", " fit  GAMMA", "/v1/sf", "pdf_poisson_grad", "survival", "status"]
 )
