@@ -8,6 +8,7 @@ import time
 
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure  # before HOME moves, since it makes folders there
 from typer.testing import CliRunner
 
 from probserve.cli import app
@@ -116,7 +117,7 @@ def test_a_picture_that_fails_leaves_both_files(folder, monkeypatch):
         file.write(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", fail)
+    monkeypatch.setattr(Figure, "savefig", fail)
     (picture := folder / "fit.png").write_text("a picture")
     assert CliRunner().invoke(app, "fit poisson a.csv -o old.csv --plot fit.png").exit_code == 2
     assert picture.read_text() == "a picture"
