@@ -127,8 +127,10 @@ class _Handler:
             encoding = exchange.encoding_bytes(job)
             operation = job.plan.operation
             is_iterative, index = operation.family.is_iterative, job.arrays.get(operation.index)
-            index_read = index.size if is_iterative and index is not None else 0  # by the estimate
-            working = await self._perform(index_read, lambda: working_bytes(job))
+            if is_iterative and index is not None:  # the estimate may read it
+                working = await self._perform(index.size, lambda: working_bytes(job))
+            else:
+                working = working_bytes(job)
             working += self._kept.bytes_to_keep(job)
             scratch = self._pipeline.engine.scratch_bytes(job.plan)
             needed = len(body) + decoding + working + scratch + encoding
