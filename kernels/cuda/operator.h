@@ -69,8 +69,9 @@ struct OperatorFormula {
     Pack<Half2> a = bit_cast<Pack<Half2>>(inputs[0]);
     const Pack<Half2> b = bit_cast<Pack<Half2>>(inputs[1]);
     PS_UNROLL
-    for (int j = 0; j < a.width; ++j)
+    for (int j = 0; j < a.width; ++j) {
       a.elements[j] = Operator<Half2>::value(a.elements[j], b.elements[j]);
+    }
     return bit_cast<Pack<T>>(a);
   }
 };

@@ -750,6 +750,19 @@ def test_extreme_counts_take_a_bounded_number_of_passes(y, columns, cox_reid):
         default_engine().run(job, Cancellation(most_evaluations=600))
 
 
+@pytest.mark.parametrize(("y", "columns"), EXTREME)
+def test_extreme_counts_reach_their_maximum(y, columns):
+    assert assert_is_the_peak(GENERALIZED, y, with_intercept(*columns), {}).status == 0
+
+
+@pytest.mark.parametrize("name", ["gamma", GENERALIZED])
+def test_a_fitted_mean_beyond_float64_still_counts_for_the_scale(name):
+    y = np.r_[np.tile([1e-200 if name == "gamma" else 0, 1, 1e3, 1e6], 500), 1]
+    design = with_intercept(np.r_[np.tile([0, 0, 1, 2], 500), 300])
+    got = assert_is_the_peak(name, y, design, {})
+    assert (got.status, design[-1] @ got.coefficients > 800) == (0, True)
+
+
 def test_refits_and_predictions_count_in_the_cost():
     plain, tested, predicted = (
         evaluations(job_of("poisson", np.ones((50, 10)), np.ones((10, 4)), **others).plan)

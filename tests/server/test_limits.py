@@ -160,6 +160,6 @@ def test_a_regressions_passes_count_against_the_limit():
     route, design = "/v1/glm/generalized_negative_binomial", [[1, x] for x in range(6)]
     with running_server(max_evaluations=2000) as server:
         usual = server.post(route, json={"sample": [3, 0, 9, 40, 12, 90], "design": design})
-        extreme = {"sample": [7.7e282, 0, 0, 9.4e255, 8.9e228, 9.9e91], "design": design}
+        extreme = {"sample": [45, 0, 0, 6.6e118, 3.6e85, 0], "design": design}
         assert usual.status_code == 200
         assert_over(server.post(route, json=extreme), "MAX_EVALUATIONS")

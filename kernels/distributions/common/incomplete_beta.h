@@ -50,7 +50,7 @@ PS_OUTLINE ShapedTail<V> small_shape_series(V a, V bx, V t) {
   const V x = bx * t;
   const auto shape = with_derivative<ByA>(a, 1);
   auto term = with_derivative<ByB>(select(bx < series_below, 1, V(0)), 0);  // or it would not end
-  auto sum = with_derivative < ByA || ByB > (V(0), 0);
+  auto sum = with_derivative<(ByA || ByB)>(V(0), 0);
   V plain_sum = 1;
   for (int n = 1; n <= most_terms; ++n) {
     term = term * mul_add(with_derivative<ByB>(bx, x), -1.0 / n, x);
@@ -64,8 +64,9 @@ PS_OUTLINE ShapedTail<V> small_shape_series(V a, V bx, V t) {
   sum = sum * shape;
   const V whole = 1 + value_of(sum), log_bx = log(bx);
   auto rises = with_derivative<ByB>(-log_gamma_rise(a, V(1)), 0);
-  if (any(t > 0))
+  if (any(t > 0)) {
     rises = rises + log_gamma_rise(with_derivative<ByB>(a, 0), with_derivative<ByB>(t, -t * t));
+  }
   const V logarithm = mul_add(a, log_bx, value_of(rises) + log1p(value_of(sum), whole).log);
 
   const Tail<V> tail = Tail<V>::of_log(logarithm, Mask<V>{});

@@ -180,8 +180,12 @@ class ScaledRegression(Regression):
 
     def by_scale(self) -> Derivatives:
         """The log-likelihood, with the predictors held."""
-        second = (self._scale_row[1] * self.scale_factor).sum(1)
-        return Derivatives.of_one_unknown(self.loglik, self.scale_score.sum(1), second)
+        first, second = self.scale_score.sum(1), (self._scale_row[1] * self.scale_factor).sum(1)
+        if self._clipped is not self.predictor:  # above the limit, a score is a power of the scale
+            rise = self.mixed * np.maximum(self.predictor - self._clipped, 0)
+            first += rise.sum(1)
+            second += np.sum(rise * (self.mixed / self.score - 1 / self.scale), 1, where=rise != 0)
+        return Derivatives.of_one_unknown(self.loglik, first, second)
 
 
 class ProportionalRegression(ScaledRegression):

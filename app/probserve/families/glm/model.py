@@ -7,7 +7,7 @@ from probserve.distributions.common.fitting import Fixed
 from probserve.distributions.common.observations import Observations
 from probserve.distributions.common.regression import Regression, offset_of
 from probserve.estimation.matrices import Inverse, dot, inverted
-from probserve.estimation.newton import ROUGH_TOLERANCE, TOLERANCE, Maximum, maximise
+from probserve.estimation.newton import TOLERANCE, Maximum, maximise
 from probserve.estimation.objective import Derivatives
 from probserve.families.glm.design import Design
 from probserve.families.glm.inference import Method
@@ -73,8 +73,7 @@ class Model(Generic[R]):
         return inverted(self.design.information(likelihood.weighted_expected))
 
     def maximum(self, scale: Array, start: Array, tolerance: float = TOLERANCE) -> Maximum:
-        """A step is measured by how far it moves the predictors. Rough ones are Fisher's."""
-        is_rough = tolerance >= ROUGH_TOLERANCE
+        """A step is measured by how far it moves the predictors."""
 
         def objective(coordinates: Array, rows: Array) -> Derivatives:
             model = self.rows(rows)
@@ -82,9 +81,7 @@ class Model(Generic[R]):
             return Derivatives(
                 likelihood.loglik - model.penalty(coordinates),
                 design.project(likelihood.score) - design.ridge * coordinates,
-                -design.information(
-                    likelihood.weighted_expected if is_rough else likelihood.observed
-                ),
+                -design.information(likelihood.observed),
             )
 
         scales = self.design.largest / self.unit[:, None]

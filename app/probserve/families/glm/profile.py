@@ -51,7 +51,7 @@ class ScaleProfile:
         self.sensitivity = np.zeros_like(start)  # the coordinates' derivative in the scale
         self._top, self._at_top = np.full(count, -np.inf), start.copy()  # of the survey
         self._top_scale, self._last, self._gain = np.full((3, count), np.nan)
-        self._is_steep = np.zeros(count, bool)
+        self._is_steep = np.full(count, self._has_zero)  # the pilot is the first refit
 
     def best_scale(self) -> tuple[Array, Array, Array]:
         """Also its status, and whether the likelihood rises for ever towards an exact fit."""
@@ -67,9 +67,10 @@ class ScaleProfile:
         may_be_zero = self._has_zero and not self._prior
 
         def objective(scales: Array, rows: Array, units: Array) -> Derivatives:
-            return self.at(self._unless_spent(scales[:, 0], rows), rows, _CLIMBING)[0].in_units(
-                units
-            )
+            scale = np.where(
+                self._passes_left[rows] < 0, np.nan, scales[:, 0]
+            )  # which fails at once
+            return self.at(scale, rows, _CLIMBING)[0].in_units(units)
 
         def climb(start: Array) -> Maximum:
             domain = NONNEGATIVE if may_be_zero else POSITIVE
@@ -94,19 +95,18 @@ class ScaleProfile:
             low, high = np.fmin(low, ends[0]), np.fmax(high, ends[1])
         return low, high
 
-    def _unless_spent(self, scale: Array, rows: Array) -> Array:
-        """A scale of NaN ends a refit at once."""
-        return np.where(self._passes_left[rows] < 0, np.nan, scale)
-
     def _rough_value(self, scale: Array, rows: Array) -> Array:
         """On a flank so steep that refitting would hardly show, it is left out."""
-        model, coordinates = self._model.rows(rows), self._coordinates[rows]
-        if (self._is_steep[rows] | (self._passes_left[rows] < 0)).all():
-            value = model.at(coordinates, scale).loglik - model.penalty(coordinates)
-            self._gain[rows] *= 8  # about as quickly as what a refit would gain
-        else:
-            found = self._refit(model, self._unless_spent(scale, rows), rows, ROUGH_TOLERANCE)
-            coordinates, value, self._gain[rows] = found.point, found.value, found.gain
+        model, coordinates = self._model.rows(rows), self._coordinates.take(rows, 0)
+        value, is_held = np.empty(len(rows)), self._is_steep[rows] | (self._passes_left[rows] < 0)
+        if len(held := np.flatnonzero(is_held)):
+            part, at = model.rows(held), coordinates.take(held, 0)
+            value[held] = part.at(at, scale[held]).loglik - part.penalty(at)
+            self._gain[rows[held]] *= 8  # about as quickly as what a refit would gain
+        if len(free := np.flatnonzero(~is_held)):
+            found = self._refit(model.rows(free), scale[free], rows[free], ROUGH_TOLERANCE)
+            coordinates[free], value[free] = found.point, found.value
+            self._gain[rows[free]] = found.gain
         if self._cox_reid:
             likelihood = model.at(coordinates, scale)
             value -= model.inverse_expected_information(likelihood).log_determinants / 2
