@@ -57,7 +57,7 @@ struct Unsound {
 };
 
 // Runs a stretch of one line, all under one setup.
-template <class Rules, bool WithGradients>
+template <class Rules, bool WithGradients, UInt32 Wanted>
 PS_INLINE void run_stretch(const Rules& evaluator, const Tile& tile, Position from, Int64 end,
                            Counts& counts, Unsound& unsound) {
   using V = typename Rules::Numbers;
@@ -75,7 +75,7 @@ PS_INLINE void run_stretch(const Rules& evaluator, const Tile& tile, Position fr
     const Int64 lane = vector_start<V>(wanted, length);
     const V weight = WithGradients ? weights.load<V>(lane) : V(0);
     const auto outcome =
-        evaluator.template evaluate<WithGradients>(samples.load<V>(lane), weight, options);
+        evaluator.template evaluate<WithGradients, Wanted>(samples.load<V>(lane), weight, options);
     results[0].store(lane, outcome.value);
     if constexpr (WithGradients) {
       PS_UNROLL
@@ -88,7 +88,8 @@ PS_INLINE void run_stretch(const Rules& evaluator, const Tile& tile, Position fr
   }
 }
 
-template <class Rules, bool WithGradients>
+// Bit i of `Wanted` is input i. The other inputs' gradients mean nothing.
+template <class Rules, bool WithGradients, UInt32 Wanted = ~0u>
 Counts element_tile(const Tile& tile) {
   using V = typename Rules::Numbers;
   bool vary_by_lane = false, vary_by_line = false;
@@ -116,7 +117,8 @@ Counts element_tile(const Tile& tile) {
       const auto evaluator = evaluator_at<Rules>(tile, at);
       const Int64 end = smaller(lane + lanes_a_setup, tile.length);
       for (Int64 line = first_line; line < first_line + lines_a_setup; ++line) {
-        run_stretch<Rules, WithGradients>(evaluator, tile, {line, lane}, end, counts, unsound);
+        run_stretch<Rules, WithGradients, Wanted>(evaluator, tile, {line, lane}, end, counts,
+                                                  unsound);
       }
     }
   }

@@ -9,6 +9,18 @@
 namespace probserve::PS_ISA {
 namespace {
 
+// A regression wants only its mean's entry, which is far cheaper than that of a shape beside it.
+template <class Rules>
+Counts row_tile(const Tile& tile) {
+  if constexpr (Rules::parameter_count > 2) {
+    bool wants_later = tile.length == 1;  // where a stream cannot show that it is wanted
+    for (int i = 2; i < max_inputs; ++i)
+      wants_later |= tile.streams[first_gradient + i].lane_mask != 0;
+    if (!wants_later) return element_tile<Rules, true, 0b11>(tile);
+  }
+  return element_tile<Rules, true>(tile);
+}
+
 template <template <class> class Distribution, class T>
 TileFunction hessian_tile(bool) {
   if constexpr (!Element<T>::is_float) {
@@ -16,7 +28,7 @@ TileFunction hessian_tile(bool) {
   } else if constexpr (is_of<Hessian, Distribution>) {
     return vector_density_tile<Distribution, double, true>;
   } else if constexpr (is_of<Density, Distribution> && !has_components<Distribution<Wide>>) {
-    return element_tile<HessianEvaluator<Distribution, Vector<double>>, true>;
+    return row_tile<HessianEvaluator<Distribution, Vector<double>>>;
   } else {
     return nullptr;
   }

@@ -477,6 +477,7 @@ COLLINEAR = np.column_stack([RISING, RISING @ [0.1, 1 / 3]])
         (GENERALIZED, [1, 2, 4, 4], RISING, {"exposure": [1, 0, 1, 1]}, 3),
         ("gamma", [1, 0, 4, 4], RISING, {}, 4),
         ("gamma", [1, 0, 4, 4], RISING, {"alpha": 1}, 4),
+        ("normal", [1, 2, 4, 4], RISING, {"sigma": 1e170}, 7),
         ("normal", [0, 1e300, 0, 0], RISING, {"sigma": 1}, 7),
         (
             GENERALIZED,
@@ -761,6 +762,24 @@ def test_a_fitted_mean_beyond_float64_still_counts_for_the_scale(name):
     design = with_intercept(np.r_[np.tile([0, 0, 1, 2], 500), 300])
     got = assert_is_the_peak(name, y, design, {})
     assert (got.status, design[-1] @ got.coefficients > 800) == (0, True)
+
+
+@pytest.mark.parametrize(("name", "far"), [("poisson", 3e3), (GENERALIZED, 9999), ("gamma", -9999)])
+def test_a_far_row_that_the_thinned_start_does_not_see(name, far):
+    y, design, _ = problem(name, 30_000, 2)
+    design[5, 1] = far * np.sign(np.cov(y, design[:, 1])[0, 1])
+    order = np.roll(np.arange(len(y)), -5)  # in which it does
+    got, want = probserve.glm(name, y, design), probserve.glm(name, y[order], design[order])
+    assert (got.status, want.status) == (0, 0)
+    assert_allclose(numbers(got), numbers(want), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "y"), [("gamma", [1, 2, 4, 3, 9, 5]), (GENERALIZED, [9, 6, 36, 9, 81, 15])]
+)
+def test_a_far_row_of_little_weight(name, y):
+    design, others = with_intercept([0, 1, 2, 3, 4, 1e4]), {"weights": [1, 1, 1, 1, 1, 1e-6]}
+    assert assert_is_the_peak(name, y, design, others).status == 0
 
 
 def test_refits_and_predictions_count_in_the_cost():

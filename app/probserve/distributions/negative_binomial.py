@@ -14,6 +14,7 @@ from probserve.distributions.common.fitting import Estimate, Fixed, Start
 from probserve.distributions.common.observations import Sample
 from probserve.distributions.common.special import is_count, log_choose, over, sc
 from probserve.distributions.generalized_negative_binomial import GENERALIZED_NEGATIVE_BINOMIAL
+from probserve.estimation.outcomes import Status
 from probserve.fields import POSITIVE, PROBABILITY
 from probserve.tensors import Array
 
@@ -34,7 +35,10 @@ _TAILS = TextbookTails(
 
 def _estimate(data: Sample, fixed: Fixed) -> Estimate | Start:
     if "k" in fixed:
-        return Start({"p": fixed["k"] / (fixed["k"] + data.mean)}, exact=["p"])
+        k, mean = fixed["k"], data.mean
+        p = k / (k + mean)
+        error = np.where(mean == 0, np.nan, p * np.sqrt(mean / (k + mean) / (data.size * k)))
+        return Estimate({"p": p}, {"p": error}, Status.of(on_boundary=mean == 0))
     if "p" in fixed:
         return Start({"k": data.mean * fixed["p"] / (1 - fixed["p"])})
 

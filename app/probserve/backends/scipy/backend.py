@@ -86,7 +86,8 @@ def _slices(call: Call) -> Iterator[Slices]:
         yield whole
         return
     axis = int(np.argmax(samples))
-    most = _HEAVY_SLICE_ELEMENTS if call.formula.is_heavy else _SLICE_ELEMENTS
+    is_slow = call.formula.is_heavy and not call.formula.is_hessian
+    most = _HEAVY_SLICE_ELEMENTS if is_slow else _SLICE_ELEMENTS
     step = max(1, call.shape[axis] * most // math.prod(call.shape))
     for start in range(0, call.shape[axis], step):
         yield (*whole[:axis], slice(start, start + step), *whole[axis + 1 :])

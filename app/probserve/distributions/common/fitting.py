@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
     standard_errors: Mapping[str, Array]
     status: Any = Status.CONVERGED
     # What stretches to [fits, P, P], right off the diagonal. It may be vast, and is seldom wanted.
-    correlations: Callable[[], Array | float] = float
+    correlations: Callable[[], Array | float] = lambda: 0
 
 
 class Start(NamedTuple):
@@ -64,15 +64,8 @@ class _Likelihood:
 
         def sums(part: Observations) -> Derivatives:
             value, *gradients = part.gradients(formula, parameters)
-            gradient, hessian = np.empty(values.shape), np.empty((*values.shape, len(free)))
-            for i, (position, unit) in enumerate(zip(free, units.T, strict=True)):
-                gradient[:, i] = gradients[position][:, 0] * unit
-                # The kernel applies a weight before anything can overflow.
-                weighted = replace(part, weights=part.weights * unit[:, None])
-                row = weighted.hessian_row(formula, parameters, position)
-                for j in range(i + 1):
-                    hessian[:, i, j] = hessian[:, j, i] = row[free[j]][:, 0] * units[:, j]
-            return Derivatives(value, gradient, hessian)
+            gradient = np.hstack([units[:, :0], *(gradients[each] for each in free)]) * units
+            return Derivatives(value, gradient, _hessian(part, formula, parameters, free, units))
 
         return self.data.rows(rows).reduce(sums)
 
@@ -85,10 +78,8 @@ class _Likelihood:
 
     def maximum(self, tolerance: float = TOLERANCE) -> Maximum:
         """Its point has the held parameters too."""
-        found, values = (
-            maximise_within(self, self.coordinates(), None, tolerance),
-            self.values.copy(),
-        )
+        found = maximise_within(self, self.coordinates(), tolerance=tolerance)
+        values = self.values.copy()
         values[:, self.free] = found.point
         return found._replace(point=values)
 
@@ -99,7 +90,7 @@ class _Likelihood:
             values = np.full(start.shape, np.nan)  # which leaves the other fits out
             values[rows], values[rows, position] = start[rows], value
             values[np.isnan(values[:, position])] = np.nan
-            return replace(self, values=values).holding(position).maximum(ROUGH_TOLERANCE / 3)
+            return replace(self, values=values).holding(position).maximum(ROUGH_TOLERANCE)
 
         def profile(value: Array, rows: Array) -> Array:
             found = refitted(latest, value, rows)
@@ -141,12 +132,26 @@ def maximum_likelihood(formula: Formula, data: Sample, fixed: Fixed, start: Star
     )
 
 
+def _hessian(
+    data: Observations, formula: Formula, parameters: list[Array], free: list[int], units: Array
+) -> Array:
+    """A unit goes in with the weights, which the kernel applies before anything can overflow."""
+    hessian = np.empty((*units.shape, len(free)))
+    for i, position in enumerate(free):
+        weighted = replace(data, weights=data.weights * units[:, i, None])
+        row = weighted.hessian_row(formula, parameters, position)
+        for j in range(i + 1):
+            hessian[:, i, j] = hessian[:, j, i] = row[free[j]][:, 0] * units[:, j]
+    return hessian
+
+
 def _errors(likelihood: _Likelihood) -> tuple[Array, Array, Array]:
     """From the observed information about the parameters that are inside their domains."""
-    coordinates = likelihood.coordinates()
+    formula, free, coordinates = likelihood.formula, likelihood.free, likelihood.coordinates()
     values, units = coordinates.start, coordinates.at(0 * coordinates.start)[1]
-    is_inside, identity = ~coordinates.is_at_an_end(values), np.eye(values.shape[1])
-    hessian = likelihood(values, np.arange(len(values)), units).hessian
+    is_inside, identity = ~coordinates.is_at_an_end(values), np.eye(len(free))
+    parameters = list(likelihood.values.T[..., None])
+    hessian = likelihood.data.reduce(lambda part: _hessian(part, formula, parameters, free, units))
     covariance, _, is_definite = inverted(np.where(outer(is_inside, is_inside), -hessian, identity))
     roots = np.sqrt(diagonals(covariance)) * np.sign(units)
     errors = np.where(is_inside & is_definite[:, None], roots * units, np.nan)

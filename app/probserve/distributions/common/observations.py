@@ -150,7 +150,7 @@ class Observations(Sample):
         return self.evaluate(self, formula, parameters, None)
 
     def hessian_row(self, formula: Formula, parameters: Sequence[Array], row: int) -> list[Array]:
-        """The derivatives of those gradients in one parameter."""
+        """The derivatives of those gradients in one parameter, as far as the diagonal."""
         return self.evaluate(self, formula, parameters, row)
 
 

@@ -156,6 +156,8 @@ class CountRegression(Regression):
 class ScaledRegression(Regression):
     """One whose scale can be estimated."""
 
+    power: ClassVar[int] = 0  # of the scale, if the information is proportional to one
+
     @abstractmethod
     def scales_to_survey(self) -> tuple[Array, Array]:
         """The least and the greatest, if the means were near these."""
@@ -191,7 +193,6 @@ class ScaledRegression(Regression):
 class ProportionalRegression(ScaledRegression):
     """The information is a power of the scale, times the number of values that were averaged."""
 
-    power: ClassVar[int]
     own_inputs: ClassVar[tuple[Input, ...]] = (AVERAGE_OF,)
 
     @once

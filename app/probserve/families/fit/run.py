@@ -103,15 +103,16 @@ def _evaluate(
     row: int | None,
 ) -> list[Array]:
     """Runs a density's kernel for an estimator, whose parameters are not checked."""
-    exposure = [] if data.exposure is None else [data.exposure]
+    inputs = [data.sample, *parameters, *([] if data.exposure is None else [data.exposure])]
+    last = len(parameters) if row is None else 1 + row
     call = Call(
         formula=formula,
         dtype=FLOAT64,
         shape=data.sample.shape,
-        inputs=[data.sample, *parameters, *exposure],
+        inputs=inputs,
         weight=data.weights[..., None] if formula.has_components else data.weights,
         wants_value=row is None,
-        wants_gradient=[False, *[True] * len(parameters), *[False] * len(exposure)],
+        wants_gradient=[0 < position <= last for position in range(len(inputs))],
         simplex_tolerance=tolerance,
         is_log=True,
         check_support=data.check_support,

@@ -54,7 +54,7 @@ def _settled(
     runs_again &= np.isfinite(run.outputs["loglik"]) & (reruns + 1 < len(_MOST_PASSES))
     if len(done := np.flatnonzero(~runs_again)):
         yield Solved(rows[done], rows_of(run.outputs, done), taken(run.fits, done))
-    for part in in_pieces(np.flatnonzero(runs_again), *model.design.columns.shape[1:]):
+    for part in with_own_designs(np.flatnonzero(runs_again), *model.design.columns.shape[1:]):
         own = rows[part]
         state = model.rows(own), run.coordinates[part], run.fits.scale[part], is_infinite[own]
         again = _rerun(method, *state, _MOST_PASSES[reruns + 1])
@@ -81,7 +81,7 @@ def _rerun(
     return run._replace(fits=fits, coordinates=held + times(change, run.coordinates))
 
 
-def in_pieces(rows: Array, columns: int, observations: int) -> Iterator[Array]:
+def with_own_designs(rows: Array, columns: int, observations: int) -> Iterator[Array]:
     """As many at a time as may each have a design of their own."""
     step = Footprint(columns, columns * columns).fits_a_batch(observations)
     return (rows[start : start + step] for start in range(0, len(rows), step))
@@ -113,7 +113,7 @@ def _scale(method: Method, model: Model[Any], start: Array, passes: int) -> _Sca
     is_joint = profile.is_likelihood and method.information != "expected"
     shift = profile.sensitivity * np.where(value > 0, error, 0)[:, None] if is_joint else None
     if not method.distribution.is_discrete:
-        is_exact |= _is_exact(model, profile.pilot.point) | _is_exact(model, found.point)
+        is_exact |= _is_exact(model, profile.pilot) | _is_exact(model, found.point)
     return _Scale(value, found, likelihood, status, error, shift, is_exact)
 
 
@@ -131,6 +131,7 @@ def _fitted(
         )
 
     exists = np.isfinite(outputs["loglik"] + scale.value + coefficients.sum(1)) & ~scale.is_exact
+    exists &= likelihood.expected.any(1)  # or it underflowed
     boundaries = {
         Reason.ALL_ZERO: exists & ~data.sample.any(1) & method.distribution.is_discrete,
         Reason.INFINITE_COEFFICIENT: exists & is_infinite.any(1),

@@ -8,11 +8,10 @@ import numpy as np
 
 from probserve.distributions.common.fitting import Fixed
 from probserve.distributions.common.observations import Observations
-from probserve.estimation.matrices import diagonals, inverted, taken
-from probserve.estimation.newton import ROUGH_TOLERANCE
+from probserve.estimation.matrices import diagonals, dot, inverted, taken
 from probserve.estimation.outcomes import Reason, Status
 from probserve.families.glm.design import Design
-from probserve.families.glm.estimates import Solved, estimates, in_pieces
+from probserve.families.glm.estimates import Solved, estimates, with_own_designs
 from probserve.families.glm.inference import Method
 from probserve.families.glm.model import Model, rows_of
 from probserve.families.glm.prediction import Estimates
@@ -21,6 +20,8 @@ from probserve.tensors import Array
 
 _LARGEST_VARIANCE = 1e6  # of a coordinate, where all the observations together would give 1
 _STRIDE = 17  # a prime, which is seldom a design's own period
+_THINNED_TOLERANCE = 0.03
+_FARTHEST_START = 50  # of a predictor, in its unit
 _THINNED_FROM = 200 * _STRIDE  # observations for each column
 
 
@@ -74,7 +75,7 @@ class Problems:
         return np.concatenate([(~each.is_null).sum(1) for each in designs])[pattern]
 
     def _in_pieces(self, rows: Array) -> Iterator[Array]:
-        return in_pieces(rows, len(self.ridge), self.data.sample.shape[1])
+        return with_own_designs(rows, len(self.ridge), self.data.sample.shape[1])
 
     def _design(self, is_used: Array) -> Design:
         return Design.of(self.matrix, is_used, self.ridge, self.data.check_limits)
@@ -87,8 +88,10 @@ class Problems:
         if model.data.sample.shape[1] >= _THINNED_FROM * max(len(self.ridge), 8):
             few, scale = model.thinned(_STRIDE), np.full(len(model.unit), model.kind.pilot_scale)
             if (is_plain := self._is_plain(few)).all():
-                rough = few.maximum(scale, _STRIDE * few.start(), ROUGH_TOLERANCE / 10)
-                if (rough.status == Status.CONVERGED).all():
+                rough = few.maximum(scale, _STRIDE * few.start(), _THINNED_TOLERANCE)
+                # It has not seen every row, and may put a far one out of range.
+                farthest = dot(np.abs(rough.point), model.design.largest) / model.unit
+                if ((rough.status == Status.CONVERGED) & (farthest < _FARTHEST_START)).all():
                     return is_plain, rough.point
         return self._is_plain(model), model.start()
 

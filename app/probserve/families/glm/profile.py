@@ -16,6 +16,7 @@ from probserve.fields import NONNEGATIVE, POSITIVE
 from probserve.tensors import Array
 
 _STEEP = 50  # a step of the survey changes the value this many times as much as its refit
+_GAIN_GROWTH = 8  # of what a refit would gain, with each step that goes without
 _CLIMBING = 1e-4  # a refit's tolerance on the way; near the top, its steps are far shorter anyway
 _BEYOND_ANY_PEAK = 1e4  # past the survey's ends, as a factor; much further, rounding hides a rise
 
@@ -41,16 +42,14 @@ class ScaleProfile:
         self._model, self._cox_reid, given = model, cox_reid, model.given
         self._prior = Prior(given["prior_alpha"], given["prior_width"]) if given else None
         self.is_likelihood = not (cox_reid or given)  # and nothing else but a ridge
-        self._has_zero, count = model.kind.pilot_scale == 0, len(start)
+        self._has_zero, count = model.method.distribution.is_discrete, len(start)
         self._scale = np.full(count, model.kind.pilot_scale, float)
-        self.pilot = model.maximum(
-            self._scale, start, ROUGH_TOLERANCE if self._has_zero else TOLERANCE
-        )
-        self._passes_left = most_passes - self.pilot.evaluations
-        self._coordinates = self.pilot.point.copy()
+        pilot = model.maximum(self._scale, start, ROUGH_TOLERANCE if self._has_zero else TOLERANCE)
+        self.pilot = np.where(np.isnan(pilot.point), start, pilot.point)  # or it overflowed
+        self._passes_left, self._coordinates = most_passes - pilot.evaluations, self.pilot.copy()
         self.sensitivity = np.zeros_like(start)  # the coordinates' derivative in the scale
-        self._top, self._at_top = np.full(count, -np.inf), start.copy()  # of the survey
-        self._top_scale, self._last, self._gain = np.full((3, count), np.nan)
+        self._top_value, self._at_top = np.full(count, -np.inf), start.copy()  # of the survey
+        self._top_scale, self._last_value, self._refit_gain = np.full((3, count), np.nan)
         self._is_steep = np.full(count, self._has_zero)  # the pilot is the first refit
 
     def best_scale(self) -> tuple[Array, Array, Array]:
@@ -67,9 +66,7 @@ class ScaleProfile:
         may_be_zero = self._has_zero and not self._prior
 
         def objective(scales: Array, rows: Array, units: Array) -> Derivatives:
-            scale = np.where(
-                self._passes_left[rows] < 0, np.nan, scales[:, 0]
-            )  # which fails at once
+            scale = self._unless_spent(scales[:, 0], rows)
             return self.at(scale, rows, _CLIMBING)[0].in_units(units)
 
         def climb(start: Array) -> Maximum:
@@ -83,40 +80,42 @@ class ScaleProfile:
         is_spent = self._passes_left < 0
         scale[is_spent], status[is_spent] = self._scale[is_spent], Status.NOT_CONVERGED
         scale[is_all_zero & may_be_zero], status[is_all_zero & may_be_zero] = 0, Status.ON_BOUNDARY
-        # Only a continuous fit can be exact, and its pilot scale is on that side.
-        is_beyond = last > high if self._model.kind.pilot_scale > 1 else last < low
-        return scale, status, np.isnan(scale) & is_beyond & (not self._has_zero)
+        is_towards_exact = last > high if self._model.kind.power > 0 else last < low
+        return scale, status, np.isnan(scale) & is_towards_exact & (not self._has_zero)
 
     def _ends(self) -> tuple[Array, Array]:
         model = self._model
-        low, high = model.at(self.pilot.point, self._scale).scales_to_survey()
+        low, high = model.at(self.pilot, self._scale).scales_to_survey()
         if (model.design.ridge * ~model.design.is_null).any():  # the penalty may win instead
             ends = model.at(0 * self.sensitivity, self._scale).scales_to_survey()
             low, high = np.fmin(low, ends[0]), np.fmax(high, ends[1])
         return low, high
 
+    def _unless_spent(self, scale: Array, rows: Array) -> Array:
+        """A scale of NaN ends a refit at once."""
+        return np.where(self._passes_left[rows] < 0, np.nan, scale)
+
     def _rough_value(self, scale: Array, rows: Array) -> Array:
         """On a flank so steep that refitting would hardly show, it is left out."""
         model, coordinates = self._model.rows(rows), self._coordinates.take(rows, 0)
-        value, is_held = np.empty(len(rows)), self._is_steep[rows] | (self._passes_left[rows] < 0)
-        if len(held := np.flatnonzero(is_held)):
-            part, at = model.rows(held), coordinates.take(held, 0)
-            value[held] = part.at(at, scale[held]).loglik - part.penalty(at)
-            self._gain[rows[held]] *= 8  # about as quickly as what a refit would gain
-        if len(free := np.flatnonzero(~is_held)):
-            found = self._refit(model.rows(free), scale[free], rows[free], ROUGH_TOLERANCE)
-            coordinates[free], value[free] = found.point, found.value
-            self._gain[rows[free]] = found.gain
+        if (self._is_steep | (self._passes_left < 0))[rows].all():
+            value = model.at(coordinates, scale).loglik - model.penalty(coordinates)
+            self._refit_gain[rows] *= _GAIN_GROWTH
+        else:
+            found = self._refit(model, self._unless_spent(scale, rows), rows, ROUGH_TOLERANCE)
+            coordinates, value, self._refit_gain[rows] = found.point, found.value, found.gain
         if self._cox_reid:
             likelihood = model.at(coordinates, scale)
             value -= model.inverse_expected_information(likelihood).log_determinants / 2
         if self._prior:
             value += self._prior.at(scale, rows).value
-        self._is_steep[rows] = np.abs(value - self._last[rows]) > _STEEP * self._gain[rows]
-        self._last[rows] = value
-        is_higher = value > self._top[rows]
+        self._is_steep[rows] = (
+            np.abs(value - self._last_value[rows]) > _STEEP * self._refit_gain[rows]
+        )
+        self._last_value[rows] = value
+        is_higher = value > self._top_value[rows]
         higher = rows[is_higher]
-        self._top[higher], self._at_top[higher] = value[is_higher], coordinates[is_higher]
+        self._top_value[higher], self._at_top[higher] = value[is_higher], coordinates[is_higher]
         self._top_scale[higher] = scale[is_higher]
         return np.asarray(value)
 
@@ -146,7 +145,7 @@ class ScaleProfile:
         change = scale - self._scale[rows]
         change = np.where(np.abs(change) < self._scale[rows] / 2, change, 0)
         start = self._coordinates.take(rows, 0) + self.sensitivity.take(rows, 0) * change[:, None]
-        start = np.where(np.isfinite(start), start, self.pilot.point.take(rows, 0))
+        start = np.where(np.isfinite(start), start, self.pilot.take(rows, 0))
         found = model.maximum(scale, start, tolerance)
         self._scale[rows] = np.where(np.isnan(scale), self._scale[rows], scale)
         self.sensitivity[rows] = 0
