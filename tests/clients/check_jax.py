@@ -25,6 +25,7 @@ from tests.clients.autograd_readings import READINGS, warnings_of_two_readings
 from tests.docs import pages
 
 NOT_OFFERED = "cannot differentiate its gradients"
+pytestmark = pytest.mark.one_case  # each is traced and compiled afresh
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +61,6 @@ def scalar(function):
 # Derivatives against finite differences, forward and reverse
 
 
-@pytest.mark.grid
 @in_both_widths
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_densities(name):
@@ -79,7 +79,6 @@ def test_log_densities_and_likelihoods_twice(name):
         check(case, order=2)
 
 
-@pytest.mark.grid
 @in_both_widths
 @pytest.mark.parametrize("function", ["cdf", "sf"])
 @pytest.mark.parametrize("name", WITH_TAILS)
@@ -90,7 +89,6 @@ def test_tails(name, function):
         check(cases["groups"].moving_sample())
 
 
-@pytest.mark.grid
 @in_both_widths
 @pytest.mark.parametrize("name", OPERATORS)
 def test_operators(name):
@@ -130,7 +128,6 @@ def as_pdf(x):
     return probserve.jax.pdf("gamma", jnp.asarray(WAITS), **given).sum(-1)
 
 
-@pytest.mark.grid
 @in_both_widths
 @pytest.mark.parametrize("function", [as_loglik, as_pdf])
 def test_each_way_to_a_hessian_agrees_with_jaxs_own_density(function):
@@ -515,6 +512,7 @@ def test_bounds_that_cross_in_a_table_of_pairs_under_vmap():
     assert_allclose(slopes(low, highs), (1 / widths)[..., ::2].sum(-1), rtol=1e-12)
 
 
+@pytest.mark.exhaustive
 def test_numpyro_samples_a_posterior_that_is_known():
     """The rate is not transformed, and is near 0, so many steps leave its domain."""
     waits, visited = np.array([0.5, 1.5]), []

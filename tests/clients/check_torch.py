@@ -30,6 +30,7 @@ from tests.docs import pages
 from tests.support import backends
 
 NOT_OFFERED = "cannot differentiate its gradients"
+pytestmark = pytest.mark.one_case  # each is a whole gradient check, or a compile
 
 
 @pytest.fixture
@@ -67,7 +68,6 @@ def scalar(function):
 # Derivatives against finite differences
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("is_log", [False, True])
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_densities(service, name, is_log):
@@ -91,7 +91,6 @@ def test_likelihoods_twice(service, name):
         check(case, service, twice=True)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("is_log", [False, True])
 @pytest.mark.parametrize("function", ["cdf", "sf"])
 @pytest.mark.parametrize("name", WITH_TAILS)

@@ -600,6 +600,7 @@ def test_nans_and_zero_weights_drop_their_observations(name):
     assert_allclose(numbers(got), numbers(want), 1e-7)
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("columns", [3, 9])
 @pytest.mark.parametrize("name", SCALES)
 def test_rows_and_groups_equal_separate_regressions(backend, name, columns, monkeypatch):
@@ -791,6 +792,7 @@ def test_refits_and_predictions_count_in_the_cost():
     assert predicted > plain + 3 * 50 * 1000
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize(
     "method",
     [{"information": "robust"}, {"test": "likelihood_ratio"}, {"new_design": 300}],

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import probserve
@@ -46,8 +47,15 @@ def test_the_doctor_tests_every_card():
     assert run.stdout.count("agree with SciPy") == 3
 
 
-def test_the_card_check_needs_no_web_package(tmp_path):
-    """Its first stage and the benchmark, with each of them made to fail on import."""
+@pytest.mark.parametrize(
+    ("stage", "row"),
+    [
+        ("smoke", "| gamma likelihood of 8,192, kept | float64 |"),
+        pytest.param("benchmark", "| dirichlet | float32 |", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_the_card_check_needs_no_web_package(tmp_path, stage, row):
+    """With each of them made to fail on import."""
     absent = "aiohttp fastapi httpx isal orjson prometheus_client starlette uvicorn"
     for name in absent.split():
         (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError")
@@ -59,9 +67,7 @@ def test_the_card_check_needs_no_web_package(tmp_path):
         return run.stdout
 
     assert "agree with SciPy" in output_of(sys.executable, "-m", "probserve", "doctor")
-    checked = output_of("tools/gpu-check", sys.executable, "--shim", "smoke", "benchmark")
-    assert "| gamma likelihood of 8,192, kept | float64 |" in checked
-    assert "| dirichlet | float32 |" in checked
+    assert row in output_of("tools/gpu-check", sys.executable, "--shim", stage)
 
 
 def test_the_card_check_fails_if_any_one_process_is_killed(tmp_path):

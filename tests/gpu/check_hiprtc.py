@@ -16,7 +16,10 @@ AMD_GPU = 224  # an ELF file's machine
 
 
 @each_loop_and(lambda k: (k.loop, k.mode, k.dtype == "float16"))
-@pytest.mark.parametrize(("architecture", "turn"), [("gfx90a", 0), ("gfx1100", 7)])
+@pytest.mark.parametrize(
+    ("architecture", "turn"),
+    [("gfx90a", 0), pytest.param("gfx1100", 7, marks=pytest.mark.exhaustive)],
+)
 def test_a_sample_compiles_without_cupy(monkeypatch, architecture, turn, kind_of):
     monkeypatch.setitem(sys.modules, "cupy", None)
     kernels = sample_of_kernels(kind_of, turn)

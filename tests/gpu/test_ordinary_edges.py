@@ -26,6 +26,7 @@ CASES = {
 }
 
 
+@pytest.mark.one_case
 @pytest.mark.parametrize(("name", "sample", "parameters"), CASES.values(), ids=CASES)
 def test_the_everyday_kernel_is_enough(shim, use_gpu, name, sample, parameters):
     use_gpu()

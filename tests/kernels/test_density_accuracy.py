@@ -41,6 +41,7 @@ def extreme_points(name, dtype):
     return list(itertools.product(samples, *first, last))
 
 
+@pytest.mark.grid
 @each_distribution
 @each_precision
 def test_nothing_overflows_or_underflows_where_the_answer_fits(kernels, name, dtype):

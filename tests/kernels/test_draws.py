@@ -50,6 +50,7 @@ def assert_follows(sample, truth):
     assert stats.chisquare(found, expected).pvalue > 1e-4
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize(("name", "values", "truth"), CASES, ids=[str(c[:2]) for c in CASES])
 def test_goodness_of_fit(backend, name, values, truth):
     size = 10_000 if backend == "scipy" else 100_000 if backends.cupy_of(backend) else 2_000_000

@@ -85,6 +85,7 @@ def test_every_pair_of_bytes(name, dtype):
     assert_matches_numpy(name, *every_pair(np.arange(256).astype(dtype)))
 
 
+@pytest.mark.grid
 @pytest.mark.parametrize("dtype", OPERATORS["add"].dtypes)
 @settings(max_examples=40)
 @given(data=st.data())

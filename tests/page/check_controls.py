@@ -14,6 +14,8 @@ from scipy import stats
 from tests.page.support import KEY, PHONE, SCREENSHOTS, box, enter, readouts, settled
 from tests.support.stand_ins import forwarded, stand_in
 
+pytestmark = pytest.mark.one_case  # each loads the page
+
 
 def run(*command):
     environment = os.environ | {"API_KEY": KEY}

@@ -62,7 +62,7 @@ def sweep():
         pytest.param(
             *case,
             id=f"{case[0]}-{list(case[1].values())}",
-            marks=pytest.mark.exhaustive if place % 3 else (),
+            marks=pytest.mark.exhaustive if place % 7 else (),
         )
         for place, case in enumerate(sweep())
     ],

@@ -27,6 +27,7 @@ def test_the_scipy_backend_is_announced():
         assert "textbook accuracy" in server.log()
 
 
+@pytest.mark.one_case
 @pytest.mark.parametrize(
     ("flags", "settings", "says"),
     [

@@ -49,6 +49,7 @@ def test_when_it_has_been_idle_for_the_keep_alive_time():
         assert caller.makefile("rb").read().startswith(b"HTTP/1.1 200")
 
 
+@pytest.mark.one_case
 @pytest.mark.parametrize(
     "sent", [b"", b"POST /v1/pdf/gamma HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\n{"]
 )

@@ -42,6 +42,7 @@ def test_while_draining_it_is_not_ready_but_still_answers():
         assert server.process.wait(60) == 0
 
 
+@pytest.mark.one_case
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_request_in_flight_outlasts_sigterm(workers):
     with running_server(workers=workers) as server:

@@ -153,6 +153,7 @@ def test_what_is_refused(client):
             tables.glm("poisson", spread(), formula=f"visits ~ {term}", groups="host")
 
 
+@pytest.mark.one_case
 @pytest.mark.parametrize(
     "terms",
     [
@@ -206,6 +207,7 @@ def test_a_task_computes_on_one_thread(client):
     assert client.submit(threads).result() == 1
 
 
+@pytest.mark.one_case
 @pytest.mark.parametrize(
     ("name", "order", "inputs"),
     [("sf", (), {"parameters": FITS}), ("fit", LABELS, {"groups": LABELS}), ("fit", (), {})],
@@ -228,6 +230,7 @@ def test_a_worker_is_killed_in_the_middle(client, tmp_path, name, order, inputs)
     assert_same(found, function("gamma", FRAME, sample="latency", **inputs), order)
 
 
+@pytest.mark.one_case
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_the_commands_take_a_scheduler(client, kind, tmp_path):
     getattr(FRAME, f"to_{kind}")(path := tmp_path / f"a.{kind}", index=False)
@@ -325,6 +328,7 @@ def test_a_csv_files_cells_come_back_alike_from_a_cluster(client, tmp_path):
     assert str(pq.read_table(here).to_pylist()) == str(pq.read_table(there).to_pylist())
 
 
+@pytest.mark.one_case
 @pytest.mark.grid
 @pytest.mark.parametrize("name", ["fit", "loglik"])
 @pytest.mark.parametrize(

@@ -97,6 +97,7 @@ def test_a_full_disk(folder):
     assert_untouched(folder)
 
 
+@pytest.mark.one_case
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_in_the_middle_of_writing(number, folder):
     (folder / "old.csv").rename(old := folder / "old.csv.xz")  # which is slow to write

@@ -68,6 +68,7 @@ def run(
                 form.write(tables, stream)
             else:
                 stream.writelines(text_table(pa.concat_tables(tables), labels))
+            stream.flush()  # so that the notes come after it, or not at all if the reader has left
 
         def predict(fitted: Fitted, file: Path) -> None:
             open_new = partial(open_table, _source(file))
