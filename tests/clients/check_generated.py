@@ -4,8 +4,10 @@ The generators are in build/generators, from `make test-clients`. Needs Node.js,
 Debian's libgeronimo-annotation-1.3-spec-java.
 """
 
+import json
 import math
 import os
+import re
 import shutil
 import subprocess
 
@@ -17,6 +19,7 @@ from tests.support.servers import running_server
 GENERATORS = pages.ROOT / "build" / "generators"
 TOOLS = [GENERATORS / "bin", GENERATORS / "node_modules" / ".bin"]
 KEY = "a-key-for-this-test"
+CALLED = ["/v1/pdf/gamma", "/v1/pdf/gamma/grad", "/v1/sf/poisson", "/v1/glm/poisson"]
 
 
 @pytest.fixture(scope="module")
@@ -25,10 +28,27 @@ def guarded():
         yield server
 
 
+def sampled(document):
+    """With the routes that the programs call, the first of each tag, and their schemas."""
+    paths = document["paths"]
+    firsts = {next(iter(paths[path].values()))["tags"][0]: path for path in reversed(paths)}
+    kept = {path: paths[path] for path in (*CALLED, *firsts.values())}
+    schemas, used = document["components"]["schemas"], {}
+    parts = [kept, document["components"]["responses"]]
+    for part in parts:
+        for name in re.findall(r"#/components/schemas/(\w+)", json.dumps(part)):
+            if name not in used:
+                parts.append(used.setdefault(name, schemas[name]))
+    return document | {"paths": kept, "components": document["components"] | {"schemas": used}}
+
+
 @pytest.fixture(scope="module")
-def directory(guarded, tmp_path_factory):
+def directory(guarded, tmp_path_factory, pytestconfig):
     """Holds the generated clients, and beside them the programs that call them."""
     reader = pages.Reader(tmp_path_factory.mktemp("generated"), guarded.port, TOOLS)
+    if pytestconfig.getoption("sample"):  # then `probserve openapi` prints a sample
+        document = json.dumps(sampled(guarded.get("/openapi.json").json()))
+        (reader.tools / "probserve").write_text(f"#!/bin/sh\ncat <<'END'\n{document}\nEND\n")
     for block in pages.blocks_to_run(pages.ROOT / "docs" / "clients.md", __file__):
         reader.follow(block)
     shutil.copytree(pages.ROOT / "examples" / "generated", reader.directory, dirs_exist_ok=True)

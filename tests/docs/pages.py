@@ -83,13 +83,13 @@ class Reader:
     def __init__(self, directory, port, path=()):
         self._port = port
         self._names = {"__name__": "__main__"}
-        self._tools, self.directory = directory / "tools", directory / "work"
-        self._path = os.pathsep.join(map(str, [self._tools, *path, os.environ["PATH"]]))
-        self._tools.mkdir()
+        self.tools, self.directory = directory / "tools", directory / "work"
+        self._path = os.pathsep.join(map(str, [self.tools, *path, os.environ["PATH"]]))
+        self.tools.mkdir()
         self.directory.mkdir()
         (self.directory / "examples").symlink_to(ROOT / "examples")
         for name, arguments in (("python", ""), ("probserve", "-m probserve")):
-            script = self._tools / name
+            script = self.tools / name
             script.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
             script.chmod(0o755)
 
@@ -116,11 +116,11 @@ class Reader:
                 self._serve(line)
             return ""
         strictly = "" if block.output else "fail\n"
-        (self._tools / ".curlrc").write_text(f"{strictly}silent\nshow-error\nnoproxy = *\n")
+        (self.tools / ".curlrc").write_text(f"{strictly}silent\nshow-error\nnoproxy = *\n")
         done = subprocess.run(
             ["bash", "-euo", "pipefail", "-c", code],
             cwd=self.directory,
-            env=environment() | {"PATH": self._path, "CURL_HOME": str(self._tools)},
+            env=environment() | {"PATH": self._path, "CURL_HOME": str(self.tools)},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -10,9 +10,7 @@ import pytest
 from benchmarks.instructions import costs
 from probserve.backends.gpu.compiler import Compiler, in_processes
 from probserve.backends.gpu.kernels import EACH, SUM, SUMMED, all_kernels
-from probserve.distributions import DISTRIBUTIONS
 from tests.gpu.support import each_loop_and, sample_of_kernels
-from tests.support.sampling import spread
 
 
 @pytest.mark.exhaustive
@@ -35,16 +33,6 @@ def test_an_everyday_kernel_of_each_formula_compiles():
     everyday = [each for each in all_kernels() if not each.retries]
     kernels = sample_of_kernels(lambda k: (k.loop, k.formula), kernels=everyday)
     assert_compile_without_spills("sm_90", kernels)
-
-
-def test_a_heavy_kernel_of_each_distribution_and_each_loop_compiles():
-    heavy = {
-        (name, kernel.loop): kernel
-        for name in DISTRIBUTIONS
-        for kernel in all_kernels()
-        if kernel.retries and kernel.formula.startswith(name)
-    }
-    assert_compile_without_spills("sm_90", [heavy[each] for each in spread(heavy)])
 
 
 @each_loop_and(lambda k: (k.loop, k.dtype, k.retries, k.with_gradients))

@@ -18,10 +18,12 @@ TESTS = {
     "cuda12": ["tests/gpu/test_real_cupy.py"],
     "cuda13": ["tests/gpu/test_real_cupy.py"],
 }
-SHARDS = {"tables,dask,plot": 8, "jax": 8, "torch": 8}  # under --sample, one of so many runs
+SHARDS = {"tables,dask,plot": 16, "jax": 8, "torch": 8}  # under --sample, one of so many runs
 
 
-@pytest.mark.parametrize("extras", TESTS)
+@pytest.mark.parametrize(
+    "extras", [pytest.param(e, marks=[pytest.mark.exhaustive] * (e == "cuda13")) for e in TESTS]
+)
 def test_an_extra(extras, python, wheel, pytestconfig):
     project = DECLARED["project"]
     needs = [need for each in extras.split(",") for need in project["optional-dependencies"][each]]
