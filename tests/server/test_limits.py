@@ -158,7 +158,7 @@ def test_columns_and_matrices_count(strict, route, body, setting):
 
 def test_a_regressions_passes_count_against_the_limit():
     route, design = "/v1/glm/generalized_negative_binomial", [[1, x] for x in range(6)]
-    with running_server(max_evaluations=2000) as server:
+    with running_server(max_evaluations=600) as server:
         usual = server.post(route, json={"sample": [3, 0, 9, 40, 12, 90], "design": design})
         extreme = {"sample": [45, 0, 0, 6.6e118, 3.6e85, 0], "design": design}
         assert usual.status_code == 200

@@ -145,8 +145,8 @@ class Gpu:
                 self._link = self._link or CardLink.measure(self._backend)
 
     def _turn_off(self, error: Exception, level: int) -> None:
-        self._off_because = summary(error)
-        _logger.log(level, "Not using a GPU: %s.", self._off_because)
+        _logger.log(level, "Not using a GPU: %s.", summary(error))
+        self._off_because = summary(error)  # last, since a caller who sees it waits no longer
 
     def _warm_up(self, kernel: Kernel, cpu: Backend) -> None:
         """Compiles the kernel, tests it and times it. One that fails is never chosen."""
