@@ -200,7 +200,6 @@ def test_a_row_is_only_of_a_log_density_within_its_support(options):
 
 
 def drawn(name, *shapes, components=3):
-    shapes = shapes
     inputs = everyday(name, shapes, np.random.default_rng(0), components)
     return inputs.pop("sample"), inputs
 

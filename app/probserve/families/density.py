@@ -65,8 +65,7 @@ class Density(Family):
         return 2 if options.get("is_log") and options.get("check_support", True) else 1
 
     def layout(self, inputs: InputShapes) -> Layout:
-        options = inputs.options
-        if options.get("along") and not (options["is_log"] and options["check_support"]):
+        if inputs.options.get("along") and self.highest_order(inputs.options) < 2:
             raise InvalidInput("along needs is_log and check_support.", field="along")
         return inputs.layout()
 

@@ -14,7 +14,7 @@ from probserve.tensors import Array
 
 def hessian_row(textbook: Callable[..., Terms], along: int, *inputs: Array) -> Terms:
     """As kernels/families/hessian.h has it, except that an impossible sample is in no support."""
-    in_support, log_density, _ = textbook(*inputs)
+    in_support, log_density, _ = textbook(*inputs)  # only its partials need work on duals
     value = np.where(np.isnan(log_density), np.nan, 0)
     return Terms(in_support & (log_density != -np.inf), value, _row(textbook, along, inputs, 1))
 

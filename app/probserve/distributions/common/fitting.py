@@ -21,6 +21,10 @@ from probserve.tensors import Array
 Fixed = Mapping[str, Array]  # the parameters that were given, with an entry for each fit
 
 
+def rows_of(given: Fixed, rows: Array) -> dict[str, Array]:
+    return {name: values[rows] for name, values in given.items()}
+
+
 class Estimate(NamedTuple):
     """A parameter that is NaN, or outside its domain, means that the fit has no estimate."""
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from probserve.distributions.common.distribution import Distribution
-from probserve.distributions.common.fitting import Fixed
+from probserve.distributions.common.fitting import Fixed, rows_of
 from probserve.distributions.common.observations import Observations, Sample
 from probserve.estimation.outcomes import Reason, Status
 from probserve.fields import FINITE, Input
@@ -22,7 +22,7 @@ def reasons(
     found = np.full(len(exists), Reason.NONE)
     if not len(rows := np.flatnonzero(~exists | is_on_boundary)):
         return found
-    data, fixed = data.rows(rows), {name: values[rows] for name, values in fixed.items()}
+    data, fixed = data.rows(rows), rows_of(fixed, rows)
     first, is_discrete = data.first, distribution.is_discrete
 
     is_unknown = ~(data.size > 0) | data.any(lambda part: np.isnan(part.exposed(1.0)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probserve.distributions.common.fitting import Fixed
+from probserve.distributions.common.fitting import Fixed, rows_of
 from probserve.distributions.common.observations import Observations
 from probserve.distributions.common.special import is_count
 from probserve.estimation.outcomes import Status
@@ -18,7 +18,6 @@ from probserve.families.glm.inference import (
     overdispersion,
     spare_observations,
 )
-from probserve.families.glm.model import rows_of
 from probserve.families.glm.prediction import Estimates, Predictor
 from probserve.families.glm.problems import Problems
 from probserve.tensors import Array

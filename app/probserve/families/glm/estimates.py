@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from probserve.distributions.common.fitting import rows_of
 from probserve.distributions.common.observations import ROUNDING, Observations
 from probserve.distributions.common.regression import Regression
 from probserve.estimation.matrices import diagonals, dot, outer, taken, times
@@ -13,7 +14,7 @@ from probserve.estimation.newton import Maximum
 from probserve.estimation.outcomes import Reason, Status
 from probserve.families.fit.batches import Footprint
 from probserve.families.glm.inference import Method
-from probserve.families.glm.model import Model, rows_of
+from probserve.families.glm.model import Model
 from probserve.families.glm.prediction import Estimates
 from probserve.families.glm.profile import ScaleProfile
 from probserve.tensors import Array

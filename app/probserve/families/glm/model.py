@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar, cast
 
-from probserve.distributions.common.fitting import Fixed
+from probserve.distributions.common.fitting import Fixed, rows_of
 from probserve.distributions.common.observations import Observations
 from probserve.distributions.common.regression import Regression, offset_of
 from probserve.estimation.matrices import Inverse, dot, inverted
@@ -86,7 +86,3 @@ class Model(Generic[R]):
 
         scales = self.design.largest / self.unit[:, None]
         return maximise(objective, start, scales=scales, tolerance=tolerance)
-
-
-def rows_of(given: Fixed, rows: Array) -> dict[str, Array]:
-    return {name: values[rows] for name, values in given.items()}

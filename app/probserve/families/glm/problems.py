@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from probserve.distributions.common.fitting import Fixed
+from probserve.distributions.common.fitting import Fixed, rows_of
 from probserve.distributions.common.observations import Observations
 from probserve.estimation.matrices import diagonals, dot, inverted, taken
 from probserve.estimation.outcomes import Reason, Status
 from probserve.families.glm.design import Design
 from probserve.families.glm.estimates import Solved, estimates, with_own_designs
 from probserve.families.glm.inference import Method
-from probserve.families.glm.model import Model, rows_of
+from probserve.families.glm.model import Model
 from probserve.families.glm.prediction import Estimates
 from probserve.families.glm.separation import limit_of, separation
 from probserve.tensors import Array

@@ -145,8 +145,9 @@ class Gpu:
                 self._link = self._link or CardLink.measure(self._backend)
 
     def _turn_off(self, error: Exception, level: int) -> None:
-        _logger.log(level, "Not using a GPU: %s.", summary(error))
-        self._off_because = summary(error)  # last, since a caller who sees it waits no longer
+        cause = summary(error)
+        _logger.log(level, "Not using a GPU: %s.", cause)
+        self._off_because = cause  # last, since a caller who sees it waits no longer
 
     def _warm_up(self, kernel: Kernel, cpu: Backend) -> None:
         """Compiles the kernel, tests it and times it. One that fails is never chosen."""
