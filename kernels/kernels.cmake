@@ -37,6 +37,8 @@ target_compile_options(kernel_options INTERFACE -O2 -ffp-contract=off -fno-math-
                                                 -fno-tree-vectorize -Wall -Wextra)
 # Unrolls the loops over a few vectors, where the formula is short enough for that to pay.
 target_compile_options(kernel_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>)
+# Or GCC would finish one register of a pair before it began the other.
+target_compile_options(kernel_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 # Keeps structs of several vectors in registers.
 target_compile_options(kernel_options INTERFACE
                        $<$<CXX_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=1024>)
@@ -69,8 +71,16 @@ target_sources(kernels PRIVATE $<TARGET_OBJECTS:baseline>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   # cpu/call.cpp tests the processor for the same features.
   set(avx2_flags -mavx2 -mfma -mf16c -mtune=skylake)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  # A struct of vectors that is copied in narrower pieces stalls the loads that follow.
+  include(CheckCXXCompilerFlag)
+  check_cxx_compiler_flag(-mmove-max=256 has_move_max)
+  if(has_move_max)
+    list(APPEND avx2_flags -mmove-max=256 -mstore-max=256)
+    list(APPEND avx512_flags -mmove-max=512 -mstore-max=512)
+  endif()
   add_instruction_set(avx2 ${avx2_flags})
-  add_instruction_set(avx512 ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  add_instruction_set(avx512 ${avx512_flags})
   target_sources(kernels PRIVATE $<TARGET_OBJECTS:avx2>)
   if(PROBSERVE_SKIP_AVX512)
     # Never linked: with nothing inlined, its copy of a library function could replace another's.

@@ -69,11 +69,12 @@ ATANH_END = (3 - 2 * mp.sqrt(2)) ** 2
 EXP_END = mp.log(2) / 2
 # name: function, interval, then the degrees above and below the line for float and for double
 FITS = {
-    "atanh_tail": (atanh_tail(3), 0, ATANH_END, (2, 0), (6, 0)),
+    "log_tail": (lambda w: 2 * atanh_tail(3)(w), 0, ATANH_END, (2, 0), (6, 0)),
     "atanh_far_tail": (atanh_tail(5), 0, ATANH_END, (2, 0), (7, 0)),
     "exp_tail": (exp_tail, -EXP_END, EXP_END, (5, 0), (10, 0)),
-    "stirling_error": (stirling_error_times_z, 0, 1, (3, 3), (8, 8)),
-    "digamma_tail": (digamma_tail, 0, 1, (3, 4), (8, 8)),
+    "stirling_error": (stirling_error_times_z, 0, 1, (2, 3), (7, 8)),
+    "digamma_tail": (digamma_tail, 0, 1, (3, 4), (7, 8)),
+    "small_log_factorial": (lambda k: mp.loggamma(1 + k) / (k * (k - 1)), 0, 2, None, (7, 7)),
     "normal_tail_factor": (normal_tail_factor, 0, mp.inf, None, (10, 11)),
     "normal_deviate": (normal_deviate_over_w, 0.08, 6, None, (9, 9)),
 }

@@ -29,16 +29,18 @@ bool is_within(const Bounds& bounds, const Tile& tile) {
   const Int64 length = input.lane_mask || floor.lane_mask ? tile.length : 1;
   const V lowest = rounded_inward<T>(bounds.lowest, 1);
   const V highest = rounded_inward<T>(bounds.highest, -1);
-  Mask<V> is_bad = lowest > highest;
-  for (Int64 line = 0; line < depth; ++line) {
-    const Line inputs(input, line), floors(floor, line);
-    for (Int64 wanted = 0; wanted < length; wanted += V::width) {
-      const Int64 lane = vector_start<V>(wanted, length);
-      const V x = inputs.load<V>(lane);
-      is_bad = is_bad | (x < lowest) | (x > highest);
+  V least = lowest, most = highest;
+  for_each_vector<V>(depth, length, [&](Position at) PS_LAMBDA {
+    const V x = load<V>(input, at);
+    least = at_most(least, x), most = at_least(most, x);
+  });
+  Mask<V> is_bad = (lowest > highest) | (least < lowest) | (most > highest);
+  if (has_floor || bounds.excludes_zero) {
+    for_each_vector<V>(depth, length, [&](Position at) PS_LAMBDA {
+      const V x = load<V>(input, at);
       if (!Element<T>::is_float && bounds.excludes_zero) is_bad = is_bad | (x == 0);
-      if (has_floor) is_bad = is_bad | (x <= floors.load<V>(lane));
-    }
+      if (has_floor) is_bad = is_bad | (x <= load<V>(floor, at));
+    });
   }
   if constexpr (Element<T>::is_float) {
     return !any(is_bad);

@@ -59,7 +59,7 @@ struct Tile {
   Int64 depth, length;  // a line shorter than a vector is padded to one
   Stream streams[slot_count];
   Components components;
-  char* cache;  // two buffers that a kernel may use as it likes
+  char* cache;  // three buffers that a kernel may use as it likes
   Options options;
   Watch* watch;
 };
@@ -84,7 +84,7 @@ constexpr Int64 shortest_lanes = 64;  // vectors run across rows that are shorte
 constexpr Int64 widest_register = 64;
 // Between buffers. Addresses that are a multiple of 4096 apart compete for the same places in L1.
 constexpr Int64 buffer_gap = 5 * widest_register;
-constexpr int scratch_buffers = slot_count + 3;  // and the kernel's cache, and one for the stages
+constexpr int scratch_buffers = slot_count + 4;  // and the kernel's cache, and one for the stages
 
 // The input in `slot` must lie from `lowest` to `highest`, and above any in `floor_slot`.
 struct Bounds {

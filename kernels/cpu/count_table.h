@@ -96,7 +96,7 @@ class CountTable {
   }
 
   Counts fill(TileFunction compute, Tile table) {
-    table.length = larger(size_, paired_width);  // no kernel's vector has more lanes
+    table.length = larger(size_, VectorPair<T>::width);  // no kernel's vector has more lanes
     for (Int64 i = 0; i < table.length; ++i) samples_[i] = lowest_ + i;
     if (nan_count_) samples_[size_ - 1] = not_a_number();
     table.streams[first_input].data = reinterpret_cast<char*>(samples_);

@@ -106,10 +106,10 @@ Counts element_tile(const Tile& tile) {
   for (Int64 first_line = 0; first_line < tile.depth; first_line += lines_a_setup) {
     Int64 lane = 0;
     if constexpr (is_of_density<Rules>) {
-      if (!vary_by_lane) {
-        lane = run_ordinary<Rules, WithGradients>(tile, first_line);
-      } else if constexpr (!WithGradients) {
-        lane = run_ordinary_setups<Rules>(tile, first_line, lines_a_setup);
+      using Ordinary = OrdinaryLines<Rules, WithGradients>;
+      if (Ordinary::suit(tile)) {
+        lane = vary_by_lane ? Ordinary::run_with_setups(tile, first_line, lines_a_setup)
+                            : Ordinary::run_with_one_setup(tile, first_line);
       }
     }
     for (; lane < tile.length; lane += lanes_a_setup) {

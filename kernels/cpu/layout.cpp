@@ -97,8 +97,9 @@ Blocks cut_into_blocks(const Box& box) {
 }
 
 Int64 buffer_bytes(const Box& box, Int64 item_size) {
-  if (box.components != Components::along_lanes) return tile_bytes;
+  if (box.components == Components::none) return tile_bytes;
   // A tile holds whole samples, and several if it can, so that they share one setup.
+  if (box.components == Components::along_lines) return 4 * tile_bytes;
   const Int64 components = box.shape[box.rank - 1];
   const Int64 samples = components <= smallest_block ? 8 : 1;
   const Int64 line = divide_up(components * item_size, 2 * widest_register) * 2 * widest_register;

@@ -43,8 +43,8 @@ class Loop {
   }
 
  private:
+  static constexpr Int64 width_ = paired_width<T>;  // no kernel's vector has more lanes
   const Task& task_;
-  const Int64 width_ = task_.is_heavy ? HeavyVector::width : Vector<T>::width;  // the kernel's
   const Box& box_;
   char* const scratch_;
   Watch& watch_;

@@ -10,8 +10,10 @@ namespace probserve::PS_ISA {
 template <class T>
 using Vector = Lanes<T, instructions::register_bytes / sizeof(T)>;
 
-// What tails, quantiles and draws compute on.
-using HeavyVector = Lanes<double, paired_width>;
+// Two of them: what the distributions compute on.
+template <class T>
+using VectorPair = Lanes<T, paired_width<T>>;
+using HeavyVector = VectorPair<double>;
 
 template <class T>
 PS_INLINE T read(const char* address) {
@@ -40,9 +42,10 @@ struct Position {
 };
 
 constexpr int cache_line_bytes = 64;
+constexpr Int64 near_future = 1024;  // in bytes
 
 // The processor's own prefetching stops at each page. The address need not be valid.
-PS_INLINE void prefetch_past(const char* address, Int64 distance = 1024) {
+PS_INLINE void prefetch_past(const char* address, Int64 distance = near_future) {
   __builtin_prefetch(reinterpret_cast<const char*>(reinterpret_cast<UInt64>(address) + distance));
 }
 
@@ -55,11 +58,13 @@ struct Line {
   PS_INLINE Line(const Stream& stream, Int64 line)
       : data(stream.data + line * stream.line_stride), lane_mask(stream.lane_mask) {}
 
+  // Tells the compiler what the caller knows.
+  PS_INLINE Line contiguous() const { return {{data, 0, -1}, 0}; }
+
   template <class V>
   PS_INLINE V load(Int64 lane) const {
     if constexpr (is_paired<V>) {  // in halves, since a stream may have only one register
-      using Half = Vector<typename V::Scalar>;
-      return V::of({load<Half>(lane).raw, load<Half>(lane + Half::width).raw});
+      return V::of({load<HalfOf<V>>(lane).raw, load<HalfOf<V>>(lane + V::width / 2).raw});
     } else {
       return V::of(read<typename V::Raw>(address<V>(lane)));
     }
@@ -68,8 +73,8 @@ struct Line {
   template <class V>
   PS_INLINE void store(Int64 lane, V value) const {
     if constexpr (is_paired<V>) {
-      write(address<V>(lane), value.raw.low);
-      write(address<V>(lane + V::width / 2), value.raw.high);
+      store(lane, low_half(value));
+      store(lane + V::width / 2, high_half(value));
     } else {
       write(address<V>(lane), value.raw);
     }
@@ -80,6 +85,13 @@ struct Line {
     return data + (lane & lane_mask) * sizeof(typename V::Scalar);
   }
 };
+
+template <class V>
+PS_INLINE void prefetch_vector(const Line& line, Int64 lane, Int64 distance = near_future) {
+  PS_UNROLL
+  for (UInt64 i = 0; i < sizeof(V); i += cache_line_bytes)
+    prefetch_past(line.address<V>(lane) + i, distance);
+}
 
 template <class V>
 PS_INLINE V load(const Stream& stream, Position at) {
@@ -96,6 +108,17 @@ PS_INLINE void store(const Stream& stream, Position at, V value) {
 template <class V>
 PS_INLINE Int64 vector_start(Int64 wanted, Int64 length) {
   return smaller(wanted, larger(length - V::width, 0));
+}
+
+// Visits the start of each vector of `depth` lines, with the last stepping back likewise.
+template <class V, class Visit>
+PS_INLINE void for_each_vector(Int64 depth, Int64 length, Visit visit) {
+  const Int64 last = vector_start<V>(length, length);
+  for (Int64 line = 0; line < depth; ++line) {
+#pragma GCC unroll 4
+    for (Int64 lane = 0; lane < last; lane += V::width) visit(Position{line, lane});
+    visit(Position{line, last});
+  }
 }
 
 // Counts that vector's lanes, except those that are repeats or padding.

@@ -1,6 +1,6 @@
 // Instantiates every distribution's tails and quantiles. Compiled once for each instruction set.
 
-#include "cpu/element_tile.h"
+#include "cpu/by_method.h"
 #include "cpu/exports.h"
 #include "families/quantile.h"
 #include "generated/distributions.h"
@@ -14,7 +14,7 @@ TileFunction tail_tile(bool with_gradients) {
     return nullptr;
   } else {
     using Rules = TailEvaluator<Distribution, HeavyVector>;
-    return with_gradients ? element_tile<Rules, true> : element_tile<Rules, false>;
+    return with_gradients ? tile_by_method<Rules, true> : tile_by_method<Rules, false>;
   }
 }
 
@@ -24,7 +24,7 @@ TileFunction quantile_tile(bool with_gradients) {
     return nullptr;
   } else {
     return with_gradients ? nullptr
-                          : element_tile<QuantileEvaluator<Distribution, HeavyVector>, false>;
+                          : tile_by_method<QuantileEvaluator<Distribution, HeavyVector>, false>;
   }
 }
 

@@ -11,13 +11,14 @@ namespace probserve::PS_ISA {
 template <class Formula, class V, bool AlongLanes>
 struct VectorCursor {
   using Component = typename Formula::Component;
-  static_assert(sizeof(Component) <= 2 * sizeof(V), "the cache is two buffers");
+  static_assert(sizeof(Component) <= 2 * sizeof(V), "the cache has two buffers for them");
   const Tile& tile;
   Position origin;
   int component_count = AlongLanes ? tile.length : tile.depth;
   int steps = AlongLanes ? (component_count + V::width - 1) / V::width : component_count;
   int along = tile.options.along;
   Component* cache = reinterpret_cast<Component*>(tile.cache);
+  V* numbers = reinterpret_cast<V*>(cache + steps);
 
   PS_INLINE Position position(int j) const {
     if (AlongLanes) return {origin.line, vector_start<V>(Int64(j) * V::width, tile.length)};
@@ -37,6 +38,13 @@ struct VectorCursor {
   }
 
   PS_INLINE const Component& component(const Formula&, int j) const { return cache[j]; }
+
+  PS_INLINE void keep(int j, V number) const { numbers[j] = number; }
+
+  template <class Again>
+  PS_INLINE V kept(int j, Again) const {
+    return numbers[j];
+  }
 
   PS_INLINE void store_gradients(int j, V by_sample, V by_parameter) const {
     store(tile.streams[first_gradient], position(j), by_sample);
@@ -80,7 +88,7 @@ struct VectorCursor {
 
 // Sees one sample, on Wide.
 template <class T>
-struct WideCursor {
+struct WideCursor : ForgetfulCursor {
   using S = Lanes<T, 1>;
   const Tile& tile;
   Position origin;
@@ -116,7 +124,7 @@ struct WideCursor {
 template <template <class> class Distribution, class T>
 PS_COLD void retry_vector(const Tile& tile, Position at, bool with_gradients) {
   using S = Lanes<T, 1>;
-  const WideCursor<T> cursor{tile, at};
+  const WideCursor<T> cursor{{}, tile, at};
   const VectorEvaluator<Distribution, Wide> evaluator(cursor);
   Options options = tile.options;
   options.check_support = false;  // already decided, and a second sum could round the other way
@@ -129,7 +137,7 @@ PS_COLD void retry_vector(const Tile& tile, Position at, bool with_gradients) {
 
 template <template <class> class Distribution, class T, bool WithGradients, bool AlongLanes>
 Counts run_vector_samples(const Tile& shared) {
-  using V = Vector<T>;
+  using V = VectorPair<T>;
   using Cursor = VectorCursor<Distribution<V>, V, AlongLanes>;
   const Tile tile = shared;  // a copy that the stores below cannot alias
   const Stream& parameter = tile.streams[first_input + 1];
@@ -141,6 +149,9 @@ Counts run_vector_samples(const Tile& shared) {
                   AlongLanes ? Position{sample, 0} : Position{0, vector_start<V>(sample, samples)}};
   };
 
+  // A line of one cannot show that it is wanted.
+  const UInt32 wanted = tile.streams[first_gradient].lane_mask || tile.length == 1 ? 0b11 : 0b10;
+
   Counts counts = {};
   const Int64 samples_a_setup = parameter_varies ? samples_a_step : samples;
   for (Int64 first = 0; first < samples; first += samples_a_setup) {
@@ -150,7 +161,8 @@ Counts run_vector_samples(const Tile& shared) {
       const Cursor cursor = cursor_at(sample);
       const Position at = cursor.origin;
       const V weight = WithGradients ? load<V>(tile.streams[weight_slot], at) : V(0);
-      const auto outcome = evaluator.template evaluate<WithGradients>(cursor, weight, tile.options);
+      const auto outcome =
+          evaluator.template evaluate<WithGradients>(cursor, weight, tile.options, wanted);
       store(tile.streams[value_slot], at, outcome.value);
       count_new<V>(counts, outcome, AlongLanes ? 0 : sample, AlongLanes ? 1 : samples);
       for (UInt32 lanes = outcome.retry_lanes & (AlongLanes ? 1 : ~0u); lanes; lanes &= lanes - 1) {

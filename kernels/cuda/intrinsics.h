@@ -35,6 +35,10 @@ PS_INLINE UInt32 mul_half2(UInt32 a, UInt32 b) {
   return bit_cast<UInt32>(bit_cast<Halves>(a) * bit_cast<Halves>(b));
 }
 
+// Good to 1 ulp in float and to 20 bits in double. A subnormal may count as 0, going in or out.
+PS_INLINE float rough_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+PS_INLINE double rough_reciprocal(double x) { return __builtin_amdgcn_rcp(x); }
+
 PS_INLINE void prefetch(const char*) {}
 
 #else
@@ -79,6 +83,16 @@ PS_INLINE UInt32 sub_half2(UInt32 a, UInt32 b) {
 PS_INLINE UInt32 mul_half2(UInt32 a, UInt32 b) {
   asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
   return a;
+}
+
+PS_INLINE float rough_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+PS_INLINE double rough_reciprocal(double x) {
+  asm("rcp.approx.ftz.f64 %0, %0;" : "+d"(x));
+  return x;
 }
 
 PS_INLINE void prefetch(const char* address) {

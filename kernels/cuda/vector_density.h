@@ -26,7 +26,7 @@ struct SampleAddresses {
 // One of the few neighbouring threads that share a sample. They branch alike, because each
 // decision rests on a sum that all of them have.
 template <class T, class V, class Form>
-struct ComponentCursor {
+struct ComponentCursor : ForgetfulCursor {
   const Launch& launch;
   SampleAddresses at;
   Int64 component_count = launch.components, along = launch.along;
@@ -84,7 +84,7 @@ struct ComponentCursor {
 // Overwrites the gradients, and returns the value.
 template <template <class> class Distribution, class T, class Form>
 PS_COLD double retry_vector(const Launch& launch, SampleAddresses at, double weight) {
-  const ComponentCursor<T, Wide, Form> cursor{launch, at};
+  const ComponentCursor<T, Wide, Form> cursor{{}, launch, at};
   Options options = Form::options(launch);
   options.check_support = false;  // already decided, and a second sum could round the other way
   const VectorEvaluator<Distribution, Wide> evaluator(cursor);
@@ -97,6 +97,7 @@ PS_INLINE void run_vector_task(const Task& task, Tally& tally) {
   const Launch& launch = task.launch;
   const auto cursor_at = [&](Int64 column) {
     return ComponentCursor<T, V, Form>{
+        {},
         launch,
         {task.address(first_input, column), task.address(first_input + 1, column),
          task.address(first_gradient, column), task.address(first_gradient + 1, column)}};
@@ -111,9 +112,8 @@ PS_INLINE void run_vector_task(const Task& task, Tally& tally) {
     for (; column < end_of_setup; column += stride) {
       const auto cursor = cursor_at(column);
       const V weight = Form::with_gradients ? load<T>(task.address(weight_slot, column)) : 0;
-      const auto outcome =
-          evaluator.template evaluate<Form::with_gradients, Form::wanted_gradients>(
-              cursor, weight, Form::options(launch));
+      const auto outcome = evaluator.template evaluate<Form::with_gradients>(
+          cursor, weight, Form::options(launch), Form::wanted_gradients);
       const auto finish = [&](auto value) {
         if (!speaks_for_sample) return;
         tally.add(

@@ -57,7 +57,9 @@ struct Dirichlet {
     const V of_components = cursor.sum([&](int j) PS_LAMBDA {
       const V alpha = cursor.parameter(j);
       const V r = cursor.sample(j) * cursor.component(*this, j).for_value;
-      return add_log(alpha - 1, log_ratio(cursor, j), select(is_near, alpha * (1 - r), 0));
+      const V log_r = log_ratio(cursor, j);
+      cursor.keep(j, log_r);
+      return add_log(alpha - 1, log_r, select(is_near, alpha * (1 - r), 0));
     });
     return of_components + select(is_near, total * (sample_total - 1), 0) + log_at_mean;
   }
@@ -77,7 +79,8 @@ struct Dirichlet {
 
   template <class Cursor>
   PS_INLINE V by_parameter(const Cursor& cursor, int j) const {
-    return log_ratio(cursor, j) + cursor.component(*this, j).for_gradient;
+    const V log_r = cursor.kept(j, [&]() PS_LAMBDA { return log_ratio(cursor, j); });
+    return log_r + cursor.component(*this, j).for_gradient;
   }
 
   template <class Cursor>

@@ -1,7 +1,8 @@
 // alpha ln(beta) + (alpha - 1) ln(x) - beta x - ln Gamma(alpha)
 //
-// Measured from the mean, r = x / mean, the terms of size alpha ln(alpha) cancel on paper:
-// (alpha - 1) ln(r) - alpha (r - 1) + the log density at the mean.
+// Measured from a = alpha + 1, with r = beta x / a, the terms of size alpha ln(alpha) cancel on
+// paper: (alpha - 1) ln(r) - a (r - 1) + the log density at r = 1. As a is at least 1, a small
+// shape needs no other form of Stirling's series.
 #pragma once
 
 #include "distributions/common/gamma_guess.h"
@@ -18,30 +19,34 @@ struct Gamma {
   using Family = Density;
   static constexpr int parameter_count = 2;
   static constexpr bool shows_support = true;
-  V alpha, beta, mean, inverse_mean, log_at_mean, by_alpha_at_mean;
+  V alpha, beta, a, mean, scale, log_at_one, by_alpha_at_one;
 
-  PS_INLINE Gamma(V alpha, V beta)
-      : alpha(alpha), beta(beta), mean(alpha / beta), inverse_mean(beta / alpha) {
-    const V inverse_alpha = 1 / alpha;
-    V log_spread = log(inverse_mean * beta * (1 / two_pi));
-    if (any(is_nan(log_spread))) {  // in very large or small units, the product is out of range
-      const V in_parts = log(inverse_mean) + log(beta * (1 / two_pi));
-      log_spread = select(is_nan(log_spread), in_parts, log_spread);
+  PS_INLINE Gamma(V alpha, V beta) : alpha(alpha), beta(beta), a(alpha + 1) {
+    // Beside a subnormal x, a mean that underflowed would still matter to the gradient.
+    mean = retry_unless(alpha / beta >= Limits<V>::smallest_normal, alpha / beta);
+    const V t = 1 / a;
+    scale = beta * t;
+    const V height = alpha * scale, stirling = stirling_error_from_one(t);
+    log_at_one = mul_add(log(height * height * (t * (1 / two_pi))), 0.5, -stirling);
+    const Mask<V> is_modest = alpha < Limits<V>::huge;
+    const Mask<V> is_usual = (log_at_one == log_at_one) & (alpha != 1) & is_modest;
+    if (!PS_LIKELY(all(is_usual))) {
+      // In very large or small units, the product is out of range.
+      const V in_parts = log(scale) + mul_add(log(t * (1 / two_pi)), 0.5, log(alpha) - stirling);
+      // With alpha = 1 this is the exponential distribution, to the last digit.
+      const V unusual = select(alpha == 1, log(beta) - 2, in_parts);
+      log_at_one = select(is_usual, log_at_one, retry_unless(is_modest, unusual));
     }
-    const V saddle =
-        retry_unless(alpha < Limits<V>::huge, 0.5 * log_spread - stirling_error(inverse_alpha));
-    // With alpha = 1 this is the exponential distribution, to the last digit.
-    log_at_mean = any(alpha == 1) ? select(alpha == 1, log(beta) - 1, saddle) : saddle;
-    by_alpha_at_mean = log_less_digamma(inverse_alpha);
+    by_alpha_at_one = mul_add(t, mul_add(t, digamma_tail_from_one(t), 0.5), 1 / alpha);
   }
 
   PS_INLINE Mask<V> in_support(V x) const { return is_nonnegative(x); }
 
   PS_INLINE Terms<V, 2> terms(V x) const {
-    const V r = x * inverse_mean, log_r = log_of_product(x, inverse_mean);
-    const V log_density = add_log(alpha - 1, log_r, mul_add(alpha, 1 - r, log_at_mean));
+    const V r = x * scale, log_r = log_of_product(x, scale);
+    const V log_density = mul_add(a, 1 - r, add_log(alpha - 1, log_r, log_at_one));
     const ScaledPartial<V> by_x = partial_of_log(alpha - 1, x, -beta);
-    return {log_density, {by_x.scaled, log_r + by_alpha_at_mean, mean - x}, x == 0, by_x.scale};
+    return {log_density, {by_x.scaled, log_r + by_alpha_at_one, mean - x}, x == 0, by_x.scale};
   }
 };
 
@@ -89,6 +94,12 @@ struct GammaTails {
 
   PS_INLINE V lowest() const { return 0; }
   PS_INLINE V highest() const { return infinity(); }
+  PS_INLINE V mean() const { return alpha / beta; }
+  PS_INLINE Mask<V> needs_series(V y) const { return (alpha < series_below) & (y < series_below); }
+
+  PS_INLINE V method(V x) const {
+    return method_number(needs_series(beta * x), needs_quadrature(alpha, V(0)));
+  }
 
   template <bool WithGradients>
   PS_INLINE TailTerms<V, 2> tail(V x) const {
@@ -110,7 +121,8 @@ struct GammaTails {
       const V newton = (target - at.tail.log(level.is_upper)) / derivative;
       const V correction = newton * (alpha - y - derivative);
       const V move = clamp(newton / select(abs(correction) < 1, mul_add(correction, 0.5, 1), 1), 1);
-      y = select(is_open, mul_add(y, near_expm1(move), y), y);
+      y = select(is_open, mul_add(y, move / mul_add(move, -0.5, 1), y),
+                 y);             // e^move, to third order
       const V size = abs(move);  // about (1 + alpha) times its cube is left
       is_open = is_open & (size * size * size * (1 + alpha) > 0x1p-52) & (size > 0x1p-50);
     }
@@ -125,7 +137,7 @@ struct GammaTails {
   PS_INLINE ShapedTail<V> at_rate_one(V y) const {
     y = retry_unless(y >= Limits<V>::smallest_normal, y);
     const V d = alpha - y;
-    const Mask<V> is_series = (alpha < series_below) & (y < series_below);
+    const Mask<V> is_series = needs_series(y);
     // Just past the mean, the lower tail's fraction is still the quicker, and the cdf below 0.91.
     const Mask<V> is_lower = d > select(alpha < quadrature_from, -at_most(alpha, 2), 0);
     using N = typename MaybeDual<V, WithShape>::type;

@@ -26,9 +26,9 @@ struct Poisson {
     if constexpr (V::is_wide) {
       if (!any(is_nonnegative(x))) return {x * log(lam) - lam - log_gamma(x + 1), {0, by_lam}};
     }
-    const V inverse_x = 1 / select(is_zero, 1, x);
-    const V deviance = x * log1p((lam - x) * inverse_x, lam * inverse_x).shortfall;
-    const V saddle = mul_add(log(two_pi * x), -0.5, -stirling_error(inverse_x)) - deviance;
+    const V inverse_x = quotient(1, x);
+    const V shortfall = log1p((lam - x) * inverse_x, lam * inverse_x).shortfall;
+    const V saddle = mul_add(-x, shortfall, -factorial_rest(x));
     return with_zero_mean<V, 1>({select(is_zero, 0 - lam, saddle), {0, by_lam}}, lam == 0, x);
   }
 };

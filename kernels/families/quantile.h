@@ -73,6 +73,7 @@ template <template <class> class Distribution, class V>
 class QuantileEvaluator {
  public:
   using Numbers = V;
+  using Formula = Distribution<V>;
   using Retry = QuantileEvaluator<Distribution, Wide>;
   static constexpr int parameter_count = Distribution<V>::parameter_count;
 
@@ -103,6 +104,8 @@ class QuantileEvaluator {
     outcome.retry_lanes = lane_bits(is_plain & is_nan(x));
     return outcome;
   }
+
+  PS_INLINE V method(V) const { return formula_.method(formula_.mean()); }
 
  private:
   Distribution<V> formula_;

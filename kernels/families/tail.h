@@ -6,6 +6,8 @@
 //   lowest(), highest()     the ends of the support
 //   tail<WithGradients>(x)  TailTerms, for an x between the ends; for counts, a whole one
 //   quantile(level, ...)    see quantile.h
+//   method(x), mean()       optional, where elements differ in how they are computed: a number
+//                           below `method_count`, by which the CPU groups them
 // As for a density, NaN on Lanes sends an element to Wide.
 #pragma once
 
@@ -81,10 +83,18 @@ PS_INLINE auto checked_tail(const Formula& formula, V x) {
 
 struct Tails {};
 
+constexpr int method_count = 3;
+
+template <class Formula, class = void>
+constexpr bool has_methods = false;
+template <class Formula>
+constexpr bool has_methods<Formula, decltype(void(&Formula::method))> = true;
+
 template <template <class> class Distribution, class V>
 class TailEvaluator {
  public:
   using Numbers = V;
+  using Formula = Distribution<V>;
   using Retry = TailEvaluator<Distribution, Wide>;
   static constexpr int parameter_count = Distribution<V>::parameter_count;
 
@@ -128,6 +138,8 @@ class TailEvaluator {
     outcome.retry_lanes = lane_bits(is_unsure & is_plain);
     return outcome;
   }
+
+  PS_INLINE V method(V x) const { return formula_.method(x); }
 
  private:
   Distribution<V> formula_;

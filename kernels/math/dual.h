@@ -45,6 +45,7 @@ struct Dual {
     const V quotient = a.value / b.value;
     return {quotient, mul_add(-quotient, b.derivative, a.derivative) / b.value};
   }
+  PS_INLINE friend Dual quotient(Dual a, Dual b) { return a / b; }
   PS_INLINE friend Dual mul_add(Dual a, Dual b, Dual c) {
     return {mul_add(a.value, b.value, c.value),
             mul_add(a.derivative, b.value, mul_add(a.value, b.derivative, c.derivative))};
@@ -56,6 +57,7 @@ struct Dual {
     return select(Mask<V>(mask), yes, no);
   }
   PS_INLINE friend Dual abs(Dual a) { return select(a < 0, -a, a); }
+  PS_INLINE friend Dual at_least(Dual a, Dual bound) { return select(a < bound, bound, a); }
 
   PS_INLINE friend Mask<Dual> operator==(Dual a, Dual b) { return a.value == b.value; }
   PS_INLINE friend Mask<Dual> operator!=(Dual a, Dual b) { return a.value != b.value; }
@@ -63,7 +65,6 @@ struct Dual {
   PS_INLINE friend Mask<Dual> operator>(Dual a, Dual b) { return a.value > b.value; }
   PS_INLINE friend Mask<Dual> operator<=(Dual a, Dual b) { return a.value <= b.value; }
   PS_INLINE friend Mask<Dual> operator>=(Dual a, Dual b) { return a.value >= b.value; }
-  PS_INLINE friend Mask<Dual> is_whole(Dual a) { return is_whole(a.value); }
 };
 
 // Whether nothing overflows on it.
@@ -179,6 +180,11 @@ PS_INLINE Log1p<Dual<V>> log1p(Dual<V> u, Dual<V> one_plus_u) {
 template <class V>
 PS_INLINE Dual<V> stirling_error(Dual<V> t) {
   return {stirling_error(t.value), digamma_gap(t.value).tail * t.derivative};
+}
+
+template <class V>
+PS_INLINE Dual<V> stirling_error_from_one(Dual<V> t) {
+  return {stirling_error_from_one(t.value), digamma_tail_from_one(t.value) * t.derivative};
 }
 
 // Not inlined, as in log.h.

@@ -21,17 +21,31 @@ struct Factors {
   PS_INLINE V product(V factor) const { return (factor * first) * second; }
 };
 
+constexpr double sqrt_half = 0.70710678118654752;
+
+// x's bits, moved up so that the exponent steps at sqrt(2) and not at 2.
+template <class V>
+PS_INLINE typename V::Bits moved_bits(V x) {
+  return to_bits(x) + (to_bits(V(1)) - to_bits(V(sqrt_half)));
+}
+
 // For a positive, normal x. The mantissa lies in [sqrt(1/2), sqrt(2)).
 template <class V>
 PS_INLINE Scaled<V> split(V x) {
   using Bits = typename V::Bits;
   constexpr int shift = Limits<V>::fraction_bits;
   const V whole_from = Limits<V>::whole_from;
-  const Bits lowest = to_bits(V(0.70710678118654752));
-  const Bits moved = to_bits(x) + (to_bits(V(1)) - lowest);
-  const Bits fraction = moved & ((Bits(1) << shift) - 1);
+  const Bits moved = moved_bits(x), fraction = moved & ((Bits(1) << shift) - 1);
   const V biased = from_bits<V>((moved >> shift) | to_bits(whole_from));
-  return {from_bits<V>(fraction + lowest), biased - (whole_from + Limits<V>::max_exponent)};
+  return {from_bits<V>(fraction + to_bits(V(sqrt_half))),
+          biased - (whole_from + Limits<V>::max_exponent)};
+}
+
+// `is_positive_normal` by one comparison beside a `split`. It also refuses the type's last numbers,
+// from sqrt(1/2) of the largest.
+template <class V>
+PS_INLINE Mask<V> is_splittable(V x) {
+  return from_bits<V>(moved_bits(x)) >= from_bits<V>(moved_bits(V(Limits<V>::smallest_normal)));
 }
 
 // `split` for any positive, finite x, subnormal or not.

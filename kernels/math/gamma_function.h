@@ -41,6 +41,18 @@ PS_COLD Wide digamma(Wide z) {
   return any(is_reflected) ? at_y - pi * abs(sin_pi(z + 0.5)) / sin_pi(z) : at_y;
 }
 
+// ln Gamma(1 + k) for k from 0 to 2, in float64. Relative error 1.2e-17, at its zeros too.
+template <class V>
+PS_INLINE V small_log_factorial(V k) {
+  return k * (k - 1) *
+         quotient(polynomial(k, 0.57721566490153287, 1.5914461106129432, 1.6560123752522713,
+                             0.81060575912670163, 0.18954847761258042, 0.019031698753216579,
+                             0.00060061776959451031, 1.3093069817059839e-06),
+                  polynomial(k, 1.0, 3.1819952070234314, 3.9516716666592888, 2.4259807590957423,
+                             0.76999838970495915, 0.12063036140629112, 0.0080395967235029672,
+                             0.00015494927007652173));
+}
+
 // ln Gamma(b + k) - ln Gamma(b) - k ln b, with t = 1/b and k <= 2. Its error shrinks with k.
 // It raises b by 9 (DLMF 5.5.1), and takes a divided difference of Stirling's series (5.11.1).
 template <class V>

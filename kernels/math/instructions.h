@@ -3,9 +3,11 @@
 
 #include "math/element.h"
 
-#if !defined(PS_GPU) && defined(__SSE2__)
+#if defined(PS_GPU)
+#include "cuda/intrinsics.h"
+#elif defined(__SSE2__)
 #include <immintrin.h>
-#elif !defined(PS_GPU) && defined(__aarch64__)
+#elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
 
@@ -37,6 +39,23 @@ constexpr bool has_fma = true;
 constexpr bool has_fma = false;
 #endif
 
+#if defined(PS_GPU) || defined(__AVX2__) || defined(__aarch64__)
+constexpr bool has_floor = true;
+#else
+constexpr bool has_floor = false;
+#endif
+
+// Each gives b if either is NaN.
+template <class R>
+PS_INLINE R max(R a, R b) {
+  return a > b ? a : b;
+}
+
+template <class R>
+PS_INLINE R min(R a, R b) {
+  return a < b ? a : b;
+}
+
 #if defined(PS_GPU)
 
 PS_INLINE float abs(float x) { return ::fabsf(x); }
@@ -45,6 +64,15 @@ PS_INLINE float sqrt(float x) { return ::sqrtf(x); }
 PS_INLINE double sqrt(double x) { return ::sqrt(x); }
 PS_INLINE float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
 PS_INLINE double fma(double a, double b, double c) { return ::fma(a, b, c); }
+PS_INLINE float floor(float x) { return ::floorf(x); }
+PS_INLINE double floor(double x) { return ::floor(x); }
+
+// A card's own division rounds exactly, by a dozen instructions and a branch.
+PS_INLINE float quotient(float a, float b) { return a * intrinsics::rough_reciprocal(b); }
+PS_INLINE double quotient(double a, double b) {
+  const double rough = intrinsics::rough_reciprocal(b), error = fma(-b, rough, 1);
+  return a * fma(rough, fma(error, error, error), rough);
+}
 
 #else
 
@@ -52,6 +80,13 @@ PS_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
 PS_INLINE double sqrt(double x) { return __builtin_sqrt(x); }
 PS_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 PS_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+PS_INLINE float floor(float x) { return __builtin_floorf(x); }
+PS_INLINE double floor(double x) { return __builtin_floor(x); }
+
+template <class R>
+PS_INLINE R quotient(R a, R b) {
+  return a / b;
+}
 
 #if defined(__AVX512F__)
 constexpr int register_bytes = 64;
@@ -73,6 +108,12 @@ PS_INLINE Floats sqrt(Floats x) { return _mm512_maskz_sqrt_ps(0xffff, x); }
 PS_INLINE Doubles sqrt(Doubles x) { return _mm512_maskz_sqrt_pd(0xff, x); }
 PS_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 PS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
+PS_INLINE Floats floor(Floats x) { return _mm512_maskz_roundscale_ps(0xffff, x, _MM_FROUND_FLOOR); }
+PS_INLINE Doubles floor(Doubles x) { return _mm512_maskz_roundscale_pd(0xff, x, _MM_FROUND_FLOOR); }
+PS_INLINE Floats max(Floats a, Floats b) { return _mm512_maskz_max_ps(0xffff, a, b); }
+PS_INLINE Doubles max(Doubles a, Doubles b) { return _mm512_maskz_max_pd(0xff, a, b); }
+PS_INLINE Floats min(Floats a, Floats b) { return _mm512_maskz_min_ps(0xffff, a, b); }
+PS_INLINE Doubles min(Doubles a, Doubles b) { return _mm512_maskz_min_pd(0xff, a, b); }
 PS_INLINE UInt32 lane_bits(FloatMask m) { return _mm512_movepi32_mask(__m512i(m)); }
 PS_INLINE UInt32 lane_bits(DoubleMask m) { return _mm512_movepi64_mask(__m512i(m)); }
 PS_INLINE Words multiply_words(Words a, Words b) {
@@ -85,6 +126,12 @@ PS_INLINE Floats sqrt(Floats x) { return _mm256_sqrt_ps(x); }
 PS_INLINE Doubles sqrt(Doubles x) { return _mm256_sqrt_pd(x); }
 PS_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 PS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
+PS_INLINE Floats floor(Floats x) { return _mm256_floor_ps(x); }
+PS_INLINE Doubles floor(Doubles x) { return _mm256_floor_pd(x); }
+PS_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+PS_INLINE Doubles max(Doubles a, Doubles b) { return _mm256_max_pd(a, b); }
+PS_INLINE Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+PS_INLINE Doubles min(Doubles a, Doubles b) { return _mm256_min_pd(a, b); }
 PS_INLINE UInt32 lane_bits(FloatMask m) { return _mm256_movemask_ps(__m256(m)); }
 PS_INLINE UInt32 lane_bits(DoubleMask m) { return _mm256_movemask_pd(__m256d(m)); }
 PS_INLINE Words multiply_words(Words a, Words b) {
@@ -95,6 +142,10 @@ PS_INLINE Words multiply_words(Words a, Words b) {
 
 PS_INLINE Floats sqrt(Floats x) { return _mm_sqrt_ps(x); }
 PS_INLINE Doubles sqrt(Doubles x) { return _mm_sqrt_pd(x); }
+PS_INLINE Floats max(Floats a, Floats b) { return _mm_max_ps(a, b); }
+PS_INLINE Doubles max(Doubles a, Doubles b) { return _mm_max_pd(a, b); }
+PS_INLINE Floats min(Floats a, Floats b) { return _mm_min_ps(a, b); }
+PS_INLINE Doubles min(Doubles a, Doubles b) { return _mm_min_pd(a, b); }
 PS_INLINE UInt32 lane_bits(FloatMask m) { return _mm_movemask_ps(__m128(m)); }
 PS_INLINE UInt32 lane_bits(DoubleMask m) { return _mm_movemask_pd(__m128d(m)); }
 PS_INLINE Words multiply_words(Words a, Words b) {
@@ -107,6 +158,8 @@ PS_INLINE Floats sqrt(Floats x) { return vsqrtq_f32(x); }
 PS_INLINE Doubles sqrt(Doubles x) { return vsqrtq_f64(x); }
 PS_INLINE Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 PS_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
+PS_INLINE Floats floor(Floats x) { return vrndmq_f32(x); }
+PS_INLINE Doubles floor(Doubles x) { return vrndmq_f64(x); }
 PS_INLINE UInt32 lane_bits(FloatMask m) { return vaddvq_s32(int32x4_t(m & FloatMask{1, 2, 4, 8})); }
 PS_INLINE UInt32 lane_bits(DoubleMask m) { return vaddvq_s64(int64x2_t(m & DoubleMask{1, 2})); }
 PS_INLINE Words multiply_words(Words a, Words b) {

@@ -20,6 +20,22 @@ constexpr bool is_paired = false;
 template <class V>
 constexpr bool is_paired<V, decltype(void(typename V::Raw{}.low))> = true;
 
+template <class T, int N>
+struct Lanes;
+
+template <class V>
+using HalfOf = Lanes<typename V::Scalar, V::width / 2>;
+
+template <class V>
+PS_INLINE HalfOf<V> low_half(V x) {
+  return HalfOf<V>::of(x.raw.low);
+}
+
+template <class V>
+PS_INLINE HalfOf<V> high_half(V x) {
+  return HalfOf<V>::of(x.raw.high);
+}
+
 // The outcome of comparing two V, lane by lane.
 template <class V>
 struct Mask {
@@ -51,9 +67,33 @@ struct Mask {
 
   // Bit i is lane i.
   PS_INLINE friend UInt32 lane_bits(Mask m) { return instructions::lane_bits(m.raw); }
-  PS_INLINE friend bool any(Mask m) { return lane_bits(m) != 0; }
-  PS_INLINE friend bool all(Mask m) { return lane_bits(m) == (1ull << V::width) - 1; }
+
+  PS_INLINE friend bool any(Mask m) {
+    if constexpr (is_paired<V>) {
+      return any(low_half(m) | high_half(m));
+    } else {
+      return lane_bits(m) != 0;
+    }
+  }
+
+  PS_INLINE friend bool all(Mask m) {
+    if constexpr (is_paired<V>) {
+      return all(low_half(m) & high_half(m));
+    } else {
+      return lane_bits(m) == (1ull << V::width) - 1;
+    }
+  }
 };
+
+template <class V>
+PS_INLINE Mask<HalfOf<V>> low_half(Mask<V> m) {
+  return {m.raw.low};
+}
+
+template <class V>
+PS_INLINE Mask<HalfOf<V>> high_half(Mask<V> m) {
+  return {m.raw.high};
+}
 
 template <class T, int N>
 struct Lanes {
@@ -130,12 +170,8 @@ PS_INLINE V select(Mask<V> mask, Like<V> yes, Like<V> no) {
   if constexpr (V::width == 1) {
     return mask.raw ? yes : no;
   } else if constexpr (is_paired<V>) {
-    using Half = Lanes<typename V::Scalar, V::width / 2>;
-    const auto of = [](auto chooses, auto a, auto b) PS_LAMBDA {
-      return select(Mask<Half>{typename Mask<Half>::Raw(chooses)}, Half::of(a), Half::of(b)).raw;
-    };
-    return V::of(
-        {of(mask.raw.low, yes.raw.low, no.raw.low), of(mask.raw.high, yes.raw.high, no.raw.high)});
+    return V::of({select(low_half(mask), low_half(yes), low_half(no)).raw,
+                  select(high_half(mask), high_half(yes), high_half(no)).raw});
   } else {
 #if defined(PS_OPAQUE_MASKS)
     using Raw = typename Mask<V>::Raw;
@@ -146,14 +182,38 @@ PS_INLINE V select(Mask<V> mask, Like<V> yes, Like<V> no) {
   }
 }
 
+// The table's entry for each lane. Gather instructions are no quicker, and on some processors
+// much slower.
+template <class V, int... Lane>
+PS_INLINE V look_up(const typename V::Scalar* table, typename V::Bits index) {
+  if constexpr (is_paired<V>) {
+    return V::of({look_up<HalfOf<V>>(table, low_half(index)).raw,
+                  look_up<HalfOf<V>>(table, high_half(index)).raw});
+  } else if constexpr (sizeof...(Lane) < V::width) {
+    return look_up<V, Lane..., sizeof...(Lane)>(table, index);
+  } else {
+    return V::of(typename V::Raw{table[index[Lane]]...});
+  }
+}
+
+template <class To, class From>
+PS_INLINE To same_bits(From x) {
+  if constexpr (is_paired<To>) {
+    return To::of(
+        {same_bits<HalfOf<To>>(low_half(x)).raw, same_bits<HalfOf<To>>(high_half(x)).raw});
+  } else {
+    return To::of(bit_cast<typename To::Raw>(x.raw));
+  }
+}
+
 template <class V>
 PS_INLINE typename V::Bits to_bits(V x) {
-  return V::Bits::of(bit_cast<typename V::Bits::Raw>(x.raw));
+  return same_bits<typename V::Bits>(x);
 }
 
 template <class V>
 PS_INLINE V from_bits(typename V::Bits bits) {
-  return V::of(bit_cast<typename V::Raw>(bits.raw));
+  return same_bits<V>(bits);
 }
 
 template <class V>
@@ -185,6 +245,17 @@ PS_INLINE V mul_add(V a, Like<V> b, Like<V> c) {
   }
 }
 
+// a / b for a b that is normal, with a normal inverse. On a card it may be 2 ulp off, and any other
+// b may give NaN, infinity or 0.
+template <class V>
+PS_INLINE V quotient(Like<V> a, V b) {
+  if constexpr (V::is_wide) {
+    return a / b;
+  } else {
+    return V::of(instructions::quotient(a.raw, b.raw));
+  }
+}
+
 // A coefficient times a factor, where a zero coefficient wins over infinity and NaN.
 template <class V>
 PS_INLINE V times(V coefficient, V factor) {
@@ -194,12 +265,20 @@ PS_INLINE V times(V coefficient, V factor) {
 // Each keeps a NaN in x.
 template <class V>
 PS_INLINE V at_least(V x, Like<V> bound) {
-  return select(x < bound, bound, x);
+  if constexpr (V::is_wide) {
+    return select(x < bound, bound, x);
+  } else {
+    return V::of(instructions::max(bound.raw, x.raw));
+  }
 }
 
 template <class V>
 PS_INLINE V at_most(V x, Like<V> bound) {
-  return select(x > bound, bound, x);
+  if constexpr (V::is_wide) {
+    return select(x > bound, bound, x);
+  } else {
+    return V::of(instructions::min(bound.raw, x.raw));
+  }
 }
 
 template <class V>
@@ -216,9 +295,13 @@ PS_INLINE V round_small(V x) {
 
 template <class V>
 PS_INLINE V floor(V x) {
-  const V shift = copysign(Limits<V>::whole_from, x);
-  const V nearest = select(abs(x) < Limits<V>::whole_from, (x + shift) - shift, x);
-  return select(nearest > x, nearest - 1, nearest);
+  if constexpr (instructions::has_floor) {
+    return V::of(instructions::floor(x.raw));
+  } else {
+    const V shift = copysign(Limits<V>::whole_from, x);
+    const V nearest = select(abs(x) < Limits<V>::whole_from, (x + shift) - shift, x);
+    return select(nearest > x, nearest - 1, nearest);
+  }
 }
 
 template <class V>
@@ -239,6 +322,7 @@ PS_INLINE Mask<V> is_positive_normal(V x) {
 // True for the infinities too.
 template <class V>
 PS_INLINE Mask<V> is_whole(V x) {
+  if constexpr (instructions::has_floor) return floor(x) == x;
   const V size = abs(x), shift = Limits<V>::whole_from;
   return (size >= shift) | ((size + shift) - shift == size);
 }

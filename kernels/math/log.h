@@ -12,39 +12,51 @@ constexpr double ln2 = 0.69314718055994531;
 constexpr double two_pi = 6.2831853071795865;
 constexpr double half_ln_two_pi = 0.91893853320467274;
 
-// (atanh(s) - s) / s^3 at w = s^2 <= 0.0295. Relative error 2.8e-7 in float, 4.6e-16 in double.
+// 2 (atanh(s) - s) / s^3 at w = s^2 <= 0.0295. Relative error 2.8e-7 in float, 4.6e-16 in double.
 template <class V>
-PS_INLINE V atanh_tail(V w) {
+PS_INLINE V log_tail(V w) {
   if constexpr (is_single<V>) {
-    return polynomial(w, 0.333333425, 0.199943974, 0.147897315);
+    return polynomial(w, 0.66666685, 0.399887948, 0.29579463);
   } else {
-    return polynomial(w, 0.33333333333333348, 0.19999999999949836, 0.14285714312954401,
-                      0.11111105572238092, 0.090914442451022509, 0.076658703981076493,
-                      0.073081160711301163);
+    return polynomial(w, 0.66666666666666696, 0.39999999999899671, 0.28571428625908801,
+                      0.22222211144476184, 0.18182888490204502, 0.15331740796215299,
+                      0.14616232142260233);
   }
 }
 
+// `split`, with an exponent that carries the logarithm's edges.
 template <class V>
-PS_INLINE V with_log_edges(V x, V logarithm) {
+PS_INLINE Scaled<V> split_for_log(V x) {
+  Scaled<V> parts = split(x);
   if constexpr (V::is_wide) {
-    if (any(x == 0)) return -infinity();
-    return select(x > 0, select(is_finite(x), logarithm, x), not_a_number());
+    const V above_zero = select(is_finite(x), parts.exponent, x);
+    parts.exponent = select(x > 0, above_zero, select(x == 0, -infinity(), V(not_a_number())));
   } else {
-    return select(is_positive_normal(x), logarithm, not_a_number());
+    parts.exponent = select(is_splittable(x), parts.exponent, not_a_number());
   }
+  return parts;
 }
 
-// ln(1 + f) = 2 atanh(s), with s = f / (2 + f).
+// ln(1 + f) = 2 atanh(s) = f - s rest, with s = f / (2 + f). The mantissa is 1 + f.
+template <class V>
+struct NearLog {
+  V s, rest, log;
+
+  PS_INLINE NearLog(Scaled<V> parts, V f) : s(quotient(f, parts.mantissa + 1)) {
+    const V w = s * s;
+    rest = mul_add(-w, log_tail(w), f);
+    log = mul_add(parts.exponent, ln2, mul_add(-s, rest, f));
+  }
+};
+
 template <class V>
 PS_INLINE V log_of_parts(Scaled<V> parts) {
-  const V f = parts.mantissa - 1, s = f / (f + 2), w = s * s;
-  const V of_mantissa = mul_add(s, mul_add(w + w, atanh_tail(w), -f), f);
-  return mul_add(parts.exponent, ln2, of_mantissa);
+  return NearLog<V>(parts, parts.mantissa - 1).log;
 }
 
 template <class V>
 PS_INLINE V log(V x) {
-  return with_log_edges(x, log_of_parts(split(x)));
+  return log_of_parts(split_for_log(x));
 }
 
 // ln(x factor) for a positive factor. Even on Lanes, x may be 0 and the product may underflow.
@@ -54,12 +66,16 @@ PS_INLINE V log_of_product(V x, V factor) {
   if constexpr (V::is_wide) {
     return log(product);
   } else {
-    if (PS_LIKELY(all(is_positive_normal(product)))) return log_of_parts(split(product));
-    const V lift = select(product < Limits<V>::smallest_normal, Limits<V>::max_exponent, 0);
-    const V lifted = x * power_of_two(lift) * factor;
-    const Scaled<V> parts = split(lifted);
-    const V logarithm = log_of_parts(Scaled<V>{parts.mantissa, parts.exponent - lift});
-    return select(x == 0, -infinity(), with_log_edges(lifted, logarithm));
+    Scaled<V> parts = split(product);
+    if (!PS_LIKELY(all(is_splittable(product)))) {
+      if (!all(is_splittable(product) | (x == 0))) {
+        const V lift = select(product < Limits<V>::smallest_normal, Limits<V>::max_exponent, 0);
+        parts = split_for_log(x * power_of_two(lift) * factor);
+        parts.exponent = parts.exponent - lift;
+      }
+      parts.exponent = select(x == 0, -infinity(), parts.exponent);
+    }
+    return log_of_parts(parts);
   }
 }
 
@@ -73,16 +89,11 @@ struct Log1p {
 // The caller forms both u and 1 + u: near 0 and near -1, neither can be had from the other.
 template <class V>
 PS_INLINE Log1p<V> log1p(V u, V one_plus_u) {
-  const Scaled<V> parts = split(one_plus_u);
-  const Mask<V> is_near_zero = parts.exponent == 0;
-  const V f = select(is_near_zero, u, parts.mantissa - 1);
-  const V q = 1 / (f + 2), s = f * q;
-  const V tail = (s + s) * atanh_tail(s * s);
-  const V near_shortfall = s * mul_add(-s, tail, f);
-  const V log = with_log_edges(one_plus_u, mul_add(parts.exponent, ln2, f - near_shortfall));
-  const V far_shortfall = u - log, inverse = 1 / u;
-  return {log, select(is_near_zero, near_shortfall, far_shortfall),
-          select(is_near_zero, q * mul_add(-q, tail, 1), far_shortfall * inverse * inverse)};
+  const Scaled<V> parts = split_for_log(one_plus_u);
+  const V f = select(parts.mantissa == one_plus_u, u, parts.mantissa - 1), inverse = quotient(1, u);
+  const NearLog<V> near(parts, f);
+  const V shortfall = mul_add(near.s, near.rest, mul_add(parts.exponent, -ln2, u - f));
+  return {near.log, shortfall, select(abs(u) < 0x1p-53, 0.5, shortfall * inverse * inverse)};
 }
 
 template <class V>

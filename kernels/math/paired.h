@@ -6,60 +6,75 @@
 
 namespace probserve::PS_ISA {
 
-// `Count` elements of T in each half.
-template <class T, int Count>
+template <class Half>
 struct Paired {
-  Register<T, Count> low, high;
+  Half low, high;
 
-  PS_INLINE T operator[](int lane) const { return lane < Count ? low[lane] : high[lane - Count]; }
+  PS_INLINE auto operator[](int lane) const {
+    constexpr int count = sizeof(Half) / sizeof(low[0]);
+    return lane < count ? low[lane] : high[lane - count];
+  }
 
   PS_INLINE friend Paired operator+(Paired a) { return a; }
   PS_INLINE friend Paired operator-(Paired a) { return {-a.low, -a.high}; }
   PS_INLINE friend Paired operator~(Paired a) { return {~a.low, ~a.high}; }
-  PS_INLINE friend Paired operator-(T a, Paired b) { return {a - b.low, a - b.high}; }
   PS_INLINE friend Paired operator<<(Paired a, int by) { return {a.low << by, a.high << by}; }
   PS_INLINE friend Paired operator>>(Paired a, int by) { return {a.low >> by, a.high >> by}; }
 
-#define PS_ON_BOTH(Result, op)                                                                   \
-  PS_INLINE friend Paired<Result, Count> operator op(Paired a, Paired b) {                       \
-    return {Register<Result, Count>(a.low op b.low), Register<Result, Count>(a.high op b.high)}; \
+  template <class Number>
+  PS_INLINE friend Paired operator-(Number a, Paired b) {
+    return {a - b.low, a - b.high};
+  }
+
+#define PS_ON_BOTH(op)                                                         \
+  PS_INLINE friend auto operator op(Paired a, Paired b) {                      \
+    return Paired<decltype(a.low op b.low)>{a.low op b.low, a.high op b.high}; \
   }
   // clang-format off
-  PS_ON_BOTH(T, +) PS_ON_BOTH(T, -) PS_ON_BOTH(T, *) PS_ON_BOTH(T, /)
-  PS_ON_BOTH(T, &) PS_ON_BOTH(T, |) PS_ON_BOTH(T, ^)
-  PS_ON_BOTH(Int64, ==) PS_ON_BOTH(Int64, !=) PS_ON_BOTH(Int64, <) PS_ON_BOTH(Int64, <=)
-  PS_ON_BOTH(Int64, >) PS_ON_BOTH(Int64, >=)
+  PS_ON_BOTH(+) PS_ON_BOTH(-) PS_ON_BOTH(*) PS_ON_BOTH(/) PS_ON_BOTH(&) PS_ON_BOTH(|) PS_ON_BOTH(^)
+  PS_ON_BOTH(==) PS_ON_BOTH(!=) PS_ON_BOTH(<) PS_ON_BOTH(<=) PS_ON_BOTH(>) PS_ON_BOTH(>=)
   // clang-format on
 #undef PS_ON_BOTH
 };
 
-constexpr int paired_width = 2 * instructions::register_bytes / 8;
+template <class T>
+constexpr int paired_width = 2 * instructions::register_bytes / sizeof(T);
 
-template <>
-struct RegisterOf<double, paired_width> : Identity<Paired<double, paired_width / 2>> {};
-template <>
-struct RegisterOf<UInt64, paired_width> : Identity<Paired<UInt64, paired_width / 2>> {};
+#define PS_PAIR(T) \
+  template <>      \
+  struct RegisterOf<T, paired_width<T>> : Identity<Paired<Register<T, paired_width<T> / 2>>> {};
+PS_PAIR(float)
+PS_PAIR(double)
+PS_PAIR(UInt32)
+PS_PAIR(UInt64)
+#undef PS_PAIR
 
 namespace instructions {
 
-using PairedDoubles = Register<double, paired_width>;
-using PairedWords = Register<UInt64, paired_width>;
-using PairedMask = Paired<Int64, paired_width / 2>;
+#define PS_ON_HALVES(name)                                             \
+  template <class Half, class... Others>                               \
+  PS_INLINE Paired<Half> name(Paired<Half> a, Others... others) {      \
+    return {name(a.low, others.low...), name(a.high, others.high...)}; \
+  }
+PS_ON_HALVES(sqrt)
+PS_ON_HALVES(fma)
+PS_ON_HALVES(floor)
+PS_ON_HALVES(multiply_words)
+#undef PS_ON_HALVES
 
-PS_INLINE PairedDoubles sqrt(PairedDoubles x) { return {sqrt(x.low), sqrt(x.high)}; }
-
-template <int Count>
-PS_INLINE Paired<double, Count> fma(Paired<double, Count> a, Paired<double, Count> b,
-                                    Paired<double, Count> c) {
-  return {fma(a.low, b.low, c.low), fma(a.high, b.high, c.high)};
+template <class Half>
+PS_INLINE Paired<Half> max(Paired<Half> a, Paired<Half> b) {
+  return {max(a.low, b.low), max(a.high, b.high)};
 }
 
-PS_INLINE PairedWords multiply_words(PairedWords a, PairedWords b) {
-  return {multiply_words(a.low, b.low), multiply_words(a.high, b.high)};
+template <class Half>
+PS_INLINE Paired<Half> min(Paired<Half> a, Paired<Half> b) {
+  return {min(a.low, b.low), min(a.high, b.high)};
 }
 
-PS_INLINE UInt32 lane_bits(PairedMask m) {
-  return lane_bits(DoubleMask(m.low)) | lane_bits(DoubleMask(m.high)) << paired_width / 2;
+template <class Half>
+PS_INLINE UInt32 lane_bits(Paired<Half> m) {
+  return lane_bits(m.low) | lane_bits(m.high) << sizeof(Half) / sizeof(m[0]);
 }
 
 }  // namespace instructions

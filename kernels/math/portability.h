@@ -9,12 +9,14 @@
 #define PS_INLINE __device__ __forceinline__
 #define PS_OUTLINE inline __device__ __noinline__
 #define PS_COLD inline __device__ __noinline__
+#define PS_CONSTANT __device__ constexpr
 #define PS_LAMBDA
 #define PS_UNROLL _Pragma("unroll")
 #else
 #define PS_INLINE inline __attribute__((always_inline))
 #define PS_OUTLINE inline __attribute__((noinline))
 #define PS_COLD inline __attribute__((noinline, cold))
+#define PS_CONSTANT constexpr
 #define PS_LAMBDA __attribute__((always_inline))
 #define PS_UNROLL _Pragma("GCC unroll 16")
 #endif

@@ -7,36 +7,35 @@
 
 namespace probserve::PS_ISA {
 
-// For t <= 1. Relative error 4.3e-8 in float, 8.7e-17 in double.
+// For t <= 1. Relative error 1.3e-7 in float, 8.4e-17 in double.
 template <class V>
 PS_INLINE V stirling_error_from_one(V t) {
   if constexpr (is_single<V>) {
-    return t * polynomial(t, 0.0833333369, 0.0492169825, 0.0283941977, -0.0012032748) /
-           polynomial(t, 1.0, 0.59060909, 0.373957541, 0.00605212836);
+    return quotient(t * polynomial(t, 0.0833333444, 0.065375011, 0.0316791953),
+                    polynomial(t, 1.0, 0.784513572, 0.413261987, 0.0275424076));
   } else {
-    return t *
-           polynomial(t, 0.083333333333333343, 0.44415208898700398, 1.303858974641666,
-                      2.1875141036319681, 2.2577076087478023, 1.3174826640227353,
-                      0.37427671657251005, 0.022397296493474463, 3.9517100995560222e-06) /
-           polynomial(t, 1.0, 5.329825067844137, 15.679641029018638, 26.427830080131553,
-                      27.605622163972825, 16.639960070244364, 5.2693117250626029,
-                      0.60989835614837629, 0.014054452491675222);
+    return quotient(t * polynomial(t, 0.083333333333333343, 0.443644131705903, 1.3018517560157088,
+                                   2.1829071182932833, 2.251949398030368, 1.3131141267838378,
+                                   0.37254617052195665, 0.02209721427565519),
+                    polynomial(t, 1.0, 5.3237295804709222, 15.655554405507452, 26.372343073138175,
+                               27.535720748397651, 16.585746100290365, 5.2464446183485673,
+                               0.60497438048481278, 0.013742791192033589));
   }
 }
 
-// For t <= 1. Relative error 1.5e-8 in float, 5.8e-16 in double.
+// For t <= 1. Relative error 1.5e-8 in float, 7.7e-16 in double.
 template <class V>
 PS_INLINE V digamma_tail_from_one(V t) {
   if constexpr (is_single<V>) {
-    return polynomial(t, 0.0833333322, 0.232123134, 0.240704145, 0.114292601) /
-           polynomial(t, 1.0, 2.7854745, 2.98855699, 1.64867061, 0.260163269);
+    return quotient(polynomial(t, 0.0833333322, 0.232123134, 0.240704145, 0.114292601),
+                    polynomial(t, 1.0, 2.7854745, 2.98855699, 1.64867061, 0.260163269));
   } else {
-    return polynomial(t, 0.083333333333333384, 0.49304103554187256, 1.6274101503756653,
-                      3.1291628171087882, 3.7789869363568624, 2.6584663315288135,
-                      0.93753727356604033, 0.06919902155672368, -4.8279714875142769e-05) /
-           polynomial(t, 1.0, 5.9164924265030869, 19.628921804400576, 38.14160305528879,
-                      47.263116106737094, 35.434024251082832, 15.09196615495868, 2.8541787225729855,
-                      0.14245013747736998);
+    return quotient(polynomial(t, 0.083333333333333398, 0.50069706090426302, 1.6620196674424281,
+                               3.2205402138700054, 3.9142294712341021, 2.7820151531704185,
+                               0.9983987333212031, 0.08194992925266309),
+                    polynomial(t, 1.0, 6.0083647308519623, 20.044236009173108, 39.247319048543268,
+                               48.927557894255486, 37.022807783872771, 15.968959613847391,
+                               3.11810283333475, 0.17167916523042845));
   }
 }
 
@@ -44,9 +43,12 @@ PS_INLINE V digamma_tail_from_one(V t) {
 template <class V>
 PS_INLINE V stirling_error(V t) {
   const Mask<V> is_small = t > 1;
-  if (!any(is_small)) return stirling_error_from_one(t);
-  const V stepped = stirling_error_from_one(select(is_small, t / (t + 1), t));
-  return select(is_small, stepped + mul_add(1 / t + 0.5, log(t + 1), -1), stepped);
+  V step = 0;
+  if (any(is_small)) {
+    step = select(is_small, mul_add(1 / t + 0.5, log(t + 1), -1), 0);
+    t = select(is_small, t / (t + 1), t);
+  }
+  return stirling_error_from_one(t) + step;
 }
 
 template <class V>
@@ -58,15 +60,13 @@ struct DigammaGap {
 template <class V>
 PS_INLINE DigammaGap<V> digamma_gap(V t) {
   const Mask<V> is_small = t > 1;
-  if (!any(is_small)) {
-    const V tail = digamma_tail_from_one(t);
-    return {t * mul_add(t, tail, -0.5), tail};
-  }
-  const V next = select(is_small, t / (t + 1), t), z = 1 / t;
-  const V tail = digamma_tail_from_one(next);
-  const V step = select(is_small, next - log(t + 1), 0);
-  const V gap = next * mul_add(next, tail, -0.5) + step;
-  return {gap, select(is_small, z * mul_add(z, gap, 0.5), tail)};
+  const bool has_small = any(is_small);
+  V next = t;
+  if (has_small) next = select(is_small, t / (t + 1), t);
+  const V tail = digamma_tail_from_one(next), gap = next * mul_add(next, tail, -0.5);
+  if (!has_small) return {gap, tail};
+  const V z = 1 / t, stepped = gap + select(is_small, next - log(t + 1), 0);
+  return {stepped, select(is_small, z * mul_add(z, stepped, 0.5), tail)};
 }
 
 // ln z - digamma(z)

@@ -78,7 +78,7 @@ class Wide {
     return scaled(instructions::sqrt(x.mantissa_ * (1 + odd)), (x.exponent_ - odd) / 2);
   }
 
-  // Anything but a positive, finite x gives a nonzero exponent, as it does on the other lanes.
+  // The mantissa is in its range whatever x is, as it is on the other lanes.
   PS_OUTLINE friend Scaled<Wide> split(Wide x) {
     x = x.normalised();
     const Scaled<Double> parts = split(Double(x.mantissa_));

@@ -61,7 +61,7 @@ Wide as_wide(Lanes<T, 1> number) {
 
 // One sample of two components.
 template <class V>
-struct PairCursor {
+struct PairCursor : ForgetfulCursor {
   const Numbers& inputs;
   Numbers& outputs;
   int component_count = 2;
@@ -88,7 +88,7 @@ Numbers evaluate(const Numbers& inputs, double weight, bool is_log) {
     return outcome.retry_lanes && !V::is_wide ? Numbers() : outputs;
   };
   if constexpr (has_components<Distribution<V>>) {
-    const PairCursor<V> cursor{inputs, outputs};
+    const PairCursor<V> cursor{{}, inputs, outputs};
     const VectorEvaluator<Distribution, V> evaluator(cursor);
     return finish(evaluator.template evaluate<true>(cursor, weight, options));
   } else {

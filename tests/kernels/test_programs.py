@@ -71,7 +71,7 @@ def exact_log_beta_tail(is_upper, a, b, odds):
 
 def test_the_incomplete_beta_function_in_its_ordinary_arguments(tmp_path):
     """Shapes that are not whole, on both sides of each change of method, and either way round."""
-    shapes = (1e-8, 0.3, 0.5, 1, 1.01, 1.99, 2.01, 3.7, 19.9, 20.1, 3e4)
+    shapes = (1e-8, 0.3, 0.5, 1, 1.01, 1.99, 2.01, 3.7, 99.9, 100.1, 3e4)
     points = [
         (a, b, odds / (1 + odds), 1 / (1 + odds))
         for a, b in itertools.product(shapes, repeat=2)

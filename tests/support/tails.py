@@ -90,23 +90,23 @@ _SWITCHES = {
     "gamma": [
         *(
             (y, a, 1)
-            for a in (1e-6, 0.3, *_around(2, 20))
+            for a in (1e-6, 0.3, *_around(2, 100))
             for y in (*_around(2, a, a + 2), 1e-18, 45)
         ),
         (1e12 + 1e6, 1e12, 1),
         (1e-300, 0.5, 1e-30),
     ],
     "poisson": [
-        *((x, lam) for x in (0, 18, 19) for lam in (1e-6, *_around(x + 1), 800)),
+        *((x, lam) for x in (0, 19, 98, 99) for lam in (1e-6, *_around(x + 1), 800)),
         (1e12 - 2e6, 1e12),
     ],
     "negative_binomial": [
         *((x, k, p) for k in (1e-6, *_around(1, 2)) for x in (0, 3) for p in _around(0.5)),
-        *((x, k, 0.4) for k in _around(20) for x in (18, 19, 29, 30)),
+        *((x, k, 0.4) for k in _around(100) for x in (98, 99, 149, 150)),
         *((1e12 - 1, 1e-6, p) for p in _around(2e-12)),
     ],
     "generalized_negative_binomial": [
-        *((x, 30, alpha) for alpha in (0, 1e-30, *_around(1 / 20, 1 / 2, 1)) for x in (0, 19, 40)),
+        *((x, 110, a) for a in (0, 1e-30, *_around(1 / 100, 1 / 2, 1)) for x in (0, 98, 99, 130)),
         *((x, 1e-6, alpha) for alpha in (0, 1e6) for x in (0, 1)),
     ],
 }

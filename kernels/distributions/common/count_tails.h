@@ -17,8 +17,13 @@ struct CountTails {
 
   PS_INLINE V lowest() const { return 0; }
   PS_INLINE V highest() const { return select(has_zero_mean, 0, V(infinity())); }
+  PS_INLINE V mean() const { return beta.mixture.m / beta.mixture.p; }
   PS_INLINE Mask<V> is_heavy() const { return beta.mixture.alpha > 1; }
   PS_INLINE ShapedTail<V> probe(V x) const { return at<BetaShape::none>(x); }
+
+  PS_INLINE V method(V x) const {
+    return method_number(beta.needs_series(x + 1), needs_quadrature(x + 1, beta.mixture.alpha));
+  }
 
   // From the shifted gamma distribution with the same mean, variance and skewness.
   PS_INLINE V quantile(Tail<V> level) const {

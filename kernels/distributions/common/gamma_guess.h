@@ -20,7 +20,7 @@ struct GammaGuess {
     const V stirling = half_ln_two_pi + stirling_error(1 / shape);
     log_factorial = mul_add(shape + 0.5, log(shape), stirling - shape);
     if (any(shape < 2))
-      log_factorial = select(shape < 2, log_gamma_rise(shape, V(1)), log_factorial);
+      log_factorial = select(shape < 2, small_log_factorial(shape), log_factorial);
   }
 
   // The larger of the series' first term (DLMF 8.7.1) and Wilson and Hilferty's cube (PNAS 17,

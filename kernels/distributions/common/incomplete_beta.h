@@ -40,7 +40,18 @@ PS_INLINE ShapedTail<V> select_tail(Mask<V> mask, ShapedTail<V> a, ShapedTail<V>
 // The series serves where a and b x are both below this, and x is at most 1/2.
 constexpr double series_below = 2;
 // The quadrature serves where a and b are both this or more.
-constexpr double quadrature_from = 20;
+constexpr double quadrature_from = 100;
+
+// The shape b and 1/a are those of BetaPoint.
+template <class V>
+PS_INLINE Mask<V> needs_quadrature(V b, V inverse_a) {
+  return (b >= quadrature_from) & (inverse_a <= 1 / quadrature_from);
+}
+
+template <class V>
+PS_INLINE V method_number(Mask<V> is_series, Mask<V> is_quadrature) {
+  return select(is_series, 1, select(is_quadrature, 2, V(0)));
+}
 
 // I_x(a, b) from b x and t = 1/b (DLMF 8.17.7), or P(a, bx) at t = 0 (DLMF 8.7.1). Its logarithm
 // keeps its digits near 0, and so the upper tail of a tiny a does. `by_scale` is by ln x.
@@ -63,7 +74,7 @@ PS_OUTLINE ShapedTail<V> small_shape_series(V a, V bx, V t) {
   }
   sum = sum * shape;
   const V whole = 1 + value_of(sum), log_bx = log(bx);
-  auto rises = with_derivative<ByB>(-log_gamma_rise(a, V(1)), 0);
+  auto rises = with_derivative<ByB>(-small_log_factorial(a), 0);
   if (any(t > 0)) {
     rises = rises + log_gamma_rise(with_derivative<ByB>(a, 0), with_derivative<ByB>(t, -t * t));
   }
@@ -92,7 +103,8 @@ PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> 
   const N total_step = at.inverse_a * scale, lead_step = 1 + select(is_upper, at.x, at.y);
   N own = select(is_upper, at.b, one), other = select(is_upper, at.ay, at.b * at.x);
   N total = mul_add(at.b, total_step, scale), lead = 1 + select(is_upper, at.excess, -at.excess);
-  N n = 0, inverse = 1 / (own + own_step);
+  const N divisor_step = own_step + own_step;
+  N n = 0, divisor = own + own_step, inverse = quotient(1, divisor), share = own * inverse;
 
   struct Coefficients {
     N above, below;
@@ -100,13 +112,13 @@ PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> 
   const auto next = [&]() PS_LAMBDA {
     n = n + 1;
     other = other - other_step;
-    const N shared = n * other * inverse, above = shared * (own * inverse * total);
+    const N shared = n * other * inverse, above = shared * (share * total);
     own = own + own_step, total = total + total_step, lead = lead + lead_step;
-    inverse = 1 / mul_add(n + 1, own_step, own);
-    return Coefficients{above, mul_add(own * lead, inverse, mul_add(own_step, shared, n))};
+    divisor = divisor + divisor_step, inverse = quotient(1, divisor), share = own * inverse;
+    return Coefficients{above, mul_add(share, lead, mul_add(own_step, shared, n))};
   };
 
-  N sum = own * lead * inverse, product = 1, odd = 0, even = 1;
+  N sum = share * lead, product = 1, odd = 0, even = 1;
   Mask<V> is_value_open = is_open;
   for (int pair = 0; pair < most_pairs; ++pair) {
     Coefficients first = next(), second = next();
@@ -121,10 +133,22 @@ PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> 
     is_value_open = is_value_open & (abs(value_of(term)) > 0x1p-50 * value_of(sum));
     // At a whole shape the value's fraction ends, and the derivative's goes on.
     is_open =
-        is_value_open | (is_open & (abs(derivative_of(term)) > 0x1p-42 * abs(derivative_of(sum))));
+        is_value_open | (is_open & (abs(derivative_of(term)) > 0x1p-46 * abs(derivative_of(sum))));
     if (!any(is_dual<N> ? is_open : is_value_open)) break;
   }
   return sum;
+}
+
+// A pair of registers has too little room for the fraction's state.
+template <class V>
+PS_INLINE V ratio_by_fraction_in_halves(const BetaPoint<V>& at, Mask<V> is_upper, Mask<V> is_open) {
+  const auto of = [&](auto half) PS_LAMBDA {
+    const BetaPoint<HalfOf<V>> point = {half(at.b), half(at.inverse_a), half(at.x),
+                                        half(at.y), half(at.ay),        half(at.excess)};
+    return ratio_by_fraction(point, half(is_upper), half(is_open)).raw;
+  };
+  return V::of({of([](auto each) PS_LAMBDA { return low_half(each); }),
+                of([](auto each) PS_LAMBDA { return high_half(each); })});
 }
 
 // `ratio_to_tail` from the integral that defines the tail (DLMF 8.17.1), in s, the distance in log
@@ -178,9 +202,15 @@ PS_OUTLINE N ratio_by_quadrature(BetaPoint<N> at, Mask<V> is_upper) {
 template <class N, class V>
 PS_INLINE N ratio_to_tail(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> is_wanted) {
   const V b = value_of(at.b), inverse_a = value_of(at.inverse_a);
-  const Mask<V> is_broad = (b >= quadrature_from) & (inverse_a <= 1 / quadrature_from);
+  const Mask<V> is_broad = needs_quadrature(b, inverse_a);
   N ratio = 1;
-  if (any(is_wanted & !is_broad)) ratio = ratio_by_fraction(at, is_upper, is_wanted & !is_broad);
+  if (any(is_wanted & !is_broad)) {
+    if constexpr (is_paired<N>) {
+      ratio = ratio_by_fraction_in_halves(at, is_upper, is_wanted & !is_broad);
+    } else {
+      ratio = ratio_by_fraction(at, is_upper, is_wanted & !is_broad);
+    }
+  }
   if (any(is_wanted & is_broad)) ratio = select(is_broad, ratio_by_quadrature(at, is_upper), ratio);
   // Below this, no product in either method overflows.
   return ratio * retry_unless(b + inverse_a + value_of(at.ay) < 0x1p150, V(1));
@@ -196,12 +226,17 @@ struct IncompleteBeta {
   PS_INLINE IncompleteBeta(V inverse_a, V x, V y, V ay)
       : mixture(inverse_a, x, retry_unless(ay > 0, ay)), y(y) {}
 
+  PS_INLINE Mask<V> needs_series(V b) const {
+    const V x = mixture.p;
+    return (mixture.alpha > 1 / series_below) & (x * b < series_below) & (x <= 0.5);
+  }
+
   template <BetaShape Shape>
   PS_OUTLINE ShapedTail<V> at(V b) const {
     constexpr bool has_shape = Shape != BetaShape::none;
     constexpr bool is_by_a = Shape == BetaShape::log_a, is_by_b = Shape == BetaShape::b;
     const V inverse_a = mixture.alpha, x = mixture.p, ay = mixture.m, excess = mul_add(b, x, -ay);
-    const Mask<V> is_series = (inverse_a > 1 / series_below) & (x * b < series_below) & (x <= 0.5);
+    const Mask<V> is_series = needs_series(b);
     const Mask<V> is_upper = (excess > 0) | (inverse_a > 1);
 
     const auto moving = [](V value, V by_log_a, V by_b, V by_inverse_a) PS_LAMBDA {
@@ -211,13 +246,13 @@ struct IncompleteBeta {
         moving(b, 0, 1, 0),          moving(inverse_a, -inverse_a, 0, 1),
         moving(x, 0, 0, -ay * x),    moving(y, 0, 0, ay * x),
         moving(ay, ay, 0, -ay * ay), moving(excess, -ay, x, -ay * excess)};
-    const auto power = mixture.at(b, excess);
+    const V growth = mul_add(inverse_a, b, 1), peak = sqrt(b / (two_pi * growth));
+    const V exponent = mixture.exponent(b, excess);
     const auto ratio = ratio_to_tail(point, is_upper, (b == b) & !is_series);
-    const V size = value_of(ratio), growth = mul_add(inverse_a, b, 1);
-    ShapedTail<V> result = {{power.exponent, sqrt(b / (two_pi * growth)) / size, is_upper},
-                            select(is_upper, size, -size),
-                            0};
+    const V size = value_of(ratio);
+    ShapedTail<V> result = {{exponent, peak / size, is_upper}, select(is_upper, size, -size), 0};
     if constexpr (has_shape) {
+      const auto power = mixture.at(b, excess);
       V by_shape = select(b == 1, mixture.by_alpha_at_zero() - ay, power.by_alpha);
       if constexpr (is_by_a) by_shape = power.by_k / inverse_a;
       if constexpr (is_by_b) {  // ln y + digamma(a + b) - digamma(b)

@@ -44,7 +44,7 @@ PS_INLINE V add_log(V coefficient, V logarithm, V rest) {
     return times(coefficient, logarithm) + rest;
   } else {
     const V least = select(coefficient == 0, 0, V(-infinity()));
-    return mul_add(coefficient, select(logarithm < least, least, logarithm), rest);
+    return mul_add(coefficient, at_least(logarithm, least), rest);
   }
 }
 

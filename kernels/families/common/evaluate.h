@@ -34,8 +34,10 @@ struct Hessian;
 template <template <class> class Distribution, class V>
 class Evaluator {
  public:
+  template <class Other>
+  using On = Evaluator<Distribution, Other>;
   using Numbers = V;
-  using Retry = Evaluator<Distribution, Wide>;
+  using Retry = On<Wide>;
   static constexpr int parameter_count = Distribution<V>::parameter_count;
 
   template <class... Parameters>

@@ -7,11 +7,23 @@
 //   component(formula, j)        formula.component(parameter(j)), which it may have cached
 //   sum(f)                       f(j) summed over all components, in every lane of the sample
 //   store_gradients(j, by_sample, by_parameter)
+//   keep(j, v), kept(j, f)       one number a component, from the value to the gradients; f() is
+//                                the same number, for a cursor with no room
 #pragma once
 
 #include "families/common/present.h"
 
 namespace probserve::PS_ISA {
+
+struct ForgetfulCursor {
+  template <class V>
+  PS_INLINE void keep(int, V) const {}
+
+  template <class Again>
+  PS_INLINE auto kept(int, Again again) const {
+    return again();
+  }
+};
 
 template <class V>
 struct VectorOutcome {
@@ -29,9 +41,10 @@ class VectorEvaluator {
       : formula(cursor),
         lacks_parameter_(in_any(cursor, [&](int j) { return is_nan(cursor.parameter(j)); })) {}
 
-  // Bit 0 of `Wanted` is the sample's gradient, and bit 1 the parameter's.
-  template <bool WithGradients, UInt32 Wanted = ~0u, class Cursor>
-  PS_INLINE VectorOutcome<V> evaluate(const Cursor& cursor, V weight, Options options) const {
+  // Bit 0 of `wanted` is the sample's gradient, and bit 1 the parameter's.
+  template <bool WithGradients, class Cursor>
+  PS_INLINE VectorOutcome<V> evaluate(const Cursor& cursor, V weight, Options options,
+                                      UInt32 wanted = ~0u) const {
     const V total = cursor.sum([&](int j) PS_LAMBDA { return cursor.sample(j); });
     const V log_density = formula.log_density(cursor, total);
     const Presenter<V> presenter(log_density, weight, options);
@@ -57,10 +70,9 @@ class VectorEvaluator {
       const EdgeGradients<V> edges(presenter, excluded, !is_finite(log_density));
       const bool has_edges = !is_ordinary || any(excluded.lanes);
       const V doubts = cursor.sum([&](int j) PS_LAMBDA {
-        const ScaledPartial<V> of_sample =
-            Wanted & 1 ? formula.by_sample(cursor, j) : ScaledPartial<V>{0, 1};
-        const ScaledPartial<V> of_parameter = {Wanted & 2 ? formula.by_parameter(cursor, j) : V(0),
-                                               1};
+        ScaledPartial<V> of_sample = {0, 1}, of_parameter = {0, 1};
+        if (wanted & 1) of_sample = formula.by_sample(cursor, j);
+        if (wanted & 2) of_parameter.scaled = formula.by_parameter(cursor, j);
         V by_sample = presenter.gradient(of_sample),
           by_parameter = presenter.gradient(of_parameter);
         V doubt = 0;

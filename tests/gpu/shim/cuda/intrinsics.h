@@ -52,6 +52,8 @@ inline UInt32 mul_half2(UInt32 a, UInt32 b) {
   return on_half2(a, b, [](double x, double y) { return x * y; });
 }
 
+using shim::rough_reciprocal;
+
 inline void prefetch(const char* address) { (void)*static_cast<const volatile char*>(address); }
 
 }  // namespace probserve::PS_ISA::intrinsics
