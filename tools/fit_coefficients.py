@@ -72,6 +72,7 @@ FITS = {
     "log_tail": (lambda w: 2 * atanh_tail(3)(w), 0, ATANH_END, (2, 0), (6, 0)),
     "atanh_far_tail": (atanh_tail(5), 0, ATANH_END, (2, 0), (7, 0)),
     "exp_tail": (exp_tail, -EXP_END, EXP_END, (5, 0), (10, 0)),
+    "exp_curvature": (exp_tail, -1.25, 1.25, (7, 0), (14, 0)),
     "stirling_error": (stirling_error_times_z, 0, 1, (2, 3), (7, 8)),
     "digamma_tail": (digamma_tail, 0, 1, (3, 4), (7, 8)),
     "small_log_factorial": (lambda k: mp.loggamma(1 + k) / (k * (k - 1)), 0, 2, None, (7, 7)),

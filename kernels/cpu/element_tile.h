@@ -106,11 +106,7 @@ Counts element_tile(const Tile& tile) {
   for (Int64 first_line = 0; first_line < tile.depth; first_line += lines_a_setup) {
     Int64 lane = 0;
     if constexpr (is_of_density<Rules>) {
-      using Ordinary = OrdinaryLines<Rules, WithGradients>;
-      if (Ordinary::suit(tile)) {
-        lane = vary_by_lane ? Ordinary::run_with_setups(tile, first_line, lines_a_setup)
-                            : Ordinary::run_with_one_setup(tile, first_line);
-      }
+      lane = run_ordinary<Rules, WithGradients>(tile, first_line, lines_a_setup, vary_by_lane);
     }
     for (; lane < tile.length; lane += lanes_a_setup) {
       const Position at = {first_line, vector_start<V>(lane, tile.length)};

@@ -20,17 +20,19 @@ PS_INLINE V exp_tail(V r) {
   }
 }
 
-// The same for |t| <= 5.5. Each step doubles the argument, and adds only positive terms.
-template <class N>
-PS_INLINE N exp_curvature(N t) {
-  t = t * 0.0625;
-  N curvature = exp_tail(t);
-  PS_UNROLL
-  for (int step = 0; step < 4; ++step, t = t + t) {
-    const N ratio = mul_add(t, curvature, 1);
-    curvature = mul_add(ratio, ratio, curvature + curvature) * 0.25;
+// The same for |t| <= 1.25. Relative error 2.7e-8 in float, 9.9e-18 in double.
+template <class V>
+PS_INLINE V exp_curvature(V t) {
+  if constexpr (is_single<V>) {
+    return polynomial(t, 0.499999988, 0.166666691, 0.0416669199, 0.0083332249, 0.00138805688,
+                      0.000198507041, 2.56652864e-05, 2.77159412e-06);
+  } else {
+    return polynomial(t, 0.5, 0.16666666666666671, 0.041666666666666553, 0.0083333333333320079,
+                      0.0013888888888899918, 0.00019841269842202529, 2.480158729755429e-05,
+                      2.7557318935671653e-06, 2.7557319900998968e-07, 2.5052153994000185e-08,
+                      2.0876703351443708e-09, 1.6055190620324883e-10, 1.1472296594508066e-11,
+                      7.8124018158200691e-13, 4.8035030271857657e-14);
   }
-  return curvature;
 }
 
 // e^t - 1 for |t| <= 1
@@ -45,7 +47,7 @@ constexpr double exp_bound = is_single<V> ? 350 : 6000;
 
 template <class V>
 PS_INLINE Scaled<V> unclamped_exp(V x) {
-  const V n = round_small(x * 1.4426950408889634);
+  const V n = round_small(x, 1.4426950408889634);
   const V r = mul_add(n, -ln2_rest<V>, mul_add(n, -ln2_head<V>, x));
   return {1 + mul_add(r * r, exp_tail(r), r), n};
 }
@@ -66,7 +68,7 @@ PS_INLINE V moderate_exp(V x) {
 template <class V>
 PS_INLINE Scaled<V> scaled_exp(Exact<V> x) {
   const V high = clamp(x.high, exp_bound<V>), low = select(high == x.high, x.low, 0);
-  const V n = round_small(high * 1.4426950408889634);
+  const V n = round_small(high, 1.4426950408889634);
   const Exact<V> r = exact_sum(mul_add(n, -ln2_head<V>, high), mul_add(n, -ln2_rest<V>, low));
   const Exact<V> head = exact_ordered_sum(V(1), r.high);
   const V rest = mul_add(r.high * r.high, exp_tail(r.high), mul_add(r.low, head.high, head.low));
@@ -96,7 +98,6 @@ PS_INLINE V exp(V x) {
 PS_OUTLINE Wide moderate_exp(Wide x) { return factored_exp<Wide>(x).first; }
 PS_OUTLINE Wide exp(Wide x) { return moderate_exp(x); }
 PS_OUTLINE Factors<Wide> factored_exp(Wide x) { return factored_exp<Wide>(x); }
-PS_OUTLINE Wide exp_curvature(Wide t) { return exp_curvature<Wide>(t); }
 
 template <class V>
 PS_INLINE V expm1(V x) {

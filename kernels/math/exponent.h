@@ -66,7 +66,7 @@ PS_INLINE V power_of_two(V n) {
 template <class V>
 PS_INLINE Factors<V> factors(Scaled<V> x) {
   const V exponent = clamp(x.exponent, 2 * Limits<V>::max_exponent);
-  const V half = round_small(exponent * 0.5);
+  const V half = round_small(exponent, 0.5);
   return {x.mantissa * power_of_two(half), power_of_two(exponent - half)};
 }
 

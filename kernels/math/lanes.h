@@ -286,11 +286,11 @@ PS_INLINE V clamp(V x, Like<V> bound) {
   return at_least(at_most(x, bound), -bound);
 }
 
-// The nearest whole number to a small x: one below a quarter of `whole_from` in size.
+// The nearest whole number to x factor, which must be below a quarter of `whole_from` in size.
 template <class V>
-PS_INLINE V round_small(V x) {
+PS_INLINE V round_small(V x, Like<V> factor = 1) {
   const V shift = 1.5 * Limits<V>::whole_from;
-  return (x + shift) - shift;
+  return mul_add(x, factor, shift) - shift;
 }
 
 template <class V>

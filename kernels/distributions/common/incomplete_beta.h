@@ -39,7 +39,8 @@ PS_INLINE ShapedTail<V> select_tail(Mask<V> mask, ShapedTail<V> a, ShapedTail<V>
 
 // The series serves where a and b x are both below this, and x is at most 1/2.
 constexpr double series_below = 2;
-// The quadrature serves where a and b are both this or more.
+// The quadrature serves where a and b are both this or more. Below, the fraction is quicker, and
+// the quadrature would leave the range of `exp_curvature`.
 constexpr double quadrature_from = 100;
 
 // The shape b and 1/a are those of BetaPoint.
@@ -133,7 +134,7 @@ PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> 
     is_value_open = is_value_open & (abs(value_of(term)) > 0x1p-50 * value_of(sum));
     // At a whole shape the value's fraction ends, and the derivative's goes on.
     is_open =
-        is_value_open | (is_open & (abs(derivative_of(term)) > 0x1p-46 * abs(derivative_of(sum))));
+        is_value_open | (is_open & (abs(derivative_of(term)) > 0x1p-42 * abs(derivative_of(sum))));
     if (!any(is_dual<N> ? is_open : is_value_open)) break;
   }
   return sum;

@@ -57,11 +57,7 @@ class Evaluator {
     const Terms<V, parameter_count> terms = formula_.terms(x);
     const Presenter<V> presenter(terms.log_density, weight, options);
     Outcome<V, parameter_count> outcome = present<WithGradients, Wanted>(terms, presenter);
-    V probe = terms.log_density;  // finite only if every result is
-    PS_UNROLL
-    for (int i = 0; WithGradients && i <= parameter_count; ++i) {
-      if (Wanted >> i & 1) probe = probe + outcome.gradients[i];
-    }
+    const V probe = finite_if_all_are<WithGradients, Wanted>(terms, outcome);
     const Mask<V> in_support = formula_.in_support(x);
     // A NaN sample is in no support, and a zero weight makes zeros of finite results.
     if (PS_LIKELY(all(is_finite(probe) & in_support & has_parameters_))) return outcome;
@@ -73,9 +69,12 @@ class Evaluator {
     outcome.missing_lanes = excluded.missing_lanes;
     Mask<V> needs_retry = is_nan(terms.log_density);
     if constexpr (WithGradients) {
-      if (all(is_finite(probe) | excluded.lanes)) {
+      const Mask<V> is_impossible = terms.is_limit & (terms.log_density == -infinity());
+      const Mask<V> is_settled = excluded.lanes | is_impossible;
+      if (all(is_finite(probe) | is_settled)) {
+        const V settled = select(excluded.lanes, excluded.gradient, 0);
         PS_UNROLL
-        for (V& each : outcome.gradients) each = select(excluded.lanes, excluded.gradient, each);
+        for (V& each : outcome.gradients) each = select(is_settled, settled, each);
         return outcome;
       }
       // Nothing overflows on Wide, so there every infinity is a limit.
@@ -108,25 +107,21 @@ class Evaluator {
     return present<WithGradients, Wanted>(terms, {terms.log_density, weight, options});
   }
 
-  // A quicker way to several log densities, with no gradient for the sample: `each(ordinary)` calls
-  // it on every sample, and one test follows. If this is false, some of them need `evaluate`.
-  template <bool WithGradients, class Each>
-  PS_INLINE bool try_ordinary(Each each) const {
+  // A quicker way to several results: `each(ordinary)` calls it on every sample, and one test
+  // follows. If this is false, some of them need `evaluate`.
+  template <bool WithGradients, UInt32 Wanted, class Each>
+  PS_INLINE bool try_ordinary(Options options, Each each) const {
+    if constexpr (!WithGradients) options.is_likelihood = false;
     V probe = 0;
     Mask<V> is_ordinary = has_parameters_;
     each([&](V x, V weight) PS_LAMBDA {
-      Terms<V, parameter_count> terms = formula_.terms(x);
-      V sum = terms.log_density;
-      PS_UNROLL
-      for (int i = 1; WithGradients && i <= parameter_count; ++i) {
-        terms.partials[i] = mul_add(terms.partials[i], weight, 0);
-        sum = sum + terms.partials[i];
-      }
-      probe = probe + sum;
+      const Terms<V, parameter_count> terms = formula_.terms(x);
+      auto outcome = present<WithGradients, Wanted>(terms, {terms.log_density, weight, options});
+      probe = probe + finite_if_all_are<WithGradients, Wanted>(terms, outcome);
       if constexpr (!shows_support<Distribution<V>>) {
         is_ordinary = is_ordinary & formula_.in_support(x);
       }
-      return terms;
+      return outcome;
     });
     return all(is_ordinary & is_finite(probe));
   }
@@ -137,6 +132,17 @@ class Evaluator {
 
   PS_INLINE static ScaledPartial<V> partial(const Terms<V, parameter_count>& terms, int i) {
     return {terms.partials[i], i == 0 ? terms.sample_scale : V(1)};
+  }
+
+  template <bool WithGradients, UInt32 Wanted>
+  PS_INLINE static V finite_if_all_are(const Terms<V, parameter_count>& terms,
+                                       const Outcome<V, parameter_count>& outcome) {
+    V sum = terms.log_density;
+    PS_UNROLL
+    for (int i = 0; WithGradients && i <= parameter_count; ++i) {
+      if (Wanted >> i & 1) sum = sum + outcome.gradients[i];
+    }
+    return sum;
   }
 
   template <bool WithGradients, UInt32 Wanted>
