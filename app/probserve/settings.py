@@ -92,9 +92,11 @@ class Limits:
 
     def check_shape(self, shape: Shape, field: str) -> None:
         """An empty axis counts as 1, for the other axes could still size a gradient."""
-        self.check("max_rank", len(shape), f"The rank of {field}", field)
-        what = f"The number of elements in {field} {list(shape)}"
-        self.check("max_elements", math.prod(filter(None, shape)), what, field)
+        size = math.prod(filter(None, shape))
+        if len(shape) > self.max_rank or size > self.max_elements:  # the wording takes longer
+            self.check("max_rank", len(shape), f"The rank of {field}", field)
+            what = f"The number of elements in {field} {list(shape)}"
+            self.check("max_elements", size, what, field)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from probserve.tensors import FLOAT64, Array, Dtype, Shape, cast
 
 _CACHE_LINE = 64
 _ALIGNED_FROM = 8 << 20
-_CACHE_BUFFERS = 2
+_CACHE_BUFFERS = 3
 _STAGING_BUFFERS = 3  # for the sample, the parameter and a spare
 
 

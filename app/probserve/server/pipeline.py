@@ -122,7 +122,8 @@ class _Handler:
                     job = await self._perform(decoding, lambda: self._decode(exchange, body))
                 except NeedsMemory as more:
                     decoding += more.size
-            self._check_limits(job.plan)
+            elements = evaluations(job.plan)
+            self._check_limits(job.plan, elements)
 
             encoding = exchange.encoding_bytes(job)
             operation = job.plan.operation
@@ -136,7 +137,7 @@ class _Handler:
             needed = len(body) + decoding + working + scratch + encoding
             await self._reserve(needed)
             self._memory.shrink_to(needed)
-            effort = evaluations(job.plan) + working // 8 + encoding
+            effort = elements + working // 8 + encoding
             if is_iterative or "gpu" in (job.plan.options["device"], self._pipeline.default_device):
                 effort += INLINE_EFFORT  # the GPU may be busy, or still compiling
             if effort <= INLINE_EFFORT:
@@ -230,13 +231,13 @@ class _Handler:
         self._record.seconds["decode"] = perf_counter() - started
         return job
 
-    def _check_limits(self, plan: Plan) -> None:
+    def _check_limits(self, plan: Plan, elements: int) -> None:
         limits = self._head.limits
         if plan.layout.summed_to is not None:  # first, or a result would be blamed
             limits.check("max_elements", plan.layout.group_count or 0, "The number of groups")
         for name, shape in plan.outputs.items():
             limits.check_shape(shape, name)
-        limits.check("max_evaluations", evaluations(plan), "The number of evaluations")
+        limits.check("max_evaluations", elements, "The number of evaluations")
 
     def _answer(self, exchange: Exchange, job: Job, cancellation: Cancellation) -> Reply:
         record, seconds = self._record, self._record.seconds

@@ -37,7 +37,7 @@ def check_head(version: str, headers: Mapping[str, str]) -> None:
 
 def content_encoding(headers: Mapping[str, str]) -> str | None:
     """How the body is compressed, if it is."""
-    match _codings(given := headers.get("content-encoding", "")):
+    match _codings(given) if (given := headers.get("content-encoding", "")) else []:
         case []:
             return None
         case ["gzip" | "x-gzip" | "deflate" as coding]:
