@@ -5,12 +5,11 @@ import contextlib
 import re
 import socket
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
 import probserve
-from benchmarks.timing import best_times, figure, noted, ratio, table
+from benchmarks.timing import best_times, figure, ratio, table
 from benchmarks.wire import Caller, in_binary
 from probserve.formats.open_inference import HEADER_LENGTH, write_request
 from tests.support.servers import running_server
@@ -63,7 +62,6 @@ def _times(url: str, port: int, sample: np.ndarray) -> dict[str, float]:
         return best_times(contenders)
 
 
-@cache
 def overhead() -> str:
     """Milliseconds for the float64 exponential log density, the cheapest to compute."""
     rows = []
@@ -75,6 +73,5 @@ def overhead() -> str:
                 for peer in ("http.client", "bare socket")
                 for name in ("Client", "AsyncClient")
             }
-            noted(f"Client, {size}", ratios["Client over http.client"])
             rows.append([f"{size:,}", *map(figure, times.values()), *map(ratio, ratios.values())])
     return table(["samples", *times, *ratios], rows)

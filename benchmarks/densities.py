@@ -1,7 +1,7 @@
 """The log densities in process, beside SciPy, PyTorch and jitted JAX."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import partial
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 import probserve
 from benchmarks import peers, workloads
 from benchmarks.plots import draw_ratios
-from benchmarks.timing import best_times, figure, noted, ratio, table
+from benchmarks.timing import best_times, figure, ratio, table
 from probserve import _native, machine
 from probserve.backends.devices import Devices
 from probserve.backends.native import NativeBackend
@@ -28,11 +28,7 @@ AGREEMENT = {"float64": 1e-6, "float32": 2e-3}
 WITH_SPECIAL_FUNCTIONS = [
     n for n in workloads.NAMES if n not in ("uniform", "normal", "exponential")
 ]
-LAYOUTS = {
-    "one set a sample": {"rows": 10**6, "samples": 1},
-    "rows of 7": {"rows": 10**6 // 7, "samples": 7},
-    "counts near 10^6": {"mean_scale": 1e5},
-}
+EACH_SAMPLE = {"rows": 10**6, "samples": 1}
 
 
 def _value_contenders(name: str, inputs: Inputs) -> Contenders:
@@ -89,52 +85,55 @@ def _against_the_best(times: Mapping[str, float]) -> float:
     return min(others) / ours
 
 
-def _kind(name: str) -> str:
-    if name not in WITH_SPECIAL_FUNCTIONS:
-        return "simple"
-    return "counts" if DISTRIBUTIONS[name].is_discrete else "shapes"
+def beside_the_best(times: Mapping[str, float]) -> str:
+    ours, *others = times.values()
+    return f"{figure(ours)} / {figure(min(others))} = **{ratio(_against_the_best(times))}**"
 
 
-@cache
 def values() -> str:
     rows, plotted = [], {}
     for dtype in AGREEMENT:
         for name in workloads.NAMES:
             times = checked_times(_value_contenders(name, workloads.draw(name, dtype)), dtype)
             ratios = (times["SciPy"] / times["probserve"], _against_the_best(times))
-            noted(f"{_kind(name)}, {dtype}", ratios[-1])
             rows.append([name, dtype, *map(figure, times.values()), *map(ratio, ratios)])
             plotted.setdefault(dtype, {})[name] = times
     draw_ratios(plotted)
     return table(["log density", "dtype", *times, "against SciPy", "against the best"], rows)
 
 
-@cache
 def gradients() -> str:
     rows = []
-    for name in WITH_SPECIAL_FUNCTIONS:
-        times = checked_times(_gradient_contenders(name, workloads.draw(name, "float64")))
-        lead = noted("gradients", _against_the_best(times))
-        rows.append([name, *map(figure, times.values()), ratio(lead)])
-    return table(["with gradients", *times, "against the best"], rows)
+    for dtype in AGREEMENT:
+        for name in WITH_SPECIAL_FUNCTIONS:
+            times = checked_times(_gradient_contenders(name, workloads.draw(name, dtype)), dtype)
+            rows.append(
+                [name, dtype, *map(figure, times.values()), ratio(_against_the_best(times))]
+            )
+    return table(["with gradients", "dtype", *times, "against the best"], rows)
 
 
-def _layout_cell(name: str, layout: Mapping[str, float]) -> str:
+def _layout_cell(name: str, contenders_for: Callable, layout: Mapping[str, float]) -> str:
     if "mean_scale" in layout and not DISTRIBUTIONS[name].is_discrete:
         return ""
-    contenders = _value_contenders(name, workloads.draw(name, "float64", **layout))
+    contenders = contenders_for(name, workloads.draw(name, "float64", **layout))
     if name == "dirichlet":  # SciPy takes one parameter set a call, and would need minutes
-        del contenders["SciPy"]
-    times = checked_times(contenders)
-    ours, *others = times.values()
-    return f"{figure(ours)} / {figure(min(others))} = **{ratio(_against_the_best(times))}**"
+        contenders.pop("SciPy", None)
+    return beside_the_best(checked_times(contenders))
 
 
 def layouts() -> str:
+    columns = {
+        "one set a sample": (_value_contenders, EACH_SAMPLE),
+        "the same with gradients": (_gradient_contenders, EACH_SAMPLE),
+        "rows of 7": (_value_contenders, {"rows": 10**6 // 7, "samples": 7}),
+        "counts near 10^6": (_value_contenders, {"mean_scale": 1e5}),
+    }
     rows = [
-        [name, *(_layout_cell(name, each) for each in LAYOUTS.values())] for name in workloads.NAMES
+        [name, *(_layout_cell(name, *each) for each in columns.values())]
+        for name in workloads.NAMES
     ]
-    return table(["probserve / best peer", *LAYOUTS], rows)
+    return table(["probserve / best peer", *columns], rows)
 
 
 def small_calls() -> str:
@@ -157,17 +156,23 @@ def instruction_sets() -> str:
         isa: Engine(Devices(NativeBackend(threads, isa))) for isa in _native.instruction_sets()
     }
 
-    def density(engine: Engine, name: str, inputs: Inputs) -> np.ndarray:
-        job = read_arguments(find_operation("pdf", name), inputs | {"is_log": True}).job()
-        return engine.run(job).tensors["density"]
+    def value(engine: Engine, family: str, name: str, inputs: Inputs) -> np.ndarray:
+        job = read_arguments(find_operation(family, name), inputs | {"is_log": True}).job()
+        return engine.run(job).tensors[job.plan.operation.value_name]
 
     for name in workloads.NAMES:
+        cases = [("pdf", dtype, {}) for dtype in AGREEMENT] + [("pdf", "float64", EACH_SAMPLE)]
         rows.append([name])
-        for dtype in AGREEMENT:
-            inputs = workloads.draw(name, dtype)
-            calls = {isa: partial(density, engine, name, inputs) for isa, engine in engines.items()}
-            rows[-1] += map(figure, checked_times(calls, dtype).values())
-    return table(["log density", *(f"{isa}, {d}" for d in AGREEMENT for isa in engines)], rows)
+        for family, dtype, layout in cases + [("cdf", "float64", EACH_SAMPLE)] * (
+            name != "dirichlet"
+        ):
+            inputs = workloads.draw(name, dtype, **layout)
+            calls = {
+                isa: partial(value, each, family, name, inputs) for isa, each in engines.items()
+            }
+            rows[-1].append(" / ".join(map(figure, checked_times(calls, dtype).values())))
+    columns = ["float64", "float32", "one set a sample", "its log `cdf`"]
+    return table([" / ".join(engines), *columns], rows)
 
 
 def scaling() -> str:

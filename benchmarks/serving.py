@@ -6,7 +6,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from time import perf_counter
 
 import jax
@@ -17,7 +17,7 @@ import tritonclient.http
 
 import probserve
 from benchmarks import peers, serving_peers, workloads
-from benchmarks.timing import ROUNDS, best_times, figure, noted, ratio, table
+from benchmarks.timing import ROUNDS, best_times, figure, ratio, table
 from benchmarks.wire import MIB, Caller, Request, in_binary, in_json, memory
 from tests.support.servers import Server, array, running_server, tensor
 
@@ -36,7 +36,6 @@ def _compared(times: dict[str, float]) -> list[str]:
     return [figure(ours), *(f"{figure(each)} ({ratio(each / ours)})" for each in others)]
 
 
-@cache
 def binary() -> str:
     rows = []
     with _client() as client:
@@ -46,7 +45,6 @@ def binary() -> str:
             local = partial(peers.SCIPY[name], *inputs.values())
             assert_close(remote().density, local())
             times = best_times({"remote": remote, "local": local})
-            noted("binary", times["local"] / times["remote"])
             rows.append([name, *_compared(times)])
     return table(["log density, ms", "probserve over HTTP", "SciPy in process"], rows)
 
@@ -75,7 +73,6 @@ def _checked_request(services: dict[str, Server], inputs: dict[str, np.ndarray])
     return request
 
 
-@cache
 def large_json() -> str:
     """From sending the request's bytes to having the reply's."""
     rows, inputs = [], workloads.draw("gamma", "float64")
@@ -85,7 +82,6 @@ def large_json() -> str:
             request = _checked_request(services, inputs)
             calls = {name: partial(_ask, each.port, request) for name, each in services.items()}
             times = best_times(calls)
-            noted("large JSON", times["plain FastAPI"] / times["probserve"])
             rows.append([case, *_compared(times)])
     return table(["JSON round trip, ms", *services], rows)
 
@@ -104,7 +100,6 @@ def _requests_a_second(server: Server, request: Request) -> float:
     return float(re.search(r"Requests/sec:\s*([\d.]+)", report)[1])
 
 
-@cache
 def small_json() -> str:
     """Needs wrk."""
     with _json_services() as services, serving_peers.plain_service("bare") as bare:
@@ -115,7 +110,6 @@ def small_json() -> str:
             for _ in range(3 * ROUNDS)
         ]
     ours, *others = np.max(turns, axis=0)
-    noted("small JSON", ours / others[-1])
     cells = [f"{figure(each)} ({ratio(ours / each)})" for each in others]
     return table(["16 samples", *services], [["requests a second", figure(ours), *cells]])
 

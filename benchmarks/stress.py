@@ -14,14 +14,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from time import perf_counter, sleep
 
 import numpy as np
 
 import probserve
 from benchmarks import workloads
-from benchmarks.timing import figure, noted, table
+from benchmarks.timing import figure, table
 from benchmarks.wire import MIB, Caller, Request, in_binary, in_json, memory
 from tests.support.servers import Server, array, binary_reply, running_server
 
@@ -121,7 +120,6 @@ def overload() -> str:
     return table(["64 MB of", "right answers", "503s", "idle, MiB", "peak", "allowed"], rows)
 
 
-@cache
 def probes() -> str:
     rows = []
     for form, size in (("binary", 33_000), ("JSON", 3500), ("short JSON", 8300)):
@@ -134,7 +132,6 @@ def probes() -> str:
                     times["small"].append(_timed(small.send, prober))
                     sleep(0.01)
             health, small_one = (np.percentile(each, 99) * 1e3 for each in times.values())
-            noted(f"health, {form.split()[-1]}", health)
             rows.append([form, *map(figure, (len(job.request.body) / MIB, health, small_one))])
     return table(["during", "body, MiB", "`/healthz` p99, ms", "16 samples p99, ms"], rows)
 

@@ -14,7 +14,7 @@ import torch.special as ts
 
 import probserve
 from benchmarks import workloads
-from benchmarks.densities import checked_times
+from benchmarks.densities import EACH_SAMPLE, beside_the_best, checked_times
 from benchmarks.timing import best_times, figure, ratio, table
 
 NAMES = ("normal", "gamma", "poisson", "negative_binomial", "generalized_negative_binomial")
@@ -106,42 +106,45 @@ def _prepared(peer: str, form: Callable[..., Any], arrays: list[np.ndarray]) -> 
     return partial(form, *(map(torch.from_numpy, arrays) if peer == "PyTorch" else arrays))
 
 
+def _times(operation: str, name: str, **layout: int) -> dict[str, float]:
+    ours, peers = OPERATIONS[operation]
+    parameters = workloads.draw(name, "float64", **layout)
+    first = parameters.pop("sample")
+    if operation == "`quantile`":
+        first = np.random.default_rng(0).random(first.shape)
+    contenders = {"probserve": partial(ours, name, first, **parameters)} | {
+        peer: _prepared(peer, forms[name], [first, *parameters.values()])
+        for peer, forms in zip(PEERS, peers, strict=True)
+        if name in forms
+    }
+    return checked_times(contenders)
+
+
 def probabilities() -> str:
     rows = []
-    for operation, (ours, peers) in OPERATIONS.items():
+    for operation in OPERATIONS:
         for name in NAMES:
-            parameters = workloads.draw(name, "float64")
-            first = parameters.pop("sample")
-            if operation == "`quantile`":
-                first = np.random.default_rng(0).random(first.shape)
-            contenders = {"probserve": partial(ours, name, first, **parameters)} | {
-                peer: _prepared(peer, forms[name], [first, *parameters.values()])
-                for peer, forms in zip(PEERS, peers, strict=True)
-                if name in forms
-            }
-            times = checked_times(contenders)
+            times = _times(operation, name)
             own, *others = times.values()
             cells = (figure(times[peer]) if peer in times else "" for peer in PEERS)
             rows.append([operation, name, figure(own), *cells, ratio(min(others) / own)])
     return table(["", "distribution", "probserve", *PEERS, "against the best"], rows)
 
 
-def without_tables() -> str:
-    levels, rows = np.random.default_rng(0).random((10**6, 1)), []
+def each_sample() -> str:
+    compared, rows = ("`cdf`", "`quantile`"), []
     for name in NAMES:
-        inputs = workloads.draw(name, "float64", rows=10**6, samples=1)
+        inputs = workloads.draw(name, "float64", **EACH_SAMPLE)
         parameters = {key: value for key, value in inputs.items() if key != "sample"}
-        times = best_times(
+        alone = best_times(
             {
-                "`pdf`": partial(probserve.pdf, name, **inputs),
-                "`cdf`": partial(probserve.cdf, name, **inputs),
                 "`cdf_grad`": partial(probserve.cdf_grad, name, **inputs),
-                "`quantile`": partial(probserve.quantile, name, levels, **parameters),
                 "`draw`": partial(probserve.draw, name, **parameters),
             }
         )
-        rows.append([name, *map(figure, times.values())])
-    return table(["probserve", *times], rows)
+        cells = (beside_the_best(_times(each, name, **EACH_SAMPLE)) for each in compared)
+        rows.append([name, *cells, *map(figure, alone.values())])
+    return table(["probserve / best peer", *compared, *alone], rows)
 
 
 def draws() -> str:

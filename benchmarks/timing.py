@@ -3,7 +3,6 @@
 import math
 import platform
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +13,6 @@ from probserve.library import default_engine
 ROUNDS = 5
 SECONDS_A_TURN = 0.04
 LEAST_SECONDS = 4  # a shared machine has slow spells, which each contender must outlast
-MEASURED: dict[str, list[float]] = defaultdict(list)  # in this run, for the table of targets
 
 
 def best_times(
@@ -33,11 +31,6 @@ def best_times(
                 call()
                 best[name], calls = min(best[name], perf_counter() - start), calls + 1
     return {name: seconds * 1e3 for name, seconds in best.items()}
-
-
-def noted(measure: str, number: float) -> float:
-    MEASURED[measure].append(number)
-    return number
 
 
 def figure(number: float) -> str:

@@ -1,7 +1,7 @@
 // Logarithms, good to 2 ulp.
 //
-// On Lanes they are NaN unless the argument is positive, normal and finite. That sends overflow and
-// underflow to the retry on Wide.
+// On Lanes they are NaN unless the argument `is_splittable`. That sends overflow and underflow to
+// the retry on Wide.
 #pragma once
 
 #include "math/polynomial.h"
@@ -83,7 +83,7 @@ template <class V>
 struct Log1p {
   V log;        // ln(1 + u)
   V shortfall;  // u - ln(1 + u)
-  V curvature;  // (u - ln(1 + u)) / u^2, which is 1/2 at 0
+  V curvature;  // (u - ln(1 + u)) / u^2, which is 1/2 at 0; for a u that `quotient` takes
 };
 
 // The caller forms both u and 1 + u: near 0 and near -1, neither can be had from the other.

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from benchmarks.instructions import costs
+from benchmarks.instructions import allowance, costs
 from probserve.backends.gpu.compiler import Compiler, in_processes
 from probserve.backends.gpu.kernels import EACH, SUM, SUMMED, all_kernels
 from tests.gpu.support import each_loop_and, sample_of_kernels
@@ -43,6 +43,18 @@ def test_a_sample_compiles_for_the_oldest_architecture(kind_of):
 def test_a_second_compile_still_reports_its_registers():
     compiler = Compiler("sm_90")
     assert compiler.report(SUM).registers == compiler.report(SUM).registers > 0
+
+
+def test_gamma_and_poisson_keep_up_with_an_h100s_memory():
+    kernels = [
+        each
+        for each in all_kernels()
+        if each.formula in ("gamma", "poisson") and each.dtype != "float16"
+        if each.loop == "density" and each.mode == "log" and not each.retries
+    ]
+    assert len(kernels) == 8
+    for kernel, cost in costs(kernels).items():
+        assert cost.instructions <= allowance(kernel), kernel.name
 
 
 def test_the_light_gradients_keep_up_with_an_h100s_memory():

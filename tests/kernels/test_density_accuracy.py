@@ -50,6 +50,20 @@ def test_nothing_overflows_or_underflows_where_the_answer_fits(kernels, name, dt
     assert_accurate(name, columns(extreme_points(name, dtype), dtype), allowed=largest_log)
 
 
+@each_precision
+def test_every_listed_factorial_and_the_first_beyond(kernels, dtype):
+    counts = np.arange(1030.0)
+    assert_accurate("poisson", columns(zip(counts, counts + 0.5, strict=True), dtype), allowed=2)
+
+
+@each_precision
+def test_a_dispersion_whose_inverse_is_subnormal(kernels, dtype):
+    info = np.finfo(dtype)
+    points = [(x, mu, info.max / 3 / x) for x in (1, 4) for mu in (info.tiny * 4, 0.25)]
+    largest_log = -np.log(float(info.smallest_subnormal))
+    assert_accurate("generalized_negative_binomial", columns(points, dtype), allowed=largest_log)
+
+
 @pytest.mark.parametrize(
     ("name", "point"),
     [

@@ -1,4 +1,4 @@
-"""A line under one setup takes a quicker loop until it meets an edge. That must change no bit."""
+"""A line takes a quicker loop until it meets an edge. That must change no bit."""
 
 import numpy as np
 import pytest
@@ -6,44 +6,79 @@ import pytest
 import probserve
 from tests.support.distributions import ENTRIES, everyday, input_names
 
-SCALAR = [name for name in ENTRIES if name != "dirichlet"]
+each_scalar = pytest.mark.parametrize("name", [name for name in ENTRIES if name != "dirichlet"])
+each_precision = pytest.mark.parametrize("dtype", ["float64", "float32"])
+each_form = pytest.mark.parametrize("is_log", [True, False], ids=["log", "plain"])
+INTRUDERS = [np.nan, np.inf, -1, 0]
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("name", SCALAR)
-def test_an_edge_anywhere_in_the_line(kernels, name, dtype):
-    length, intruders = 75, [np.nan, np.inf, -1, 0]
+def one_by_one(name, sample, parameters, weights, **options):
+    """With a missing sample before each element, which leaves no vector ordinary."""
+    shape = sample.shape
+    spaced = np.stack([np.full(shape, np.nan), sample], -1).ravel()
+    each = {key: np.broadcast_to(value, shape).repeat(2) for key, value in parameters.items()}
+    result = probserve.pdf_grad(name, spaced, **each, grad_output=weights.repeat(2), **options)
+    outputs = {"density": result.density, **result.gradients}
+    return {key: each[1::2].reshape(shape) for key, each in outputs.items()}, result.outside_support
+
+
+def assert_same_as_one_by_one(name, sample, parameters, **options):
+    weights = np.random.default_rng(0).integers(0, 4, sample.shape).astype(float)
+    wanted, outside = one_by_one(name, sample, parameters, weights, **options)
+    each = {key: np.broadcast_to(value, sample.shape).copy() for key, value in parameters.items()}
+    for given in (parameters, each):
+        results = [
+            probserve.pdf_grad(name, sample, **given, grad_output=weights, wrt=wrt, **options)
+            for wrt in (list(given), input_names(name))
+        ]
+        for result in (*results, probserve.pdf(name, sample, **given, **options)):
+            np.testing.assert_array_equal(result.density, wanted["density"])
+            assert result.outside_support == outside
+        for key, gradient in results[0].gradients.items():
+            np.testing.assert_array_equal(gradient, results[1].gradients[key])
+        for key, gradient in results[1].gradients.items():
+            if gradient.shape == sample.shape:  # the others are sums
+                np.testing.assert_array_equal(gradient, wanted[key])
+
+
+@each_precision
+@each_form
+@each_scalar
+def test_an_edge_anywhere_in_the_line(kernels, name, is_log, dtype):
+    length = 299  # more than one test's worth of vectors, and a part of one
     shapes = [(length,), *[()] * len(input_names(name)[1:])]
     parameters = everyday(name, shapes, np.random.default_rng(0))
-    spread = 1000 if ENTRIES[name].is_discrete else 1  # too far apart for a table
-    line = parameters.pop("sample") * spread
-    sample = np.tile(line, (len(intruders), length + 1, 1))
-    for rows, intruder in zip(sample, intruders, strict=True):
-        np.fill_diagonal(rows, intruder)
-    rows = {key: np.full(sample.shape[:2], value) for key, value in parameters.items()}
-    inputs = {"sample": sample, **rows, "is_log": True, "dtype": dtype}
-
-    # The sample's gradient rules the quicker loop out.
-    careful = probserve.pdf_grad(name, **inputs, grad_output=3)
-    quick = probserve.pdf_grad(name, **inputs, grad_output=3, wrt=list(rows))
-    each = {key: np.full(sample.shape, value) for key, value in parameters.items()}
-    for result in (quick, probserve.pdf(name, **inputs), probserve.pdf(name, **inputs | each)):
-        np.testing.assert_array_equal(result.density, careful.density)
-        assert result.outside_support == careful.outside_support
-    for key, gradient in quick.gradients.items():
-        np.testing.assert_array_equal(gradient, careful.gradients[key])
+    spread = 200 if ENTRIES[name].is_discrete else 1  # too far apart for a table
+    sample = np.tile(parameters.pop("sample") * spread, (45, 1))
+    for row, position in enumerate([*range(0, length, 7), length - 1]):
+        sample[row, position] = INTRUDERS[row % 4]
+    rows = {key: np.full((45, 1), value) for key, value in parameters.items()}
+    assert_same_as_one_by_one(name, sample, rows, is_log=is_log, dtype=dtype)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("length", [2, 3, 4, 7, 9])
-@pytest.mark.parametrize("name", SCALAR)
-def test_an_edge_anywhere_among_short_rows(kernels, name, length, dtype):
-    shapes = [(37, length), *[(37,)] * len(input_names(name)[1:])]
-    inputs = everyday(name, shapes, np.random.default_rng(0))
-    for position in range(0, 37 * length, 5):
-        sample = inputs["sample"].copy()
-        sample.flat[position] = [np.nan, np.inf, -1, 0][position % 4]
-        arguments = inputs | {"sample": sample, "is_log": True, "dtype": dtype}
-        quick, careful = probserve.pdf(name, **arguments), probserve.pdf_grad(name, **arguments)
-        np.testing.assert_array_equal(quick.density, careful.density)
-        assert quick.outside_support == careful.outside_support
+@each_precision
+@each_form
+@pytest.mark.parametrize("length", [2, 3, 7])
+@each_scalar
+def test_an_edge_anywhere_among_short_rows(kernels, name, length, is_log, dtype):
+    shapes = [(75, length), *[(75, 1)] * len(input_names(name)[1:])]
+    parameters = everyday(name, shapes, np.random.default_rng(0))
+    clean = parameters.pop("sample")
+    for turn, position in enumerate(range(0, 75 * length, 17 * length + 1)):
+        sample = clean.copy()
+        sample.flat[position] = INTRUDERS[turn % 4]
+        assert_same_as_one_by_one(name, sample, parameters, is_log=is_log, dtype=dtype)
+
+
+@each_precision
+@pytest.mark.parametrize("neighbour", [1024, 2.5, 1e9, -3, np.nan])
+@pytest.mark.parametrize("name", [name for name, entry in ENTRIES.items() if entry.is_discrete])
+def test_a_listed_factorial_beside_one_that_is_not(kernels, name, neighbour, dtype):
+    inputs = everyday(name, [(203,)], np.random.default_rng(0))
+    options = {"is_log": True, "check_support": False, "dtype": dtype}
+    wanted = probserve.pdf(name, **inputs, **options).density
+    inputs["sample"][::3] = neighbour
+    got = probserve.pdf(name, **inputs, **options).density
+    np.testing.assert_array_equal(np.delete(got, np.s_[::3]), np.delete(wanted, np.s_[::3]))
+    alone = probserve.pdf(name, **{key: each[0] for key, each in inputs.items()}, **options)
+    np.testing.assert_array_equal(got[0], alone.density)

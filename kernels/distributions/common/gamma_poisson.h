@@ -32,7 +32,9 @@ struct GammaPoisson {
       if (!any(is_nonnegative(x))) return textbook(x, d);
     }
     const Mask<V> is_zero = x == 0;
-    const V growth = mul_add(alpha, x, 1), r = quotient(1, growth);
+    V growth = mul_add(alpha, x, 1);
+    growth = retry_unless(growth < Limits<V>::huge, growth);  // which `quotient` could not invert
+    const V r = quotient(1, growth);
     const V inverse_x = quotient(1, x), inverse_k_plus_x = select(is_zero, 0, alpha * r);
 
     const Log1p<V> of_k = log1p(alpha * d, p * growth);
