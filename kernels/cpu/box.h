@@ -59,7 +59,7 @@ struct Tile {
   Int64 depth, length;  // a line shorter than a vector is padded to one
   Stream streams[slot_count];
   Components components;
-  char* cache;  // three buffers that a kernel may use as it likes
+  char* cache;  // `cache_buffers` that a kernel may use as it likes
   Options options;
   Watch* watch;
 };
@@ -84,7 +84,12 @@ constexpr Int64 shortest_lanes = 64;  // vectors run across rows that are shorte
 constexpr Int64 widest_register = 64;
 // Between buffers. Addresses that are a multiple of 4096 apart compete for the same places in L1.
 constexpr Int64 buffer_gap = 5 * widest_register;
-constexpr int scratch_buffers = slot_count + 4;  // and the kernel's cache, and one for the stages
+constexpr int staging_buffers = slot_count + 1;  // and one for the stages' own use
+
+// The kernel's cache, in buffers: a few numbers for each component, or a copy of the tile.
+constexpr int cache_buffers(Components components) {
+  return components == Components::none ? slot_count + 1 : 3;
+}
 
 // The input in `slot` must lie from `lowest` to `highest`, and above any in `floor_slot`.
 struct Bounds {

@@ -55,8 +55,10 @@ class MethodGroups {
   const Tile& tile_;
   const Int64 size_;
   Int64 swap_count_ = 0;
-  Int32 swapped_[room];  // the k'th of these changes places with the k'th element from the end
-  double methods_[room], copies_[group_slot][room];
+  double (*const copies_)[room] = reinterpret_cast<double (*)[room]>(tile_.cache);  // one a slot
+  double* const methods_ = copies_[group_slot];
+  // The k'th of these changes places with the k'th element from the end.
+  Int32* const swapped_ = reinterpret_cast<Int32*>(copies_[group_slot + 1]);
 
   PS_INLINE static Line line_of(double* numbers) {
     return {{reinterpret_cast<char*>(numbers), 0, -1}, 0};

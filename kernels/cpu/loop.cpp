@@ -22,7 +22,7 @@ class Loop {
   Loop(const Task& task, const Box& box, char* scratch, Watch& watch)
       : task_(task), box_(box), scratch_(scratch), watch_(watch), line_axis_(box.rank - 2) {
     tile_.components = box.components;
-    tile_.cache = buffer(slot_count + 1);
+    tile_.cache = buffer(staging_buffers);
     tile_.options = task.options;
     tile_.watch = &watch;
     for (int slot = 0; slot < slot_count; ++slot) {

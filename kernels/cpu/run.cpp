@@ -118,7 +118,8 @@ Counts run(const InstructionSet& instruction_set, Task task, const Box& given, b
     char bytes[widest_register];
   };
   task.buffer_bytes = buffer_bytes(box, task.is_heavy || task.dtype.size == 8 ? 8 : 4);
-  const Int64 lines_a_thread = scratch_buffers * (task.buffer_bytes + buffer_gap) / sizeof(Line);
+  const Int64 buffers = staging_buffers + cache_buffers(box.components);
+  const Int64 lines_a_thread = buffers * (task.buffer_bytes + buffer_gap) / sizeof(Line);
   const std::unique_ptr<Line[]> scratch(new Line[threads * lines_a_thread]);
 
   // Successive tickets lead to distant blocks, so that threads fault in different pages.

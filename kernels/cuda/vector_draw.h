@@ -43,7 +43,7 @@ PS_INLINE void run_vector_draw(const Launch& launch) {
     for (; column < task.end; column += stride) {
       const SampleAddresses at = {task.address(first_input, column),
                                   task.address(first_input + 1, column), nullptr, nullptr};
-      formula.draw(DrawCursor<T, Form>{{launch, at}, task.address(value_slot, column)});
+      formula.draw(DrawCursor<T, Form>{{{}, launch, at}, task.address(value_slot, column)});
     }
   });
 }

@@ -19,7 +19,7 @@ struct Gamma {
   using Family = Density;
   static constexpr int parameter_count = 2;
   static constexpr bool shows_support = true;
-  V alpha, beta, a, mean, scale, log_at_one, by_alpha_at_one;
+  V alpha, beta, a, mean, scale, centre = 1, log_at_centre, by_alpha_at_one;
 
   PS_INLINE Gamma(V alpha, V beta) : alpha(alpha), beta(beta), a(alpha + 1) {
     // Beside a subnormal x, a mean that underflowed would still matter to the gradient.
@@ -27,15 +27,16 @@ struct Gamma {
     const V t = 1 / a;
     scale = beta * t;
     const V height = alpha * scale, stirling = stirling_error_from_one(t);
-    log_at_one = mul_add(log(height * height * (t * (1 / two_pi))), 0.5, -stirling);
+    log_at_centre = mul_add(log(height * height * (t * (1 / two_pi))), 0.5, -stirling);
     const Mask<V> is_modest = alpha < Limits<V>::huge;
-    const Mask<V> is_usual = (log_at_one == log_at_one) & (alpha != 1) & is_modest;
+    const Mask<V> is_usual = (log_at_centre == log_at_centre) & (alpha != 1) & is_modest;
     if (!PS_LIKELY(all(is_usual))) {
       // In very large or small units, the product is out of range.
       const V in_parts = log(scale) + mul_add(log(t * (1 / two_pi)), 0.5, log(alpha) - stirling);
-      // With alpha = 1 this is the exponential distribution, to the last digit.
-      const V unusual = select(alpha == 1, log(beta) - 2, in_parts);
-      log_at_one = select(is_usual, log_at_one, retry_unless(is_modest, unusual));
+      // With alpha = 1 it is measured from 0, and there equals the exponential distribution's.
+      centre = select(alpha == 1, 0, centre);
+      const V unusual = select(alpha == 1, log(beta), in_parts);
+      log_at_centre = select(is_usual, log_at_centre, retry_unless(is_modest, unusual));
     }
     by_alpha_at_one = mul_add(t, mul_add(t, digamma_tail_from_one(t), 0.5), 1 / alpha);
   }
@@ -44,7 +45,7 @@ struct Gamma {
 
   PS_INLINE Terms<V, 2> terms(V x) const {
     const V r = x * scale, log_r = log_of_product(x, scale);
-    const V log_density = mul_add(a, 1 - r, add_log(alpha - 1, log_r, log_at_one));
+    const V log_density = mul_add(a, centre - r, add_log(alpha - 1, log_r, log_at_centre));
     const ScaledPartial<V> by_x = partial_of_log(alpha - 1, x, -beta);
     return {log_density, {by_x.scaled, log_r + by_alpha_at_one, mean - x}, x == 0, by_x.scale};
   }
@@ -121,8 +122,8 @@ struct GammaTails {
       const V newton = (target - at.tail.log(level.is_upper)) / derivative;
       const V correction = newton * (alpha - y - derivative);
       const V move = clamp(newton / select(abs(correction) < 1, mul_add(correction, 0.5, 1), 1), 1);
-      y = select(is_open, mul_add(y, move / mul_add(move, -0.5, 1), y),
-                 y);             // e^move, to third order
+      const V growth = move / mul_add(move, -0.5, 1);  // e^move - 1, to the method's own order
+      y = select(is_open, mul_add(y, growth, y), y);
       const V size = abs(move);  // about (1 + alpha) times its cube is left
       is_open = is_open & (size * size * size * (1 + alpha) > 0x1p-52) & (size > 0x1p-50);
     }

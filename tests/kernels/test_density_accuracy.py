@@ -57,6 +57,14 @@ def test_every_listed_factorial_and_the_first_beyond(kernels, dtype):
 
 
 @each_precision
+def test_a_gamma_of_shape_one_starts_where_the_exponential_does(kernels, dtype):
+    rates, options = np.geomspace(0.1, 10, 51), {"is_log": True, "dtype": dtype}
+    gamma = probserve.pdf("gamma", 0, alpha=1, beta=rates, **options)
+    exponential = probserve.pdf("exponential", 0, lam=rates, **options)
+    np.testing.assert_array_equal(gamma.density, exponential.density)
+
+
+@each_precision
 def test_a_dispersion_whose_inverse_is_subnormal(kernels, dtype):
     info = np.finfo(dtype)
     points = [(x, mu, info.max / 3 / x) for x in (1, 4) for mu in (info.tiny * 4, 0.25)]

@@ -1,5 +1,8 @@
 """A tile's elements are grouped by the method that their tails need. That must change no bit."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -45,3 +48,16 @@ def test_mixed_methods_give_what_each_gives_alone(kernels, name, layout):
         alone = results(name, means[kind] * shares[turn], levels[turn], own)
         for key, got in mixed.items():
             np.testing.assert_array_equal(got[(kinds == kind) & (turns == turn)], alone[key], key)
+
+
+def test_a_thread_with_a_small_stack():
+    """128 KiB is musl's default."""
+    program = """
+import threading, numpy as np, probserve
+def work():
+    counts = probserve.quantile("poisson", np.linspace(0.01, 0.99, 500), lam=90).quantile
+    print(probserve.cdf_grad("poisson", counts, lam=90).probability.size)
+threading.stack_size(128 << 10)
+threading.Thread(target=work).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "500\n"
