@@ -757,6 +757,16 @@ def test_extreme_counts_reach_their_maximum(y, columns):
     assert assert_is_the_peak(GENERALIZED, y, with_intercept(*columns), {}).status == 0
 
 
+@pytest.mark.parametrize(("y", "columns"), EXTREME)
+def test_extreme_counts_converge_at_any_held_alpha(y, columns):
+    design = with_intercept(*columns)
+    best = probserve.glm(GENERALIZED, y, design)
+    alphas = scale_of(best) * np.linspace(0.9, 1.1, 201)
+    got = probserve.glm(GENERALIZED, np.tile(y, (len(alphas), 1)), design, alpha=alphas)
+    assert (got.status == 0).all()
+    assert_allclose([got.loglik.max(), got.loglik[100]], best.loglik, 1e-12)
+
+
 @pytest.mark.parametrize("name", ["gamma", GENERALIZED])
 def test_a_fitted_mean_beyond_float64_still_counts_for_the_scale(name):
     y = np.r_[np.tile([1e-200 if name == "gamma" else 0, 1, 1e3, 1e6], 500), 1]

@@ -48,8 +48,8 @@ def test_draws_that_span_chunks(pool_of, name, sets, size):
 
 
 def gamma_with_an_extreme_element(position):
-    """Its ratio to the mean overflows."""
-    inputs = drawn("gamma", (10_001,), (), ()) | {"alpha": 0.5, "beta": 0.75}
+    """Its product with the rate overflows."""
+    inputs = drawn("gamma", (10_001,), (), ()) | {"alpha": 0.5, "beta": 3.0}
     inputs["sample"][position] = 1.7e308
     return inputs
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar, cast
 
+import numpy as np
+
 from probserve.distributions.common.fitting import Fixed, rows_of
 from probserve.distributions.common.observations import Observations
 from probserve.distributions.common.regression import Regression, offset_of
@@ -14,6 +16,8 @@ from probserve.families.glm.inference import Method
 from probserve.tensors import Array
 
 R = TypeVar("R", bound=Regression)
+
+_FAR_BELOW = 30  # an observation, in the logarithm
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,14 @@ class Model(Generic[R]):
 
     def start(self) -> Array:
         """Least squares, on the scale of the predictors."""
-        return self.design.project(self.kind.start(self.data) - self.offset)
+        wanted = self.kind.start(self.data) - self.offset
+        start, held = self.design.project(wanted), self.given.get(self.kind.scale_name or "")
+        if held is None or not self.kind.link.curvature:
+            return start
+        # With a scale, Newton's method crawls up to an observation, but comes down in a few steps.
+        below = ((wanted - self.design.predict(start)) * (self.data.weights > 0)).max(1, initial=0)
+        lift = np.where((below > _FAR_BELOW) & (held > 0), below, 0)
+        return self.design.project(wanted + lift[:, None]) if lift.any() else start
 
     def predict(self, coordinates: Array) -> Array:
         predictors = self.design.predict(coordinates)
