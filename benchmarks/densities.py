@@ -11,27 +11,23 @@ import probserve
 from benchmarks import peers, workloads
 from benchmarks.plots import draw_ratios
 from benchmarks.timing import best_times, figure, ratio, table
-from probserve import _native, machine
-from probserve.backends.devices import Devices
-from probserve.backends.native import NativeBackend
 from probserve.distributions import DISTRIBUTIONS
-from probserve.engine.arguments import read_arguments
 from probserve.engine.planning import make_plan
-from probserve.engine.runner import Engine
-from probserve.families import find_operation
 
 Inputs = Mapping[str, np.ndarray]
 Contenders = dict[str, Callable]
 
 # Wide enough for the peers' own errors.
 AGREEMENT = {"float64": 1e-6, "float32": 2e-3}
+# The peers' gradient for a dispersion cancels, and in float32 its sum over a row is up to 0.2 off.
+GRADIENT_MARGIN = {"float64": 1e-6, "float32": 0.25}
 WITH_SPECIAL_FUNCTIONS = [
     n for n in workloads.NAMES if n not in ("uniform", "normal", "exponential")
 ]
 EACH_SAMPLE = {"rows": 10**6, "samples": 1}
 
 
-def _value_contenders(name: str, inputs: Inputs) -> Contenders:
+def value_contenders(name: str, inputs: Inputs) -> Contenders:
     arrays = list(inputs.values())
     tensors, on_jax = list(map(torch.from_numpy, arrays)), list(map(jax.device_put, arrays))
     jitted = jax.jit(peers.JAX[name])
@@ -43,7 +39,7 @@ def _value_contenders(name: str, inputs: Inputs) -> Contenders:
     }
 
 
-def _gradient_contenders(name: str, inputs: Inputs) -> Contenders:
+def gradient_contenders(name: str, inputs: Inputs) -> Contenders:
     """Each gives the log densities, then the gradient of their sum for each parameter."""
     sample, *parameters = inputs.values()
     leaves = [torch.from_numpy(each).requires_grad_() for each in parameters]
@@ -70,13 +66,14 @@ def _gradient_contenders(name: str, inputs: Inputs) -> Contenders:
 
 
 def checked_times(contenders: Contenders, dtype: str = "float64") -> dict[str, float]:
-    def flat(answer: object) -> np.ndarray:
-        parts = answer if isinstance(answer, list) else [answer]
-        return np.concatenate([np.asarray(part).ravel() for part in parts])
+    def parts(answer: object) -> list[np.ndarray]:
+        return [np.asarray(part).ravel() for part in (answer if isinstance(answer, list) else [answer])]
 
-    ours, *others = (flat(call()) for call in contenders.values())
+    ours, *others = (parts(call()) for call in contenders.values())
+    margins = [AGREEMENT[dtype], *[GRADIENT_MARGIN[dtype]] * (len(ours) - 1)]
     for theirs in others:
-        np.testing.assert_allclose(theirs, ours, rtol=AGREEMENT[dtype], atol=AGREEMENT[dtype])
+        for got, wanted, margin in zip(theirs, ours, margins, strict=True):
+            np.testing.assert_allclose(got, wanted, rtol=AGREEMENT[dtype], atol=margin)
     return best_times(contenders)
 
 
@@ -94,7 +91,7 @@ def values() -> str:
     rows, plotted = [], {}
     for dtype in AGREEMENT:
         for name in workloads.NAMES:
-            times = checked_times(_value_contenders(name, workloads.draw(name, dtype)), dtype)
+            times = checked_times(value_contenders(name, workloads.draw(name, dtype)), dtype)
             ratios = (times["SciPy"] / times["probserve"], _against_the_best(times))
             rows.append([name, dtype, *map(figure, times.values()), *map(ratio, ratios)])
             plotted.setdefault(dtype, {})[name] = times
@@ -106,31 +103,31 @@ def gradients() -> str:
     rows = []
     for dtype in AGREEMENT:
         for name in WITH_SPECIAL_FUNCTIONS:
-            times = checked_times(_gradient_contenders(name, workloads.draw(name, dtype)), dtype)
+            times = checked_times(gradient_contenders(name, workloads.draw(name, dtype)), dtype)
             rows.append(
                 [name, dtype, *map(figure, times.values()), ratio(_against_the_best(times))]
             )
     return table(["with gradients", "dtype", *times, "against the best"], rows)
 
 
-def _layout_cell(name: str, contenders_for: Callable, layout: Mapping[str, float]) -> str:
+def layout_cell(contenders_for: Callable, name: str, dtype: str = "float64", **layout: float) -> str:
     if "mean_scale" in layout and not DISTRIBUTIONS[name].is_discrete:
         return ""
-    contenders = contenders_for(name, workloads.draw(name, "float64", **layout))
-    if name == "dirichlet":  # SciPy takes one parameter set a call, and would need minutes
+    contenders = contenders_for(name, workloads.draw(name, dtype, **layout))
+    if name == "dirichlet" and layout:  # SciPy takes one parameter set a call, and would need minutes
         contenders.pop("SciPy", None)
-    return beside_the_best(checked_times(contenders))
+    return beside_the_best(checked_times(contenders, dtype))
 
 
 def layouts() -> str:
     columns = {
-        "one set a sample": (_value_contenders, EACH_SAMPLE),
-        "the same with gradients": (_gradient_contenders, EACH_SAMPLE),
-        "rows of 7": (_value_contenders, {"rows": 10**6 // 7, "samples": 7}),
-        "counts near 10^6": (_value_contenders, {"mean_scale": 1e5}),
+        "one set a sample": (value_contenders, EACH_SAMPLE),
+        "the same with gradients": (gradient_contenders, EACH_SAMPLE),
+        "rows of 7": (value_contenders, {"rows": 10**6 // 7, "samples": 7}),
+        "counts near 10^6": (value_contenders, {"mean_scale": 1e5}),
     }
     rows = [
-        [name, *(_layout_cell(name, *each) for each in columns.values())]
+        [name, *(layout_cell(of, name, **layout) for of, layout in columns.values())]
         for name in workloads.NAMES
     ]
     return table(["probserve / best peer", *columns], rows)
@@ -139,7 +136,7 @@ def layouts() -> str:
 def small_calls() -> str:
     """Sixteen samples, so that all but the kernel shows."""
     inputs = workloads.draw("gamma", "float64", rows=1, samples=16)
-    repeated, *others = _value_contenders("gamma", inputs).items()
+    repeated, *others = value_contenders("gamma", inputs).items()
 
     def first_call() -> np.ndarray:
         make_plan.cache_clear()
@@ -148,31 +145,6 @@ def small_calls() -> str:
     contenders = {"probserve": repeated[1], "probserve, new shapes": first_call, **dict(others)}
     times = checked_times(contenders)
     return table(["16 samples", *times], [["us", *(figure(t * 1e3) for t in times.values())]])
-
-
-def instruction_sets() -> str:
-    threads, rows = machine.usable_cpus(), []
-    engines = {
-        isa: Engine(Devices(NativeBackend(threads, isa))) for isa in _native.instruction_sets()
-    }
-
-    def value(engine: Engine, family: str, name: str, inputs: Inputs) -> np.ndarray:
-        job = read_arguments(find_operation(family, name), inputs | {"is_log": True}).job()
-        return engine.run(job).tensors[job.plan.operation.value_name]
-
-    for name in workloads.NAMES:
-        cases = [("pdf", dtype, {}) for dtype in AGREEMENT] + [("pdf", "float64", EACH_SAMPLE)]
-        rows.append([name])
-        for family, dtype, layout in cases + [("cdf", "float64", EACH_SAMPLE)] * (
-            name != "dirichlet"
-        ):
-            inputs = workloads.draw(name, dtype, **layout)
-            calls = {
-                isa: partial(value, each, family, name, inputs) for isa, each in engines.items()
-            }
-            rows[-1].append(" / ".join(map(figure, checked_times(calls, dtype).values())))
-    columns = ["float64", "float32", "one set a sample", "its log `cdf`"]
-    return table([" / ".join(engines), *columns], rows)
 
 
 def scaling() -> str:

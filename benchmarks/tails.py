@@ -106,7 +106,7 @@ def _prepared(peer: str, form: Callable[..., Any], arrays: list[np.ndarray]) -> 
     return partial(form, *(map(torch.from_numpy, arrays) if peer == "PyTorch" else arrays))
 
 
-def _times(operation: str, name: str, **layout: int) -> dict[str, float]:
+def times_of(operation: str, name: str, **layout: int) -> dict[str, float]:
     ours, peers = OPERATIONS[operation]
     parameters = workloads.draw(name, "float64", **layout)
     first = parameters.pop("sample")
@@ -124,7 +124,7 @@ def probabilities() -> str:
     rows = []
     for operation in OPERATIONS:
         for name in NAMES:
-            times = _times(operation, name)
+            times = times_of(operation, name)
             own, *others = times.values()
             cells = (figure(times[peer]) if peer in times else "" for peer in PEERS)
             rows.append([operation, name, figure(own), *cells, ratio(min(others) / own)])
@@ -142,7 +142,7 @@ def each_sample() -> str:
                 "`draw`": partial(probserve.draw, name, **parameters),
             }
         )
-        cells = (beside_the_best(_times(each, name, **EACH_SAMPLE)) for each in compared)
+        cells = (beside_the_best(times_of(each, name, **EACH_SAMPLE)) for each in compared)
         rows.append([name, *cells, *map(figure, alone.values())])
     return table(["probserve / best peer", *compared, *alone], rows)
 
