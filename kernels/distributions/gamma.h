@@ -18,7 +18,7 @@ template <class V>
 struct Gamma {
   using Family = Density;
   static constexpr int parameter_count = 2;
-  static constexpr bool shows_support = true;
+  static constexpr Outside outside = Outside::nan;
   V alpha, beta, a, mean, scale, centre = 1, log_at_centre, by_alpha_at_one;
 
   PS_INLINE Gamma(V alpha, V beta) : alpha(alpha), beta(beta), a(alpha + 1) {

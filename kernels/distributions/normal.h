@@ -13,7 +13,7 @@ template <class V>
 struct Normal {
   using Family = Density;
   static constexpr int parameter_count = 2;
-  static constexpr bool shows_support = true;
+  static constexpr Outside outside = Outside::not_finite;
   V mu, inverse_sigma, log_peak;
 
   PS_INLINE Normal(V mu, V sigma)

@@ -68,12 +68,10 @@ PS_INLINE V log_of_product(V x, V factor) {
   } else {
     Scaled<V> parts = split(product);
     if (!PS_LIKELY(all(is_splittable(product)))) {
-      if (!all(is_splittable(product) | (x == 0))) {
-        const V lift = select(product < Limits<V>::smallest_normal, Limits<V>::max_exponent, 0);
-        parts = split_for_log(x * power_of_two(lift) * factor);
-        parts.exponent = parts.exponent - lift;
-      }
-      parts.exponent = select(x == 0, -infinity(), parts.exponent);
+      const Mask<V> is_tiny = product < Limits<V>::smallest_normal;
+      const V lift = Limits<V>::max_exponent;
+      parts = split_for_log(x * select(is_tiny, power_of_two(lift), 1) * factor);
+      parts.exponent = select(x == 0, -infinity(), parts.exponent - select(is_tiny, lift, 0));
     }
     return log_of_parts(parts);
   }

@@ -71,6 +71,18 @@ def test_an_edge_anywhere_among_short_rows(kernels, name, length, is_log, dtype)
 
 
 @each_precision
+@each_form
+@pytest.mark.parametrize("intruder", [*INTRUDERS, -np.inf, -0.0, 1e-40, 1e-310, 3e38, 1e308])
+def test_an_edge_among_infinite_values(kernels, intruder, is_log, dtype):
+    sample = np.random.default_rng(0).gamma(2, size=(3, 299))
+    sample[:, ::3], sample[:, 200] = 0, intruder
+    parameters = {"alpha": np.array([[0.5], [1], [3]]), "beta": 2.0}
+    with np.errstate(over="ignore"):
+        sample = sample.astype(dtype)
+    assert_same_as_one_by_one("gamma", sample, parameters, is_log=is_log, dtype=dtype)
+
+
+@each_precision
 @pytest.mark.parametrize("neighbour", [1024, 2.5, 1e9, -3, np.nan])
 @pytest.mark.parametrize("name", [name for name, entry in ENTRIES.items() if entry.is_discrete])
 def test_a_listed_factorial_beside_one_that_is_not(kernels, name, neighbour, dtype):

@@ -6,7 +6,7 @@
 //   a constructor      from the parameters; does all that does not depend on the sample
 //   in_support(x)      false for NaN
 //   terms(x)           the log density and its partials; the compiler drops what goes unused
-//   shows_support      optional: on Lanes, the log density is finite only inside the support
+//   outside            optional: what the log density on Lanes is sure to be outside the support
 // It need not guard against NaN or samples outside the support: evaluate.h does. On Lanes a term
 // may be NaN where the formula cannot compute it, and the element then runs again on Wide. An
 // infinite term is believed, so it must be an exact limit or a true overflow. It also runs on
@@ -17,6 +17,9 @@
 #include "math/gamma_function.h"
 
 namespace probserve::PS_ISA {
+
+// The more that it shows, the less a quick loop has to test.
+enum class Outside { anything, not_finite, nan };
 
 template <class V, int ParameterCount>
 struct Terms {
@@ -57,12 +60,16 @@ struct ScaledPartial {
 // The derivative of coefficient ln(x) + rate x. Adding 0 makes x = -0 an approach from above.
 template <class V>
 PS_INLINE ScaledPartial<V> partial_of_log(V coefficient, V x, Like<V> rate) {
-  const V plain = select(coefficient == 0, 0, coefficient / (x + 0));
-  const Mask<V> is_steep = (abs(plain) == infinity()) & (x != 0);
-  if (PS_LIKELY(!any(is_steep))) return {plain + rate, 1};
-  constexpr double lift = Limits<V>::moderate;
-  const V scale = select(is_steep, lift, 1);
-  return {select(is_steep, coefficient / (x * lift) + rate * (1 / lift), plain + rate), scale};
+  if constexpr (V::is_wide) {
+    return {select(coefficient == 0, 0, coefficient / (x + 0)) + rate, 1};
+  } else {
+    // A subnormal x is lifted through its bits, as multiplying or dividing would stall on it.
+    constexpr double lift = Limits<V>::moderate, least = Limits<V>::smallest_normal;
+    const Mask<V> is_steep = (x > 0) & (x < least) & (coefficient != 0);
+    const V lifted = (from_bits<V>(to_bits(x) | to_bits(V(1))) - 1) * (least * lift);
+    const V plain = select(coefficient == 0, 0, coefficient / select(is_steep, lifted, x + 0));
+    return {plain + select(is_steep, rate * (1 / lift), rate), select(is_steep, lift, 1)};
+  }
 }
 
 // A zero coefficient, which the form above passes over, still has a derivative.

@@ -25,9 +25,9 @@ template <class Formula>
 constexpr bool has_density<Formula, decltype(void(&Formula::density))> = true;
 
 template <class Formula, class = void>
-constexpr bool shows_support = false;
+constexpr Outside outside_of = Outside::anything;
 template <class Formula>
-constexpr bool shows_support<Formula, decltype(void(Formula::shows_support))> = true;
+constexpr Outside outside_of<Formula, decltype(void(Formula::outside))> = Formula::outside;
 
 struct Hessian;
 
@@ -103,7 +103,7 @@ class Evaluator {
                                                   Mask<V>& is_ordinary) const {
     const Terms<V, parameter_count> terms = formula_.terms(x);
     is_ordinary = options.is_log ? !Mask<V>{} : is_finite(terms.log_density);
-    if (!shows_support<Distribution<V>>) is_ordinary = is_ordinary & formula_.in_support(x);
+    if (outside_ == Outside::anything) is_ordinary = is_ordinary & formula_.in_support(x);
     return present<WithGradients, Wanted>(terms, {terms.log_density, weight, options});
   }
 
@@ -118,15 +118,18 @@ class Evaluator {
       const Terms<V, parameter_count> terms = formula_.terms(x);
       auto outcome = present<WithGradients, Wanted>(terms, {terms.log_density, weight, options});
       probe = probe + finite_if_all_are<WithGradients, Wanted>(terms, outcome);
-      if constexpr (!shows_support<Distribution<V>>) {
+      if constexpr (outside_ == Outside::anything) {
         is_ordinary = is_ordinary & formula_.in_support(x);
       }
       return outcome;
     });
-    return all(is_ordinary & is_finite(probe));
+    // Inside the support an infinite value is right, as at a gamma distribution's 0.
+    const bool may_be_infinite = !WithGradients && outside_ != Outside::not_finite;
+    return all(is_ordinary & (may_be_infinite ? probe == probe : is_finite(probe)));
   }
 
  private:
+  static constexpr Outside outside_ = outside_of<Distribution<V>>;
   Distribution<V> formula_;
   Mask<V> has_parameters_;  // none is NaN
 
