@@ -45,6 +45,12 @@ constexpr bool has_floor = true;
 constexpr bool has_floor = false;
 #endif
 
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr bool has_32_registers = true;
+#else
+constexpr bool has_32_registers = false;
+#endif
+
 // Each gives b if either is NaN.
 template <class R>
 PS_INLINE R max(R a, R b) {

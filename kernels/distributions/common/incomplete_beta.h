@@ -140,7 +140,7 @@ PS_INLINE N ratio_by_fraction(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> 
   return sum;
 }
 
-// A pair of registers has too little room for the fraction's state.
+// Sixteen registers have too little room for a pair's state.
 template <class V>
 PS_INLINE V ratio_by_fraction_in_halves(const BetaPoint<V>& at, Mask<V> is_upper, Mask<V> is_open) {
   const auto of = [&](auto half) PS_LAMBDA {
@@ -206,7 +206,7 @@ PS_INLINE N ratio_to_tail(const BetaPoint<N>& at, Mask<V> is_upper, Mask<V> is_w
   const Mask<V> is_broad = needs_quadrature(b, inverse_a);
   N ratio = 1;
   if (any(is_wanted & !is_broad)) {
-    if constexpr (is_paired<N>) {
+    if constexpr (is_paired<N> && !instructions::has_32_registers) {
       ratio = ratio_by_fraction_in_halves(at, is_upper, is_wanted & !is_broad);
     } else {
       ratio = ratio_by_fraction(at, is_upper, is_wanted & !is_broad);
