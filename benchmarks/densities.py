@@ -67,7 +67,9 @@ def gradient_contenders(name: str, inputs: Inputs) -> Contenders:
 
 def checked_times(contenders: Contenders, dtype: str = "float64") -> dict[str, float]:
     def parts(answer: object) -> list[np.ndarray]:
-        return [np.asarray(part).ravel() for part in (answer if isinstance(answer, list) else [answer])]
+        return [
+            np.asarray(part).ravel() for part in (answer if isinstance(answer, list) else [answer])
+        ]
 
     ours, *others = (parts(call()) for call in contenders.values())
     margins = [AGREEMENT[dtype], *[GRADIENT_MARGIN[dtype]] * (len(ours) - 1)]
@@ -110,11 +112,15 @@ def gradients() -> str:
     return table(["with gradients", "dtype", *times, "against the best"], rows)
 
 
-def layout_cell(contenders_for: Callable, name: str, dtype: str = "float64", **layout: float) -> str:
+def layout_cell(
+    contenders_for: Callable, name: str, dtype: str = "float64", **layout: float
+) -> str:
     if "mean_scale" in layout and not DISTRIBUTIONS[name].is_discrete:
         return ""
     contenders = contenders_for(name, workloads.draw(name, dtype, **layout))
-    if name == "dirichlet" and layout:  # SciPy takes one parameter set a call, and would need minutes
+    if (
+        name == "dirichlet" and layout
+    ):  # SciPy takes one parameter set a call, and would need minutes
         contenders.pop("SciPy", None)
     return beside_the_best(checked_times(contenders, dtype))
 

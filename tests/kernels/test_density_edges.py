@@ -190,3 +190,11 @@ def test_a_uniform_density_is_the_exact_reciprocal(backend):
     widths = np.array([4, 10, 1e30, 3e-20])
     density = probserve.pdf("uniform", 0, low=0, high=widths).density
     assert_allclose(density, 1 / widths, rtol=1e-14 if backend == "scipy" else 0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "x", "beta"), [("float64", 2.0**-1020, 2.0**1023), ("float32", 2.0**-124, 2.0**127)]
+)
+def test_a_huge_rate_brings_the_samples_gradient_back_into_range(kernels, dtype, x, beta):
+    result = probserve.pdf_grad("gamma", [x] * 40, alpha=21, beta=beta, is_log=True, dtype=dtype)
+    assert (result.gradients["sample"] == 1.5 * beta).all()  # 20 / x - beta

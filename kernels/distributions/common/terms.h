@@ -68,6 +68,7 @@ PS_INLINE ScaledPartial<V> partial_of_log(V coefficient, V x, Like<V> rate) {
     const Mask<V> is_steep = (x > 0) & (x < least) & (coefficient != 0);
     const V lifted = (from_bits<V>(to_bits(x) | to_bits(V(1))) - 1) * (least * lift);
     const V plain = select(coefficient == 0, 0, coefficient / select(is_steep, lifted, x + 0));
+    rate = retry_unless(abs(rate) < Limits<V>::huge, rate);  // or it might undo an overflow
     return {plain + select(is_steep, rate * (1 / lift), rate), select(is_steep, lift, 1)};
   }
 }
