@@ -118,9 +118,8 @@ def layout_cell(
     if "mean_scale" in layout and not DISTRIBUTIONS[name].is_discrete:
         return ""
     contenders = contenders_for(name, workloads.draw(name, dtype, **layout))
-    if (
-        name == "dirichlet" and layout
-    ):  # SciPy takes one parameter set a call, and would need minutes
+    # SciPy takes one parameter set a call, and would need minutes for short rows.
+    if name == "dirichlet" and layout:
         contenders.pop("SciPy", None)
     return beside_the_best(checked_times(contenders, dtype))
 

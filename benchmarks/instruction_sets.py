@@ -12,7 +12,6 @@ from benchmarks import tails, workloads
 from benchmarks.densities import (
     EACH_SAMPLE,
     Inputs,
-    beside_the_best,
     checked_times,
     gradient_contenders,
     layout_cell,
@@ -35,12 +34,6 @@ _HELD_TO_AVX2 = {
 }
 
 
-def _tail_cell(operation: str, name: str) -> str:
-    if name not in tails.NAMES:
-        return ""
-    return beside_the_best(tails.times_of(operation, name, **EACH_SAMPLE))
-
-
 def _beside_the_peers() -> str:
     values, gradients = (partial(layout_cell, of) for of in (value_contenders, gradient_contenders))
     cells: dict[str, Callable[[str], str]] = {
@@ -50,8 +43,8 @@ def _beside_the_peers() -> str:
         "with gradients, float32": partial(gradients, dtype="float32"),
         "one set a sample": partial(values, **EACH_SAMPLE),
         "with its gradients": partial(gradients, **EACH_SAMPLE),
-        "its `cdf`": partial(_tail_cell, "`cdf`"),
-        "its `quantile`": partial(_tail_cell, "`quantile`"),
+        "its `cdf`": partial(tails.each_sample_cell, "`cdf`"),
+        "its `quantile`": partial(tails.each_sample_cell, "`quantile`"),
     }
     names = (*tails.NAMES, "dirichlet")
     rows = [[work, *map(cell, names)] for work, cell in cells.items()]

@@ -106,7 +106,7 @@ def _prepared(peer: str, form: Callable[..., Any], arrays: list[np.ndarray]) -> 
     return partial(form, *(map(torch.from_numpy, arrays) if peer == "PyTorch" else arrays))
 
 
-def times_of(operation: str, name: str, **layout: int) -> dict[str, float]:
+def _times(operation: str, name: str, **layout: int) -> dict[str, float]:
     ours, peers = OPERATIONS[operation]
     parameters = workloads.draw(name, "float64", **layout)
     first = parameters.pop("sample")
@@ -124,11 +124,15 @@ def probabilities() -> str:
     rows = []
     for operation in OPERATIONS:
         for name in NAMES:
-            times = times_of(operation, name)
+            times = _times(operation, name)
             own, *others = times.values()
             cells = (figure(times[peer]) if peer in times else "" for peer in PEERS)
             rows.append([operation, name, figure(own), *cells, ratio(min(others) / own)])
     return table(["", "distribution", "probserve", *PEERS, "against the best"], rows)
+
+
+def each_sample_cell(operation: str, name: str) -> str:
+    return beside_the_best(_times(operation, name, **EACH_SAMPLE)) if name in NAMES else ""
 
 
 def each_sample() -> str:
@@ -142,7 +146,7 @@ def each_sample() -> str:
                 "`draw`": partial(probserve.draw, name, **parameters),
             }
         )
-        cells = (beside_the_best(times_of(each, name, **EACH_SAMPLE)) for each in compared)
+        cells = (each_sample_cell(each, name) for each in compared)
         rows.append([name, *cells, *map(figure, alone.values())])
     return table(["probserve / best peer", *compared, *alone], rows)
 
