@@ -1,6 +1,7 @@
-"""A dispersion for each gene: one call, beside a loop over scipy.optimize."""
+"""Many small fits in one call, beside a loop over SciPy."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,19 @@ import pandas as pd
 from scipy import optimize, stats
 
 import probserve
+from benchmarks import workloads
 from benchmarks.timing import best_times, figure, ratio, table
 
 NAME = "generalized_negative_binomial"
 GENES_IN_THE_LOOP = 200
+ROWS_IN_THE_LOOP = 40
+# SciPy's distribution, and what it must hold fixed to fit the same parameters.
+_SCIPY_FITS = {
+    "weibull": (stats.weibull_min, {"floc": 0}),
+    "beta": (stats.beta, {"floc": 0, "fscale": 1}),
+    "student_t": (stats.t, {}),
+    "generalized_extreme_value": (stats.genextreme, {}),
+}
 
 
 def gene_counts() -> tuple[str, np.ndarray]:
@@ -47,3 +57,24 @@ def genes() -> str:
     cells += [*(figure(1e3 * time) for time in each), ratio(each[1] / each[0])]
     head = ["counts", "all genes, ms", "a gene, us", "scipy.optimize, us", "ratio"]
     return table(head, [cells])
+
+
+@np.errstate(all="ignore")
+def _loop_over_scipy(name: str, rows: np.ndarray) -> list[tuple[float, ...]]:
+    peer, held = _SCIPY_FITS[name]
+    return [peer.fit(row, **held) for row in rows]
+
+
+def shapes() -> str:
+    rows = []
+    for name, (peer, _) in _SCIPY_FITS.items():
+        sample = workloads.draw(name, "float64", samples=200)["sample"]
+        some = sample[:ROWS_IN_THE_LOOP]
+        found = zip(some, _loop_over_scipy(name, some), strict=True)
+        heights = np.array([peer.logpdf(row, *estimates).sum() for row, estimates in found])
+        assert (probserve.fit(name, some).loglik >= heights - 1e-6).all()
+        calls = partial(probserve.fit, name, sample), partial(_loop_over_scipy, name, some)
+        ours, loop = best_times(dict(zip(("probserve", "SciPy"), calls, strict=True))).values()
+        theirs = loop * len(sample) / len(some)
+        rows.append([name, figure(ours), figure(theirs), ratio(theirs / ours)])
+    return table(["1,000 fits of 200", "probserve, ms", "SciPy's `fit`, ms", "ratio"], rows)

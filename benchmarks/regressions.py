@@ -75,6 +75,19 @@ def _many_rows() -> list[str]:
     )
 
 
+def _logistic() -> list[str]:
+    rng = np.random.default_rng(0)
+    design = np.column_stack([np.ones(10**6), rng.normal(size=(10**6, 9))])
+    y = (rng.logistic(design @ rng.normal(0, 0.5, 10)) > 0).astype(float)
+    contenders = {
+        "probserve": lambda: probserve.glm("binomial", y, design).coefficients,
+        "peer": lambda: sm.Logit(y, design).fit(disp=0).params,
+    }
+    np.testing.assert_allclose(*(call() for call in contenders.values()), rtol=1e-6)
+    peer = f"statsmodels {version('statsmodels')}, `Logit`"
+    return _row("1,000,000 x 10, logistic", peer, *best_times(contenders).values())
+
+
 def against_peers() -> str:
     head = ["regression", "probserve, ms", "peer", "peer, ms", "ratio"]
-    return table(head, [_genes(), _visits(), _many_rows()])
+    return table(head, [_genes(), _visits(), _many_rows(), _logistic()])

@@ -14,7 +14,13 @@ import torch.special as ts
 
 import probserve
 from benchmarks import workloads
-from benchmarks.densities import EACH_SAMPLE, beside_the_best, checked_times
+from benchmarks.densities import (
+    EACH_SAMPLE,
+    beside_the_best,
+    checked_times,
+    layout_cell,
+    value_contenders,
+)
 from benchmarks.timing import best_times, figure, ratio, table
 
 NAMES = ("normal", "gamma", "poisson", "negative_binomial", "generalized_negative_binomial")
@@ -51,7 +57,9 @@ def _log_sfs(special: Any, log: Callable[[Any], Any]) -> Forms:
 def of_stats(method: str) -> Forms:
     scaled = (scipy.stats.uniform, scipy.stats.expon, scipy.stats.gamma)
     uniform, exponential, gamma = (getattr(each, method) for each in scaled)
-    return _with_mean_form(
+    return {
+        name: workloads.through_scipy(name, method) for name in workloads.OTHERS
+    } | _with_mean_form(
         {
             "uniform": lambda x, low, high: uniform(x, low, high - low),
             "exponential": lambda x, lam: exponential(x, scale=1 / lam),
@@ -72,11 +80,22 @@ _SPECIAL_QUANTILES = _normal_quantile(sc) | {
     "poisson": lambda level, lam: np.ceil(sc.pdtrik(level, lam)),
     "negative_binomial": lambda level, k, p: np.ceil(sc.nbdtrik(level, k, p)),
 }
+_SPECIAL_QUANTILES |= {
+    "lognormal": lambda level, mu, sigma: np.exp(mu + sigma * sc.ndtri(level)),
+    "beta": lambda level, alpha, beta: sc.betaincinv(alpha, beta, level),
+    "student_t": lambda level, df, mu, sigma: mu + sigma * sc.stdtrit(df, level),
+}
+_SPECIAL_CDFS = _cdfs(sc) | {
+    "lognormal": lambda x, mu, sigma: sc.ndtr((np.log(x) - mu) / sigma),
+    "beta": lambda x, alpha, beta: sc.betainc(alpha, beta, x),
+    "binomial": lambda x, p, trials: sc.bdtr(x, trials.astype(int), p),
+    "student_t": lambda x, df, mu, sigma: sc.stdtr(df, (x - mu) / sigma),
+}
 # Ours, and then each of PEERS.
 OPERATIONS: dict[str, tuple[Callable[..., Any], list[Forms]]] = {
     "`cdf`": (
         lambda *given, **named: probserve.cdf(*given, **named).probability,
-        [_cdfs(sc), of_stats("cdf"), _cdfs(ts), _cdfs(js)],
+        [_SPECIAL_CDFS, of_stats("cdf"), _cdfs(ts), _cdfs(js)],
     ),
     "log `sf`": (
         lambda *given, **named: probserve.sf(*given, **named, is_log=True).probability,
@@ -133,6 +152,16 @@ def probabilities() -> str:
 
 def each_sample_cell(operation: str, name: str) -> str:
     return beside_the_best(_times(operation, name, **EACH_SAMPLE)) if name in NAMES else ""
+
+
+def others() -> str:
+    rows = []
+    for name in workloads.OTHERS:
+        of_densities = (layout_cell(value_contenders, name, **each) for each in ({}, EACH_SAMPLE))
+        of_tails = (beside_the_best(_times(each, name)) for each in ("`cdf`", "`quantile`"))
+        rows.append([name, *of_densities, *of_tails])
+    head = ["probserve / best peer", "log density", "with one set a sample", "`cdf`", "`quantile`"]
+    return table(head, rows)
 
 
 def each_sample() -> str:

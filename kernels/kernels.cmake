@@ -42,6 +42,9 @@ target_compile_options(kernel_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fno-tr
 # Keeps structs of several vectors in registers.
 target_compile_options(kernel_options INTERFACE
                        $<$<CXX_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=1024>)
+# These two passes gain the kernels nothing, and take a sixth of the time to compile them.
+target_compile_options(kernel_options INTERFACE
+                       "$<$<CXX_COMPILER_ID:GNU>:-fno-optimize-strlen;-fno-ipa-modref>")
 if(PROBSERVE_WERROR)
   target_compile_options(kernel_options INTERFACE -Werror)
 endif()

@@ -19,7 +19,7 @@ class Kernel:
         has_components: bool,
         is_heavy: bool,
         is_grouped: Sequence[bool],
-        bounds: list[tuple[int, float, float, bool, int]],  # see Bounds in cpu/box.h
+        bounds: list[tuple[int, float, float, bool, bool, int]],  # see Bounds in cpu/box.h
         options: tuple[bool, bool, bool, float, bool, bool, int],  # see options.h
         threads: int,
         position_strides: Sequence[int],  # these three are from Positions, for draws

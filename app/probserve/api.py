@@ -85,6 +85,7 @@ def pdf(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,
@@ -106,6 +107,7 @@ def pdf_grad(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     grad_output: Tensor | None = None,
     wrt: Sequence[str] | None = None,
     include_value: bool = True,
@@ -156,6 +158,7 @@ def loglik(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     grad_output: Tensor | None = None,
     include_hessian: bool = False,
     dtype: DTypeLike | None = None,
@@ -178,6 +181,7 @@ def fit(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     include_reason: bool = False,
     include_covariance: bool = False,
     dtype: DTypeLike | None = None,
@@ -201,6 +205,7 @@ def glm(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     offset: Tensor | None = None,
     average_of: Tensor | None = None,
     ridge: Tensor | None = None,
@@ -220,9 +225,10 @@ def glm(
     """A regression of each row or group of `sample` on the columns of `design`.
 
     The mean is `design @ coefficients + offset` for "normal", and `exposure` times its exponential
-    for "poisson", "generalized_negative_binomial" and "gamma". `sigma` or `alpha` is held fixed if
-    it is given, and otherwise estimated. `status` and `reason` are as in `fit`. With `new_design`,
-    the result has `means` and their confidence interval.
+    for "poisson", "generalized_negative_binomial" and "gamma". For "binomial" it is `trials` times
+    its sigmoid. `sigma` or `alpha` is held fixed if it is given, and otherwise estimated. `status`
+    and `reason` are as in `fit`. With `new_design`, the result has `means` and their confidence
+    interval.
     """
 
 
@@ -234,6 +240,7 @@ def cdf(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,
@@ -250,6 +257,7 @@ def cdf_grad(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     grad_output: Tensor | None = None,
     wrt: Sequence[str] | None = None,
     include_value: bool = True,
@@ -270,6 +278,7 @@ def sf(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,
@@ -287,6 +296,7 @@ def sf_grad(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     grad_output: Tensor | None = None,
     wrt: Sequence[str] | None = None,
     include_value: bool = True,
@@ -307,6 +317,7 @@ def quantile(
     groups: Tensor | None = None,
     num_groups: int | None = None,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,
@@ -325,6 +336,7 @@ def draw(
     seed: int | None = None,
     first: int = 0,
     exposure: Tensor | None = None,
+    trials: Tensor | None = None,
     dtype: DTypeLike | None = None,
     device: str = "auto",
     keep: Sequence[str] | None = None,

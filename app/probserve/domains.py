@@ -1,13 +1,14 @@
 """Which of a call's arrays have a domain, and naming the first element that is outside one."""
 
+import itertools
 import math
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from probserve.fields import Domain, Input
+from probserve.fields import Domain, Input, Role
 from probserve.tensors import Array, Dtype, Shape, refuse_first
 
 _kept_extremes: dict[int, tuple[float, float]] = {}  # by the id of an array that is alive
@@ -21,6 +22,7 @@ class Bounds(NamedTuple):
     shape: Shape  # as the caller gave it, for an error's index
     position: int
     floor: int  # the position of an array that it must exceed, or -1
+    lacking: str = ""  # the input whose default sets the domain, and which an error then names
 
     def moved_along(self) -> "Bounds":
         """For a call that has one more array in front."""
@@ -40,17 +42,30 @@ def bounds_of(
             yield Bounds(entry, domain, shapes[entry.name], positions[entry.name], floor)
 
 
+def default_bounds(
+    entries: Collection[Input], shapes: Mapping[str, Shape], given: Collection[str]
+) -> Iterator[Bounds]:
+    """A count above the one trial of the default shows that `trials` was forgotten."""
+    samples = [e for e in entries if e.role is Role.SAMPLE and not e.domain and e.name in shapes]
+    for entry, sample in itertools.product(entries, samples):
+        if entry.default is not None and entry.name not in given:
+            text = f"at most {entry.default}, unless {entry.name} is given"
+            domain = Domain(text, high=entry.default, includes_low=True, includes_high=True)
+            position = [*shapes].index(sample.name)
+            yield Bounds(sample, domain, shapes[sample.name], position, -1, entry.name)
+
+
 def refuse_out_of_bounds(
     bounds: Iterable[Bounds], arrays: Sequence[Array], kept: Sequence[Array] = ()
 ) -> None:
     """Raises for the first bad element, if there is one. The arrays are lined up, on the host."""
-    for entry, domain, shape, position, floor in bounds:
+    for entry, domain, shape, position, floor, lacking in bounds:
         array = arrays[position]
         is_rounded = array.dtype in (np.float16, np.float32)
         note = f", once rounded to {array.dtype}" if is_rounded else ""
         if not _are_extremes_inside(array, domain, kept):
             is_bad = np.reshape(domain.excludes(array), shape)
-            refuse_first(is_bad, entry.name, f"must be {domain.text}{note}")
+            refuse_first(is_bad, entry.name, f"must be {domain.text}{note}", blamed=lacking)
         if floor >= 0 and array.size and arrays[floor].size:
             is_bad = np.reshape(array <= _highest_beside(array, arrays[floor]), shape)
             refuse_first(is_bad, entry.name, f"must be greater than {entry.exceeds}{note}")
@@ -73,7 +88,7 @@ def _is_reshaped(view: Array, array: Array) -> bool:
 
 def _are_extremes_inside(array: Array, domain: Domain, kept: Sequence[Array]) -> bool:
     """A quick test with no temporary array."""
-    if not array.size or (domain.excludes_zero and not array.all()):
+    if not array.size or domain.is_whole or (domain.excludes_zero and not array.all()):
         return False
     least, most = extremes(array, kept)
     return not (math.isnan(least) or domain.excludes(least) or domain.excludes(most))

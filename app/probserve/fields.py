@@ -19,7 +19,7 @@ TESTS = ("wald", "likelihood_ratio")
 
 @dataclass(frozen=True)
 class Domain:
-    """An interval, perhaps without 0. Only a logarithm's includes an infinity."""
+    """An interval, perhaps without 0 or without fractions. It may include an infinite end."""
 
     text: str
     low: float = -math.inf
@@ -27,12 +27,14 @@ class Domain:
     includes_low: bool = False
     includes_high: bool = False
     excludes_zero: bool = False
+    is_whole: bool = False
 
     def excludes(self, values: Array | float) -> Any:
         """Whether each value is outside the domain. NaN means missing, and is not outside."""
         below = values < self.low if self.includes_low else values <= self.low
         above = values > self.high if self.includes_high else values >= self.high
-        return below | above | (self.excludes_zero and values == 0)
+        is_fraction = self.is_whole and np.floor(values) < values
+        return below | above | is_fraction | (self.excludes_zero and values == 0)
 
     @np.errstate(under="ignore")
     def ends(self, kind: type[np.floating[Any]] = np.float64) -> tuple[float, float]:
@@ -46,6 +48,7 @@ FINITE = Domain("finite")
 POSITIVE = Domain("finite and greater than 0", low=0)
 NONNEGATIVE = Domain("finite and at least 0", low=0, includes_low=True)
 PROBABILITY = Domain("greater than 0 and at most 1", low=0, high=1, includes_high=True)
+UNIT_INTERVAL = Domain("from 0 to 1", 0, 1, includes_low=True, includes_high=True)
 
 
 class Role(Enum):
@@ -72,6 +75,8 @@ class Input:
     example_rows: int | None = None  # if the example is a matrix
     log_domain: Domain | None = None  # in place of `domain`, with is_log
     drops_nan: bool = False  # in a fit, a NaN here makes its observation missing
+    default: float | None = None  # stands in if it is not given, and then bounds the sample
+    may_be_by_set: bool = False  # outside a sum, one of lower rank lines up like a parameter
 
     def dtype_in(self, operation_dtype: Dtype) -> Dtype:
         return INT64 if self.role is Role.INDEX else operation_dtype
@@ -124,6 +129,16 @@ WEIGHTS = Input(
     "weights", Role.PER_OBSERVATION, "How often each observation counts.", (1,), NONNEGATIVE
 )
 EXPOSURE = Input("exposure", Role.PER_OBSERVATION, "Multiplies the mean.", (1.5,), NONNEGATIVE)
+TRIALS = Input(
+    "trials",
+    Role.PER_OBSERVATION,
+    "How many trials each count is out of. Default: 1.",
+    (10,),
+    Domain("a whole number, and at least 0", low=0, includes_low=True, is_whole=True),
+    default=1,
+    may_be_by_set=True,
+)
+PER_UNIT = (EXPOSURE.name, TRIALS.name)  # a distribution's mean may be for one unit of either
 OFFSET = Input(
     "offset", Role.PER_OBSERVATION, "Added to the design times the coefficients.", (0.5,), FINITE
 )

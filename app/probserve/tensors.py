@@ -61,9 +61,12 @@ def bad_element(field: str, shape: Shape, position: int, complaint: str) -> Inva
     return InvalidInput(f"{element_name(field, index)} {complaint}.", field=field, index=index)
 
 
-def refuse_first(is_bad: Array, field: str, complaint: str) -> None:
+def refuse_first(is_bad: Array, field: str, complaint: str, blamed: str = "") -> None:
+    """`blamed` is the field to change, if that is another."""
     if is_bad.any():
-        raise bad_element(field, is_bad.shape, int(is_bad.argmax()), complaint)
+        error = bad_element(field, is_bad.shape, int(is_bad.argmax()), complaint)
+        error.field = blamed or field
+        raise error
 
 
 def is_rounded_integer(number: object) -> bool:

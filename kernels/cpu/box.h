@@ -95,7 +95,7 @@ constexpr int cache_buffers(Components components) {
 struct Bounds {
   int slot;
   double lowest, highest;
-  bool excludes_zero;
+  bool excludes_zero, is_whole;
   int floor_slot;  // or -1
 };
 

@@ -55,7 +55,7 @@ void make_kernel(Kernel* place, std::string loop, std::string name, std::string 
                  nb::tuple stream) {
   std::vector<Bounds> limits;
   for (nb::handle each : bounds) {
-    limits.push_back(from_tuple<Bounds, int, double, double, bool, int>(each));
+    limits.push_back(from_tuple<Bounds, int, double, double, bool, bool, int>(each));
   }
   auto switches = from_tuple<Options, bool, bool, bool, double, bool, bool, int>(options);
   switches.stream = from_tuple<RandomStream, UInt64, UInt64, int>(stream);

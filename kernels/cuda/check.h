@@ -19,8 +19,8 @@ PS_INLINE void count_bad_elements(const Launch& launch, IsGood is_good) {
   tally.report(launch);
 }
 
-// An element must lie from `lowest` to `highest`, and above the second input if there is one.
-// NaN means missing, and passes.
+// An element must lie from `lowest` to `highest`, above the second input if there is one, and with
+// `is_whole` be whole. NaN means missing, and passes.
 template <class T>
 PS_INLINE void run_check(const Launch& launch) {
   constexpr int floor_slot = first_input + 1;
@@ -28,6 +28,7 @@ PS_INLINE void run_check(const Launch& launch) {
   count_bad_elements(launch, [&](const Task& task, Int64 column) {
     const Computed<T> x = load<T>(task.address(first_input, column));
     if (launch.has(floor_slot) && x <= load<T>(task.address(floor_slot, column))) return false;
+    if (launch.is_whole && any(floor(Lanes<Computed<T>, 1>(x)) < x)) return false;
     return !(x < lowest || x > highest);
   });
 }

@@ -45,7 +45,7 @@ struct Launch {
   Int64 component_log2;  // of how many of a team's threads share a sample; at most a warp
   Int64 setup_varies;    // along the columns
   Int64 may_pack;        // the strides and dtypes allow 16-byte accesses
-  Int64 is_log, check_support, is_likelihood, is_upper, is_inclusive, along;
+  Int64 is_log, check_support, is_likelihood, is_upper, is_inclusive, along, is_whole;
   Int64 seed, first, draw_bits;
   double simplex_tolerance, lowest, highest;
   Int64 row_shape[max_row_axes];  // the fastest axis first

@@ -7,6 +7,7 @@
 
 #include "distributions/common/gamma_guess.h"
 #include "distributions/common/incomplete_beta.h"
+#include "distributions/common/inversion.h"
 #include "distributions/common/samplers.h"
 #include "distributions/common/terms.h"
 #include "families/density.h"
@@ -57,6 +58,7 @@ template <class V>
 struct ExposedGammaByMean {
   using Family = Density;
   static constexpr int parameter_count = 3;
+  static constexpr bool is_for_regression = true;
   V mean, alpha, exposure, log_peak, by_alpha_at_mean;
 
   PS_INLINE ExposedGammaByMean(V mean, V alpha, V exposure)
@@ -108,25 +110,15 @@ struct GammaTails {
     return {at.tail, {at.by_scale / x, at.by_shape, at.by_scale / beta}};
   }
 
-  // Halley's method on the tail's logarithm against ln y, in which both tails are concave.
   PS_INLINE V quantile(Tail<V> level) const {
-    constexpr int most_steps = 32;  // 3 is the most that has been seen
-    const V target = level.own_log();
-    auto first = start.at(level, target);
+    const V own_log = level.own_log();
+    auto first = start.at(level, own_log);
     const Mask<V> is_exact = first.log_of_least < -40;
-    Mask<V> is_open = (first.guess == first.guess) & !is_exact;
-    V y = first.guess;
-    for (int step = 0; step < most_steps && any(is_open); ++step) {
-      ShapedTail<V> at = at_rate_one<false>(select(is_open, y, not_a_number()));
-      const V derivative = at.tail.chain(level.is_upper, true).product(at.by_scale);
-      const V newton = (target - at.tail.log(level.is_upper)) / derivative;
-      const V correction = newton * (alpha - y - derivative);
-      const V move = clamp(newton / select(abs(correction) < 1, mul_add(correction, 0.5, 1), 1), 1);
-      const V growth = move / mul_add(move, -0.5, 1);  // e^move - 1, to the method's own order
-      y = select(is_open, mul_add(y, growth, y), y);
-      const V size = abs(move);  // about (1 + alpha) times its cube is left
-      is_open = is_open & (size * size * size * (1 + alpha) > 0x1p-52) & (size > 0x1p-50);
-    }
+    const Search<V> search = {select(is_exact, not_a_number(), first.guess), 1 + alpha};
+    const V y = invert(level, own_log, search, [&](V y) PS_LAMBDA {
+                  ShapedTail<V> at = at_rate_one<false>(y);
+                  return SlopedTail<V>{at.tail, at.by_scale, alpha - y};
+                }).r;
     if (!any(is_exact)) return y / beta;
     const Factors<V> tiny = factored_exp(first.log_of_least);
     const V safe_beta = retry_unless(beta > 1 / Limits<V>::moderate, beta);

@@ -59,11 +59,20 @@ struct PoissonDraws {
     const Mask<V> is_small = lam < 32;
     V count = 0;
     if (any(is_small)) {
-      const V uniform = random.at(poisson_turns).first.uniform();
-      count = poisson_by_search(lam, chance_of_zero, uniform, is_small);
+      const V uniform = random.at(count_turns).first.uniform();
+      count = count_by_search(lam, 0, chance_of_zero, uniform, is_small);
     }
     if (all(is_small)) return count;
-    return select(is_small, count, poisson_by_rejection<Poisson<V>>(lam, random, !is_small));
+    return select(is_small, count, by_rejection(random, !is_small));
+  }
+
+ private:
+  // Hoermann's PTRS (Insurance: Mathematics and Economics 12, 1993), for a mean of 10 or more. From
+  // 32, it accepts 80% of its tries or more.
+  PS_OUTLINE V by_rejection(const Random<V>& random, Mask<V> is_open) const {
+    const V b = mul_add(sqrt(lam), 2.53, 0.931), a = mul_add(b, 0.02483, -0.059);
+    const Hat<V> hat = {lam, 0.43, a, b, 1.1239 + 1.1328 / (b - 3.4), 0.9277 - 3.6224 / (b - 2)};
+    return count_by_rejection(hat, Poisson<V>(lam), random, is_open);
   }
 };
 

@@ -32,7 +32,7 @@ struct UniformTails {
   V low, high, width;
 
   PS_INLINE UniformTails(V low, V high)
-      : low(low), high(high), width(retry_unless(is_finite(high - low), high - low)) {}
+      : low(low), high(high), width(retry_if_overflowed(high - low)) {}
 
   PS_INLINE V lowest() const { return low; }
   PS_INLINE V highest() const { return high; }

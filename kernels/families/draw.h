@@ -3,6 +3,7 @@
 // A distribution's draws are a struct template over the lane type V, with
 //   Family, parameter_count, a constructor    as in distributions/common/terms.h
 //   draw(random)                              never NaN for valid parameters; it may overflow
+//   within_support(x, bytes)                  optional, where rounding to the dtype could leave it
 // Where a density has its sample, a draw has its position: the index of its parameter set, shifted
 // left by `draw_bits`, plus its index in the set's row. No lane's result may depend on another's.
 #pragma once
@@ -53,13 +54,21 @@ class Random {
 
   // Each turn, below 1024, gives other numbers. A draw's own index takes the counter's low 54 bits.
   PS_INLINE Pair at(int turn) const {
-    PhiloxBlock<Bits> counter = {{draw_, (draw_ >> 32) | (UInt64(turn) << 22), set_, set_ >> 32}};
+    const UInt64 own = first_turn_ + turn;
+    PhiloxBlock<Bits> counter = {{draw_, (draw_ >> 32) | (own << 22), set_, set_ >> 32}};
     PhiloxBlock<Bits> block = philox(counter, seed_);
     return {{block.words[0], block.words[1]}, {block.words[2], block.words[3]}};
   }
 
+  // For a second use of a sampler.
+  PS_INLINE Random from_turn(int turn) const {
+    Random later = *this;
+    later.first_turn_ += turn;
+    return later;
+  }
+
  private:
-  UInt64 seed_;
+  UInt64 seed_, first_turn_ = 0;
   Bits set_, draw_;
 
   PS_INLINE static V word(Bits bits) {
@@ -68,6 +77,11 @@ class Random {
 };
 
 struct Draws {};
+
+template <class Formula, class = void>
+constexpr bool guards_support = false;
+template <class Formula>
+constexpr bool guards_support<Formula, decltype(void(&Formula::within_support))> = true;
 
 template <template <class> class Distribution, class V>
 class DrawEvaluator {
@@ -85,7 +99,10 @@ class DrawEvaluator {
   // Infinity is in no support, so an overflow gives the dtype's largest number.
   template <bool WithGradients, UInt32 = ~0u>
   PS_INLINE Outcome<V, parameter_count> evaluate(V position, V, const Options& options) const {
-    const V x = formula_.draw(Random<V>(position, options.stream));
+    V x = formula_.draw(Random<V>(position, options.stream));
+    if constexpr (guards_support<Distribution<V>>) {
+      x = formula_.within_support(x, options.stored_bytes);
+    }
     Outcome<V, parameter_count> outcome;
     outcome.value =
         select(has_parameters_, clamp(x, largest_stored(options.stored_bytes)), not_a_number());

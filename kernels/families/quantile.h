@@ -38,7 +38,7 @@ PS_OUTLINE V search_counts(const Formula& formula, Tail<V> level, V given, Mask<
                            const Options& options) {
   constexpr int patient_steps = 3, newton_steps = 12, most_steps = 100;
   const V target = level.own_log(), guess = clamp(formula.quantile(level), largest_stored(8));
-  V x = select(guess > 0, floor(guess), 0), below = -1, above = infinity();
+  V x = select(guess > 0, floor(guess), 0), below = -1, above = formula.highest();
   double stride = 1;  // grows, because rounding can move the answer far from where Newton points
   for (int step = 0; step < most_steps && any(is_open); ++step) {
     const auto terms = formula.probe(select(is_open, x, not_a_number()));

@@ -19,6 +19,7 @@ struct Mask<Dual<V>> : Mask<V> {
 
   PS_INLINE friend Mask operator&(Mask a, Mask b) { return Mask<V>(a) & Mask<V>(b); }
   PS_INLINE friend Mask operator|(Mask a, Mask b) { return Mask<V>(a) | Mask<V>(b); }
+  PS_INLINE friend Mask operator!(Mask a) { return !Mask<V>(a); }
 };
 
 template <class V>
@@ -72,6 +73,17 @@ template <class V>
 constexpr bool is_unbounded = V::is_wide;
 template <class V>
 constexpr bool is_unbounded<Dual<V>> = V::is_wide;
+
+// Sends the lanes that are not safe to Wide. `value` must go into the result.
+template <class V>
+PS_INLINE V retry_unless(Mask<V> is_safe, V value) {
+  return is_unbounded<V> ? value : select(is_safe, value, not_a_number());
+}
+
+template <class V>
+PS_INLINE V retry_if_overflowed(V value) {
+  return retry_unless(is_finite(value), value);
+}
 
 template <class N>
 constexpr bool is_dual = false;
@@ -163,6 +175,11 @@ PS_INLINE Dual<V> log(Dual<V> x) {
 template <class V>
 PS_INLINE Dual<V> log_of_product(Dual<V> x, Dual<V> factor) {
   return {log_of_product(x.value, factor.value), log(x).derivative + log(factor).derivative};
+}
+
+template <class V>
+PS_INLINE Dual<V> log1p_of_product(Dual<V> u, Dual<V> x, Dual<V> factor) {
+  return {log1p_of_product(u.value, x.value, factor.value), log_of_product(x, factor).derivative};
 }
 
 template <class V>

@@ -45,11 +45,22 @@ PS_INLINE V near_expm1(V t) {
 template <class V>
 constexpr double exp_bound = is_single<V> ? 350 : 6000;
 
+// Up to this size, e^x is a normal number.
 template <class V>
-PS_INLINE Scaled<V> unclamped_exp(V x) {
+constexpr double normal_exp_bound = is_single<V> ? 87 : 708;
+
+// e^x, with 1 taken off its mantissa.
+template <class V>
+PS_INLINE Scaled<V> exp_from_one(V x) {
   const V n = round_small(x, 1.4426950408889634);
   const V r = mul_add(n, -ln2_rest<V>, mul_add(n, -ln2_head<V>, x));
-  return {1 + mul_add(r * r, exp_tail(r), r), n};
+  return {mul_add(r * r, exp_tail(r), r), n};
+}
+
+template <class V>
+PS_INLINE Scaled<V> unclamped_exp(V x) {
+  const Scaled<V> parts = exp_from_one(x);
+  return {1 + parts.mantissa, parts.exponent};
 }
 
 template <class V>
@@ -90,18 +101,21 @@ PS_INLINE Factors<V> factored_exp(V x) {
 // is 0 below -exp_bound, and stops growing above exp_bound.
 template <class V>
 PS_INLINE V exp(V x) {
-  constexpr double largest = is_single<V> ? 87 : 708;
-  return select(abs(x) < largest, moderate_exp(x), not_a_number());
+  return select(abs(x) < normal_exp_bound<V>, moderate_exp(x), not_a_number());
+}
+
+// Beside an `exp` of the same x, it costs next to nothing.
+template <class V>
+PS_INLINE V expm1(V x) {
+  const Scaled<V> parts = exp_from_one(x);
+  const V scale = power_of_two(parts.exponent), beyond = select(x < 0, -1, V(not_a_number()));
+  return select(abs(x) < normal_exp_bound<V>, mul_add(scale, parts.mantissa, scale - 1), beyond);
 }
 
 // Not inlined, as in log.h.
 PS_OUTLINE Wide moderate_exp(Wide x) { return factored_exp<Wide>(x).first; }
 PS_OUTLINE Wide exp(Wide x) { return moderate_exp(x); }
 PS_OUTLINE Factors<Wide> factored_exp(Wide x) { return factored_exp<Wide>(x); }
-
-template <class V>
-PS_INLINE V expm1(V x) {
-  return select(abs(x) < 1, near_expm1(clamp(x, 1)), exp(at_least(x, -64)) - 1);
-}
+PS_OUTLINE Wide expm1(Wide x) { return any(abs(x) < 1) ? near_expm1(x) : exp(x) - 1; }
 
 }  // namespace probserve::PS_ISA

@@ -32,11 +32,11 @@ PS_INLINE V computed_factorial_rest(V x) {
   return mul_add(log(two_pi * x), 0.5, stirling_error(1 / x));
 }
 
-// ln x! - x ln x + x, for x above 0. A Lanes' 0 gives 0.
+// ln x! - x ln x + x, for x of 0 or more.
 template <class V>
 PS_INLINE V factorial_rest(V x) {
   if constexpr (V::is_wide) {
-    return computed_factorial_rest(x);
+    return any(x == 0) ? 0 : computed_factorial_rest(x);
   } else {
     using T = typename V::Scalar;
     const V shift = Limits<V>::whole_from;

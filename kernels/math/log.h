@@ -59,22 +59,31 @@ PS_INLINE V log(V x) {
   return log_of_parts(split_for_log(x));
 }
 
-// ln(x factor) for a positive factor. Even on Lanes, x may be 0 and the product may underflow.
+// For a positive factor. Even on Lanes, x may be 0 and the product may underflow.
 template <class V>
-PS_INLINE V log_of_product(V x, V factor) {
+PS_INLINE Scaled<V> split_product_for_log(V x, V factor) {
   const V product = x * factor;
   if constexpr (V::is_wide) {
-    return log(product);
+    return split_for_log(product);
   } else {
-    Scaled<V> parts = split(product);
-    if (!PS_LIKELY(all(is_splittable(product)))) {
-      const Mask<V> is_tiny = product < Limits<V>::smallest_normal;
-      const V lift = Limits<V>::max_exponent;
-      parts = split_for_log(x * select(is_tiny, power_of_two(lift), 1) * factor);
-      parts.exponent = select(x == 0, -infinity(), parts.exponent - select(is_tiny, lift, 0));
-    }
-    return log_of_parts(parts);
+    if (PS_LIKELY(all(is_splittable(product)))) return split(product);
+    const Mask<V> is_tiny = product < Limits<V>::smallest_normal;
+    const V lift = Limits<V>::max_exponent;
+    const Scaled<V> parts = split_for_log(x * select(is_tiny, power_of_two(lift), 1) * factor);
+    return {parts.mantissa, select(x == 0, -infinity(), parts.exponent - select(is_tiny, lift, 0))};
   }
+}
+
+template <class V>
+PS_INLINE V log_of_product(V x, V factor) {
+  return log_of_parts(split_product_for_log(x, factor));
+}
+
+// The same where the product is 1 + u, and u has the digits near 0.
+template <class V>
+PS_INLINE V log1p_of_product(V u, V x, V factor) {
+  const Scaled<V> parts = split_product_for_log(x, factor);
+  return NearLog<V>(parts, select(parts.exponent == 0, u, parts.mantissa - 1)).log;
 }
 
 template <class V>
@@ -101,6 +110,7 @@ PS_INLINE V log1p(V u) {
 
 // Inlined on Wide, these would be most of the kernels' code and of their time to compile.
 PS_OUTLINE Wide log(Wide x) { return log<Wide>(x); }
+PS_INLINE Wide log_of_product(Wide x, Wide factor) { return log(x * factor); }
 PS_OUTLINE Log1p<Wide> log1p(Wide u, Wide one_plus_u) { return log1p<Wide>(u, one_plus_u); }
 
 }  // namespace probserve::PS_ISA

@@ -9,6 +9,10 @@ PS_INLINE double largest_stored(int bytes) {
   return bytes == 2 ? 65504 : bytes == 4 ? 0x1.fffffep127 : 0x1.fffffffffffffp1023;
 }
 
+PS_INLINE double smallest_stored(int bytes) {
+  return bytes == 2 ? 0x1p-24 : bytes == 4 ? 0x1p-149 : 0x1p-1074;
+}
+
 // The distance between float16's or float32's numbers near x.
 template <class V>
 PS_INLINE V stored_spacing(V x, int bytes) {

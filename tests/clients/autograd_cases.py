@@ -7,6 +7,7 @@ import numpy as np
 
 import probserve
 from probserve.distributions import DISTRIBUTIONS
+from probserve.fields import EXPOSURE
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def layouts(function, name, **options):
     shared = {key: np.array(value[0]) if value.ndim else value for key, value in by_row.items()}
     rows, flat = sample.shape[:2], sample.reshape(-1, *sample.shape[2:])
     extras = {"weights": np.linspace(0, 2, len(flat))} if function == "loglik" else {}
-    if DISTRIBUTIONS[name].takes_exposure:
+    if DISTRIBUTIONS[name].per is EXPOSURE:
         extras["exposure"] = np.linspace(0.5, 2, len(flat))
     by_observation = {key: each.reshape(rows) for key, each in extras.items()}
     grouped = {"sample": flat, "groups": np.arange(len(flat)) % 3 % 2, **extras}

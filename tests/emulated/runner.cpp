@@ -53,7 +53,7 @@ int main() {
     settings.is_grouped = next_list<bool>();
     settings.bounds.resize(next<size_t>());
     for (Bounds& each : settings.bounds) {
-      each = {next<int>(), next_bits(), next_bits(), next<bool>(), next<int>()};
+      each = {next<int>(), next_bits(), next_bits(), next<bool>(), next<bool>(), next<int>()};
     }
     settings.options = {next<bool>(), next<bool>(), next<bool>(), next<double>(),
                         next<bool>(), next<bool>(), next<int>()};

@@ -35,6 +35,16 @@ def extreme_points(name, dtype):
     if name == "dirichlet":
         samples = ((least, 1), (small, 1), (0.25, 0.75))
         return list(itertools.product(samples, itertools.product((least, 3, large), repeat=2)))
+    if name == "beta":
+        return list(itertools.product((least, small, 0.75), (least, 2, large), sizes))
+    if name == "binomial":
+        return list(itertools.product((0, 1), (least, small, 0.75)))
+    if name == "lognormal":
+        return list(itertools.product(sizes, (-large, small, 1), sizes))
+    if name == "student_t":
+        return list(itertools.product((least, 3, large), (least, 3, large), (-large, 0), sizes))
+    if name.endswith(("pareto", "value")):
+        return list(itertools.product(sizes, (-large, 0), sizes, (0, least, 0.5, large)))
     samples = (0, 1, 3, large) if ENTRIES[name].is_discrete else sizes
     last = (least, small, 0.75) if name == "negative_binomial" else sizes
     first = [(least, 2, large)] * (len(input_names(name)) - 2)
@@ -115,7 +125,7 @@ def test_both_sides_of_the_switch_at_shape_one(kernels, name, dtype):
     assert_accurate(name, columns(points, dtype))
 
 
-@pytest.mark.parametrize("name", COUNTS)
+@pytest.mark.parametrize("name", [name for name in COUNTS if name != "binomial"])
 def test_unchecked_counts_may_be_fractional_or_negative(kernels, name):
     parameters = [each.example[0] for each in DISTRIBUTIONS[name].parameters]
     samples = (1e-9, 0.25, 0.999, 2.5, 1e6 + 0.5, -0.25, -1.5, -2.75, -7.125)

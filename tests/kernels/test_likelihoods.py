@@ -7,9 +7,10 @@ import pytest
 
 import probserve
 from probserve.distributions import DISTRIBUTIONS
+from probserve.fields import EXPOSURE
 from tests.support.distributions import ENTRIES, everyday, example
 
-EXPOSED = [name for name, entry in DISTRIBUTIONS.items() if entry.takes_exposure]
+EXPOSED = [name for name, entry in DISTRIBUTIONS.items() if entry.per is EXPOSURE]
 RTOL = {"float64": 1e-11, "float32": 1e-4, "float16": 1e-4}
 
 

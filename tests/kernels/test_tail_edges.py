@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
 from probserve.distributions import DISTRIBUTIONS
+from probserve.fields import EXPOSURE
 from tests.support.distributions import everyday, example, input_names
 from tests.support.tails import COUNTS, NAMES
 
@@ -124,7 +125,7 @@ def test_groups_and_exposure_are_those_of_the_density(backend, name):
     )
     x, mean = inputs.pop("sample"), input_names(name)[1]
     spread = {key: value[groups] for key, value in inputs.items()}
-    exposure = rng.uniform(0.5, 2, 90) if DISTRIBUTIONS[name].takes_exposure else None
+    exposure = rng.uniform(0.5, 2, 90) if DISTRIBUTIONS[name].per is EXPOSURE else None
     scale = 1 if exposure is None else exposure
     spread[mean] = spread[mean] * scale
     got = probserve.cdf_grad(name, x, **inputs, groups=groups, exposure=exposure)

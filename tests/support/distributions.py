@@ -59,6 +59,47 @@ def _dirichlet(x, alpha):
     return mp.loggamma(mp.fsum(alpha)) + mp.fsum(terms)
 
 
+def _binomial(x, p, trials=1):
+    ways = mp.loggamma(trials + 1) - mp.loggamma(x + 1) - mp.loggamma(trials - x + 1)
+    return mp.re(ways) + (x and x * mp.log(p)) + (trials - x and (trials - x) * mp.log1p(-p))
+
+
+def _lognormal(x, mu, sigma):
+    return -(((mp.log(x) - mu) / sigma) ** 2) / 2 - mp.log(x * sigma * mp.sqrt(2 * mp.pi))
+
+
+def _weibull(x, shape, scale):
+    t = shape * mp.log(x / scale)
+    return mp.log(shape / x) + t - bounded_exp(t)
+
+
+def _beta(x, a, b):
+    scale = mp.loggamma(a + b) - mp.loggamma(a) - mp.loggamma(b)
+    return (a - 1) * mp.log(x) + (b - 1) * mp.log1p(-x) + scale
+
+
+def _student_t(x, df, mu, sigma):
+    peak = mp.loggamma((df + 1) / 2) - mp.loggamma(df / 2) - mp.log(sigma * mp.sqrt(df * mp.pi))
+    return peak - (df + 1) / 2 * mp.log1p(((x - mu) / sigma) ** 2 / df)
+
+
+def bounded_exp(t):
+    """Far past any overflow it grows slowly, so that mpmath stays quick."""
+    return mp.exp(t) if t < 1e4 else mp.exp(1e4) * (t - 9999)
+
+
+def reduced(x, mu, sigma, xi):
+    return mp.log1p(xi * (x - mu) / sigma) / xi if xi else (x - mu) / sigma
+
+
+def _pareto(x, low, sigma, xi):
+    return -mp.log(sigma) - (1 + xi) * reduced(x, low, sigma, xi)
+
+
+def _extreme_value(*point):
+    return _pareto(*point) - bounded_exp(-reduced(*point))
+
+
 def _draw_uniform(r):
     width = r.scale()
     low = width * r.rng.normal()
@@ -101,6 +142,35 @@ def _draw_dirichlet(r):
     alpha = r.shape(3) if r.rng.random() < 0.5 else r.shape() * r.between(-1, 0, 3)
     x = r.rng.gamma(alpha + 0.3)
     return x / x.sum(), alpha
+
+
+def _draw_lognormal(r):
+    mu, sigma = np.log(r.scale()), r.between(-min(r.scales, r.counts / 2), 0.3)
+    return np.exp(mu + sigma * r.rng.normal() * r.between(-2, 0.7)), mu, sigma
+
+
+def _draw_weibull(r):
+    shape, scale = r.between(-0.5, r.counts / 2), r.scale()
+    return scale * r.between(-4, 1.5) ** (1 / shape), shape, scale
+
+
+def _draw_beta(r):
+    a, b = (r.shape(2) if r.rng.random() < 0.5 else r.shape() * r.between(-1, 0, 2)).tolist()
+    odds = r.near(a + 0.3, np.sqrt(a + 0.3)) / (b + 0.3)
+    return min(odds / (1 + odds), 1 - 10.0 ** -min(r.counts - 1, 15) / 8), a, b
+
+
+def _draw_student_t(r):
+    _, mu, sigma = _draw_normal(r)
+    z = r.rng.normal() * r.between(-2, 1.5 if r.rng.random() < 0.7 else min(r.scales, 9))
+    return mu + sigma * z, r.between(-min(r.scales, 3), r.counts), mu, sigma
+
+
+def _draw_extreme(r, variate):
+    """Away from an end of the support, across which the sample could be rounded."""
+    sigma, xi = r.scale(), r.rng.choice([-1.5, 1.5]) * r.between(-r.counts * r.rng.random() ** 2, 0)
+    mu, y = sigma * r.rng.normal(), max(variate * xi, -4) / xi
+    return mu + sigma * np.expm1(min(xi * y, 2 * r.scales)) / xi, mu, sigma, xi
 
 
 _NOT_COUNTS = (-1, -0.5, 0.5, 2.25)
@@ -148,6 +218,29 @@ ENTRIES = {
     "dirichlet": Entry(
         _dirichlet, _draw_dirichlet, ((0.2, 0.3, 0.52), (0.2, 0.3, 0.48), (-0.1, 0.6, 0.5))
     ),
+    "lognormal": Entry(_lognormal, _draw_lognormal, (-1, -1e-4, 0), refused={"mu": ()}),
+    "weibull": Entry(_weibull, _draw_weibull, (-1, -1e-4)),
+    "beta": Entry(_beta, _draw_beta, (-1, -1e-4, 1.01)),
+    "binomial": Entry(  # of one trial: kernels/test_binomial.py has more
+        _binomial,
+        lambda r: (r.rng.integers(2), 1 / (1 + r.between(-5, r.scales))),
+        (-1, -0.5, 0.5),
+        is_discrete=True,
+        refused={"p": (-1, 1.5)},
+    ),
+    "student_t": Entry(_student_t, _draw_student_t, (), refused={"mu": ()}),
+    "generalized_pareto": Entry(
+        _pareto,
+        lambda r: _draw_extreme(r, r.between(-3, 1.7)),
+        (-1, -1e-2),
+        refused={"low": (), "xi": ()},
+    ),
+    "generalized_extreme_value": Entry(
+        _extreme_value,
+        lambda r: _draw_extreme(r, -np.log(r.between(-9, 1.5)) * r.between(-1, 0)),
+        (-7, -100),
+        refused={"mu": (), "xi": ()},
+    ),
 }
 
 
@@ -179,5 +272,6 @@ def everyday(name, shapes, rng, components=3):
         else:
             values = np.asarray(centre * rng.uniform(0.85, 1.1, shape))
             is_count = key == "sample" and ENTRIES[name].is_discrete
-            inputs[key] = np.asarray(rng.integers(0, 9, shape), float) if is_count else values
+            counts = 2 if name == "binomial" else 9
+            inputs[key] = np.asarray(rng.integers(0, counts, shape), float) if is_count else values
     return inputs

@@ -7,7 +7,7 @@ import mpmath as mp
 import numpy as np
 
 from probserve.distributions import DISTRIBUTIONS
-from tests.support.distributions import ENTRIES, Ranges
+from tests.support.distributions import ENTRIES, Ranges, reduced
 
 NAMES = [name for name, each in DISTRIBUTIONS.items() if each.tails]
 COUNTS = [name for name in NAMES if DISTRIBUTIONS[name].is_discrete]
@@ -38,6 +38,15 @@ def _by_mean(x, mu, alpha):
     return beta_tails(1 / alpha, x + 1, 1 / (mu * alpha))
 
 
+def _by_hazard(hazard):
+    return -mp.expm1(-hazard), mp.exp(-hazard)
+
+
+def _student_t(x, df, mu, sigma):
+    small = beta_tails(df / 2, mp.mpf(0.5), df / ((x - mu) / sigma) ** 2)[0] / 2
+    return (small, 1 - small) if x < mu else (1 - small, small)
+
+
 _TAILS = {
     "uniform": lambda x, low, high: ((x - low) / (high - low), (high - x) / (high - low)),
     "normal": lambda x, mu, sigma: (mp.ncdf(x, mu, sigma), mp.ncdf(-x, -mu, sigma)),
@@ -46,6 +55,13 @@ _TAILS = {
     "poisson": lambda x, lam: _by_mean(x, lam, 0),
     "negative_binomial": lambda x, k, p: beta_tails(k, x + 1, p / (1 - p)),
     "generalized_negative_binomial": _by_mean,
+    "lognormal": lambda x, mu, sigma: _TAILS["normal"](mp.log(x), mu, sigma),
+    "weibull": lambda x, shape, scale: _by_hazard((x / scale) ** shape),
+    "beta": lambda x, alpha, beta: beta_tails(alpha, beta, x / (1 - x)),
+    "binomial": lambda x, p, trials=1: beta_tails(trials - x, x + 1, (1 - p) / p),
+    "student_t": _student_t,
+    "generalized_pareto": lambda *point: _by_hazard(reduced(*point)),
+    "generalized_extreme_value": lambda *point: _by_hazard(mp.exp(-reduced(*point)))[::-1],
 }
 
 
@@ -82,6 +98,8 @@ def _around(*switches):
     return [each * factor for each in switches for factor in (1 - 1e-9, 1 + 1e-9)]
 
 
+_NEAR_ZERO = (0, 1e-14, -1e-9)
+_BETA_SHAPES = ((1e-6, 0.3), (0.5, 3), (1.9, 2.1), (40, 1e-3), (99, 101), (101, 300))
 # Both sides of each place where a kernel changes its method, and some far corners.
 _SWITCHES = {
     "uniform": [(x, 0, 1) for x in (*_around(0.5), 1e-300, 1 - 2**-53)],
@@ -109,6 +127,30 @@ _SWITCHES = {
         *((x, 110, a) for a in (0, 1e-30, *_around(1 / 100, 1 / 2, 1)) for x in (0, 98, 99, 130)),
         *((x, 1e-6, alpha) for alpha in (0, 1e6) for x in (0, 1)),
     ],
+    "lognormal": [(1e300, 0, 1), (1e-300, 0, 0.5), (1 + 1e-9, 0, 1e-8), (5e-324, -700, 3)],
+    "weibull": [(x, 1, 1) for x in (*_around(np.log(2), 2**-60), 1e-300, 1e6)] + [(1e-200, 5, 1)],
+    "beta": [
+        *((x, a, b) for a, b in _BETA_SHAPES for x in (1e-30, 0.02, *_around(0.5), 1 - 2**-40)),
+        (1e-300, 1e-3, 1e-3),
+        (0.5001, 1e8, 1e8),
+        (1e-8, 0.5, 1e8),
+    ],
+    "binomial": [(0, p) for p in (1e-300, *_around(0.5), 1 - 2**-53)],
+    "student_t": [
+        *((z, df, 0, 1) for df in (1e-3, 0.7, 2, 30, 1e12) for z in (1e-20, 0.6, -1.7, 1.8, -40)),
+        *((z, 4, 0, 1) for z in _around(2**0.5)),
+        (1e200, 1, 0, 1),
+        (-1e100, 30, 0, 1),
+    ],
+    "generalized_pareto": [
+        *((x, 0, 1, xi) for xi in _NEAR_ZERO for x in (1e-200, *_around(np.log(2)), 30)),
+        *((x, 0, 1, -1.5) for x in (*_around(1 / 3), 0.6666)),
+        (1e200, 0, 1, 0.1),
+    ],
+    "generalized_extreme_value": [
+        *((x, 0, 1, xi) for xi in _NEAR_ZERO for x in (-12, *_around(0.3665129206), 42, 5e3)),
+        *((x, 0, 1, xi) for xi in (-1.5, 1.5) for x in (*_around(-1 / 3, 1 / 3), -0.66, 0.66)),
+    ],
 }
 
 
@@ -117,6 +159,8 @@ def points(name, count=30):
     """Columns of inputs: at the switches, and drawn from everyday and from promised ranges."""
     ranges = [Ranges(np.random.default_rng(0), *each) for each in ((1, 2), (6, 12))]
     drawn = [ENTRIES[name].draw(each) for each in ranges for _ in range(count)]
+    if name == "binomial":  # at 1, the tails of one trial are flat
+        drawn = [(0, p) for _, p in drawn]
     # The fraction is slow at the very centre of a vast shape, and the promise ends at -1e6.
     chosen = [each for each in drawn if not _is_vast_and_central(name, each)] + _SWITCHES[name]
     exact = [tuple(map(float, each)) for each in chosen]
@@ -129,5 +173,6 @@ def _is_vast_and_central(name, point):
         "poisson": lambda _, lam: (lam, lam),
         "negative_binomial": lambda _, k, p: (k * (1 - p) / p, k * (1 - p) / p**2),
         "generalized_negative_binomial": lambda _, mu, alpha: (mu, mu + alpha * mu**2),
+        "beta": lambda _, a, b: (a / (a + b), a * b / (a + b) ** 2 / (a + b + 1)),
     }.get(name, lambda *_: (0, 1))(*point)
     return mean**2 > 1e6 * variance and (point[0] - mean) ** 2 < variance

@@ -177,7 +177,8 @@ class _Calls:
             arguments.pop("keep", None)
         if not self.batch:
             return arguments | {n: a.reshape(a.shape[rank:]) for n, a in self._operands.items()}
-        arguments |= {name: self._lined_up(name) for name in self.layout.lined_up}
+        given = [n for n in self.layout.lined_up if n in arguments or n in self._operands]
+        arguments |= {name: self._lined_up(name) for name in given}
         return arguments | {
             n: stretched(arguments[n], self.batch + arguments[n].shape[rank:]) for n in apart
         }

@@ -97,7 +97,10 @@ class _Launch:
             formula.has_components,
             formula.is_heavy,
             call.groups.inputs if call.groups else (),
-            [(b.position, *b.domain.ends(), b.domain.excludes_zero, b.floor) for b in bounds],
+            [
+                (b.position, *b.domain.ends(), b.domain.excludes_zero, b.domain.is_whole, b.floor)
+                for b in bounds
+            ],
             (*of_density, call.is_upper, call.is_inclusive, call.along),
             threads,
             *(

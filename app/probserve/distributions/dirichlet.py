@@ -77,6 +77,6 @@ DIRICHLET = Distribution(
     costs=Costs(draw=4),
     has_components=True,
     fit_passes=4,
-    fits_logarithms=True,
+    poles=(0,),
     foreign_names={"concentration": "alpha is the concentration"},
 )

@@ -86,7 +86,7 @@ GAMMA = Distribution(
     Costs(tail=8, quantile=32, draw=4),
     regression=_Regression,
     fit_passes=8,
-    fits_logarithms=True,
+    poles=(0,),
     foreign_names={
         **dict.fromkeys(("scale", "theta"), "beta is 1/scale"),
         **dict.fromkeys(("a", "shape", "concentration"), "alpha is the shape"),

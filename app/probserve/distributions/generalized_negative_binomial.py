@@ -13,7 +13,7 @@ from probserve.distributions.common.distribution import (
 )
 from probserve.distributions.common.special import is_count, log_choose, over, sc
 from probserve.distributions.poisson import POISSON
-from probserve.fields import NONNEGATIVE
+from probserve.fields import EXPOSURE, NONNEGATIVE
 from probserve.tensors import Array
 
 
@@ -70,6 +70,6 @@ GENERALIZED_NEGATIVE_BINOMIAL = Distribution(
     COUNT_COSTS,
     regression=DispersedRegression,
     is_discrete=True,
-    takes_exposure=True,
+    per=EXPOSURE,
     foreign_names={name: f"alpha is 1/{name}" for name in ("k", "size", "phi", "theta")},
 )

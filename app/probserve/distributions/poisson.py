@@ -15,7 +15,7 @@ from probserve.distributions.common.observations import Sample
 from probserve.distributions.common.regression import CountRegression
 from probserve.distributions.common.special import is_count, over, sc
 from probserve.estimation.outcomes import Status
-from probserve.fields import NONNEGATIVE
+from probserve.fields import EXPOSURE, NONNEGATIVE
 from probserve.tensors import Array
 
 
@@ -47,6 +47,6 @@ POISSON = Distribution(
     regression=CountRegression,
     fit_passes=2,
     is_discrete=True,
-    takes_exposure=True,
+    per=EXPOSURE,
     foreign_names=dict.fromkeys(("mu", "rate", "mean"), "lam is the mean"),
 )

@@ -38,7 +38,7 @@ _TAILS = TextbookTails(
 
 
 def _estimate(data: Sample, _: Fixed) -> Estimate:
-    low, high = -data.greatest(lambda part: -part.sample), data.greatest(lambda part: part.sample)
+    low, high = data.least(lambda part: part.sample), data.greatest(lambda part: part.sample)
     return Estimate({"low": low, "high": high}, {}, Status.ON_BOUNDARY)
 
 

@@ -5,18 +5,21 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, Literal
 
+import numpy as np
+
 from probserve.fields import (
     DEVICES,
     FLOAT_DTYPES,
     GRAD_OUTPUT,
     GRADIENTS,
+    PER_UNIT,
     Input,
     Option,
     Output,
     Role,
 )
 from probserve.formulas import Formula
-from probserve.tensors import FLOAT64, Dtype, Shape
+from probserve.tensors import FLOAT64, Array, Dtype, Shape
 
 Options = dict[str, Any]  # all of an operation's, in its order, with values that can be hashed
 # What each row of a table of a family's results stands for. None if it takes no tables.
@@ -110,12 +113,25 @@ class Operation:
 
     @cached_property
     def sample(self) -> str:
-        """Its name, or "" if the operation takes none. Likewise `index`."""
+        """Its name, or "" if the operation takes none. Likewise `index` and `per`."""
         return "".join(self.named(Role.SAMPLE))
 
     @cached_property
     def index(self) -> str:
         return "".join(self.named(Role.INDEX))
+
+    @cached_property
+    def per(self) -> str:
+        return "".join(name for name in PER_UNIT if name in self.tensors)
+
+    @cached_property
+    def defaults(self) -> Mapping[str, Array]:
+        """What stands in for an input that is not given."""
+        return {n: np.array(e.default) for n, e in self.tensors.items() if e.default is not None}
+
+    @cached_property
+    def is_sum(self) -> bool:
+        return self.weight in self.named(Role.PER_OBSERVATION)
 
     @cached_property
     def apart(self) -> set[str]:

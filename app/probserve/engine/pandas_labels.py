@@ -49,7 +49,7 @@ def _axes_of(operation: Operation, name: str, rank: int, has_groups: bool) -> tu
     is_vector = operation.has_components and name in operation.input_names
     components: list[_Along] = ["components"] if is_vector else []
     rank -= len(components)
-    is_sum = operation.weight in operation.named(Role.PER_OBSERVATION)
+    is_sum = operation.is_sum
     is_per_set = role is Role.PARAMETER or (is_sum and role is Role.COTANGENT)
     last: list[_Along] = []
     if rank and has_groups and is_per_set:

@@ -11,7 +11,7 @@ import numpy as np
 
 from probserve import machine
 from probserve.backends.protocol import Call, GroupIndex
-from probserve.domains import Bounds, bounds_of, extremes
+from probserve.domains import Bounds, bounds_of, default_bounds, extremes
 from probserve.engine.operation import Operation, Options
 from probserve.engine.shapes import Layout
 from probserve.errors import TooLarge, TooSlow
@@ -32,6 +32,7 @@ class Plan:
     layout: Layout
     outputs: Mapping[str, Shape]  # by name, in the operation's order; the others are not computed
     is_sample_coarse: bool  # it came in 16 bits, whatever the dtype
+    defaulted: frozenset[str]  # those of `shapes` that were not given
 
     @cached_property
     def simplex_tolerance(self) -> float:
@@ -40,7 +41,8 @@ class Plan:
     @cached_property
     def bounds(self) -> tuple[Bounds, ...]:
         entries, is_log = self.operation.tensors.values(), self.options.get("is_log", False)
-        return tuple(bounds_of(entries, self.shapes, self.dtype, is_log))
+        of_defaults = default_bounds(entries, self.shapes, self.shapes.keys() - self.defaulted)
+        return (*bounds_of(entries, self.shapes, self.dtype, is_log), *of_defaults)
 
     @cached_property
     def oversized_output(self) -> Shape | None:
@@ -103,7 +105,7 @@ class Job:
         """The arrays of `plan.shapes`, converted and in one rank. A card converts its own later."""
         dtype, shapes, arrays = self.plan.dtype, self.plan.layout.lined_up, []
         for name in self.plan.shapes:
-            array = self.arrays[name]
+            array = self.arrays[name] if name in self.arrays else self.plan.operation.defaults[name]
             if array.dtype is not dtype and not is_on_card(array):
                 array = cast(array, dtype, name)
             arrays.append(array if array.shape == shapes[name] else array.reshape(shapes[name]))

@@ -63,6 +63,8 @@ def make_plan(
             needed = ", ".join(operation.required)
             raise InvalidInput(f"{name} is missing. {operation.name} needs: {needed}.", field=name)
 
+    defaulted = frozenset(operation.defaults.keys() - given.keys())
+    given |= dict.fromkeys(defaulted, ())
     layout = family_of(operation).layout(InputShapes(operation, given, group_count, options))
     dtype = np.dtype(options["dtype"] or promoted_dtype(operation, signature))
     if dtype_name(dtype) not in operation.dtypes:
@@ -78,7 +80,7 @@ def make_plan(
         elif options.get("include_value", True):
             own = layout.components if output.within else (layout.unknowns,) * output.unknowns_axes
             outputs[output.name] = layout.shape + own + (layout.predictions,) * output.is_prediction
-    return Plan(operation, options, dtype, shapes, layout, outputs, is_sample_coarse)
+    return Plan(operation, options, dtype, shapes, layout, outputs, is_sample_coarse, defaulted)
 
 
 def group_count_from(

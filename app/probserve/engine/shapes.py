@@ -90,6 +90,9 @@ class InputShapes:
             return (1,) * rank
         if rank in (0, len(shape)):  # a scalar sample has no observations to confuse with rows
             return shape
+        may_be_by_set = self.operation.tensors[name].may_be_by_set and not self.operation.is_sum
+        if may_be_by_set and len(shape) < rank:
+            return shape
         raise InvalidInput(
             f"{self._shown(name)} must be a scalar, or of rank {rank} to match "
             f"{self._shown(sample)}. "

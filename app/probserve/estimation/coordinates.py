@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probserve.estimation.matrices import diagonals, taken
-from probserve.estimation.newton import TOLERANCE, Bounds, Maximum, maximise
+from probserve.estimation.newton import TOLERANCE, Bounds, GivesUp, Maximum, maximise
 from probserve.estimation.objective import Derivatives, ScaledObjective
 from probserve.estimation.outcomes import Status
 from probserve.fields import POSITIVE, Domain
@@ -70,7 +70,7 @@ def _odds(distances: Array, widths: Array) -> Array:
 def _measured(domain: Domain) -> tuple[float, int, float, bool]:
     """The end to measure from, the way inwards, the width, and whether that end is in it."""
     width = domain.high - domain.low
-    if domain.includes_high or (domain.low == -np.inf and domain.high < np.inf):
+    if domain.high < np.inf and (domain.includes_high or domain.low == -np.inf):
         return domain.high, -1, width, domain.includes_high
     if domain.low > -np.inf:
         return domain.low, 1, width, domain.includes_low
@@ -82,6 +82,7 @@ def maximise_within(
     coordinates: Coordinates,
     limits: Bounds | None = None,
     tolerance: float = TOLERANCE,
+    gives_up: GivesUp | None = None,
 ) -> Maximum:
     """The point found is of the parameters. One that is stopped by its `limits` is no estimate."""
 
@@ -103,6 +104,7 @@ def maximise_within(
         bounds=(least, greatest),
         radius=_FIRST_RADIUS,
         tolerance=tolerance,
+        gives_up=gives_up and (lambda at, rows: gives_up(coordinates.rows(rows).at(at)[0], rows)),
     )
     values = coordinates.at(found.point)[0]
     is_at_an_end = coordinates.is_at_an_end(values)

@@ -1,5 +1,6 @@
 """The one solver: Newton's method within a trust radius, for a batch of problems."""
 
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _SUFFICIENT_GAIN = 0.1  # of what the gradient promises
 _MOST_EVALUATIONS = 300
 
 Bounds = tuple[Array, Array]  # the least and the greatest of each unknown
+GivesUp = Callable[[Array, Array], Array]  # from points and their problems, as for an objective
 
 
 class Maximum(NamedTuple):
@@ -60,11 +62,13 @@ def maximise(
     bounds: Bounds | None = None,
     radius: float = np.inf,
     tolerance: float = TOLERANCE,
+    gives_up: GivesUp | None = None,
 ) -> Maximum:
     """A step's length is the norm of step * `scales`, and at 1 it is neither small nor large.
 
     The objective must be finite at the start, or there is no estimate. Elsewhere, a value that is
-    not finite only fails the step. Finished problems leave the batch.
+    not finite only fails the step. Finished problems leave the batch, and so do those that have run
+    off to a point at which the caller `gives_up`.
     """
     problems, size = start.shape
     point, value, covariance = (np.full((problems, *[size] * axes), np.nan) for axes in (1, 0, 2))
@@ -89,6 +93,9 @@ def maximise(
     for evaluations in count(1):
         is_still = (best.length <= tolerance) | trust.is_stalled
         is_over = is_still | np.isnan(best.length) | (trust.radius < _LEAST_RADIUS)
+        if gives_up:
+            is_lost = gives_up(best.point, rows)
+            is_still, is_over = is_still & ~is_lost, is_over | is_lost
         if len(over := np.flatnonzero(is_over | (evaluations >= _MOST_EVALUATIONS))):
             ended, last = rows[over], taken(best, over)
             is_converged, exists = is_still[over] & last.is_concave, ~np.isnan(last.length)

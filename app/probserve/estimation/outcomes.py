@@ -32,6 +32,7 @@ class Reason(IntEnum):
     INFINITE_COEFFICIENT = 9
     NOT_OVERDISPERSED = 5
     CONSTANT = 2
+    UNBOUNDED = 10
     BEYOND_FLOAT64 = 7
     NONE = 0
 
@@ -49,10 +50,11 @@ WORDS = {
     Reason.NO_OBSERVATIONS: "no observations, or a missing weight, exposure or fixed parameter",
     Reason.CONSTANT: "the data are constant",
     Reason.OUTSIDE_SUPPORT: "an observation is outside the support",
-    Reason.ZERO: "an observation has a zero, whose logarithm the fit needs",
+    Reason.ZERO: "an observation has a zero (or for beta, a one), whose logarithm the fit needs",
     Reason.NOT_OVERDISPERSED: "the counts are not overdispersed",
     Reason.ALL_ZERO: "all counts are zero",
     Reason.BEYOND_FLOAT64: "the estimate is beyond float64",
     Reason.RANK_DEFICIENT: "the design's columns are not independent, so some coefficients are NaN",
     Reason.INFINITE_COEFFICIENT: "a coefficient is infinite",
+    Reason.UNBOUNDED: "the likelihood grows without bound, and has no local maximum",
 }

@@ -11,7 +11,7 @@ from probserve.engine.operation import BaseResult, Operation, with_gradients
 from probserve.engine.plan import Job, Plan, Result
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
-from probserve.fields import EXPOSURE, GROUPS, NUM_GROUPS, Option, Output
+from probserve.fields import GROUPS, NUM_GROUPS, Option, Output
 from probserve.tensors import Array
 
 _SWITCHES = (
@@ -51,7 +51,7 @@ class Density(Family):
                 inputs=(each.sample, *each.parameters),
                 outputs=(Output("density", "The density, or with is_log its logarithm."),),
                 result_type=PdfResult,
-                extra_inputs=(GROUPS, EXPOSURE) if each.takes_exposure else (GROUPS,),
+                extra_inputs=(GROUPS, *each.extra_inputs),
                 own_options=(*_SWITCHES, NUM_GROUPS),
                 totals=("outside_support",),
                 foreign_names=each.foreign_names,

@@ -11,7 +11,7 @@ from probserve.engine.operation import BaseResult, Operation
 from probserve.engine.plan import Job, Result
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
-from probserve.fields import EXPOSURE, Option, Output, Role
+from probserve.fields import Option, Output, Role
 from probserve.tensors import NUMPY_MAX_RANK, Array, dtype_name
 
 _SEEDS = 1 << 53  # as many as a JSON number holds exactly in every language
@@ -22,7 +22,6 @@ _OPTIONS = (
     ),
     Option("first", "How many draws of each set to skip. Default: 0.", "count", (), 0, _SEEDS),
 )
-_EXPOSURE = replace(EXPOSURE, role=Role.PARAMETER)
 
 
 def fresh_seed() -> int:
@@ -54,7 +53,7 @@ class Draw(Family):
                 inputs=each.parameters,
                 outputs=(Output("sample", f"Its shape is the parameters', and then {axis}."),),
                 result_type=DrawResult,
-                extra_inputs=(_EXPOSURE,) * each.takes_exposure,
+                extra_inputs=tuple(replace(e, role=Role.PARAMETER) for e in each.extra_inputs),
                 own_options=_OPTIONS,
                 totals=("seed",),
                 foreign_names=each.foreign_names,

@@ -7,7 +7,7 @@ from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import LEVEL, Distribution
 from probserve.engine.family import Family
 from probserve.engine.operation import BaseResult, Operation, Options, with_gradients
-from probserve.fields import EXPOSURE, GROUPS, NUM_GROUPS, Option, Output
+from probserve.fields import GROUPS, NUM_GROUPS, Option, Output
 from probserve.tensors import Array
 
 _IS_LOG = Option("is_log", "Whether the probability is a logarithm. Default: false.", default=False)
@@ -55,7 +55,7 @@ class Cdf(Family):
             inputs=(sample, *each.parameters),
             outputs=(Output("probability", f"{self._event}, or with is_log its logarithm."),),
             result_type=TailResult,
-            extra_inputs=(GROUPS, *[EXPOSURE] * each.takes_exposure),
+            extra_inputs=(GROUPS, *each.extra_inputs),
             own_options=(*self._options, NUM_GROUPS),
             foreign_names=each.foreign_names,
         )

@@ -15,7 +15,7 @@ _MEANINGS = {
     "table": "A path or a frame. The result is of its kind: Arrow for a path, lazy for Dask.",
     "formula": 'Such as "y ~ x + C(plan)". It is parsed, and never run as Python.',
     "parameters": "What `fit` returned, or its file, in which each row's labels are looked up.",
-    "predict": "Another table, with the columns that the terms, groups and exposure come from.",
+    "predict": "Another table, with the columns of the terms, groups, and exposure or trials.",
     "inputs": (
         "Each is a column's name, a list of names or a number. One that is needed defaults to the "
         "column of its own name. Also the operation's options, and `header`, `normalize`, "

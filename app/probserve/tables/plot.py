@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import Distribution
 from probserve.errors import clipped
-from probserve.fields import EXPOSURE, WEIGHTS
+from probserve.fields import WEIGHTS
 from probserve.library import pdf
 from probserve.tables.work.summary import Summary
 from probserve.tensors import Array
@@ -58,7 +58,7 @@ def _panels(
 ) -> Iterator[_Panel]:
     arrays, operation = summary.job.arrays, summary.job.plan.operation
     names, count = summary.inputs.column_names(operation.sample), len(arrays[operation.sample])
-    exposures = np.broadcast_to(arrays[EXPOSURE.name], count) if EXPOSURE.name in arrays else None
+    exposures = np.broadcast_to(arrays[operation.per], count) if operation.per in arrays else None
     for group in range(len(summary.groups)):
         label = summary.groups.name(group)
         rows = arrays[operation.index] == group if operation.index in arrays else slice(None)
@@ -122,9 +122,10 @@ def _density(distribution: Distribution, panel: _Panel, kept: Array, points: Arr
     inputs: Any = {"sample": points, **panel.parameters}
     if distribution.has_components:
         inputs["sample"] = np.stack([points, 1 - points], axis=1)
-    if panel.exposure is None:
+    if panel.exposure is None or distribution.per is None:
         return pdf(distribution.name, **inputs).density
     levels = (np.arange(_EXPOSURES) + 0.5) / _EXPOSURES
     exposures = np.nanquantile(panel.exposure[kept], levels, method="inverted_cdf")
-    curves = [pdf(distribution.name, **inputs, exposure=each).density for each in exposures]
+    per = distribution.per.name
+    curves = [pdf(distribution.name, **inputs | {per: each}).density for each in exposures]
     return np.asarray(np.mean(curves, axis=0))

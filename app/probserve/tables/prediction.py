@@ -12,7 +12,7 @@ from probserve.errors import Error
 from probserve.estimation.matrices import taken
 from probserve.families.glm.inference import Method
 from probserve.families.glm.prediction import Predictor
-from probserve.fields import EXPOSURE, GROUPS, OFFSET
+from probserve.fields import GROUPS, OFFSET
 from probserve.formats import arrow
 from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.inputs.naming import Naming
@@ -47,7 +47,8 @@ class Fitted:
         assert isinstance(work, Summary)
         inputs, rows = work.inputs, work.groups.first_rows
         words = {n: inputs.request.inputs.get(n, "") for n in (GROUPS.name, "design", OFFSET.name)}
-        words[EXPOSURE.name] = inputs.naming.word_for(EXPOSURE.name) or ""
+        if per := inputs.request.operation.per:
+            words[per] = inputs.naming.word_for(per) or ""
         labels = [each.values.take(each.indices[rows]) for each in inputs.labels]
         return cls(
             replace(inputs.request, inputs=words),
@@ -84,15 +85,16 @@ class Fitted:
         known = [Labels(*arrow.distinct(each), self.are_cells) for each in self.labels.columns]
         method, groups = Method(distribution), rows_with(inputs.labels, known, inputs.rows)
         *means, scale = self._for_one_unit(method, groups, arrays)
-        exposure = arrays[EXPOSURE.name][:, 0] if EXPOSURE.name in arrays else 1
+        per_name = self.request.operation.per
+        exposure = arrays[per_name][:, 0] if per_name in arrays else 1
         columns = {name: each * exposure for name, each in zip(_MEANS, means, strict=True)}
         # Where no other operation takes an exposure, the parameters must hold it.
-        has_per = distribution.takes_exposure
+        has_per = distribution.per is not None
         parameters = method.kind.parameters(means[0] if has_per else columns["mean"], scale)
         columns |= zip((each.name for each in distribution.parameters), parameters, strict=True)
         reserved = [DISTRIBUTION, *(table.header[place] for place in table.alike(PER))]
         header = Answer(columns, reserved=reserved).names_after(table.header)
-        per = inputs.naming.word_for(EXPOSURE.name, header) if has_per else None
+        per = inputs.naming.word_for(per_name, header) if has_per else None
         columns |= origin_columns(distribution.name, per, inputs.rows)
         lines = [*table.warnings, *inputs.warnings, *_gaps(inputs, groups, columns["mean"])]
         warnings = [_WHERE + line for line in dict.fromkeys(lines)]

@@ -56,7 +56,7 @@ def takes_a_formula(operation: Operation) -> bool:
 
 
 def parameters_of(operation: Operation) -> list[str]:
-    """A draw's exposure lines up like one, but is none."""
+    """A draw's exposure or trials line up like one, but are none."""
     return [name for name in operation.named(Role.PARAMETER) if name in operation.input_names]
 
 

@@ -43,7 +43,7 @@ struct Exposed : Plain<V> {
     PS_UNROLL
     for (int i = 0; i < parameter_count; ++i) result.partials[i] = plain.partials[i];
     const V by_mean = plain.partials[1];
-    result.partials[1] = times(exposure, retry_unless(is_finite(by_mean), by_mean));
+    result.partials[1] = times(exposure, retry_if_overflowed(by_mean));
     return result;
   }
 };

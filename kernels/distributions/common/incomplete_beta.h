@@ -43,6 +43,11 @@ constexpr double series_below = 2;
 // the quadrature would leave the range of `exp_curvature`.
 constexpr double quadrature_from = 100;
 
+template <class V>
+PS_INLINE Mask<V> series_serves(V a, V b, V x) {
+  return (a < series_below) & (b * x < series_below) & (x <= 0.5);
+}
+
 // The shape b and 1/a are those of BetaPoint.
 template <class V>
 PS_INLINE Mask<V> needs_quadrature(V b, V inverse_a) {
@@ -280,8 +285,7 @@ struct IncompleteBeta {
 template <bool WithGradients, class V>
 PS_INLINE TailTerms<V, 2> incomplete_beta(V a, V b, V x, V y) {
   // I_x(a, b) = 1 - I_y(b, a) makes a small b the first shape, which the series needs.
-  const Mask<V> is_swapped =
-      ((b < series_below) & (a * y < series_below) & (y <= 0.5)) | ((b < 1) & (a >= 1));
+  const Mask<V> is_swapped = series_serves(b, a, y) | ((b < 1) & (a >= 1));
   const V first = select(is_swapped, b, a), second = select(is_swapped, a, b);
   const IncompleteBeta<V> beta(first, select(is_swapped, y, x), select(is_swapped, x, y));
   auto at = beta.template at<WithGradients ? BetaShape::log_a : BetaShape::none>(second);

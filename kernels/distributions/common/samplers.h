@@ -1,4 +1,4 @@
-// The gamma and Poisson samplers, which the negative binomials and the Dirichlet are made of.
+// The samplers that several distributions are made of: the gamma's, and two for counts.
 #pragma once
 
 #include "distributions/common/counts.h"
@@ -6,8 +6,9 @@
 
 namespace probserve::PS_ISA {
 
-// Where each sampler's turns begin, so that one draw can use both.
-constexpr int gamma_turns = 0, boost_turn = most_tries, poisson_turns = 2 * most_tries;
+// Where each sampler's turns begin, so that one draw can use several.
+constexpr int gamma_turns = 0, boost_turn = most_tries, count_turns = 2 * most_tries;
+constexpr int second_turns = 3 * most_tries;
 
 // Marsaglia and Tsang's method (ACM TOMS 26, 2000), which accepts 95% of its tries or more.
 template <class V>
@@ -59,39 +60,44 @@ struct GammaSampler {
   }
 };
 
-// Inversion by a search upwards from 0 (Devroye, Non-Uniform Random Variate Generation, X.3).
+// Inversion by a search upwards from 0 (Devroye, Non-Uniform Random Variate Generation, X.3). The
+// chance of n is that of n - 1 times rise / n - fall.
 template <class V>
-PS_INLINE V poisson_by_search(V mean, V chance_of_zero, V uniform, Mask<V> is_open) {
+PS_INLINE V count_by_search(V rise, Like<V> fall, V chance_of_zero, V uniform, Mask<V> is_open) {
   V term = chance_of_zero, rest = select(is_open, uniform - term, 0), count = 0;
   // Rounding could leave the sum of all terms just short of the uniform number.
   for (int n = 1; n < 128 && any((rest > 0) & (term > 0x1p-64));) {
     PS_UNROLL
     for (int step = 0; step < 4; ++step, ++n) {
       count = count + select((rest > 0) & (term > 0x1p-64), 1, V(0));
-      term = term * (mean / n);
+      term = term * (rise / n - fall);
       rest = rest - term;
     }
   }
   return count;
 }
 
-// Hoermann's PTRS (Insurance: Mathematics and Economics 12, 1993), for a mean of 10 or more. From
-// 32, it accepts 80% of its tries or more.
+// The constants of Hoermann's transformed rejection. A try is near mean + shift, and is accepted if
+// the hat is under the density there.
+template <class V>
+struct Hat {
+  V mean, shift, a, b, height, surely_below;
+};
+
 template <class Density, class V>
-PS_OUTLINE V poisson_by_rejection(V mean, const Random<V>& random, Mask<V> is_open) {
-  const V b = mul_add(sqrt(mean), 2.53, 0.931), a = mul_add(b, 0.02483, -0.059);
-  const V height = 1.1239 + 1.1328 / (b - 3.4), surely_below = 0.9277 - 3.6224 / (b - 2);
-  const V whole = floor(mean), shift = (mean - whole) + 0.43;
-  const Density density(mean);
+PS_INLINE V count_by_rejection(Hat<V> hat, const Density& density, const Random<V>& random,
+                               Mask<V> is_open) {
+  const V whole = floor(hat.mean), shift = (hat.mean - whole) + hat.shift, b = hat.b;
   V count = whole;
   for (int turn = 0; turn < most_tries && any(is_open); ++turn) {
-    auto numbers = random.at(poisson_turns + turn);
+    auto numbers = random.at(count_turns + turn);
     const V u = numbers.first.uniform() - 0.5, v = numbers.second.uniform(), edge = 0.5 - abs(u);
-    const V steepness = a / edge, x = whole + floor(mul_add(mul_add(steepness, 2, b), u, shift));
-    Mask<V> is_accepted = (edge >= 0.07) & (v <= surely_below);
-    if (any(is_open & !is_accepted)) {  // a negative or infinite x has a log density of NaN
-      const V hat = log(v * height / (steepness / edge + b));
-      is_accepted = is_accepted | (hat <= density.terms(x).log_density);
+    const V steepness = hat.a / edge,
+            x = whole + floor(mul_add(mul_add(steepness, 2, b), u, shift));
+    Mask<V> is_accepted = (edge >= 0.07) & (v <= hat.surely_below);
+    if (any(is_open & !is_accepted)) {  // outside the support, x has a log density of NaN
+      const V level = log(v * hat.height / (steepness / edge + b));
+      is_accepted = is_accepted | (level <= density.terms(x).log_density);
     }
     count = select(is_open & is_accepted, x, count);
     is_open = is_open & !is_accepted;

@@ -7,6 +7,7 @@
 //   in_support(x)      false for NaN
 //   terms(x)           the log density and its partials; the compiler drops what goes unused
 //   outside            optional: what the log density on Lanes is sure to be outside the support
+//   is_for_regression  optional: it runs only in float64, and only with gradients
 // It need not guard against NaN or samples outside the support: evaluate.h does. On Lanes a term
 // may be NaN where the formula cannot compute it, and the element then runs again on Wide. An
 // infinite term is believed, so it must be an exact limit or a true overflow. It also runs on
@@ -28,12 +29,6 @@ struct Terms {
   Mask<V> is_limit = {};           // where an infinite term is exact, and not an overflow
   V sample_scale = 1;              // a factor left out of the sample's partial, lest it overflow
 };
-
-// Sends the lanes that are not safe to Wide. `value` must go into the log density.
-template <class V>
-PS_INLINE V retry_unless(Mask<V> is_safe, V value) {
-  return is_unbounded<V> ? value : select(is_safe, value, not_a_number());
-}
 
 template <class V>
 PS_INLINE Mask<V> is_nonnegative(V x) {

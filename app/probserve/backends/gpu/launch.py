@@ -30,7 +30,7 @@ LAUNCH = np.dtype(
     [
         *_integers("counts index rows row_axes columns part_length parts team_log2"),
         *_integers("components component_log2 setup_varies may_pack"),
-        *_integers("is_log check_support is_likelihood is_upper is_inclusive along"),
+        *_integers("is_log check_support is_likelihood is_upper is_inclusive along is_whole"),
         *_integers("seed first draw_bits"),
         *((name, "f8") for name in ("simplex_tolerance", "lowest", "highest")),
         ("row_shape", "i8", _MAX_ROW_AXES),

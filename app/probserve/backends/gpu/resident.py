@@ -55,7 +55,8 @@ def _attempt(queue: Queue, call: Call, kernel: Kernel) -> Outputs | None:
     for bounds in call.bounds if is_float else ():
         lowest, highest = bounds.domain.ends(np.result_type(call.dtype, np.float32).type)
         arrays = dict(enumerate(_checked(bounds, call.arrays)))
-        _count_faults(queue, Kernel("check", kernel.dtype), arrays, lowest=lowest, highest=highest)
+        domain = {"lowest": lowest, "highest": highest, "is_whole": bounds.domain.is_whole}
+        _count_faults(queue, Kernel("check", kernel.dtype), arrays, **domain)
     numbers = queue.download_counts()
     queue.wait()
     counts = Counts(*numbers.tolist())

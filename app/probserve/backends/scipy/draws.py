@@ -32,9 +32,12 @@ def _uniforms(positions: Array, stream: Positions) -> list[Array]:
 def numbers(call: Call, cancellation: Cancellation) -> Outputs:
     assert call.positions
     tails = Tails(call.formula.textbook, call.inputs[1:], cancellation)
-    x = tails.quantile(_uniforms(call.inputs[0], call.positions)[0], False, False, FLOAT64)
-    largest = float(np.finfo(call.dtype).max)
-    return Outputs(np.clip(x, -largest, largest), [], 0)
+    uniform, largest = _uniforms(call.inputs[0], call.positions)[0], float(np.finfo(call.dtype).max)
+    x = np.clip(tails.quantile(uniform, False, False, FLOAT64), -largest, largest)
+    # Rounding may cross an end of the support.
+    x, inward = x.astype(call.dtype), np.where(uniform < 0.5, largest, -largest).astype(call.dtype)
+    is_inside = call.formula.textbook.textbook(x.astype(FLOAT64), *tails.parameters).in_support
+    return Outputs(np.where(is_inside, x, np.nextafter(x, inward)), [], 0)
 
 
 def vectors(call: Call, _: Cancellation) -> Outputs:

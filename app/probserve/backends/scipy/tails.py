@@ -7,6 +7,7 @@ import numpy as np
 
 from probserve.backends.protocol import Call, Cancellation, Outputs
 from probserve.distributions.common.distribution import Distribution
+from probserve.fields import EXPOSURE
 from probserve.tensors import FLOAT64, Array
 
 _FAINTEST = 1e-290  # below this, SciPy's tails lose their digits
@@ -25,7 +26,7 @@ class Tails:
         self.is_discrete = distribution.is_discrete
         self.parameters = [each.astype(FLOAT64) for each in parameters]
         self.exposure: Any = 1.0
-        if len(parameters) > len(distribution.parameters):
+        if distribution.per is EXPOSURE and len(parameters) > len(distribution.parameters):
             self.exposure = self.parameters.pop()
             self.parameters[0] = self.parameters[0] * self.exposure
         self.is_unknown = np.isnan(self.parameters).any(axis=0)
@@ -56,7 +57,8 @@ class Tails:
             return np.asarray(self.textbook.log_of(x, is_upper, *self.parameters))
         if not self.is_discrete:
             terms = self._distribution.textbook(x, *self.parameters)
-            derivative = np.abs(terms.partials[0] + np.where(is_upper, 0, 1 / (x - self.lowest)))
+            end = np.where(is_upper, self.highest, self.lowest)
+            derivative = np.abs(terms.partials[0] + 1 / (x - end))
             logarithm = terms.log_density - np.log(derivative)
         else:
             first = self.log_density(x + is_upper)
@@ -155,7 +157,9 @@ def probabilities(call: Call, cancellation: Cancellation) -> Outputs:
 
     log_tail = tails.value(x, call.is_upper, is_log=True)
     over = log_tail if call.is_log else 0
-    density = np.exp(tails.log_density(x) - over) * (-1 if call.is_upper else 1)
+    own = tails.textbook.log_density
+    log_density = own(x, *tails.parameters) if own else tails.log_density(x)
+    density = np.exp(log_density - over) * (-1 if call.is_upper else 1)
     partials = []
     for position, factor in enumerate(tails.textbook.by_density(x, *tails.parameters), -1):
         partial = np.where((density == 0) | np.equal(factor, 0), 0, density * factor)

@@ -15,7 +15,7 @@ from probserve.distributions.common.fitting import (
 )
 from probserve.distributions.common.observations import Sample
 from probserve.distributions.common.regression import Regression
-from probserve.fields import EXPOSURE, Domain, Input, Role
+from probserve.fields import EXPOSURE, UNIT_INTERVAL, Domain, Input, Role
 from probserve.formulas import Formula, Loop
 from probserve.tensors import Array
 
@@ -41,6 +41,7 @@ class TextbookTails(NamedTuple):
     # the quantile is searched for among the counts or the positive numbers.
     inverse: Callable[..., Any] | None = None
     log_of: Callable[..., Any] | None = None  # (x, whether it is the upper), if SciPy has that
+    log_density: Callable[..., Any] | None = None  # (x), for `by_density` in place of the usual one
 
 
 class Costs(NamedTuple):
@@ -62,16 +63,23 @@ class Distribution:
     costs: Costs = field(default_factory=Costs)
     regression: type[Regression] | None = None  # without one, there is no `glm`
     fit_passes: int = 32  # what a fit costs, in evaluations of the data
-    fits_logarithms: bool = False  # so a 0 in the data leaves no estimate
+    poles: tuple[float, ...] = ()  # such a sample's logarithm leaves no estimate
+    # Of a parameter that is no location but bounds the support, the value that bounds it least.
+    widest: Mapping[str, float] = field(default_factory=dict)
     has_components: bool = False  # the last axis of each input is one vector's components
     is_discrete: bool = False  # the samples are counts
-    takes_exposure: bool = False  # its header then has an Exposed... alias of each struct
+    # What multiplies the mean. For an exposure, its header has an Exposed... alias of each struct.
+    per: Input | None = None
     # What to tell a caller who uses another library's name for a parameter.
     foreign_names: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
         return f"the {self.name.replace('_', ' ')} distribution"
+
+    @property
+    def extra_inputs(self) -> tuple[Input, ...]:
+        return (self.per,) if self.per else ()
 
     @cached_property
     def formulas(self) -> tuple[Formula, ...]:
@@ -81,10 +89,14 @@ class Distribution:
         plain = Formula(self.name, loop, inputs, self.textbook, has_counts=self.is_discrete)
         return self._and_exposed(plain, self._exposed)
 
+    def formula_for(self, data: Sample) -> Formula:
+        return self.formulas[-1 if data.has_exposure else 0]
+
     @cached_property
     def tail_formulas(self) -> tuple[Formula, ...]:
         name, cost = f"{self.name}_tails", self.costs.tail
-        plain = replace(self.formulas[0], name=name, loop="tail", textbook=self, cost=cost)
+        inputs = (self.sample, *self.parameters)
+        plain = Formula(name, "tail", inputs, self, has_counts=self.is_discrete, cost=cost)
         return self._and_exposed(plain, self) if self.tails else ()
 
     @cached_property
@@ -110,15 +122,17 @@ class Distribution:
 
     def estimate(self, data: Sample, fixed: Fixed) -> Estimate:
         assert self.estimator  # or there would be no such operation
-        found, formula = self.estimator(data, fixed), self.formulas[data.has_exposure]
+        found, formula = self.estimator(data, fixed), self.formula_for(data)
         return (
             maximum_likelihood(formula, data, fixed, found) if isinstance(found, Start) else found
         )
 
     def _and_exposed(self, plain: Formula, textbook: object) -> tuple[Formula, ...]:
-        inputs = (*plain.inputs, EXPOSURE)
+        inputs = (*plain.inputs, *self.extra_inputs)
+        if self.per is not EXPOSURE:
+            return (replace(plain, inputs=inputs),)
         exposed = replace(plain, name=f"exposed_{plain.name}", inputs=inputs, textbook=textbook)
-        return (plain, exposed) if self.takes_exposure else (plain,)
+        return plain, exposed
 
     def _exposed(self, x: Array, mean: Array, *rest: Array) -> Terms:
         *others, exposure = rest
@@ -144,7 +158,7 @@ LEVEL = Input(
     Role.SAMPLE,
     "The tail's probability, or with is_log its logarithm.",
     (0.05, 0.5, 0.99),
-    Domain("from 0 to 1", 0, 1, includes_low=True, includes_high=True),
+    UNIT_INTERVAL,
     log_domain=Domain(
         "at most 0, with is_log", -math.inf, 0, includes_low=True, includes_high=True
     ),

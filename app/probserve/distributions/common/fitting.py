@@ -10,7 +10,7 @@ import numpy as np
 from probserve.distributions.common.observations import Observations, Sample
 from probserve.estimation.coordinates import Coordinates, maximise_within
 from probserve.estimation.matrices import diagonals, inverted, outer
-from probserve.estimation.newton import ROUGH_TOLERANCE, TOLERANCE, Maximum
+from probserve.estimation.newton import ROUGH_TOLERANCE, TOLERANCE, GivesUp, Maximum
 from probserve.estimation.objective import Derivatives
 from probserve.estimation.outcomes import Status
 from probserve.estimation.peaks import highest_peak
@@ -33,6 +33,7 @@ class Estimate(NamedTuple):
     status: Any = Status.CONVERGED
     # What stretches to [fits, P, P], right off the diagonal. It may be vast, and is seldom wanted.
     correlations: Callable[[], Array | float] = lambda: 0
+    is_unbounded: Any = False  # the likelihood, which is why there is no estimate
 
 
 class Start(NamedTuple):
@@ -50,7 +51,7 @@ Estimator = Callable[[Sample, Fixed], Estimate | Start]
 
 
 @dataclass(frozen=True)
-class _Likelihood:
+class Likelihood:
     """As a function of some of the parameters."""
 
     formula: Formula
@@ -59,6 +60,18 @@ class _Likelihood:
     values: Array  # [fits, parameters]: those that are held, and the start of the others
     units: Array
     free: list[int]
+
+    @classmethod
+    def of(cls, formula: Formula, data: Sample, fixed: Fixed, start: Start) -> "Likelihood":
+        entries = [each for each in formula.inputs if each.role is Role.PARAMETER]
+
+        def table(given: Mapping[str, Array]) -> Array:
+            columns = (given.get(each.name, 0.0) for each in entries)
+            return np.column_stack([np.broadcast_to(each, len(data.size)) for each in columns])
+
+        free = [i for i, each in enumerate(entries) if each.name not in (*fixed, *start.exact)]
+        values, units = table({**start.parameters, **fixed}), table(start.units)
+        return cls(formula, data, entries, values, units, free)
 
     def __call__(self, values: Array, rows: Array, units: Array) -> Derivatives:
         formula, free = self.formula, self.free
@@ -73,19 +86,24 @@ class _Likelihood:
 
         return self.data.rows(rows).reduce(sums)
 
-    def holding(self, position: int) -> "_Likelihood":
+    def holding(self, position: int) -> "Likelihood":
         return replace(self, free=[each for each in self.free if each != position])
 
     def coordinates(self) -> Coordinates:
         domains = [self.entries[each].domain or FINITE for each in self.free]
         return Coordinates.of(domains, self.values[:, self.free], self.units[:, self.free])
 
-    def maximum(self, tolerance: float = TOLERANCE) -> Maximum:
-        """Its point has the held parameters too."""
-        found = maximise_within(self, self.coordinates(), tolerance=tolerance)
-        values = self.values.copy()
-        values[:, self.free] = found.point
-        return found._replace(point=values)
+    def filled(self, values: Array, rows: Array | slice) -> Array:
+        """All of those fits' parameters, from the free ones."""
+        parameters = self.values[rows].copy()
+        parameters[:, self.free] = values
+        return parameters
+
+    def maximum(self, tolerance: float = TOLERANCE, gives_up: GivesUp | None = None) -> Maximum:
+        """Its point has the held parameters too, and so have those that `gives_up` sees."""
+        by_free = gives_up and (lambda values, rows: gives_up(self.filled(values, rows), rows))
+        found = maximise_within(self, self.coordinates(), tolerance=tolerance, gives_up=by_free)
+        return found._replace(point=self.filled(found.point, slice(None)))
 
     def highest_maximum(self, position: int, low: Array, high: Array) -> Maximum:
         latest = self.values.copy()
@@ -109,22 +127,15 @@ class _Likelihood:
 
 
 def maximum_likelihood(formula: Formula, data: Sample, fixed: Fixed, start: Start) -> Estimate:
-    entries = [each for each in formula.inputs if each.role is Role.PARAMETER]
-    names, fits = [each.name for each in entries], len(data.size)
-
-    def table(given: Mapping[str, Array]) -> Array:
-        return np.column_stack([np.broadcast_to(given.get(name, 0.0), fits) for name in names])
-
+    likelihood = Likelihood.of(formula, data, fixed, start)
+    names, (fits, count) = [each.name for each in likelihood.entries], likelihood.values.shape
     free = [position for position, name in enumerate(names) if name not in fixed]
-    sought = [position for position in free if names[position] not in start.exact]
-    values, units = table({**start.parameters, **fixed}), table(start.units)
-    likelihood = _Likelihood(formula, data, entries, values, units, sought)
     if start.survey and start.survey[0] not in fixed:
         found = likelihood.highest_maximum(names.index(start.survey[0]), *start.survey[1:])
     else:
         found = likelihood.maximum()
 
-    errors, correlations = np.full(values.shape, np.nan), np.zeros((fits, len(names), len(names)))
+    errors, correlations = np.full((fits, count), np.nan), np.zeros((fits, count, count))
     at_maximum = replace(likelihood, values=found.point, free=free)
     errors[:, free], correlations[:, np.c_[free], free], is_inside = _errors(at_maximum)
     is_converged = found.status != Status.NOT_CONVERGED
@@ -149,7 +160,7 @@ def _hessian(
     return hessian
 
 
-def _errors(likelihood: _Likelihood) -> tuple[Array, Array, Array]:
+def _errors(likelihood: Likelihood) -> tuple[Array, Array, Array]:
     """From the observed information about the parameters that are inside their domains."""
     formula, free, coordinates = likelihood.formula, likelihood.free, likelihood.coordinates()
     values, units = coordinates.start, coordinates.at(0 * coordinates.start)[1]

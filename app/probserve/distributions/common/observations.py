@@ -12,6 +12,7 @@ from probserve.formulas import Formula
 from probserve.tensors import Array
 
 ROUNDING = 16 * np.finfo(np.float64).eps  # of an average, relative to its terms
+_SKETCH = (np.arange(25) + 0.5) / 25  # the levels of the quantiles that stand for a partition
 _T = TypeVar("_T")
 
 OfEach = Callable[["Observations"], Array]  # a table with an entry for each observation
@@ -83,6 +84,19 @@ class Sample(ABC):
     def greatest(self, of: OfEach) -> Array:
         return self.reduce(lambda part: np.asarray(of(part).max(1)), np.maximum)
 
+    def least(self, of: OfEach) -> Array:
+        return self.reduce(lambda part: np.asarray(of(part).min(1)), np.minimum)
+
+    def rough_quartiles(self) -> Array:
+        """As [3, fits], for a start."""
+
+        def sketch(part: Observations) -> list[tuple[Array, Array]]:
+            values = _quantiles(part.sample, part.weights, _SKETCH)
+            return [(values, np.broadcast_to(part.size[:, None], values.shape))]
+
+        values, weights = map(np.hstack, zip(*self.reduce(sketch), strict=True))
+        return _quantiles(values, weights, np.array([0.25, 0.5, 0.75])).T
+
     def any(self, of: OfEach) -> Array:
         """Whether it holds of any observation or component."""
         return self.reduce(lambda part: _in_any(of(part)), np.logical_or)
@@ -108,7 +122,7 @@ class Observations(Sample):
 
     sample: Array  # with a last axis of components, if there are any
     weights: Array
-    exposure: Array | None
+    exposure: Array | None  # or trials
     evaluate: Evaluate
     check_limits: Callable[..., None]
     offset: Array | None = None  # of a regression's predictors
@@ -152,6 +166,16 @@ class Observations(Sample):
     def hessian_row(self, formula: Formula, parameters: Sequence[Array], row: int) -> list[Array]:
         """The derivatives of those gradients in one parameter, as far as the diagonal."""
         return self.evaluate(self, formula, parameters, row)
+
+
+def _quantiles(table: Array, weights: Array, levels: Array) -> Array:
+    """Of each row. NumPy's weighted quantiles take the rows one by one."""
+    order = table.argsort(1)
+    sums = np.take_along_axis(weights, order, 1).cumsum(1)
+    rows = np.arange(len(table))[:, None]
+    rising = np.nan_to_num(sums / sums[:, -1:], nan=1) + rows  # so that one search serves all rows
+    places = np.searchsorted(rising.ravel(), levels + rows)
+    return np.asarray(table[rows, order.take(places)])
 
 
 def _in_any(holds: Array) -> Array:

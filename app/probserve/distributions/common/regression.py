@@ -28,15 +28,20 @@ class Link:
     predictor: Callable[[Array], Array] = np.asarray
     curvature = 0  # the mean's second derivative in the predictor, over its first
     limit = np.inf  # beyond such a predictor, the log density goes on in a straight line
+    has_two_ends = False  # the mean, so that a predictor may run off upwards too
 
     def unit(self, data: Observations) -> Array:
         """For each fit, a change in the predictors that is neither small nor large."""
         shift = 0 if data.offset is None else np.abs(data.offset).max(1)
         return np.asarray(np.abs(data.sample).max(1) + shift + np.finfo(float).tiny)
 
-    def arguments(self, mean: Array) -> tuple[Array, Array | None]:
+    def offset(self, data: Observations) -> Array:
+        """What is added to the design times the coefficients."""
+        return np.zeros((len(data.sample), 1)) if data.offset is None else data.offset
+
+    def arguments(self, at: "Regression") -> tuple[Array, Array | None]:
         """A formula's first parameter, whose gradient is to be the score, and its exposure."""
-        return mean, None
+        return at.clipped, at.data.exposure
 
 
 class LogLink(Link):
@@ -45,9 +50,13 @@ class LogLink(Link):
     def unit(self, data: Observations) -> Array:
         return np.ones(len(data.sample))
 
-    def arguments(self, mean: Array) -> tuple[Array, Array | None]:
+    def offset(self, data: Observations) -> Array:
+        offset = super().offset(data)
+        return offset if data.exposure is None else offset + np.log(data.exposure)
+
+    def arguments(self, at: "Regression") -> tuple[Array, Array | None]:
         """As the exposure of a parameter of 1, any mean leaves the derivatives in range."""
-        return np.broadcast_to(1.0, mean.shape), mean
+        return np.broadcast_to(1.0, at.means.shape), at.means
 
 
 @dataclass
@@ -60,6 +69,9 @@ class Regression(ABC):
     own_inputs: ClassVar[tuple[Input, ...]] = (EXPOSURE,)  # with a value for each observation
     scale_name: ClassVar[str | None] = None  # the parameter that is no mean: sigma or alpha
     pilot_scale: ClassVar[float] = 0  # of the first fit, where the data count for most
+    if_overdispersed: ClassVar[str] = (
+        "Use generalized_negative_binomial, or set information to robust."
+    )
 
     formula: Formula
     data: Observations
@@ -76,6 +88,16 @@ class Regression(ABC):
         """Predictors that would fit each observation well."""
         return cls.link.predictor(data.sample)
 
+    @classmethod
+    def sides(cls, data: Observations) -> Array:
+        """1 where a predictor would do best to fall for ever, -1 to rise, and else 0."""
+        return np.zeros((1, 1), np.int8)
+
+    @classmethod
+    def shows_dispersion(cls, data: Observations) -> Array:
+        """Whether each fit's data could vary more than the distribution allows."""
+        return np.ones(len(data.sample), bool)
+
     @property
     @abstractmethod
     def expected(self) -> Array:
@@ -87,18 +109,18 @@ class Regression(ABC):
         return 1
 
     @once
-    def _clipped(self) -> Array:
+    def clipped(self) -> Array:
         predictor, limit = self.predictor, self.link.limit
         is_within = -limit <= predictor.min(initial=0) and predictor.max(initial=0) <= limit
         return predictor if is_within else predictor.clip(-limit, limit)
 
     @once
     def means(self) -> Array:
-        return self.link.mean(self._clipped)
+        return self.link.mean(self.clipped)
 
     @once
     def _arguments(self) -> tuple[Observations, list[Array]]:
-        first, exposure = self.link.arguments(self.means)
+        first, exposure = self.link.arguments(self)
         scales = [self.scale * self.scale_factor] if self.scale_name else []
         return replace(self.data, exposure=exposure), [first, *scales]
 
@@ -113,9 +135,9 @@ class Regression(ABC):
 
     @property
     def loglik(self) -> Array:
-        if self._clipped is self.predictor:
+        if self.clipped is self.predictor:
             return self._gradients[0]
-        return self._gradients[0] + dot(self.score, self.predictor - self._clipped)
+        return self._gradients[0] + dot(self.score, self.predictor - self.clipped)
 
     @property
     def score(self) -> Array:
@@ -147,6 +169,10 @@ class CountRegression(Regression):
     def start(cls, data: Observations) -> Array:
         usual = data.exposed(data.average(lambda part: part.sample) / data.mean_exposure)
         return cls.link.predictor(data.sample + np.fmin(usual + 1e-10, 0.5))
+
+    @classmethod
+    def sides(cls, data: Observations) -> Array:
+        return np.asarray(data.sample == 0).view(np.int8)
 
     @property
     def expected(self) -> Array:
@@ -183,8 +209,8 @@ class ScaledRegression(Regression):
     def by_scale(self) -> Derivatives:
         """The log-likelihood, with the predictors held."""
         first, second = self.scale_score.sum(1), (self._scale_row[1] * self.scale_factor).sum(1)
-        if self._clipped is not self.predictor:  # above the limit, a score is a power of the scale
-            rise = self.mixed * np.maximum(self.predictor - self._clipped, 0)
+        if self.clipped is not self.predictor:  # above the limit, a score is a power of the scale
+            rise = self.mixed * np.maximum(self.predictor - self.clipped, 0)
             first += rise.sum(1)
             second += np.sum(rise * (self.mixed / self.score - 1 / self.scale), 1, where=rise != 0)
         return Derivatives.of_one_unknown(self.loglik, first, second)
@@ -214,9 +240,3 @@ class ProportionalRegression(ScaledRegression):
 
     def growth(self, shift: Array, respond: Respond) -> tuple[Array, Array]:
         return self.power / self.scale, -self.power / self.scale**2
-
-
-def offset_of(data: Observations) -> Array:
-    """What is added to the design times the coefficients."""
-    offset = np.zeros((len(data.sample), 1)) if data.offset is None else data.offset
-    return offset if data.exposure is None else offset + np.log(data.exposure)

@@ -66,3 +66,24 @@ def inverse_digamma(y: Array) -> Array:
     for _ in range(5):
         z = z - z * (sc.digamma(z) - y) / (trigamma_gap(z) + 1)
     return z
+
+
+def log1p_over(z: Any, c: Any, growth: Any) -> tuple[Any, Any]:
+    """ln(growth) / c and its derivative in c, where growth is 1 + c z. At c = 0 it is z."""
+    u, series = c * z, 0.0
+    for power in range(12, 0, -1):
+        series = -(series * u + power / (power + 1))
+    is_near, far = np.abs(u) < 0.03, np.where(u > -0.5, np.log1p(u), np.log(growth)) / c
+    value = np.where(is_near, z / growth - u * z * series, far)
+    return value, np.where(is_near, z * z * series, (z / growth - far) / c)
+
+
+def expm1_over(y: Any, c: Any) -> Any:
+    """(e^(c y) - 1) / c, which is the inverse of `log1p_over`."""
+    return np.where((c == 0) | (np.abs(c * y) < 1e-17), y, np.expm1(c * y) / c)
+
+
+def log_hazard(tail: Array, log_tail: Array, is_own: Array) -> Any:
+    """The t at which exp(-e^t) is this tail, if it `is_own`, or else is the other."""
+    other = np.where(log_tail < -40, log_tail, np.log(-np.log1p(-tail)))
+    return np.where(is_own, np.log(-log_tail), other)

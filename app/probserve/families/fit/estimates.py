@@ -18,7 +18,7 @@ from probserve.tensors import Array
 
 def fit_batch(plan: Plan, data: Sample, fixed: Fixed, _: Mapping[str, Array]) -> Iterator[Part]:
     distribution = DISTRIBUTIONS[plan.operation.subject]
-    entries, formula = distribution.parameters, distribution.formulas[data.has_exposure]
+    entries, formula = distribution.parameters, distribution.formula_for(data)
     is_all_fixed = len(fixed) == len(entries)
     estimate = Estimate({}, {}) if is_all_fixed else _estimate(distribution, data, fixed)
     outputs = {}
@@ -36,7 +36,8 @@ def fit_batch(plan: Plan, data: Sample, fixed: Fixed, _: Mapping[str, Array]) ->
     yield np.flatnonzero(exists), {name: each[exists] for name, each in outputs.items()}
     if "reason" in plan.outputs:
         facts = outputs["status"] == Status.ON_BOUNDARY, exists, plan.simplex_tolerance
-        yield np.arange(len(exists)), {"reason": reasons(distribution, data, fixed, *facts)}
+        found = reasons(distribution, data, fixed, *facts, estimate.is_unbounded)
+        yield np.arange(len(exists)), {"reason": found}
 
 
 def _estimate(distribution: Distribution, data: Sample, fixed: Fixed) -> Estimate:

@@ -17,6 +17,7 @@ def reasons(
     is_on_boundary: Array,
     exists: Array,
     simplex_tolerance: float,
+    is_unbounded: Array | bool = False,
 ) -> Array:
     """An estimator may end on a boundary where no estimate `exists`."""
     found = np.full(len(exists), Reason.NONE)
@@ -24,6 +25,7 @@ def reasons(
         return found
     data, fixed = data.rows(rows), rows_of(fixed, rows)
     first, is_discrete = data.first, distribution.is_discrete
+    has_dispersion = is_discrete and len(distribution.parameters) > 1
 
     is_unknown = ~(data.size > 0) | data.any(lambda part: np.isnan(part.exposed(1.0)))
     for values in fixed.values():
@@ -33,11 +35,12 @@ def reasons(
         Reason.OUTSIDE_SUPPORT: data.any(
             lambda part: ~_is_possible(distribution, part, fixed, simplex_tolerance)
         ),
-        Reason.ZERO: distribution.fits_logarithms and data.any(lambda part: part.sample == 0),
+        Reason.ZERO: data.any(lambda part: np.isin(part.sample, distribution.poles)),
         Reason.ALL_ZERO: is_discrete and ~data.any(lambda part: part.sample != 0),
-        Reason.NOT_OVERDISPERSED: is_discrete and is_on_boundary[rows],
+        Reason.NOT_OVERDISPERSED: has_dispersion and is_on_boundary[rows],
         Reason.CONSTANT: not is_discrete
         and ~(exists[rows] | data.any(lambda part: part.sample != first)),
+        Reason.UNBOUNDED: np.broadcast_to(is_unbounded, len(exists))[rows],
     }
     found[rows] = Reason.of(Status.of(exists=exists[rows], on_boundary=True), facts)
     return found
@@ -47,22 +50,23 @@ def _is_possible(
     distribution: Distribution, data: Observations, fixed: Fixed, simplex_tolerance: float
 ) -> Array:
     """Whether some value of the free parameters puts each observation in the support."""
-    x, is_exposed = data.sample, data.exposure is not None and distribution.takes_exposure
+    x, is_exposed = data.sample, data.exposure is not None and distribution.per is not None
     exposure = [data.exposure] * is_exposed
-    textbook = distribution.formulas[len(exposure)].textbook
     parameters = [
-        fixed[entry.name][:, None] if entry.name in fixed else _most_permissive(entry)
+        fixed[entry.name][:, None] if entry.name in fixed else _widest(distribution, entry, x)
         for entry in distribution.parameters
     ]
-    is_possible = textbook(x, *parameters, *exposure).in_support & np.isfinite(x)
+    terms = distribution.formulas[-is_exposed].textbook(x, *parameters, *exposure)
+    is_possible = (terms.in_support & np.isfinite(x)) | np.isin(x, distribution.poles)
     if distribution.has_components:
         is_possible &= np.abs(x.sum(-1, keepdims=True) - 1) <= simplex_tolerance
-    if distribution.is_discrete:  # a mean of 0 allows no count of 1, or of more
-        is_possible &= (x == 0) | (textbook(1.0, *parameters, *exposure).log_density != -np.inf)
+    if distribution.is_discrete:  # as for a count above 0 at a mean of 0
+        is_possible &= terms.log_density != -np.inf
     return np.asarray(is_possible)
 
 
-def _most_permissive(parameter: Input) -> Array:
-    """Only a parameter that may be any number can bound the support."""
-    unbounded = np.inf if parameter.exceeds else -np.inf
-    return np.array([unbounded if parameter.domain is FINITE else parameter.example[0]], float)
+def _widest(distribution: Distribution, parameter: Input, x: Array) -> Array:
+    """A location can be at the observation itself."""
+    if parameter.domain is FINITE and parameter.name not in distribution.widest:
+        return x
+    return np.array([distribution.widest.get(parameter.name, parameter.example[0])], float)

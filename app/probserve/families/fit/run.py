@@ -15,7 +15,7 @@ from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan, Result
 from probserve.estimation.outcomes import Reason, Status
 from probserve.families.fit.batches import Batch, Footprint, Gather, batches
-from probserve.fields import EXPOSURE, WEIGHTS, Role
+from probserve.fields import WEIGHTS, Role
 from probserve.formulas import Formula
 from probserve.tensors import FLOAT64, INT64, Array, dtype_name
 from probserve.threads import in_threads
@@ -83,7 +83,7 @@ def contents(
     evaluate = partial(_evaluate, compute, plan.simplex_tolerance)
     if plan.operation.has_components:
         sample = _onto_the_simplex(sample, plan.simplex_tolerance)
-    exposure = others.pop(EXPOSURE.name, None)
+    exposure = others.pop(plan.operation.per, None)
     data = Observations(sample, weights, exposure, evaluate, cancellation.check, **others)
     return data, given, missing
 
@@ -147,8 +147,8 @@ def _observations(batch: Batch, operation: Operation) -> tuple[Array, Array, dic
     is_kept = ~(is_missing | batch.is_padding)
     given = others.pop(WEIGHTS.name, None)
     weights = is_kept.astype(float) if given is None else np.where(is_kept, given, 0.0)
-    if EXPOSURE.name in others:  # a count that could only have been 0 says nothing
-        weights[(others[EXPOSURE.name] == 0) & (sample == 0)] *= 0
+    if operation.per in others:  # a count that could only have been 0 says nothing
+        weights[(others[operation.per] == 0) & (sample == 0)] *= 0
     is_counted = weights != 0
     if not (is_counted | batch.is_padding).all():  # padding is a copy of the first already
         sample = _with_stand_ins(sample, is_counted)

@@ -96,7 +96,7 @@ _OF_PREDICTIONS = tuple(
     for name, meaning in zip(
         MEANS,
         (
-            "For each row of new_design, at one unit of exposure and no offset.",
+            "For each row of new_design, at one unit of exposure or one trial, and no offset.",
             "The lower end of each mean's confidence interval.",
             "The upper end.",
         ),
@@ -151,10 +151,13 @@ class Glm(Fit):
             scale = [each for each in distribution.parameters if each.name == kind.scale_name]
             optional = [*scale, *_PRIOR * (distribution.is_discrete and bool(scale))]
             of_each = (replace(e, drops_nan=True) for e in (WEIGHTS, *kind.own_inputs, OFFSET))
+            example = (0, 1, 0, 1, 1) if kind.link.has_two_ends else (1, 6, 2, 20, 9)
+            hints = fit.foreign_names.items()
+            of_per = {name: hint for name, hint in hints if fit.per and hint.startswith(fit.per)}
             yield replace(
                 fit,
                 summary=f"Regression under {distribution.title}",
-                inputs=(replace(fit.inputs[0], example=(1, 6, 2, 20, 9)), _DESIGN, *optional),
+                inputs=(replace(fit.inputs[0], example=example), _DESIGN, *optional),
                 outputs=(
                     *_OF_COEFFICIENTS,
                     *estimates_of(scale),
@@ -176,7 +179,7 @@ class Glm(Fit):
                     _LEVEL,
                 ),
                 holders=("parameters", "standard_errors"),
-                foreign_names=_FOREIGN_NAMES,
+                foreign_names=_FOREIGN_NAMES | of_per,
             )
 
     def layout(self, inputs: InputShapes) -> Layout:
@@ -254,7 +257,8 @@ class Glm(Fit):
         outputs = {**plan.outputs, OVERDISPERSION: plan.layout.shape}
         work = replace(job, plan=replace(plan, outputs=outputs)), inputs, regressions
         result = run_in_batches(*work, self.footprint(plan), compute, cancellation)
-        result.warnings = [*overdispersion_warnings(result.tensors.pop(OVERDISPERSION))]
+        remedy = regressions.method.kind.if_overdispersed
+        result.warnings = [*overdispersion_warnings(result.tensors.pop(OVERDISPERSION), remedy)]
         return result
 
 

@@ -51,18 +51,21 @@ class Regressions:
 
     @property
     def _takes_fractions(self) -> bool:
-        """The sandwich needs only the mean to be right."""
-        return self.method.is_robust and self.method.kind.scale_name is None
+        """The sandwich needs only the mean to be right. Beside trials, a fraction is a mistake."""
+        kind = self.method.kind
+        return self.method.is_robust and not (kind.scale_name or kind.link.has_two_ends)
 
     def _is_possible(self, data: Observations) -> Array:
         distribution, x = self.method.distribution, data.sample
         is_possible = np.isfinite(x)
-        if distribution.fits_logarithms:
+        if distribution.poles:
             is_possible &= x > 0
         if distribution.is_discrete:
             is_possible &= x >= 0 if self._takes_fractions else is_count(x)
         if data.exposure is not None:
             is_possible &= data.exposure > 0
+            if self.method.kind.link.has_two_ends:
+                is_possible &= x <= data.exposure
         return np.asarray(is_possible.all(1))
 
     def _outputs(self, problems: Problems) -> Iterator[Part]:

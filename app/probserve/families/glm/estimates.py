@@ -127,9 +127,10 @@ def _fitted(
     if name := model.kind.scale_name:
         outputs |= {name: scale.value.copy(), f"se_{name}": np.full(len(start), scale.error)}
     if method.assumes_the_variance:
-        outputs["pearson"] = dot(
-            likelihood.score / likelihood.expected, _unweighted(likelihood.score, data)
-        )
+        outputs["pearson"] = pearson = 1.0 * model.kind.shows_dispersion(data)
+        if pearson.any():
+            score = likelihood.score
+            pearson *= dot(score / likelihood.expected, _unweighted(score, data))
 
     exists = np.isfinite(outputs["loglik"] + scale.value + coefficients.sum(1)) & ~scale.is_exact
     exists &= likelihood.expected.any(1)  # or it underflowed

@@ -81,13 +81,12 @@ def overdispersion(pearson: Array, spare: Array) -> Array:
     return np.where(sc.chdtrc(spare, ratio * spare) < _BY_CHANCE, ratio, np.nan)
 
 
-def overdispersion_warnings(ratios: Array) -> Iterator[str]:
+def overdispersion_warnings(ratios: Array, remedy: str) -> Iterator[str]:
     if count := np.count_nonzero(~np.isnan(ratios)):
         where, most = (
             (f" in {count} of {ratios.size} fits", "up to ") if ratios.size > 1 else ("", "")
         )
         yield (
             f"The counts are overdispersed{where}: their variance is {most}{np.nanmax(ratios):.3g} "
-            "times the model's, so the errors, p-values and intervals are too small. "
-            "Use generalized_negative_binomial, or set information to robust."
+            f"times the model's, so the errors, p-values and intervals are too small. {remedy}"
         )

@@ -1,13 +1,14 @@
 """Regressions at a given scale, as an objective of their coefficients."""
 
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Generic, Self, TypeVar, cast
 
 import numpy as np
 
 from probserve.distributions.common.fitting import Fixed, rows_of
 from probserve.distributions.common.observations import Observations
-from probserve.distributions.common.regression import Regression, offset_of
+from probserve.distributions.common.regression import Regression
 from probserve.estimation.matrices import Inverse, dot, inverted
 from probserve.estimation.newton import TOLERANCE, Maximum, maximise
 from probserve.estimation.objective import Derivatives
@@ -33,11 +34,16 @@ class Model(Generic[R]):
 
     @classmethod
     def of(cls, method: Method, data: Observations, given: Fixed, design: Design) -> Self:
-        return cls(method, data, given, design, offset_of(data), method.kind.link.unit(data))
+        link = method.kind.link
+        return cls(method, data, given, design, link.offset(data), link.unit(data))
 
     @property
     def kind(self) -> type[R]:
         return cast(type[R], self.method.kind)
+
+    @property
+    def pilot_scale(self) -> Array:
+        return np.full(len(self.unit), self.kind.pilot_scale)
 
     def rows(self, chosen: Array) -> Self:
         """`chosen` must be increasing."""
@@ -83,8 +89,10 @@ class Model(Generic[R]):
     def inverse_expected_information(self, likelihood: R) -> Inverse:
         return inverted(self.design.information(likelihood.weighted_expected))
 
-    def maximum(self, scale: Array, start: Array, tolerance: float = TOLERANCE) -> Maximum:
-        """A step is measured by how far it moves the predictors."""
+    def maximum(
+        self, scale: Array, start: Array, tolerance: float = TOLERANCE, patience: float = np.inf
+    ) -> Maximum:
+        """A step is measured by how far it moves the predictors. `patience` is in evaluations."""
 
         def objective(coordinates: Array, rows: Array) -> Derivatives:
             model = self.rows(rows)
@@ -96,4 +104,9 @@ class Model(Generic[R]):
             )
 
         scales = self.design.largest / self.unit[:, None]
-        return maximise(objective, start, scales=scales, tolerance=tolerance)
+        evaluations = count(1)
+
+        def gives_up(_: Array, rows: Array) -> Array:
+            return np.full(len(rows), next(evaluations) > patience)
+
+        return maximise(objective, start, scales=scales, tolerance=tolerance, gives_up=gives_up)

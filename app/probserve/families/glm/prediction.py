@@ -74,6 +74,9 @@ class Predictor(NamedTuple):
                 linear = np.where(space.moves(rows), np.nan, linear)
         if fits.limit:
             is_moved = fits.limit.space.moves(rows)
-            linear = np.where(is_moved, fits.limit.predictors(rows, linear), linear)
+            far = fits.limit.predictors(rows, linear)
+            if kind.link.has_two_ends:
+                far = np.fmin(far, -fits.limit.predictors(-rows, -linear))
+            linear = np.where(is_moved, far, linear)
             margin = np.where(is_moved, np.nan, margin)
         return [kind.link.mean(each) for each in (linear, linear - margin, linear + margin)]

@@ -20,8 +20,9 @@ from probserve.tensors import Array
 
 _LARGEST_VARIANCE = 1e6  # of a coordinate, where all the observations together would give 1
 _STRIDE = 17  # a prime, which is seldom a design's own period
-_THINNED_TOLERANCE = 0.03
+_ROUGH_TOLERANCE = 0.03
 _FARTHEST_START = 50  # of a predictor, in its unit
+_PATIENCE = 25  # evaluations, for a rough fit that may have no maximum
 _THINNED_FROM = 200 * _STRIDE  # observations for each column
 
 
@@ -86,24 +87,37 @@ class Problems:
     def _look_at(self, model: Model[Any]) -> tuple[Array, Array]:
         """Which regressions are plain, and where to start. A few of many observations can tell."""
         if model.data.sample.shape[1] >= _THINNED_FROM * max(len(self.ridge), 8):
-            few, scale = model.thinned(_STRIDE), np.full(len(model.unit), model.kind.pilot_scale)
-            if (is_plain := self._is_plain(few)).all():
-                rough = few.maximum(scale, _STRIDE * few.start(), _THINNED_TOLERANCE)
+            few = model.thinned(_STRIDE)
+            is_plain, start = self._tried(few, _STRIDE * few.start())
+            if is_plain.all():
+                rough = few.maximum(few.pilot_scale, start, _ROUGH_TOLERANCE)
                 # It has not seen every row, and may put a far one out of range.
                 farthest = dot(np.abs(rough.point), model.design.largest) / model.unit
                 if ((rough.status == Status.CONVERGED) & (farthest < _FARTHEST_START)).all():
                     return is_plain, rough.point
-        return self._is_plain(model), model.start()
+        return self._tried(model, model.start())
 
-    def _is_plain(self, model: Model[Any]) -> Array:
-        """If the anchors determine every coefficient, the rank is full and nothing is infinite."""
-        inverse = inverted(model.design.information(1.0 * self._anchors(model.data))).matrices
-        is_determined = (diagonals(inverse) < _LARGEST_VARIANCE) & ~model.design.is_null
-        return np.asarray(is_determined.all(1))
+    def _tried(self, model: Model[Any], start: Array) -> tuple[Array, Array]:
+        """Whether the rank is full and no coefficient is infinite, and a start that is no worse.
 
-    def _anchors(self, data: Observations) -> Array:
-        """The observations whose means cannot run off."""
-        return (data.weights > 0) & ((data.sample > 0) | (not self.method.distribution.is_discrete))
+        That is so if the anchors determine every coefficient. Single trials have no anchors, but
+        it is also so if Newton's step moves no predictor by 1: the residuals that the step would
+        leave keep their signs, and balance, which separated data cannot.
+        """
+        data, design = model.data, model.design
+
+        def is_determined(inverse: Array, scale: Array | float = 1) -> Array:
+            is_small = diagonals(inverse) * scale < _LARGEST_VARIANCE
+            return np.asarray((is_small & ~design.is_null).all(1))
+
+        anchors = (data.weights > 0) & (model.kind.sides(data) == 0)
+        is_plain = is_determined(inverted(design.information(1.0 * anchors)).matrices)
+        if is_plain.all() or not model.kind.link.has_two_ends:
+            return is_plain, start
+        rough = model.maximum(model.pilot_scale, start, _ROUGH_TOLERANCE, _PATIENCE)
+        heaviest = (data.weights * data.exposed(1.0)).max(1, keepdims=True)
+        settles = (rough.status == Status.CONVERGED) & is_determined(rough.covariance, heaviest)
+        return is_plain | settles, np.where(settles[:, None], rough.point, start)
 
     def _patterns(self, codes: Array) -> tuple[Array, Array]:
         """The first fit of each pattern, and each one's pattern. They can share only one design."""
@@ -115,12 +129,14 @@ class Problems:
     def _solved_apart(self) -> Iterator[Solved]:
         """Each gets a design of its own observations. Those of one pattern share the work."""
         data, matrix = self.data, self.matrix
-        is_counted, anchors = data.weights > 0, self._anchors(data)
-        first, pattern = self._patterns(np.add(is_counted, anchors, dtype=np.int8))
-        is_counted = is_counted[first]
+        is_counted = data.weights > 0
+        sides = self.method.kind.sides(data) * is_counted
+        first, pattern = self._patterns(is_counted + 2 * sides)
+        anchors, signs = is_counted & (sides == 0), np.where(sides < 0, -1.0, 1.0)
+        is_counted, falling = is_counted[first], _signed(matrix, signs[first])
         dependent = self._design(is_counted).null_space()
         is_held = (self.ridge > 0) | dependent.redundant_columns()
-        found = separation(matrix, is_counted, anchors[first], is_held, data.check_limits)
+        found = separation(falling, is_counted, anchors[first], is_held, data.check_limits)
         design = self._design(is_counted & ~found.vanishes).rows(pattern)
         found, dependent = taken(found, pattern), taken(dependent, pattern)
 
@@ -128,10 +144,16 @@ class Problems:
         is_infinite = found.space.moves_coefficients() & np.ones((len(pattern), 1), bool)
         for rows, outputs, fits in estimates(self.method, model, model.start(), is_infinite):
             own, space = self.rows(rows), taken(dependent, rows)
-            limit = limit_of(own.data, own.matrix, fits.coefficients, taken(found, rows))
+            offset = None if own.data.offset is None else own.data.offset * signs[rows]
+            signed = replace(own.data, offset=offset), _signed(own.matrix, signs[rows])
+            limit = limit_of(*signed, fits.coefficients, taken(found, rows))
             coefficients = fits.coefficients + limit.shift
             is_deficient = space.directions.any((1, 2)) & (outputs["status"] < Status.NO_ESTIMATE)
             outputs["status"][is_deficient] = Status.ON_BOUNDARY
             outputs["reason"][is_deficient] = Reason.RANK_DEFICIENT
             fits = fits._replace(coefficients=coefficients, limit=limit, dependent=space)
             yield Solved(rows, outputs, fits)
+
+
+def _signed(matrix: Array, signs: Array) -> Array:
+    return matrix * signs[..., None] if (signs < 0).any() else matrix

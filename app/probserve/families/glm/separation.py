@@ -1,6 +1,7 @@
 """Counts of 0 whose means can fall for ever, which makes some coefficients infinite.
 
-That depends only on the design and on which counts are positive.
+That depends only on the design and on which counts are positive. Where all trials succeeded,
+it is the failures that are 0, and the caller reverses the signs of that row and of its offset.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probserve.distributions.common.observations import Observations
-from probserve.distributions.common.regression import offset_of
+from probserve.distributions.common.regression import LogLink
 from probserve.estimation.matrices import times
 from probserve.families.glm.design import Design, NullSpace, largest_entries
 from probserve.tensors import Array
@@ -95,6 +96,6 @@ def _free_directions(design: Design) -> Array:
 def limit_of(data: Observations, matrix: Array, coefficients: Array, found: Separation) -> Limit:
     """Far enough that the means that vanish add up to nearly 0."""
     logarithms = (matrix @ coefficients[..., None])[..., 0] + np.log(data.size)[:, None]
-    logarithms += offset_of(data)
+    logarithms += LogLink().offset(data)
     needed = np.where(found.vanishes, (_FAR + np.maximum(logarithms, 0)) / found.falls, 0)
     return Limit(needed.max(1, keepdims=True) * found.direction, found.space)

@@ -20,7 +20,6 @@ from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
 from probserve.families.likelihood.derivatives import hessian, weighted_gradients
 from probserve.fields import (
-    EXPOSURE,
     GRAD_OUTPUT,
     GROUPS,
     NUM_GROUPS,
@@ -75,7 +74,7 @@ class Likelihood(Family):
                 inputs=(sample, *each.parameters),
                 outputs=(LOGLIK, *gradients_of(each.parameters), _HESSIAN),
                 result_type=LoglikResult,
-                extra_inputs=(WEIGHTS, GROUPS, *[EXPOSURE] * each.takes_exposure, GRAD_OUTPUT),
+                extra_inputs=(WEIGHTS, GROUPS, *each.extra_inputs, GRAD_OUTPUT),
                 weight=WEIGHTS.name,
                 own_options=(NUM_GROUPS, _INCLUDE_HESSIAN),
                 totals=("outside_support", "missing"),

@@ -86,6 +86,8 @@ def _meaning(entry: Input) -> str:
         entry.integer_domain and entry.integer_domain.text,
     )
     shape = " A scalar, or of the sample's rank." if entry.role is Role.PER_OBSERVATION else ""
+    if shape and entry.may_be_by_set:
+        shape += " Outside a sum, one of lower rank lines up like a parameter."
     return entry.meaning + shape + "".join(f" Must be {rule}." for rule in rules if rule)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from probserve.fields import EXPOSURE, GROUPS, Role
+from probserve.fields import GROUPS, Role
 from probserve.formats.csv import cells, writing
 from probserve.settings import Limits
 from probserve.tables.request import TableRequest, is_by_group
@@ -81,7 +81,7 @@ def _words_in(summary: Summary) -> int:
     operation = inputs.request.operation
     terms = [term for name in operation.named(Role.DESIGN) for term in inputs.column_names(name)]
     labels = (text for each in inputs.labels for text in each.of(groups.first_rows))
-    each_group = [*terms, operation.subject, inputs.naming.word_for(EXPOSURE.name) or ""]
+    each_group = [*terms, operation.subject, inputs.naming.word_for(operation.per) or ""]
     return _bytes(labels) * max(len(terms), 1) + _bytes(each_group) * len(groups)
 
 

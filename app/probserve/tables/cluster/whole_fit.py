@@ -17,7 +17,6 @@ from probserve.errors import InvalidInput
 from probserve.families.fit.batches import Footprint, batches
 from probserve.families.fit.estimates import fit_batch
 from probserve.families.fit.run import checked_inputs, contents
-from probserve.fields import EXPOSURE
 from probserve.tables import extras
 from probserve.tables.cluster import workers
 from probserve.tables.task import Task, warnings_of
@@ -65,8 +64,9 @@ def whole_fit(task: Task, frame: Any) -> Any:
         sizes, given, missing = zip(*extras.load("dask").compute(*surveys), strict=True)
         fixed = _same_in_all([*filter(None, given)])
         if observed := [each for each, size in zip(partitions, sizes, strict=True) if size]:
-            data = _Partitions(task, observed, EXPOSURE.name in work.job.arrays)
-            for rows, outputs in fit_batch(work.job.plan, data, fixed, {}):
+            plan = work.job.plan
+            data = _Partitions(task, observed, plan.operation.per in plan.shapes)
+            for rows, outputs in fit_batch(plan, data, fixed, {}):
                 result.tensors |= {n: np.asarray(a[0]) for n, a in outputs.items() if len(rows)}
     result.fields["missing"] = sum(missing)
     with workers.reporting(None) as warnings:

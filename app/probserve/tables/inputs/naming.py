@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from probserve.errors import InvalidInput, clipped
-from probserve.fields import AVERAGE_OF, EXPOSURE, GROUPS, OFFSET, WEIGHTS, Role
+from probserve.fields import AVERAGE_OF, EXPOSURE, GROUPS, OFFSET, PER_UNIT, WEIGHTS, Role
 from probserve.tables.inputs.origin import Origin, origin_of
 from probserve.tables.request import (
     Number,
@@ -19,7 +19,7 @@ from probserve.tables.request import (
 from probserve.tables.sources.table import Table
 
 # A column of such a name changes every result if it is meant, and also if it is not.
-_NEVER_ASSUMED = (WEIGHTS.name, EXPOSURE.name, AVERAGE_OF.name)
+_NEVER_ASSUMED = (WEIGHTS.name, *PER_UNIT, AVERAGE_OF.name)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,10 @@ class Naming:
         if sample in words:
             self.sources = {sample: self._sample(words[sample], bool(supplied)), **self.sources}
         self._answered = {*request.inputs, *words, *supplied}
-        self._has_offset = OFFSET.name in (*words, *supplied)  # which may hold the exposure already
+        # An offset may hold the exposure already.
+        self._has_offset = (
+            OFFSET.name in (*words, *supplied) and self._operation.per == EXPOSURE.name
+        )
         for each in (origin or Origin(), self._own_origin()):
             self._take_exposure_from(each)
 
@@ -92,8 +95,8 @@ class Naming:
         return Origin()
 
     def _take_exposure_from(self, origin: Origin) -> None:
-        name = EXPOSURE.name
-        if name in self.sources or name not in self._operation.tensors:
+        name = self._operation.per
+        if not name or name in self.sources:
             return
         if len(origin.places) > 1 and not origin.exposures:  # Dask's outline of a table has no rows
             self._answered.add(name)
@@ -103,10 +106,11 @@ class Naming:
         are_columns = all(number_in(w) is None and self.table.alike(unquoted(w)) for w in parts)
         is_open = name not in self._answered and not self._has_offset
         if not (is_open and are_columns and len(origin.exposures) == 1):
+            had = "an exposure" if name == EXPOSURE.name else name
             listed = clipped("' or '".join(filter(None, origin.exposures)))
             raise InvalidInput(
-                f"The fit had an exposure, '{listed}', so its mean is for one unit of that. Give "
-                "exposure a column or a number; exposure=1 asks for one unit.",
+                f"The fit had {had}, '{listed}', so its mean is for one unit of that. Give "
+                f"{name} a column or a number; {name}=1 asks for one unit.",
                 field=name,
             )
         self.sources[name] = [self._column(word, name) for word in parts]

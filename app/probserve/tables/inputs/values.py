@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from probserve.domains import bounds_of, refuse_out_of_bounds
+from probserve.domains import bounds_of, default_bounds, refuse_out_of_bounds
 from probserve.errors import InvalidInput, clipped, element_name
 from probserve.fields import Role
 from probserve.formats.csv.margins import LAST_ROWS
@@ -149,21 +149,29 @@ class Inputs:
         """Checks the domains before the engine does, because only this can name the bad cell."""
         operation, options = self.request.operation, self.request.options
         dtype = np.dtype(options["dtype"])
-        bounded = {name: each for name, each in arrays.items() if operation.tensors[name].domain}
-        rounded = {name: cast(each, dtype, name) for name, each in bounded.items()}
+        entries, has_default = operation.tensors.values(), operation.defaults.keys() - arrays.keys()
+        rounded = {
+            name: cast(each, dtype, name)
+            for name, each in arrays.items()
+            if operation.tensors[name].domain or (has_default and name == operation.sample)
+        }
         for name, array in rounded.items():
             if (lower := rounded.get(operation.tensors[name].exceeds or "")) is not None:
                 rounded[name] = np.broadcast_arrays(array, lower)[0]
         shapes = {name: array.shape for name, array in rounded.items()}
-        bounds = bounds_of(operation.tensors.values(), shapes, dtype, options.get("is_log", False))
+        bounds = bounds_of(entries, shapes, dtype, options.get("is_log", False))
         try:
-            refuse_out_of_bounds(bounds, [*rounded.values()])
+            refuse_out_of_bounds(
+                [*bounds, *default_bounds(entries, shapes, arrays)], [*rounded.values()]
+            )
         except InvalidInput as error:
             if not (error.field and error.index):
                 raise
-            complaint = error.detail.removeprefix(element_name(error.field, error.index))
-            row, part = error.index
-            raise self.bad_value(error.field, row, part, complaint.strip(" .")) from None
+            name = error.field if error.field in arrays else operation.sample
+            complaint = error.detail.removeprefix(element_name(name, error.index))
+            refusal = self.bad_value(name, error.index[0], error.index[1], complaint.strip(" ."))
+            refusal.field = error.field
+            raise refusal from None
 
 
 def _array(source: Source, numbers: Mapping[int, Array]) -> Array:

@@ -10,7 +10,7 @@ from probserve.engine.planning import make_job
 from probserve.engine.runner import Engine
 from probserve.errors import clipped
 from probserve.estimation.outcomes import WORDS, Reason, Status
-from probserve.fields import EXPOSURE, NUM_GROUPS, Role
+from probserve.fields import NUM_GROUPS, Role
 from probserve.tables.inputs.origin import origin_columns
 from probserve.tables.inputs.values import Inputs
 from probserve.tables.labels import Groups, lookalikes
@@ -79,8 +79,8 @@ class Summary:
             else:
                 columns |= dict(zip(self.inputs.component_names(name), array.T, strict=True))
         if self._operation.optional:  # it estimates parameters, which another call may take
-            exposure = self.inputs.naming.word_for(EXPOSURE.name)
-            columns |= origin_columns(self._operation.subject, exposure, len(self.groups))
+            per = self.inputs.naming.word_for(self._operation.per)
+            columns |= origin_columns(self._operation.subject, per, len(self.groups))
         return Answer(columns, self.inputs.groups, self.groups.first_rows)
 
     def _first_of_each_group(self, array: Array) -> Array:
