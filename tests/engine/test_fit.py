@@ -15,18 +15,27 @@ from probserve.estimation import newton
 from probserve.families import find_operation
 from probserve.families.fit import batches
 from probserve.library import default_engine
-from tests.support.distributions import ENTRIES, example, input_names
+from tests.support.distributions import ENTRIES, example, input_names, trials_for
 from tests.support.memory import peak_of
 
 NAN = np.nan
 GENERALIZED = "generalized_negative_binomial"
-SMOOTH = [name for name in DISTRIBUTIONS if name != "uniform"]
+SMOOTH = [name for name in DISTRIBUTIONS if name not in ("uniform", "generalized_pareto")]
+SCALE_FREE = ("weibull", "student_t", "generalized_extreme_value")
+NEVER_CONSTANT = ["exponential", "dirichlet", *(n for n in ENTRIES if ENTRIES[n].is_discrete)]
+MOVING_ENDS = ("uniform", "generalized_pareto", "generalized_extreme_value")
 
 
 def drawn(name, size, seed=0):
     rng = np.random.default_rng(seed)
     if name == "dirichlet":
         return rng.dirichlet([0.7, 2, 5], size)
+    if name == "binomial":
+        return 1.0 * (rng.random(size) < 0.4)
+    if name == "beta":
+        return rng.beta(0.7, 3, size)
+    if name == "student_t":
+        return 3 * rng.laplace(size=size) * rng.gamma(3, 1, size)
     if ENTRIES[name].is_discrete:
         return rng.negative_binomial(1.5, 0.2, size).astype(float)
     return rng.gamma(2.5, 3, size)
@@ -145,6 +154,13 @@ def test_exposure_in_any_unit(name, unit):
         (GENERALIZED, np.array([0, 0, 0, 0, 0, 1e9])),
         (GENERALIZED, 1e9 + np.array([-5e4, 0, 1e4, 7e4])),
         ("negative_binomial", np.array([0, 0, 0, 0, 3, 0, 1.0])),
+        *((name, unit * drawn(name, 12)) for name in SCALE_FREE for unit in (1e-200, 1e200)),
+        ("lognormal", drawn("gamma", 8) ** 60),
+        ("weibull", 1e7 + drawn("gamma", 8)),
+        ("weibull", drawn("gamma", 8) ** 60),
+        ("beta", 0.25 + 1e-5 * drawn("gamma", 8)),
+        ("beta", 1e-200 * drawn("gamma", 8)),
+        ("beta", np.array([1e-300, 1e-40, 0.5, 1 - 1e-15, 1 - 1e-9])),
         ("dirichlet", np.random.default_rng(0).dirichlet([1e4, 3e4], 8)),
         ("dirichlet", np.random.default_rng(0).dirichlet([0.11, 0.2, 0.3], 8)),
     ],
@@ -173,6 +189,17 @@ def test_gamma_on_nearly_constant_data():
         (GENERALIZED, [0, 2], {}, [1, 0]),  # the variance equals the mean
         (GENERALIZED, [7], {}, [7, 0]),
         ("negative_binomial", [0, 0], {"k": 2}, [2, 1]),
+        ("binomial", [0, 0], {}, [0]),
+        ("binomial", [1, 1], {}, [1]),
+        ("student_t", [1, 1, 5, 5], {}, [np.inf, 3, 2]),
+        ("student_t", [1, 1, 5, 5], {"sigma": 3}, [np.inf, 3, 3]),
+        ("generalized_pareto", [1, 4, 5, 6], {}, [1, 5, -1]),
+        ("generalized_pareto", [1, 4, 5, 6], {"low": 0}, [0, 6, -1]),
+        ("generalized_pareto", [1, 4, 5, 6], {"xi": 0}, [1, 3, 0]),
+        ("generalized_pareto", [1, 4, 5, 6], {"sigma": 2, "xi": 1}, [1, 2, 1]),
+        ("generalized_extreme_value", [1, 7, 8, 8], {}, [6, 2, -1]),
+        ("generalized_extreme_value", [1, 7, 8, 8], {"sigma": 3}, [5, 3, -1]),
+        ("generalized_extreme_value", [1, 2, 3, 10], {"xi": -1}, [4, 6, -1]),
     ],
 )
 def test_on_the_boundary(backend, name, sample, fixed, parameters):
@@ -267,7 +294,7 @@ def test_at_no_dispersion_the_mean_has_the_poisson_error():
         ("poisson", [0, 0], {"exposure": 0}, 1),
         (GENERALIZED, [0, 9], {"mu": NAN}, 1),
         (GENERALIZED, [0, 9], {"exposure": [1, NAN]}, 1),
-        *[(name, [0.1] * 7, {}, 2) for name in ("uniform", "normal", "gamma")],
+        *[(name, [0.1] * 7, {}, 2) for name in ENTRIES if name not in NEVER_CONSTANT],
         ("normal", [0, 0, NAN, 5], {"weights": [1, 1, 1, 0]}, 2),
         ("dirichlet", [[0.2, 0.799999]] * 3, {}, 2),
         ("exponential", [0, 0], {}, 2),
@@ -284,6 +311,17 @@ def test_at_no_dispersion_the_mean_has_the_poisson_error():
         ("gamma", [0, 1, 2], {}, 4),
         ("gamma", [0, 1, 2], {"alpha": 0.5}, 4),
         ("dirichlet", [[0, 1], [0.5, 0.5]], {}, 4),
+        *[(name, [0, 0.5, 0.7], {}, 4) for name in ("lognormal", "weibull", "beta")],
+        ("beta", [1, 0.5, 0.7], {}, 4),
+        *[(name, [0, -1, 0.7], {}, 3) for name in ("lognormal", "weibull", "beta")],
+        ("binomial", [3, 5], {"trials": 4}, 3),
+        ("binomial", [0, 1], {"p": 1}, 3),
+        ("binomial", [0, 0], {"trials": 0}, 1),
+        ("generalized_pareto", [1, 2, 9], {"low": 1.5}, 3),
+        ("generalized_extreme_value", [-9, 2], {"mu": 0, "sigma": 1, "xi": 1}, 3),
+        ("student_t", [2, 2, 2, 2, 2, 2, 1, 3], {}, 10),
+        ("generalized_extreme_value", [1, 2, 4, 9, 30], {}, 10),
+        ("generalized_extreme_value", [1, 2, 4], {"xi": -1.2}, 10),
         ("negative_binomial", [4, 5, 6], {}, 5),
         ("negative_binomial", [4, 4], {}, 5),
         ("negative_binomial", [0, 0], {}, 6),
@@ -304,12 +342,12 @@ def test_no_estimate(name, sample, others, reason):
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_a_bad_row_harms_no_other(name):
     good = drawn(name, 9)
-    spoilers = [np.inf, -np.inf, *ENTRIES[name].outside * (name != "uniform")]
+    spoilers = [np.inf, -np.inf, *ENTRIES[name].outside * (name not in MOVING_ENDS)]
     sample = np.stack([good] * (len(spoilers) + 2))
     sample[1] = NAN
     for row, spoiler in zip(sample[2:], spoilers, strict=True):
         row[3] = spoiler
-    result, alone = probserve.fit(name, sample), probserve.fit(name, good)
+    result, alone = (probserve.fit(name, each, **trials_for(name, 1)) for each in (sample, good))
     assert result.status.tolist() == [alone.status] + [2] * (len(sample) - 1)
     assert result.missing == 9
     np.testing.assert_allclose(result.loglik[0], alone.loglik, rtol=1e-13)

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import probserve
-from tests.support.distributions import ENTRIES, example
+from tests.support.distributions import ENTRIES, example, trials_for
 
 DISCRETE = [name for name, entry in ENTRIES.items() if entry.is_discrete]
 
 
 def assert_same_as_one_by_one(name, sample, dtype, **options):
     """A weight for each sample rules out a table."""
-    inputs = example(name) | {"sample": sample, "dtype": dtype, **options}
+    inputs = example(name) | {"sample": sample, "dtype": dtype, **options} | trials_for(name, 2**21)
     got, wanted = (
         probserve.pdf_grad(name, **inputs, grad_output=weight)
         for weight in (3, np.full(len(sample), 3))
@@ -49,7 +49,8 @@ def test_each_row_has_its_own_table(kernels, name):
     scales = np.linspace(0.5, 1, 9)
     rows = {key: value * scales for key, value in example(name).items() if key != "sample"}
     each = {key: np.repeat(value, 100).reshape(9, 100) for key, value in rows.items()}
-    got, wanted = (probserve.pdf(name, sample, **parameters) for parameters in (rows, each))
+    trials = trials_for(name, np.arange(20, 29))
+    got, wanted = (probserve.pdf(name, sample, **given, **trials) for given in (rows, each))
     np.testing.assert_array_equal(got.density, wanted.density)
     assert got.outside_support == 1
 
@@ -61,7 +62,7 @@ def test_missing_samples_are_looked_up_and_counted_once(kernels, name, missing):
     sample[missing] = np.nan
     assert_same_as_one_by_one(name, sample, "float32", is_log=True)
     got, wanted = (
-        probserve.loglik(name, **example(name) | {"sample": each})
+        probserve.loglik(name, **example(name) | {"sample": each}, **trials_for(name, 12))
         for each in (sample, sample[~np.isnan(sample)])
     )
     assert got.missing == len(sample[missing])

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probserve
 from probserve.distributions import DISTRIBUTIONS
-from tests.support.distributions import ENTRIES, example, input_names
+from tests.support.distributions import ENTRIES, example, input_names, trials_for
 
 pytestmark = pytest.mark.usefixtures("backend")
 each_distribution = pytest.mark.parametrize("name", DISTRIBUTIONS)
@@ -37,16 +37,17 @@ def outside_samples(name):
 @each_dtype
 @log_or_not
 def test_outside_the_support(name, dtype, is_log):
-    clean = probserve.pdf_grad(name, **repeated(name, dtype), is_log=is_log)
+    options = {"is_log": is_log, **trials_for(name, 1)}
+    clean = probserve.pdf_grad(name, **repeated(name, dtype), **options)
     for sample, row in zip(outside_samples(name), (0, 36, 33, 5, 16, 31), strict=False):
         inputs = repeated(name, dtype)
         inputs["sample"][row] = sample
-        result = probserve.pdf_grad(name, **inputs, is_log=is_log)
+        result = probserve.pdf_grad(name, **inputs, **options)
         assert result.density[row] == (-inf if is_log else 0)
         assert result.outside_support == 1
         assert all((gradient[row] == 0).all() for gradient in result.gradients.values())
         assert_only_row_differs(result, clean, row)
-        assert_array_equal(probserve.pdf(name, **inputs, is_log=is_log).density, result.density)
+        assert_array_equal(probserve.pdf(name, **inputs, **options).density, result.density)
 
 
 @each_distribution
@@ -116,6 +117,26 @@ LIMITS = [
     ("dirichlet", ((0, 1), (3, 2)), (-inf, (0, 0), (0, 0))),
     ("dirichlet", ((0, 1), (0.5, 1)), (inf, (-inf, 0), (-inf, 2 - 2 * log(2)))),
     ("dirichlet", ((0, 0, 1), (0.5, 2, 1)), (nan, (nan,) * 3, (nan,) * 3)),
+    ("weibull", (0, 1, 2), (-log(2), -0.5, -inf, -0.5)),
+    ("weibull", (0, 3, 2), (-inf, 0, 0, 0)),
+    ("weibull", (-0.0, 0.5, 2), (inf, -inf, -inf, -0.25)),
+    ("beta", (0, 1, 2), (log(2), -1, -inf, 0.5)),
+    ("beta", (1, 2, 1), (log(2), 1, 0.5, -inf)),
+    ("beta", (0, 3, 0.5), (-inf, 0, 0, 0)),
+    ("beta", (1, 1, 0.5), (inf, inf, 2 - 2 * log(2), -inf)),
+    ("binomial", (0, 0), (0, 0, -1)),
+    ("binomial", (1, 1), (0, 0, 1)),
+    ("binomial", (1, -0.0), (-inf, 0, 0)),
+    ("binomial", (0, 1), (-inf, 0, 0)),
+    ("student_t", (4, inf, 0, 2), (-2 - log(8 * np.pi) / 2, -1, 0, 1, 1.5)),
+    ("generalized_pareto", (1, 1, 2, 0.5), (-log(2), -0.75, 0.75, -0.5, 0)),
+    ("generalized_pareto", (6, 0, 2, 0), (-3 - log(2), -0.5, 0.5, 1, 1.5)),
+    ("generalized_pareto", (49, 0, 49, -1), (-log(49), 0, 0, -1 / 49, -inf)),
+    ("generalized_pareto", (4, 0, 2, -0.5), (-inf, 0, 0, 0, 0)),
+    ("generalized_pareto", (1, 0, 2, -2), (inf, inf, -inf, -inf, -inf)),
+    ("generalized_extreme_value", (2, 0, 2, -1), (-log(2), 0.5, -0.5, -1, -inf)),
+    ("generalized_extreme_value", (-4, 0, 2, 0.5), (-inf, 0, 0, 0, 0)),
+    ("generalized_extreme_value", (4, 0, 2, -0.5), (-inf, 0, 0, 0, 0)),
 ]
 
 

@@ -28,6 +28,20 @@ CASES = [
     *(("negative_binomial", each, stats.nbinom(*each)) for each in ((0.05, 0.01), (9, 0.25))),
     (MEAN_FORM, (30, 0), stats.poisson(30)),
     (MEAN_FORM, (30, 2), stats.nbinom(0.5, 1 / 61)),
+    ("lognormal", (2, 3), stats.lognorm(3, scale=np.exp(2))),
+    *(("weibull", (k, 2), stats.weibull_min(k, scale=2)) for k in (0.1, 40)),
+    *(("beta", each, stats.beta(*each)) for each in ((0.05, 0.7), (0.5, 30), (1, 1), (1e8, 3e8))),
+    *(
+        ("binomial", (p, n), stats.binom(n, p))
+        for p, n in ((0.3, 1), (0.5, 47), (0.5, 48), (0.9, 250), (3e-12, 10**12), (0.2, 10**9))
+    ),
+    *(("student_t", (df, 1, 2), stats.t(df, 1, 2)) for df in (0.1, 1.999, 2, 30)),
+    ("student_t", (np.inf, 1, 2), stats.norm(1, 2)),
+    *(("generalized_pareto", (1, 2, xi), stats.genpareto(xi, 1, 2)) for xi in (-1.5, 0, 1.5)),
+    *(
+        ("generalized_extreme_value", (1, 2, xi), stats.genextreme(-xi, 1, 2))
+        for xi in (-1.5, 0, 1.5)
+    ),
 ]
 each_distribution = pytest.mark.parametrize(
     "name", [each.subject for each in operations_of("draw")]
@@ -54,7 +68,7 @@ def assert_follows(sample, truth):
 @pytest.mark.parametrize(("name", "values", "truth"), CASES, ids=[str(c[:2]) for c in CASES])
 def test_goodness_of_fit(backend, name, values, truth):
     size = 10_000 if backend == "scipy" else 100_000 if backends.cupy_of(backend) else 2_000_000
-    parameters = dict(zip(input_names(name)[1:], values, strict=True))
+    parameters = dict(zip([*input_names(name)[1:], "trials"], values, strict=False))
     sample = probserve.draw(name, size, **parameters, seed=1).sample
     assert_follows(sample, truth)
     assert probserve.pdf(name, sample[:1000], **parameters).outside_support == 0
@@ -210,3 +224,19 @@ def test_extreme_parameters_stay_in_the_support(kernels, name, dtype):
     sample = probserve.draw(name, 100, **parameters, seed=1).sample
     assert np.isfinite(sample).all()
     assert probserve.pdf(name, sample, **parameters, is_log=True).outside_support == 0
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("lognormal", (-700, 100)),
+        ("generalized_pareto", (100, 0.7, -9)),
+        ("generalized_extreme_value", (0.1, 0.7, -9)),
+        ("generalized_extreme_value", (-3, 0.7, 60)),
+    ],
+)
+def test_rounding_takes_no_draw_past_an_end_that_many_are_near(backend, name, values, dtype):
+    parameters = dict(zip(input_names(name)[1:], values, strict=True), dtype=dtype)
+    sample = probserve.draw(name, 2000, **parameters, seed=1).sample
+    assert probserve.pdf(name, sample, **parameters).outside_support == 0

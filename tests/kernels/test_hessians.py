@@ -101,6 +101,15 @@ EDGES = {
         (1e17, 1.5e17, 0.1),
         (1, 1e17, 1e-30),
     ],
+    "lognormal": [(1e-100, -200, 3), (1e100, 0, 30)],
+    "weibull": [(3, 1 + 1e-9, 2), (1e-30, 2, 1), (3 + 1e-8, 1e8, 3), (1e100, 0.01, 1e-50)],
+    "beta": [(0.3, 1, 1), (1e-20, 1e-9, 1e8), (1 - 1e-15, 1e8, 1e-9), (0.25, 1e17, 3e17)],
+    "student_t": [(z, df, 0, 1) for z in (1e-9, 3, -1e12) for df in (1e-3, 1, 1e12)],
+    **{
+        name: [(x, 0, 1, xi) for x in (0.3, 3) for xi in (0, 1e-14, -1e-7, 0.003, 1 / 6, -0.33)]
+        + [(1e12, 0, 1, 1.5), (0.6, 0, 1, -1.5)]
+        for name in ("generalized_pareto", "generalized_extreme_value")
+    },
     "dirichlet": [
         ((0.5, 0.5), alpha)
         for alpha in [
@@ -137,6 +146,12 @@ TRIGAMMA_OF_1 = np.pi**2 / 6
         ("gamma", (0, 2, 2), np.zeros((2, 2))),
         ("gamma", (1, NAN, 2), np.full((2, 2), NAN)),
         ("uniform", (5, 0, 2), np.zeros((2, 2))),
+        ("weibull", (0, 1, 2), [[-1, -0.5], [-0.5, 0.25]]),
+        ("weibull", (0, 3, 2), np.zeros((2, 2))),
+        ("beta", (0, 1, 1), TRIGAMMA_OF_1 * (1 - np.eye(2)) - 1),
+        ("binomial", (0, 0), [[-1]]),
+        ("binomial", (1, 1), [[-1]]),
+        ("student_t", (4, np.inf, 0, 2), [[0, 0, 0], [0, -0.25, -1], [0, -1, -2.75]]),
         ("negative_binomial", (0, 3, 1), [[0, 1], [1, -3]]),
         ("negative_binomial", (2, 3, 1), np.zeros((2, 2))),
         (GENERALIZED, (0, 0, 2), [[2, 0], [0, 0]]),

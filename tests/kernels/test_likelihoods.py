@@ -8,7 +8,7 @@ import pytest
 import probserve
 from probserve.distributions import DISTRIBUTIONS
 from probserve.fields import EXPOSURE
-from tests.support.distributions import ENTRIES, everyday, example
+from tests.support.distributions import ENTRIES, everyday, example, trials_for
 
 EXPOSED = [name for name, entry in DISTRIBUTIONS.items() if entry.per is EXPOSURE]
 RTOL = {"float64": 1e-11, "float32": 1e-4, "float16": 1e-4}
@@ -68,6 +68,7 @@ def test_one_sample_under_many_parameter_sets(backend, name):
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_dropped_observations(backend, name, length):
     sample, parameters = drawn(name, (length,), ())
+    parameters |= trials_for(name, 5)
     clean = probserve.loglik(name, sample[1:-2], **parameters)
     weights = np.ones(length)
     sample[0], sample[-2], sample[-1], weights[-2:] = np.nan, np.inf, np.nan, 0

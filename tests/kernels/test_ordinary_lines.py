@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import probserve
-from tests.support.distributions import ENTRIES, everyday, input_names
+from tests.support.distributions import ENTRIES, everyday, input_names, trials_for
 
 each_scalar = pytest.mark.parametrize("name", [name for name in ENTRIES if name != "dirichlet"])
 each_precision = pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -23,6 +23,7 @@ def one_by_one(name, sample, parameters, weights, **options):
 
 
 def assert_same_as_one_by_one(name, sample, parameters, **options):
+    options |= trials_for(name, 400)
     weights = np.random.default_rng(0).integers(0, 4, sample.shape).astype(float)
     wanted, outside = one_by_one(name, sample, parameters, weights, **options)
     each = {key: np.broadcast_to(value, sample.shape).copy() for key, value in parameters.items()}
@@ -87,7 +88,7 @@ def test_an_edge_among_infinite_values(kernels, intruder, is_log, dtype):
 @pytest.mark.parametrize("name", [name for name, entry in ENTRIES.items() if entry.is_discrete])
 def test_a_listed_factorial_beside_one_that_is_not(kernels, name, neighbour, dtype):
     inputs = everyday(name, [(203,)], np.random.default_rng(0))
-    options = {"is_log": True, "check_support": False, "dtype": dtype}
+    options = {"is_log": True, "check_support": False, "dtype": dtype, **trials_for(name, 1020)}
     wanted = probserve.pdf(name, **inputs, **options).density
     inputs["sample"][::3] = neighbour
     got = probserve.pdf(name, **inputs, **options).density

@@ -11,11 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import probserve
 from probserve.distributions import DISTRIBUTIONS
 from probserve.fields import EXPOSURE
-from tests.support.distributions import everyday, example, input_names
+from tests.support.distributions import everyday, example, input_names, trials_for
 from tests.support.tails import COUNTS, NAMES
 
 INF, NAN, LARGEST = np.inf, np.nan, np.finfo(float).max
-ENDS = {"uniform": [0, 4], "normal": [-INF, INF]}
+ENDS = {"uniform": [0, 4], "normal": [-INF, INF], "beta": [0, 1], "binomial": [0, 20]}
+ENDS |= {"student_t": [-INF, INF], "generalized_extreme_value": [-6, INF]}
 ZERO_MEANS = [
     ("poisson", {"lam": 0}, {"lam": -1}),
     ("poisson", {"lam": 3, "exposure": 0}, {"lam": 0}),
@@ -23,13 +24,16 @@ ZERO_MEANS = [
     ("negative_binomial", {"k": 3, "p": 1}, {"k": 0, "p": 3}),
     ("generalized_negative_binomial", {"mu": 0, "alpha": 2}, {"mu": -1, "alpha": 0}),
     ("generalized_negative_binomial", {"mu": 0, "alpha": 0}, {"mu": -1, "alpha": 0}),
+    ("binomial", {"p": 0, "trials": 7}, {"p": -7}),
+    ("binomial", {"p": 0.3, "trials": 0}, {"p": 0}),
 ]
 each_distribution = pytest.mark.parametrize("name", NAMES)
 each_count = pytest.mark.parametrize("name", COUNTS)
 
 
 def parameters_of(name):
-    return {key: value for key, value in example(name).items() if key != "sample"}
+    given = {key: value for key, value in example(name).items() if key != "sample"}
+    return given | trials_for(name, 20)
 
 
 @each_distribution
@@ -109,7 +113,8 @@ def test_a_zero_weight_adds_nothing_and_empty_is_valid(backend, name):
     parameters = parameters_of(name)
     weighted = probserve.sf_grad(name, [NAN, 1], **parameters, grad_output=[0, 2]).gradients
     plain = probserve.sf_grad(name, 1, **parameters).gradients
-    assert_allclose([weighted[key] for key in parameters], [2 * plain[key] for key in parameters])
+    keys = input_names(name)[1:]
+    assert_allclose([weighted[key] for key in keys], [2 * plain[key] for key in keys])
     empty = probserve.cdf_grad(name, np.empty((2, 0)), **parameters)
     assert empty.probability.shape == (2, 0)
     assert not any(each.any() for each in empty.gradients.values())
@@ -128,8 +133,9 @@ def test_groups_and_exposure_are_those_of_the_density(backend, name):
     exposure = rng.uniform(0.5, 2, 90) if DISTRIBUTIONS[name].per is EXPOSURE else None
     scale = 1 if exposure is None else exposure
     spread[mean] = spread[mean] * scale
+    inputs |= (trials := trials_for(name, rng.integers(2, 9, 90)))
     got = probserve.cdf_grad(name, x, **inputs, groups=groups, exposure=exposure)
-    want = probserve.cdf_grad(name, x, **spread)
+    want = probserve.cdf_grad(name, x, **spread, **trials)
     assert_array_equal(got.probability, want.probability)
     assert_allclose(got.gradients[mean], np.bincount(groups, want.gradients[mean] * scale))
     back = probserve.quantile(name, got.probability, **inputs, groups=groups, exposure=exposure)
@@ -170,6 +176,7 @@ def test_a_count_quantile_is_the_least_that_is_served_as_enough(backend, name, d
         "poisson": {"lam": mean},
         "negative_binomial": {"k": 400, "p": 400 / (400 + mean)},
         "generalized_negative_binomial": {"mu": mean, "alpha": 2 / mean},
+        "binomial": {"p": 0.25, "trials": 4 * mean},
     }[name]
     x = np.unique(np.arange(max(0, mean - 400), mean + 500).astype(dtype))[
         : 60 if mean < 9 else None
@@ -190,9 +197,10 @@ def test_a_count_quantile_is_the_least_that_is_served_as_enough(backend, name, d
 def test_the_ends_of_float64_give_no_nan_and_stay_in_order(kernels, name):
     sizes = [5e-324, 1e-300, 1e-40, 0.5, 1, 33, 1e20, 1e46, 1e300, LARGEST]
     values = np.array([0, *sizes, -1, -LARGEST])
-    axes = [values[~each.domain.excludes(values)] for each in DISTRIBUTIONS[name].parameters]
+    entries = DISTRIBUTIONS[name].tail_formulas[0].inputs[1:]
+    axes = [values[~each.domain.excludes(values)] for each in entries]
     grid = np.array([p for p in itertools.product(*axes) if name != "uniform" or p[0] < p[1]])
-    parameters = dict(zip(input_names(name)[1:], grid.T, strict=True))
+    parameters = {each.name: column for each, column in zip(entries, grid.T, strict=True)}
     x = np.tile([0, *sizes], (len(grid), 1))
     cdf, sf = probserve.cdf(name, x, **parameters), probserve.sf_grad(name, x, **parameters)
     assert_allclose(cdf.probability + sf.probability, 1, 1e-15)
@@ -214,8 +222,18 @@ def decades(low, high):
 @settings(max_examples=25)
 @given(first=decades(-3, 9), second=decades(-3, 6), seed=st.integers(0, 99))
 def test_tails_add_to_one_rise_and_invert(kernels, name, first, second, seed):
-    values = {"uniform": (-first, second), "negative_binomial": (first, 1 / (1 + second))}
+    xi = np.log10(second) / 4 - 0.5
+    values = {
+        "uniform": (-first, second),
+        "negative_binomial": (first, 1 / (1 + second)),
+        "lognormal": (np.log(first), second**0.1),
+        "weibull": (second**0.3, first),
+        "binomial": (1 / (1 + second),),
+        "student_t": (first + 0.1, 0, second),
+        **dict.fromkeys(("generalized_pareto", "generalized_extreme_value"), (first, second, xi)),
+    }
     parameters = dict(zip(input_names(name)[1:], values.get(name, (first, second)), strict=False))
+    parameters |= trials_for(name, round(first))
     levels = np.sort(np.random.default_rng(seed).random(40) ** 3)
     x = probserve.quantile(name, levels, **parameters).quantile
     assert (x[1:] >= x[:-1]).all()
@@ -227,5 +245,7 @@ def test_tails_add_to_one_rise_and_invert(kernels, name, first, second, seed):
     if name in COUNTS:
         assert ((cdf(x - 1) < levels) & (levels <= cdf(x))).all()
     else:
-        slack = 1e-10 * np.abs(x) + 1e-300 + 1e-14 * first * (name in ("uniform", "normal"))
+        slack = (
+            1e-10 * np.abs(x) + 1e-300 + 1e-14 * first * ("mu" in parameters or "low" in parameters)
+        )
         assert ((cdf(x - slack) <= levels) & (levels <= cdf(x + slack))).all()

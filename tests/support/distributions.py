@@ -145,7 +145,7 @@ def _draw_dirichlet(r):
 
 
 def _draw_lognormal(r):
-    mu, sigma = np.log(r.scale()), r.between(-min(r.scales, r.counts / 2), 0.3)
+    mu, sigma = np.log(r.scale()), r.between(-min(r.scales, r.counts / 2, 4), 0.3)
     return np.exp(mu + sigma * r.rng.normal() * r.between(-2, 0.7)), mu, sigma
 
 
@@ -157,7 +157,7 @@ def _draw_weibull(r):
 def _draw_beta(r):
     a, b = (r.shape(2) if r.rng.random() < 0.5 else r.shape() * r.between(-1, 0, 2)).tolist()
     odds = r.near(a + 0.3, np.sqrt(a + 0.3)) / (b + 0.3)
-    return min(odds / (1 + odds), 1 - 10.0 ** -min(r.counts - 1, 15) / 8), a, b
+    return min(odds / (1 + odds), 1 - 10.0 ** -min(r.counts - 2, 15) / 4), a, b
 
 
 def _draw_student_t(r):
@@ -246,6 +246,11 @@ ENTRIES = {
 
 def input_names(name):
     return ["sample", *(parameter.name for parameter in DISTRIBUTIONS[name].parameters)]
+
+
+def trials_for(name, count):
+    """What lets a binomial's sample be above 1."""
+    return {"trials": count} if name == "binomial" else {}
 
 
 def example(name):

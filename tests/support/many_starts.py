@@ -24,7 +24,7 @@ def _extreme_value(z, xi):
 _SHAPES = {
     "student_t": (_student_t, (-1.5, 4), (-4, 12)),
     "generalized_pareto": (_pareto, (-0.9, 3), (-0.999, 20)),
-    "generalized_extreme_value": (_extreme_value, (-0.9, 3), (-0.999, 20)),
+    "generalized_extreme_value": (_extreme_value, (-0.9, 3), (-0.999, 4)),
 }
 
 

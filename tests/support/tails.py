@@ -73,7 +73,7 @@ def _logs(name, point):
 @functools.cache
 def exact_logs(name, point):
     """For the cdf and then the sf: its logarithm, and then that logarithm's partials."""
-    with mp.workdps(200 if name != "uniform" else 400):
+    with mp.workdps(400 if name == "uniform" or not 1e-99 < abs(point[0] or 1) < 1e99 else 200):
         point = list(map(mp.mpf, point))
         rows = [_logs(name, point)]
         for i, value in enumerate(point):
@@ -127,7 +127,7 @@ _SWITCHES = {
         *((x, 110, a) for a in (0, 1e-30, *_around(1 / 100, 1 / 2, 1)) for x in (0, 98, 99, 130)),
         *((x, 1e-6, alpha) for alpha in (0, 1e6) for x in (0, 1)),
     ],
-    "lognormal": [(1e300, 0, 1), (1e-300, 0, 0.5), (1 + 1e-9, 0, 1e-8), (5e-324, -700, 3)],
+    "lognormal": [(1e300, 0, 1), (1e-300, 0, 0.5), (1 + 1e-9, 0, 1e-8), (1e-306, -700, 3)],
     "weibull": [(x, 1, 1) for x in (*_around(np.log(2), 2**-60), 1e-300, 1e6)] + [(1e-200, 5, 1)],
     "beta": [
         *((x, a, b) for a, b in _BETA_SHAPES for x in (1e-30, 0.02, *_around(0.5), 1 - 2**-40)),

@@ -10,11 +10,14 @@ from probserve.distributions.common.distribution import (
     parameter,
     sample,
 )
-from probserve.distributions.common.fitting import Fixed, Start
-from probserve.distributions.common.observations import Sample
+from probserve.distributions.common.fitting import Estimate, Fixed, Start, maximum_likelihood
+from probserve.distributions.common.observations import Observations, Sample
 from probserve.distributions.common.special import over, sc
 from probserve.fields import POSITIVE
 from probserve.tensors import Array
+
+_LARGE = 2.0**26  # at such shapes, little but the logarithms is left of the gradient
+_LEAST_GAP = 1e-20  # below it, the data are constant to within rounding
 
 
 def _textbook(x: Array, alpha: Array, beta: Array) -> Terms:
@@ -38,17 +41,24 @@ _TAILS = TextbookTails(
 )
 
 
-def _estimate(data: Sample, fixed: Fixed) -> Start:
-    """By the moments, in units of the mean so that no square underflows."""
-    mean = data.mean
+def _estimate(data: Sample, fixed: Fixed) -> Estimate:
+    """The data count only by their mean logarithms, which the kernel measures from their mean."""
+    formula, mean = BETA.formulas[0], data.average(lambda part: part.sample)
+    at_mean, shapes = data.stand_in(mean), [_LARGE / (1 - mean[:, None]), _LARGE / mean[:, None]]
+
+    def scores(part: Observations) -> Array:
+        return np.hstack(part.gradients(formula, shapes)[1:]).T
+
+    tilt = data.reduce(scores) - scores(at_mean)
+    shares, logs = np.array([mean, 1 - mean]), tilt / data.size
+    gap = -(shares * np.expm1(logs)).sum(0)  # 1 less the two geometric means
+    # With ln(z - 1/2) for digamma(z). The second factor mends that for shapes below 1.
+    start = (1 + shares * np.exp(logs) / np.where(gap > _LEAST_GAP, gap, np.nan)) / 2
+    start /= 1 + np.maximum(-logs - 1, 0) / 3
     if fixed:
-        odds = mean / (1 - mean)
-        return Start(
-            {"alpha": fixed.get("beta", mean) * odds, "beta": fixed.get("alpha", mean) / odds}
-        )
-    variance = data.average(lambda part: (part.sample / mean[:, None] - 1) ** 2)
-    alpha = data.average(lambda part: part.sample * (1 - part.sample)) / mean / variance
-    return Start({"alpha": alpha, "beta": alpha * (1 - mean) / mean})
+        start = shares / shares[::-1] * [fixed.get(name, mean) for name in ("beta", "alpha")]
+    by_name = (dict(zip(("alpha", "beta"), each, strict=True)) for each in (start, tilt))
+    return maximum_likelihood(formula, at_mean, fixed, Start(next(by_name), tilt=next(by_name)))
 
 
 BETA = Distribution(

@@ -12,7 +12,7 @@ from probserve.distributions.common.distribution import (
 )
 from probserve.distributions.common.extreme_value import SIGMA, XI, Span, reach_above, reduced
 from probserve.distributions.common.fitting import Estimate, Fixed
-from probserve.distributions.common.local_maxima import centre_and_spread
+from probserve.distributions.common.local_maxima import quartiles_and_spread
 from probserve.distributions.common.observations import Sample
 from probserve.distributions.common.special import (
     expm1_over,
@@ -66,7 +66,7 @@ def _at_the_end(data: Sample, fixed: Fixed, greatest: Array) -> Fixed:
 
 def _estimate(data: Sample, fixed: Fixed) -> Estimate:
     span = Span(data.least(lambda part: part.sample), data.greatest(lambda part: part.sample))
-    median, spread = centre_and_spread(data)
+    (first, median, third), spread = quartiles_and_spread(data)
 
     def start(xi: Array) -> Fixed:
         """By the quartiles, but so that the least and the greatest observation fit in."""
@@ -80,7 +80,8 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
 
     formula, end = GENERALIZED_EXTREME_VALUE.formulas[0], _at_the_end(data, fixed, span.greatest)
     landscape = span.landscape(formula, fixed, spread, end)
-    return landscape.highest(data, fixed, extreme_value.starts(fixed, start))
+    guess = np.log((third - median) / (median - first)) / 0.786 - 0.3  # a line through the exact xi
+    return landscape.highest(data, fixed, extreme_value.starts(fixed, guess, start))
 
 
 GENERALIZED_EXTREME_VALUE = Distribution(

@@ -12,7 +12,7 @@ from probserve.distributions.common.distribution import (
 )
 from probserve.distributions.common.extreme_value import SIGMA, XI, Span, reach_above, reduced
 from probserve.distributions.common.fitting import Estimate, Fixed
-from probserve.distributions.common.local_maxima import centre_and_spread
+from probserve.distributions.common.local_maxima import quartiles_and_spread
 from probserve.distributions.common.observations import Sample
 from probserve.distributions.common.special import expm1_over
 from probserve.estimation.outcomes import Status
@@ -46,7 +46,7 @@ _TAILS = TextbookTails(
 def _estimate(data: Sample, fixed: Fixed) -> Estimate:
     """The density falls from `low`, so the best `low` is the least observation."""
     least, greatest = data.least(lambda part: part.sample), data.greatest(lambda part: part.sample)
-    low, (median, spread) = fixed.get("low", least), centre_and_spread(data)
+    low, ((_, median, upper), spread) = fixed.get("low", least), quartiles_and_spread(data)
     held, typical = {**fixed, "low": low}, np.maximum(median - low, spread / 2)
 
     def start(xi: Array) -> Fixed:
@@ -55,7 +55,8 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
 
     end = {"low": low, "sigma": fixed.get("sigma", greatest - low)}
     landscape = Span(low, greatest).landscape(GENERALIZED_PARETO.formulas[0], held, typical, end)
-    found = landscape.highest(data, held, extreme_value.starts(held, start))
+    guess = np.log2((upper - median) / (median - low))
+    found = landscape.highest(data, held, extreme_value.starts(held, guess, start))
     if "low" not in fixed:
         found.status[found.status == Status.CONVERGED] = Status.ON_BOUNDARY
     return found

@@ -13,7 +13,12 @@ from probserve.distributions.common.distribution import (
     sample,
 )
 from probserve.distributions.common.fitting import Estimate, Fixed
-from probserve.distributions.common.local_maxima import LEAST_SCALE, Landscape, centre_and_spread
+from probserve.distributions.common.local_maxima import (
+    CLIMB_TOLERANCE,
+    LEAST_SCALE,
+    Landscape,
+    quartiles_and_spread,
+)
 from probserve.distributions.common.observations import Sample
 from probserve.distributions.common.special import expm1_over, log1p_over, sc
 from probserve.distributions.normal import NORMAL
@@ -21,7 +26,8 @@ from probserve.estimation.outcomes import Status
 from probserve.fields import FINITE, POSITIVE, Domain
 from probserve.tensors import Array
 
-_STARTS = (20, 1.5, 0.4)  # of df
+# Each has a df, a quartile for mu, and sigma over the spread. The last ones look for a cluster.
+_STARTS = ((20, 1, 0.7), (1.5, 1, 0.5), (0.35, 1, 0.03), (0.35, 0, 0.03), (0.35, 2, 0.03))
 _AS_GOOD_AS_NORMAL = 1e9
 _LEAST_DF = 1e-3
 
@@ -82,24 +88,25 @@ _TAILS = TextbookTails(
 
 
 def _estimate(data: Sample, fixed: Fixed) -> Estimate:
-    median, spread = centre_and_spread(data)
-    mu = fixed.get("mu", median)
-    sigma = fixed.get("sigma", np.hypot(0.7 * spread, median - mu))
+    quartiles, spread = quartiles_and_spread(data)
+    spread = fixed.get("sigma", np.hypot(spread, quartiles[1] - fixed.get("mu", quartiles[1])))
+    starts = [{"df": np.array(df), "mu": quartiles[i], "sigma": spread * s} for df, i, s in _STARTS]
     normal, df = NORMAL.estimate(data, fixed), fixed.get("df", np.inf)
+    at_infinity = {**normal.parameters, "df": np.where(df == np.inf, df, np.nan)}
+    most, least = (np.inf, 0) if "df" in fixed else (_AS_GOOD_AS_NORMAL, _LEAST_DF)
+
+    def gives_up(at: Array, rows: Array) -> Array:
+        df, _, sigma = at.T
+        return np.asarray((df >= most) | (df < least) | (sigma < LEAST_SCALE * spread[rows]))
+
     found = Landscape(
         STUDENT_T.formulas[0],
         "mu",
-        normal._replace(parameters={**normal.parameters, "df": np.where(df == np.inf, df, np.nan)}),
-        lambda at: at[:, 0] > _AS_GOOD_AS_NORMAL if "df" not in fixed else at[:, 0] == np.inf,
-        lambda at, rows: (at[:, 2] < LEAST_SCALE * sigma[rows]) | (at[:, 0] < _LEAST_DF),
-    ).highest(
-        data,
-        fixed,
-        (
-            {"df": np.array(each), "mu": mu, "sigma": sigma}
-            for each in _STARTS[: 1 if "df" in fixed else None]
-        ),
-    )
+        normal._replace(parameters=at_infinity),
+        lambda at: at[:, 0] >= most,
+        gives_up,
+        lambda likelihood, gives_up: likelihood.maximum(CLIMB_TOLERANCE, gives_up),
+    ).highest(data, fixed, starts)
     if "df" in fixed:  # it is no boundary if it was given
         found.status[found.status == Status.ON_BOUNDARY] = Status.CONVERGED
     return found

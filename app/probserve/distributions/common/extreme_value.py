@@ -11,7 +11,6 @@ from probserve.distributions.common.local_maxima import (
     CLIMB_TOLERANCE,
     LEAST_SCALE,
     Landscape,
-    climb,
 )
 from probserve.distributions.common.special import expm1_over, log1p_over, over
 from probserve.estimation.coordinates import Coordinates, maximise_within
@@ -25,9 +24,9 @@ from probserve.tensors import Array
 SIGMA = parameter("sigma", "The scale.", POSITIVE, 1.5)
 XI = parameter("xi", "The shape: above 0 the tail is heavy, and below 0 it ends.", FINITE, 0.25)
 WIDEST = {"sigma": 1e300, "xi": 0}
-_SHAPES = (0, -0.7, 1)  # to start from
+_OTHER_SHAPES = (-0.92, -0.4, 0.5, 1.6)  # to start from
 _HIGH_VARIATE = 5  # a start puts no observation beyond it, where the tail ends
-_LEAST_ROOM = 1e-7  # of sigma, at the least observation; any nearer, and rounding hides the way
+_LEAST_ROOM = 1e-7  # of sigma, at an end of the data; any nearer, and rounding hides the way
 
 
 def reduced(x: Array, mu: Array, sigma: Array, xi: Array) -> tuple[Any, Any, Any]:
@@ -51,9 +50,11 @@ def by_density(x: Array, mu: Array, sigma: Array, xi: Array) -> tuple[Any, ...]:
     return 1, -1, (mu - x) / sigma, by_xi * room
 
 
-def starts(fixed: Fixed, at: Callable[[Array], Fixed]) -> list[Fixed]:
-    """`at` gives the other parameters for a shape."""
-    shapes = [fixed["xi"]] if "xi" in fixed else map(np.array, _SHAPES)
+def starts(fixed: Fixed, guess: Array, at: Callable[[Array], Fixed]) -> list[Fixed]:
+    """Around a guess at xi. `at` gives the other parameters for a shape."""
+    guess = np.nan_to_num(guess).clip(-0.5, 6) * ("sigma" not in fixed)
+    near = guess, np.maximum(guess - 0.7, -0.8), guess + 1
+    shapes = [fixed["xi"]] if "xi" in fixed else [*near, *map(np.array, _OTHER_SHAPES)]
     return [{**at(xi), "xi": xi} for xi in shapes]
 
 
@@ -71,15 +72,20 @@ class Span(NamedTuple):
     def landscape(self, formula: Formula, fixed: Fixed, spread: Array, end: Fixed) -> Landscape:
         """`end` has the best location and sigma at xi = -1, below which there is no bound."""
 
-        def runs_off(values: Array, rows: Array) -> Array:
+        def gives_up(values: Array, rows: Array) -> Array:
             mu, sigma, xi = values.T
-            is_tight = sigma + xi * (self.least[rows] - mu) < _LEAST_ROOM * sigma
-            return np.asarray(is_tight | (sigma < LEAST_SCALE * spread[rows]))
+            below, above = (sigma + xi * (each[rows] - mu) < _LEAST_ROOM * sigma for each in self)
+            is_past = (xi <= -1) & (above | (xi < -2) | ("xi" in fixed))
+            return np.asarray(is_past | below | (sigma < LEAST_SCALE * spread[rows]))
+
+        def climb(likelihood: Likelihood, gives_up: GivesUp) -> Maximum:
+            if fixed.keys() & {"sigma", "xi"}:  # a rough last step could leave the support
+                return likelihood.maximum(gives_up=gives_up)
+            return self._climb(likelihood, gives_up)
 
         boundary = Estimate({**end, "xi": np.where(fixed.get("xi", -1) == -1, -1, np.nan)}, {})
-        way = climb if fixed.keys() & {"sigma", "xi"} else self._climb
         location = formula.inputs[1].name
-        return Landscape(formula, location, boundary, lambda at: at[:, 2] <= -1, runs_off, way)
+        return Landscape(formula, location, boundary, lambda at: at[:, 2] <= -1, gives_up, climb)
 
     def _climb(self, likelihood: Likelihood, gives_up: GivesUp) -> Maximum:
         """With the room at the two ends in place of sigma and xi, no step leaves the support."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from probserve.distributions.common.observations import Observations, Sample
 from probserve.estimation.coordinates import Coordinates, maximise_within
-from probserve.estimation.matrices import diagonals, inverted, outer
+from probserve.estimation.matrices import diagonals, dot, inverted, outer
 from probserve.estimation.newton import ROUGH_TOLERANCE, TOLERANCE, GivesUp, Maximum
 from probserve.estimation.objective import Derivatives
 from probserve.estimation.outcomes import Status
@@ -45,6 +45,7 @@ class Start(NamedTuple):
     units: Mapping[str, Array] = MappingProxyType({})
     # A positive parameter along which there may be several maxima, and the range to look in.
     survey: tuple[str, Array, Array] | None = None
+    tilt: Mapping[str, Array] = MappingProxyType({})  # times each parameter, it adds to the value
 
 
 Estimator = Callable[[Sample, Fixed], Estimate | Start]
@@ -59,6 +60,7 @@ class Likelihood:
     entries: Sequence[Input]
     values: Array  # [fits, parameters]: those that are held, and the start of the others
     units: Array
+    tilt: Array
     free: list[int]
 
     @classmethod
@@ -71,7 +73,7 @@ class Likelihood:
 
         free = [i for i, each in enumerate(entries) if each.name not in (*fixed, *start.exact)]
         values, units = table({**start.parameters, **fixed}), table(start.units)
-        return cls(formula, data, entries, values, units, free)
+        return cls(formula, data, entries, values, units, table(start.tilt), free)
 
     def __call__(self, values: Array, rows: Array, units: Array) -> Derivatives:
         formula, free = self.formula, self.free
@@ -84,7 +86,8 @@ class Likelihood:
             gradient = np.hstack([units[:, :0], *(gradients[each] for each in free)]) * units
             return Derivatives(value, gradient, _hessian(part, formula, parameters, free, units))
 
-        return self.data.rows(rows).reduce(sums)
+        found, tilt = self.data.rows(rows).reduce(sums), self.tilt[rows][:, free]
+        return found + Derivatives(dot(tilt, values), tilt * units, np.zeros(()))
 
     def holding(self, position: int) -> "Likelihood":
         return replace(self, free=[each for each in self.free if each != position])
@@ -137,7 +140,7 @@ def maximum_likelihood(formula: Formula, data: Sample, fixed: Fixed, start: Star
 
     errors, correlations = np.full((fits, count), np.nan), np.zeros((fits, count, count))
     at_maximum = replace(likelihood, values=found.point, free=free)
-    errors[:, free], correlations[:, np.c_[free], free], is_inside = _errors(at_maximum)
+    errors[:, free], correlations[:, *np.ix_(free, free)], is_inside = _errors(at_maximum)
     is_converged = found.status != Status.NOT_CONVERGED
     return Estimate(
         dict(zip(names, np.where(np.isnan(found.value), np.nan, found.point.T), strict=True)),

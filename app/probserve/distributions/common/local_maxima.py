@@ -12,7 +12,7 @@ from probserve.distributions.common.fitting import (
     Start,
     maximum_likelihood,
 )
-from probserve.distributions.common.observations import Sample
+from probserve.distributions.common.observations import Observations, Sample
 from probserve.estimation.newton import GivesUp, Maximum
 from probserve.estimation.outcomes import Status
 from probserve.formulas import Formula
@@ -20,21 +20,17 @@ from probserve.tensors import Array
 
 CLIMB_TOLERANCE = 1e-3  # the highest climb is then finished
 LEAST_SCALE = 1e-12  # of the data's spread: below it, the fit is closing in on one value
-
-Climb = Callable[[Likelihood, GivesUp], Maximum]
-
-
-def climb(likelihood: Likelihood, gives_up: GivesUp) -> Maximum:
-    return likelihood.maximum(CLIMB_TOLERANCE, gives_up)
+_USUAL_STARTS = 3
+_FEW = 40  # observations, with which a likelihood often has several maxima
 
 
-def centre_and_spread(data: Sample) -> tuple[Array, Array]:
-    """About the median and the interquartile range, or what stands in for that among ties."""
-    lower, median, upper = data.rough_quartiles()
+def quartiles_and_spread(data: Sample) -> tuple[Array, Array]:
+    """Roughly. The spread is the interquartile range, or what stands in for that among ties."""
+    lower, median, upper = quartiles = data.rough_quartiles()
     if (spread := upper - lower).all():
-        return median, spread
+        return quartiles, spread
     deviation = data.average(lambda part: np.abs(part.sample - median[:, None]))
-    return median, np.where(spread > 0, spread, deviation)
+    return quartiles, np.where(spread > 0, spread, deviation)
 
 
 @dataclass(frozen=True)
@@ -44,34 +40,38 @@ class Landscape:
     formula: Formula
     location: str
     boundary: Estimate  # NaN where the parameters that are held rule it out
-    reaches_boundary: Callable[[Array], Array]
-    runs_off: GivesUp  # toward a likelihood with no bound
-    climb: Climb = climb
+    is_at_boundary: Callable[[Array], Array]  # or beyond it
+    gives_up: GivesUp  # once a climb runs to the boundary, or to where there is no bound
+    climb: Callable[[Likelihood, GivesUp], Maximum]
 
     def highest(self, data: Sample, fixed: Fixed, starts: Iterable[Fixed]) -> Estimate:
         """The highest of the local maxima and the boundary.
 
-        If there is no local maximum, the first start decides between the boundary and no estimate.
+        Any starts after the usual ones are for fits that have few observations, or no maximum yet.
+        If there is none in the end, the first start decides between the boundary and no estimate.
         """
+        fits, is_few = np.arange(len(data.size)), data.reduce(_count) <= _FEW
+        top = np.full(len(fits), -np.inf)
+        for number, start in enumerate(starts):
+            likelihood = Likelihood.of(self.formula, data, fixed, self._from(start))
+            if number >= _USUAL_STARTS:
+                likelihood.values[~is_few & (top > -np.inf)] = np.nan
+            found = self.climb(likelihood, self.gives_up)
+            if number == 0:
+                point, first_height = found.point, found.value
+            is_higher = (found.status == Status.CONVERGED) & (found.value > top)
+            point[is_higher], top[is_higher] = found.point[is_higher], found.value[is_higher]
 
-        def gives_up(values: Array, rows: Array) -> Array:
-            return np.asarray(self.reaches_boundary(values) | self.runs_off(values, rows))
-
-        likelihoods = [Likelihood.of(self.formula, data, fixed, self._from(s)) for s in starts]
-        climbs = [self.climb(each, gives_up) for each in likelihoods]
-        heights = np.array([np.where(c.status == 0, c.value, -np.inf) for c in climbs])
-        fits, top = np.arange(len(data.size)), heights.max(0)
-        point = np.array([each.point for each in climbs])[heights.argmax(0), fits]
-
-        names = [each.name for each in likelihoods[0].entries]
+        names = [each.name for each in likelihood.entries]
         at_boundary = [np.reshape({**self.boundary.parameters, **fixed}[n], (-1, 1)) for n in names]
         height = data.reduce(lambda part: part.gradients(self.formula, at_boundary)[0])
-        is_beaten = (height > top) & ((top > -np.inf) | self.reaches_boundary(point))
-        is_on_boundary = is_beaten & ~np.isnan(sum(self.boundary.parameters.values()))
-        is_lost = gives_up(point, fits) & (top == -np.inf)
+        is_lost = self.gives_up(point, fits) & (top == -np.inf)
+        leads_there = self.is_at_boundary(point) | (~is_lost & (height >= first_height))
+        is_on_boundary = (height > top) & ((top > -np.inf) | leads_there)
+        is_on_boundary &= ~np.isnan(sum(self.boundary.parameters.values()))
         point[is_on_boundary | is_lost] = np.nan
-        start = self._from(dict(zip(names, point.T, strict=True)))
-        inside = maximum_likelihood(self.formula, data, fixed, start)
+        best = self._from(dict(zip(names, point.T, strict=True)))
+        inside = maximum_likelihood(self.formula, data, fixed, best)
 
         def merged(on_boundary: Fixed, others: Fixed) -> Fixed:
             return {
@@ -88,3 +88,7 @@ class Landscape:
 
     def _from(self, parameters: Fixed) -> Start:
         return Start(parameters, units={self.location: parameters["sigma"]})
+
+
+def _count(data: Observations) -> Array:
+    return np.asarray(np.count_nonzero(data.weights, 1))

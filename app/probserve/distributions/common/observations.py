@@ -52,6 +52,10 @@ class Sample(ABC):
     def rows(self, chosen: Array) -> "Sample":
         """The observations of some fits. `chosen` must be increasing."""
 
+    @abstractmethod
+    def stand_in(self, sample: Array) -> "Observations":
+        """In memory, one observation for each fit, which weighs as much as all of these."""
+
     @once
     def size(self) -> Array:
         """The sum of each fit's weights."""
@@ -140,6 +144,9 @@ class Observations(Sample):
             return self
         return self.with_tables(lambda table: table.take(chosen, 0))
 
+    def stand_in(self, sample: Array) -> "Observations":
+        return replace(self, sample=sample[:, None], weights=self.size[:, None])
+
     @property
     def has_exposure(self) -> bool:  # type: ignore[override]
         return self.exposure is not None
@@ -151,8 +158,7 @@ class Observations(Sample):
         return replace(self, **changed)
 
     def total(self, table: Array) -> Array:
-        weights = self.weights[..., None] if table.ndim == 3 else self.weights
-        return np.asarray((weights * table).sum(1))
+        return np.asarray(np.einsum("bs,bs...->b...", self.weights, table))
 
     def exposed(self, mean: Array | float) -> Array:
         """Each observation's mean, from each fit's for one unit."""

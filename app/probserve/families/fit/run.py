@@ -80,7 +80,7 @@ def contents(
         for name in plan.operation.named(Role.PARAMETER)
         if name in batch.tables
     }
-    evaluate = partial(_evaluate, compute, plan.simplex_tolerance)
+    evaluate = partial(run_density, compute, plan.simplex_tolerance)
     if plan.operation.has_components:
         sample = _onto_the_simplex(sample, plan.simplex_tolerance)
     exposure = others.pop(plan.operation.per, None)
@@ -94,7 +94,7 @@ def _onto_the_simplex(sample: Array, tolerance: float) -> Array:
     return np.asarray(sample / np.where(np.abs(totals - 1) <= tolerance, totals, 1))
 
 
-def _evaluate(
+def run_density(
     compute: Compute,
     tolerance: float,
     data: Observations,

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from probserve.backends.protocol import Cancellation
+from probserve.backends.protocol import Cancellation, Compute
 from probserve.distributions.common.fitting import Fixed
 from probserve.distributions.common.observations import Observations, Sample
 from probserve.engine.plan import Job
 from probserve.errors import InvalidInput
 from probserve.families.fit.batches import Footprint, batches
 from probserve.families.fit.estimates import fit_batch
-from probserve.families.fit.run import checked_inputs, contents
+from probserve.families.fit.run import checked_inputs, contents, run_density
 from probserve.tables import extras
 from probserve.tables.cluster import workers
 from probserve.tables.task import Task, warnings_of
@@ -45,6 +45,10 @@ class _Partitions(Sample):
 
     def rows(self, chosen: Array) -> Sample:
         return self
+
+    def stand_in(self, sample: Array) -> Observations:
+        evaluate = functools.partial(run_density, _compute(), 0)
+        return Observations(sample[:, None], self.size[:, None], None, evaluate, self.check_limits)
 
     def check_limits(self) -> None:
         """Dask cancels by dropping tasks."""
@@ -92,10 +96,13 @@ def _apply(task: Task, functions: tuple[Callable[..., Any], ...], partition: Any
     return functools.reduce(lambda given, function: function(given), functions, data)
 
 
+def _compute() -> Compute:
+    return functools.partial(workers.engine().devices.run, "cpu", Cancellation())
+
+
 def _contents(job: Job) -> tuple[Observations, Fixed, int]:
-    compute = functools.partial(workers.engine().devices.run, "cpu", Cancellation())
     [gather] = batches(job.plan.layout, checked_inputs(job), None, Footprint())
-    return contents(gather(), job.plan, compute, Cancellation())
+    return contents(gather(), job.plan, _compute(), Cancellation())
 
 
 def _same_in_all(given: list[Fixed]) -> Fixed:
