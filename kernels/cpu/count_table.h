@@ -34,7 +34,9 @@ class CountTable {
     Counts counts = {};
     for_each_line(line, [&] {
       if (!table.index(line)) return counts += compute(line);
-      counts.missing += table.fill(compute, line).missing * table.nan_count_;
+      const Counts of_table = table.fill(compute, line);
+      if (of_table.outside) return counts += compute(line);  // as above a binomial's trials
+      counts.missing += of_table.missing * table.nan_count_;
       table.look_up(line);
     });
     return counts;
@@ -97,7 +99,7 @@ class CountTable {
 
   Counts fill(TileFunction compute, Tile table) {
     table.length = larger(size_, VectorPair<T>::width);  // no kernel's vector has more lanes
-    for (Int64 i = 0; i < table.length; ++i) samples_[i] = lowest_ + i;
+    for (Int64 i = 0; i < table.length; ++i) samples_[i] = lowest_ + (i < size_ ? i : 0);
     if (nan_count_) samples_[size_ - 1] = not_a_number();
     table.streams[first_input].data = reinterpret_cast<char*>(samples_);
     for (int slot = value_slot; slot < group_slot; ++slot) {

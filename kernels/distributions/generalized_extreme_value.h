@@ -19,7 +19,7 @@ struct GeneralizedExtremeValue : ExtremeValue<V> {
   PS_INLINE Terms<V, 3> terms(V x) const {
     const Log1pOver<V> y = this->reduced(x);
     const Hazard<V> hazard(-y.value);
-    return this->terms_at(x, y, -hazard.value, -hazard.less_one);
+    return this->template terms_at<true>(x, y, hazard.value, -hazard.less_one);
   }
 };
 

@@ -15,7 +15,9 @@ struct GeneralizedPareto : ExtremeValue<V> {
 
   PS_INLINE Mask<V> in_support(V x) const { return (x >= this->mu) & this->has_room(x); }
 
-  PS_INLINE Terms<V, 3> terms(V x) const { return this->terms_at(x, this->reduced(x), 0, 1); }
+  PS_INLINE Terms<V, 3> terms(V x) const {
+    return this->template terms_at<false>(x, this->reduced(x), 0, 1);
+  }
 };
 
 template <class V>

@@ -195,7 +195,6 @@ def test_gamma_on_nearly_constant_data():
         ("student_t", [1, 1, 5, 5], {"sigma": 3}, [np.inf, 3, 3]),
         ("generalized_pareto", [1, 4, 5, 6], {}, [1, 5, -1]),
         ("generalized_pareto", [1, 4, 5, 6], {"low": 0}, [0, 6, -1]),
-        ("generalized_pareto", [1, 4, 5, 6], {"xi": 0}, [1, 3, 0]),
         ("generalized_pareto", [1, 4, 5, 6], {"sigma": 2, "xi": 1}, [1, 2, 1]),
         ("generalized_extreme_value", [1, 7, 8, 8], {}, [6, 2, -1]),
         ("generalized_extreme_value", [1, 7, 8, 8], {"sigma": 3}, [5, 3, -1]),

@@ -140,7 +140,8 @@ def test_an_unsupported_dtype_lists_the_supported_ones(function, operator, opera
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_a_parameter_outside_its_domain_is_named_with_its_index(name):
     for parameter in DISTRIBUTIONS[name].parameters:
-        for bad in (inf, -inf, *ENTRIES[name].refused.get(parameter.name, (-1, 0))):
+        infinities = [-inf] if parameter.name == "df" else [inf, -inf]
+        for bad in (*infinities, *ENTRIES[name].refused.get(parameter.name, (-1, 0))):
             values = np.stack([example(name)[parameter.name]] * 4)
             values[0], values[2:] = nan, bad
             error = refusal(probserve.pdf, name, **example(name) | {parameter.name: values})

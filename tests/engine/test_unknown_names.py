@@ -33,16 +33,14 @@ def test_mxnets_names_are_mapped(name, family, subject, model):
     assert message(find_model, name).endswith(f"The nearest is '{model}'.")
 
 
-@pytest.mark.parametrize(
-    "name", ["weibull", "lognormal", "binomial", "beta", "elemwise_add", "", 3]
-)
+@pytest.mark.parametrize("name", ["cauchy", "laplace", "rayleigh", "elemwise_add", "", 3])
 def test_an_unlike_name_gets_the_list(name):
     assert message(probserve.pdf, name, 1).endswith(f"There are: {', '.join(DISTRIBUTIONS)}.")
 
 
 def test_a_model_is_suggested_or_the_forms_are_listed():
     assert "The nearest is 'pdf_poisson'" in message(find_model, "pdf_poison")
-    assert "pdf_<distribution>_grad, loglik_<distribution>" in message(find_model, "pdf_weibull")
+    assert "pdf_<distribution>_grad, loglik_<distribution>" in message(find_model, "pdf_cauchy")
 
 
 def test_a_route_is_suggested_or_the_forms_are_listed(server):
@@ -53,3 +51,26 @@ def test_a_route_is_suggested_or_the_forms_are_listed(server):
 
 def test_an_unknown_argument_hears_of_the_options():
     assert "Did you mean is_log?" in message(probserve.pdf, "poisson", 1, lam=1, log=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "foreign", "hint"),
+    [
+        ("lognormal", "meanlog", "mu is the mean of ln x"),
+        ("lognormal", "scale", "mu is ln(scale)"),
+        ("weibull", "c", "shape is the shape"),
+        ("beta", "shape1", "alpha is the first shape"),
+        ("binomial", "n", "trials is the number of trials"),
+        ("binomial", "size", "trials is the number of trials"),
+        ("student_t", "loc", "mu is the centre"),
+        ("generalized_pareto", "loc", "low is the lower end"),
+        ("generalized_extreme_value", "c", "xi is -c: SciPy's sign is the opposite"),
+    ],
+)
+def test_another_librarys_name_for_a_parameter_is_translated(name, foreign, hint):
+    for function in (probserve.pdf, probserve.quantile, probserve.fit):
+        assert hint in message(function, name, [0.5], **{foreign: 1})
+
+
+def test_a_regression_translates_the_name_of_trials():
+    assert "trials is the number" in message(probserve.glm, "binomial", [3], [[1]], n=5)

@@ -25,7 +25,7 @@ def truth(name, sample, parameters):
     is_moderate = all(1e-40 < abs(each) < 1e40 for each in inputs[size * is_discrete :])
     with mp.workdps(250 if is_moderate else 1200):
         steps = [abs(mp.mpf(each)) / 10**50 or mp.mpf("1e-350") for each in inputs]
-        centre = [each or 3 * step for each, step in zip(inputs, steps, strict=True)]
+        centre = [mp.mpf(each) or 3 * step for each, step in zip(inputs, steps, strict=True)]
         if is_discrete:
             centre[0] = mp.mpf(*sample)
 

@@ -46,7 +46,7 @@ def densities(name, shapes, seed=0, components=3):
     """With about a tenth of the samples outside the support."""
     rng = np.random.default_rng(seed)
     inputs = everyday(name, shapes, rng, components)
-    inputs["sample"][rng.random(shapes[0]) < 0.1] = np.inf
+    inputs["sample"][rng.random(shapes[0]) < 0.1] = -np.inf if name == "binomial" else np.inf
     return inputs
 
 

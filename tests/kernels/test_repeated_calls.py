@@ -84,7 +84,7 @@ def assert_plan_is_reused(function, inputs, others):
 def test_densities_and_likelihoods(name, dtype):
     for shapes in LAYOUTS:
         inputs, others = (drawn(name, shapes, dtype, seed) for seed in (0, 1))
-        inputs["sample"].flat[:2] = np.nan, np.inf
+        inputs["sample"].flat[:2] = np.nan, -np.inf
         last = input_names(name)[-1]
         for function in (
             partial(probserve.pdf, name),

@@ -157,7 +157,7 @@ def _draw_weibull(r):
 def _draw_beta(r):
     a, b = (r.shape(2) if r.rng.random() < 0.5 else r.shape() * r.between(-1, 0, 2)).tolist()
     odds = r.near(a + 0.3, np.sqrt(a + 0.3)) / (b + 0.3)
-    return min(odds / (1 + odds), 1 - 10.0 ** -min(r.counts - 2, 15) / 4), a, b
+    return min(odds / (1 + odds), 1 - 10.0 ** -np.clip(r.counts - 2, 2, 15) / 4), a, b
 
 
 def _draw_student_t(r):

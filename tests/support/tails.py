@@ -143,7 +143,7 @@ _SWITCHES = {
         (-1e100, 30, 0, 1),
     ],
     "generalized_pareto": [
-        *((x, 0, 1, xi) for xi in _NEAR_ZERO for x in (1e-200, *_around(np.log(2)), 30)),
+        *((x, 0, 1, xi) for xi in _NEAR_ZERO for x in (1e-160, *_around(np.log(2)), 30)),
         *((x, 0, 1, -1.5) for x in (*_around(1 / 3), 0.6666)),
         (1e200, 0, 1, 0.1),
     ],

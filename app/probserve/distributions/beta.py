@@ -52,8 +52,9 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
     tilt = data.reduce(scores) - scores(at_mean)
     shares, logs = np.array([mean, 1 - mean]), tilt / data.size
     gap = -(shares * np.expm1(logs)).sum(0)  # 1 less the two geometric means
+    gap[~(gap > _LEAST_GAP * shares.prod(0))] = np.nan
     # With ln(z - 1/2) for digamma(z). The second factor mends that for shapes below 1.
-    start = (1 + shares * np.exp(logs) / np.where(gap > _LEAST_GAP, gap, np.nan)) / 2
+    start = (1 + shares * np.exp(logs) / gap) / 2
     start /= 1 + np.maximum(-logs - 1, 0) / 3
     if fixed:
         start = shares / shares[::-1] * [fixed.get(name, mean) for name in ("beta", "alpha")]

@@ -81,7 +81,7 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
     formula, end = GENERALIZED_EXTREME_VALUE.formulas[0], _at_the_end(data, fixed, span.greatest)
     landscape = span.landscape(formula, fixed, spread, end)
     guess = np.log((third - median) / (median - first)) / 0.786 - 0.3  # a line through the exact xi
-    return landscape.highest(data, fixed, extreme_value.starts(fixed, guess, start))
+    return landscape.highest(data, fixed, extreme_value.starts(fixed, guess, start), usual=3)
 
 
 GENERALIZED_EXTREME_VALUE = Distribution(

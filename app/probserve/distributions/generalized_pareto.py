@@ -56,7 +56,7 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
     end = {"low": low, "sigma": fixed.get("sigma", greatest - low)}
     landscape = Span(low, greatest).landscape(GENERALIZED_PARETO.formulas[0], held, typical, end)
     guess = np.log2((upper - median) / (median - low))
-    found = landscape.highest(data, held, extreme_value.starts(held, guess, start))
+    found = landscape.highest(data, held, extreme_value.starts(held, guess, start), usual=3)
     if "low" not in fixed:
         found.status[found.status == Status.CONVERGED] = Status.ON_BOUNDARY
     return found

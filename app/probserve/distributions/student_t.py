@@ -26,8 +26,15 @@ from probserve.estimation.outcomes import Status
 from probserve.fields import FINITE, POSITIVE, Domain
 from probserve.tensors import Array
 
-# Each has a df, a quartile for mu, and sigma over the spread. The last ones look for a cluster.
-_STARTS = ((20, 1, 0.7), (1.5, 1, 0.5), (0.35, 1, 0.03), (0.35, 0, 0.03), (0.35, 2, 0.03))
+# Each has a df, a quartile for mu, and sigma over the spread. Those of a tiny df look for a cluster.
+_STARTS = (
+    (5, 1, 0.65),
+    (0.35, 1, 0.03),
+    (0.35, 0, 0.03),
+    (0.35, 2, 0.03),
+    (1.2, 1, 0.5),
+    (20, 1, 0.7),
+)
 _AS_GOOD_AS_NORMAL = 1e9
 _LEAST_DF = 1e-3
 
@@ -106,7 +113,7 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
         lambda at: at[:, 0] >= most,
         gives_up,
         lambda likelihood, gives_up: likelihood.maximum(CLIMB_TOLERANCE, gives_up),
-    ).highest(data, fixed, starts)
+    ).highest(data, fixed, starts, usual=2)
     if "df" in fixed:  # it is no boundary if it was given
         found.status[found.status == Status.ON_BOUNDARY] = Status.CONVERGED
     return found

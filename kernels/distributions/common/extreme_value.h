@@ -36,15 +36,16 @@ struct ExtremeValue {
     return log1p_over((x - safe_mu) * inverse_sigma, xi, inverse_xi, room(x) * inverse_sigma);
   }
 
-  // Of -ln(sigma) - xi y + f(y), from f(y) + y and -f'(y).
-  PS_INLINE Terms<V, 3> terms_at(V x, Log1pOver<V> y, V rest, V fall) const {
-    const V log_density = add_log(-1 - xi, y.value, rest - log_sigma);
+  // Of -ln(sigma) - (1 + xi) y - hazard, where the hazard is 0 or e^-y, and `fall` is 1 less it.
+  template <bool HasHazard>
+  PS_INLINE Terms<V, 3> terms_at(V x, Log1pOver<V> y, V hazard, V fall) const {
+    const V log_density = add_log(-1 - xi, y.value, -hazard - log_sigma);
     V by_mu = (xi + fall) * differentiated_as(y.by_z * inverse_sigma, 1 / room(x));
     V by_sigma = mul_add(fall, y.by_log_z, -y.by_z) * inverse_sigma;
     V by_xi = -mul_add(fall, y.by_c, y.by_log_z);
     if constexpr (is_unbounded<V>) {
       if (any(room(x) == 0)) {
-        const V slope = times(1 + xi, V(infinity()));
+        const V slope = select(xi == -1, HasHazard ? -inverse_sigma : 0, (1 + xi) * infinity());
         const V at_end = select(xi > 0, -infinity(), log_density);
         return {at_end, {-slope, slope, slope - inverse_sigma, -infinity()}};
       }

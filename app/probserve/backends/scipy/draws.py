@@ -35,7 +35,8 @@ def numbers(call: Call, cancellation: Cancellation) -> Outputs:
     uniform, largest = _uniforms(call.inputs[0], call.positions)[0], float(np.finfo(call.dtype).max)
     x = np.clip(tails.quantile(uniform, False, False, FLOAT64), -largest, largest)
     # Rounding may cross an end of the support.
-    x, inward = x.astype(call.dtype), np.where(uniform < 0.5, largest, -largest).astype(call.dtype)
+    inward = np.where(x - tails.lowest < tails.highest - x, largest, -largest).astype(call.dtype)
+    x = x.astype(call.dtype)
     is_inside = call.formula.textbook.textbook(x.astype(FLOAT64), *tails.parameters).in_support
     return Outputs(np.where(is_inside, x, np.nextafter(x, inward)), [], 0)
 

@@ -12,7 +12,7 @@ from probserve.distributions.common.local_maxima import (
     LEAST_SCALE,
     Landscape,
 )
-from probserve.distributions.common.special import expm1_over, log1p_over, over
+from probserve.distributions.common.special import expm1_over, log1p_over
 from probserve.estimation.coordinates import Coordinates, maximise_within
 from probserve.estimation.matrices import times
 from probserve.estimation.newton import GivesUp, Maximum
@@ -24,7 +24,7 @@ from probserve.tensors import Array
 SIGMA = parameter("sigma", "The scale.", POSITIVE, 1.5)
 XI = parameter("xi", "The shape: above 0 the tail is heavy, and below 0 it ends.", FINITE, 0.25)
 WIDEST = {"sigma": 1e300, "xi": 0}
-_OTHER_SHAPES = (-0.92, -0.4, 0.5, 1.6)  # to start from
+_OTHER_SHAPES = (-0.92, -0.4, 0.5, 1.6, 0)  # to start from
 _HIGH_VARIATE = 5  # a start puts no observation beyond it, where the tail ends
 _LEAST_ROOM = 1e-7  # of sigma, at an end of the data; any nearer, and rounding hides the way
 
@@ -40,7 +40,8 @@ def textbook(x: Array, mu: Array, sigma: Array, xi: Array, hazard: Callable[...,
     y, by_xi, room = reduced(x, mu, sigma, xi)
     fall = 1 + xi - hazard(y)
     value = np.where(xi == -1, 0, -(1 + xi) * y) - np.log(sigma) - hazard(y)
-    by_mu, by_xi = over(fall, room), np.where(room == 0, -np.inf, -y - fall * by_xi)
+    by_mu = np.where((room == 0) & (xi == -1), -hazard(0.0) / sigma, fall / room)
+    by_xi = np.where(room == 0, -np.inf, -y - fall * by_xi)
     partials = -by_mu, by_mu, (by_mu * (x - mu) - 1) / sigma, by_xi
     return Terms(room >= 0, np.where(y == -np.inf, y, value), partials)
 
@@ -51,8 +52,8 @@ def by_density(x: Array, mu: Array, sigma: Array, xi: Array) -> tuple[Any, ...]:
 
 
 def starts(fixed: Fixed, guess: Array, at: Callable[[Array], Fixed]) -> list[Fixed]:
-    """Around a guess at xi. `at` gives the other parameters for a shape."""
-    guess = np.nan_to_num(guess).clip(-0.5, 6) * ("sigma" not in fixed)
+    """The first three are around a guess at xi. `at` gives the other parameters for a shape."""
+    guess = np.nan_to_num(guess, posinf=0).clip(-0.5, 6) * ("sigma" not in fixed)
     near = guess, np.maximum(guess - 0.7, -0.8), guess + 1
     shapes = [fixed["xi"]] if "xi" in fixed else [*near, *map(np.array, _OTHER_SHAPES)]
     return [{**at(xi), "xi": xi} for xi in shapes]

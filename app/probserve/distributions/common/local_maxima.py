@@ -1,6 +1,6 @@
 """Fits whose likelihood may have several maxima, a legal boundary, and no bound elsewhere."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,6 @@ from probserve.tensors import Array
 
 CLIMB_TOLERANCE = 1e-3  # the highest climb is then finished
 LEAST_SCALE = 1e-12  # of the data's spread: below it, the fit is closing in on one value
-_USUAL_STARTS = 3
 _FEW = 40  # observations, with which a likelihood often has several maxima
 
 
@@ -35,7 +34,7 @@ def quartiles_and_spread(data: Sample) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Landscape:
-    """Of a distribution with a scale `sigma`. The two tests take tables of all its parameters."""
+    """Of a distribution with a location, a scale `sigma` and a shape. The tests see all three."""
 
     formula: Formula
     location: str
@@ -44,29 +43,28 @@ class Landscape:
     gives_up: GivesUp  # once a climb runs to the boundary, or to where there is no bound
     climb: Callable[[Likelihood, GivesUp], Maximum]
 
-    def highest(self, data: Sample, fixed: Fixed, starts: Iterable[Fixed]) -> Estimate:
+    def highest(self, data: Sample, fixed: Fixed, starts: Sequence[Fixed], usual: int) -> Estimate:
         """The highest of the local maxima and the boundary.
 
-        Any starts after the usual ones are for fits that have few observations, or no maximum yet.
-        If there is none in the end, the first start decides between the boundary and no estimate.
+        The starts after the `usual` first ones are for fits that have few observations, or no maximum yet.
+        If there is none in the end, the last start decides between the boundary and no estimate.
         """
         fits, is_few = np.arange(len(data.size)), data.reduce(_count) <= _FEW
-        top = np.full(len(fits), -np.inf)
+        top, point = np.full(len(fits), -np.inf), np.empty((len(fits), 3))
         for number, start in enumerate(starts):
             likelihood = Likelihood.of(self.formula, data, fixed, self._from(start))
-            if number >= _USUAL_STARTS:
+            if number >= usual:
                 likelihood.values[~is_few & (top > -np.inf)] = np.nan
             found = self.climb(likelihood, self.gives_up)
-            if number == 0:
-                point, first_height = found.point, found.value
             is_higher = (found.status == Status.CONVERGED) & (found.value > top)
             point[is_higher], top[is_higher] = found.point[is_higher], found.value[is_higher]
 
+        point[top == -np.inf] = found.point[top == -np.inf]
         names = [each.name for each in likelihood.entries]
         at_boundary = [np.reshape({**self.boundary.parameters, **fixed}[n], (-1, 1)) for n in names]
         height = data.reduce(lambda part: part.gradients(self.formula, at_boundary)[0])
         is_lost = self.gives_up(point, fits) & (top == -np.inf)
-        leads_there = self.is_at_boundary(point) | (~is_lost & (height >= first_height))
+        leads_there = self.is_at_boundary(point) | (~is_lost & (height >= found.value))
         is_on_boundary = (height > top) & ((top > -np.inf) | leads_there)
         is_on_boundary &= ~np.isnan(sum(self.boundary.parameters.values()))
         point[is_on_boundary | is_lost] = np.nan
