@@ -36,6 +36,9 @@ def _cases() -> Iterator[tuple[str, str, Inputs, Inputs]]:
     """A label, the distribution, its everyday inputs and those at an edge."""
     gamma, poisson = (workloads.draw(name, "float64") for name in ("gamma", "poisson"))
     yield "gamma, 30% zeros", "gamma", gamma, _spoiled(gamma, 0)
+    for name in ("weibull", "beta"):
+        inputs = workloads.draw(name, "float64")
+        yield f"{name}, 30% zeros", name, inputs, _spoiled(inputs, 0)
     yield "poisson, 30% missing", "poisson", poisson, _spoiled(poisson, np.nan)
 
     normal = workloads.draw("normal", "float32")

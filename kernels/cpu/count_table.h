@@ -35,7 +35,7 @@ class CountTable {
     for_each_line(line, [&] {
       if (!table.index(line)) return counts += compute(line);
       const Counts of_table = table.fill(compute, line);
-      if (of_table.outside) return counts += compute(line);  // as above a binomial's trials
+      if (of_table.outside_support) return counts += compute(line);  // as past `trials`
       counts.missing += of_table.missing * table.nan_count_;
       table.look_up(line);
     });

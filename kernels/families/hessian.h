@@ -36,7 +36,7 @@ struct HessianOf {
     PS_INLINE explicit Formula(int along, Parameters... parameters)
         : density_(seeded(along, parameters...)),
           sample_seed_(along == 0),
-          is_moderate_((((parameters == 0) |
+          is_moderate_((((parameters == 0) | (parameters == infinity()) |
                          ((abs(parameters) < moderate) & (abs(parameters) > 1 / moderate))) &
                         ...)) {}
 

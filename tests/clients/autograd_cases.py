@@ -54,13 +54,15 @@ class Case:
 
 
 def _other(name, array):
+    if name == "trials":
+        return array + 1
     return np.roll(array, 1, -1) if name in ("sample", "groups") else array * 0.9
 
 
 def example(name):
     """A sample of two rows, the first parameter one a row, and any other shared by the rows."""
     distribution = DISTRIBUTIONS[name]
-    row = np.array(distribution.sample.example, float)
+    row = np.array(distribution.sample.example[:3], float)
     sample = np.stack([row, row[[1, 1, 0]] if not distribution.has_components else row[::-1]])
     if distribution.has_components:
         sample = np.stack([sample, np.roll(sample, 1, -1)])
@@ -77,6 +79,8 @@ def layouts(function, name, **options):
     extras = {"weights": np.linspace(0, 2, len(flat))} if function == "loglik" else {}
     if DISTRIBUTIONS[name].per is EXPOSURE:
         extras["exposure"] = np.linspace(0.5, 2, len(flat))
+    if name == "binomial":
+        extras["trials"] = 1.0 + np.arange(len(flat))
     by_observation = {key: each.reshape(rows) for key, each in extras.items()}
     grouped = {"sample": flat, "groups": np.arange(len(flat)) % 3 % 2, **extras}
     count = {"num_groups": 2}
@@ -110,6 +114,14 @@ MAPPED = {
     "log density, groups": layouts("pdf", "gamma", is_log=True)["groups"],
     "log density, vectors": layouts("pdf", "dirichlet", is_log=True)["shared"],
     "log density, sample": layouts("pdf", "normal", is_log=True)["stretched"].moving_sample(),
+    "log density, one trial": layouts("pdf", "binomial", is_log=True)["stretched"],
+    "log density, trials by row": Case(
+        "pdf",
+        "binomial",
+        {"p": np.array([0.3, 0.6])},
+        {"sample": np.array([[0.0, 2], [3, 1]]), "trials": np.array([3.0, 7])},
+        {"is_log": True},
+    ),
     "sf": layouts("sf", "normal")["stretched"].moving_sample(),
     "elementwise": operator("power"),
 }

@@ -91,7 +91,8 @@ def test_every_example_table_works_as_described(document, server):
         assert reply.text == reply_content(post)["example"]
         always_sent = post["responses"]["200"]["headers"].keys() - {"probserve-warning"}
         assert always_sent <= reply.headers.keys()
-        assert "NaN" not in reply.text or "fit/uniform" in path, reply.text
+        fits_an_end = path.endswith(("fit/uniform", "fit/generalized_pareto"))  # which has no error
+        assert "NaN" not in reply.text or fits_an_end, reply.text
 
 
 def test_every_optional_field_is_described_and_may_be_null(document, server):

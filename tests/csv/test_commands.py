@@ -85,8 +85,12 @@ def test_the_reason_is_a_column_on_request(run):
 
 def test_help_lists_only_flags_that_work(run):
     shown = " ".join(run("pdf --help", env={"COLUMNS": "200"}).stdout.split())
-    assert "Of gamma." in shown
+    assert "Of gamma, beta." in shown
     assert [flag for flag in ("grad-output", "include-value") if flag in shown] == []
+
+
+def test_another_librarys_flag_is_translated(run):
+    assert "xi is -c" in run("fit generalized_extreme_value data.csv --sample serving --c 1").stderr
 
 
 def test_the_commands_write_what_the_routes_do(run, tmp_path):

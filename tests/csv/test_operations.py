@@ -26,6 +26,7 @@ def table_of(rows):
 @pytest.mark.parametrize("name", [name for name in DISTRIBUTIONS if name != "dirichlet"])
 def test_each_distribution_agrees_with_the_library(name):
     sample = [0, 1, 1, 2, 14, 3] if DISTRIBUTIONS[name].is_discrete else [0.5, 1, 3, 2.25]
+    sample = {"binomial": [0, 1, 1], "beta": [0.25, 0.5, 0.125]}.get(name, sample)
     parameters = {each.name: each.example[0] for each in DISTRIBUTIONS[name].parameters}
     table = table_of([["Sample", *parameters], *([x, *parameters.values()] for x in sample)])
 

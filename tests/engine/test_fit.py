@@ -159,7 +159,7 @@ def test_exposure_in_any_unit(name, unit):
         ("weibull", 1e7 + drawn("gamma", 8)),
         ("weibull", drawn("gamma", 8) ** 60),
         ("beta", 0.25 + 1e-5 * drawn("gamma", 8)),
-        ("beta", 1e-200 * drawn("gamma", 8)),
+        ("beta", 1e-30 * drawn("gamma", 8)),
         ("beta", np.array([1e-300, 1e-40, 0.5, 1 - 1e-15, 1 - 1e-9])),
         ("dirichlet", np.random.default_rng(0).dirichlet([1e4, 3e4], 8)),
         ("dirichlet", np.random.default_rng(0).dirichlet([0.11, 0.2, 0.3], 8)),

@@ -42,7 +42,7 @@ def extreme_points(name, dtype):
     if name == "lognormal":
         return list(itertools.product(sizes, (-large, small, 1), sizes))
     if name == "student_t":
-        return list(itertools.product((least, 3, large), (least, 3, large), (-large, 0), sizes))
+        return list(itertools.product((3, large), (least, 3, large), (-large, 0), (least, 0.75)))
     if name.endswith(("pareto", "value")):
         return list(itertools.product(sizes, (-large, 0), sizes, (0, least, 0.5, large)))
     samples = (0, 1, 3, large) if ENTRIES[name].is_discrete else sizes

@@ -54,6 +54,16 @@ def sweep():
     for mu, alpha in ((500, 5), (1e7, 1.5), (1e7, 0.99), (40, 1e-3)):
         peer = stats.nbinom(1 / alpha, 1 / (1 + mu * alpha))
         yield COUNTS, {"mu": mu, "alpha": alpha}, int(mu * max(1 - alpha, 0)), peer
+    yield "lognormal", {"mu": 9, "sigma": 0.5}, np.exp(8.75), stats.lognorm(0.5, 0, np.exp(9))
+    yield "binomial", {"p": 0.03, "trials": 5000}, 150, stats.binom(5000, 0.03)
+    yield "weibull", {"shape": 2, "scale": 80}, 80 / 2**0.5, stats.weibull_min(2, 0, 80)
+    yield "beta", {"alpha": 31, "beta": 971}, 0.03, stats.beta(31, 971)
+    yield "student_t", {"df": 3, "mu": 7, "sigma": 0.1}, 7, stats.t(3, 7, 0.1)
+    for xi in (-0.5, 0.3):
+        given = {"sigma": 2, "xi": xi}
+        yield "generalized_pareto", {"low": 10, **given}, 10, stats.genpareto(xi, 10, 2)
+        mode = 10 + 2 * ((1 + xi) ** -xi - 1) / xi
+        yield "generalized_extreme_value", {"mu": 10, **given}, mode, stats.genextreme(-xi, 10, 2)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def expecting(server, path, length):
 
 
 @pytest.mark.parametrize(
-    ("path", "length", "status"), [("/v1/pdf/gamma", 1 << 30, 413), ("/v1/pdf/weibull", 20, 404)]
+    ("path", "length", "status"), [("/v1/pdf/gamma", 1 << 30, 413), ("/v1/pdf/cauchy", 20, 404)]
 )
 def test_after_refusing_to_invite_a_body(server, path, length, status):
     with expecting(server, path, length) as caller:

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+import probserve
 from probserve import InvalidInput, tables
 from tests.tables.support import HOLDERS, computed, held_as
 
@@ -164,3 +165,31 @@ def test_an_offset_does_not_bring_the_fits_exposure_in_twice():
     with pytest.raises(InvalidInput, match="exposure=1"):
         tables.glm(name, rows, **inputs)
     assert_allclose(tables.glm(name, rows, exposure=1, **inputs).coefficient, np.log(fits.mu))
+
+
+def test_trials_go_wherever_an_exposure_goes():
+    fits = tables.fit("binomial", ERRORS, sample="errors", trials="requests", groups="host")
+    assert set(fits.per) == {"requests"}
+    joined = NEW.merge(fits)
+    found = tables.sf("binomial", NEW, sample="errors", groups="host", parameters=fits)
+    wanted = probserve.sf("binomial", joined.errors, p=joined.p, trials=joined.requests)
+    assert found.probability.tolist() == wanted.probability.tolist()
+    with pytest.raises(InvalidInput, match=r"had trials, 'requests'.*trials=1 asks"):
+        tables.draw("binomial", fits)
+    with pytest.raises(InvalidInput, match='trials="trials"'):
+        tables.fit("binomial", ERRORS.rename(columns={"requests": "trials"}), sample="errors")
+    with pytest.raises(InvalidInput, match=r"'errors'.*unless trials is given") as refusal:
+        tables.fit("binomial", ERRORS, sample="errors")
+    assert refusal.value.field == "trials"
+    with pytest.raises(InvalidInput, match=r"'requests'.*must be a whole number"):
+        tables.fit("binomial", ERRORS.assign(requests=99.5), sample="errors", trials="requests")
+
+
+def test_a_logistic_prediction_is_for_each_rows_trials():
+    given = {"formula": "errors ~ 1", "trials": "requests", "information": "robust"}
+    found = tables.glm("binomial", ERRORS, **given, predict=NEW)
+    totals = ERRORS.groupby("host").sum()
+    chances = (totals.errors / totals.requests)[NEW.host].to_numpy()
+    assert_allclose([found.p, found["mean"]], [chances, chances * NEW.requests])
+    wanted = probserve.cdf("binomial", NEW.errors, p=found.p, trials=NEW.requests).probability
+    assert tables.cdf("binomial", found, sample="errors").probability.tolist() == wanted.tolist()

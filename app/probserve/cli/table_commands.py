@@ -83,6 +83,9 @@ def _flags(family: str) -> dict[str, Any]:
         for name, entry in options_of(operation).items():
             metavar = _METAVARS.get(entry.kind, "|".join(entry.choices))
             add(name, bool if entry.kind == "flag" else str, entry.meaning, metavar)
+    for name in sorted({name for each in operations for name in each.foreign_names} - flags.keys()):
+        if name.islower():  # it is refused, but with our name for it
+            add(name, str, "", hidden=True)
     fits = "What `fit` wrote. Each row's parameters are looked up by its labels."
     add("parameters", str, fits, "FILE")
     add("charset", str, "Of a CSV file that is neither Unicode nor Windows-1252.", "NAME")

@@ -73,6 +73,7 @@ BETA = Distribution(
     _estimate,
     _TAILS,
     Costs(tail=16, quantile=64, draw=8),
+    fit_passes=8,
     poles=(0, 1),
     foreign_names={
         **dict.fromkeys(("a", "shape1", "concentration1"), "alpha is the first shape"),

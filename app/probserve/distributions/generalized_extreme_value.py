@@ -86,7 +86,7 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
 
 GENERALIZED_EXTREME_VALUE = Distribution(
     "generalized_extreme_value",
-    sample("1 + xi (x - mu)/sigma >= 0", -1, 0.5, 3),
+    sample("1 + xi (x - mu)/sigma >= 0", -1, 0.5, -0.25, 0, 1, 1.5, 3),
     (parameter("mu", "The location.", FINITE, 0), SIGMA, XI),
     _textbook,
     _estimate,

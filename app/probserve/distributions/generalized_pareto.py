@@ -64,7 +64,9 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
 
 GENERALIZED_PARETO = Distribution(
     "generalized_pareto",
-    sample("x >= low, and if xi < 0, x <= low - sigma/xi", 0.5, 1, 3),
+    sample(
+        "x >= low, and if xi < 0, x <= low - sigma/xi", 0.5, 1, 0.75, 1.25, 1.5, 2, 2.5, 5, 9, 3
+    ),
     (parameter("low", "The lower end, or threshold.", FINITE, 0), SIGMA, XI),
     _textbook,
     _estimate,

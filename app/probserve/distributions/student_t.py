@@ -26,7 +26,7 @@ from probserve.estimation.outcomes import Status
 from probserve.fields import FINITE, POSITIVE, Domain
 from probserve.tensors import Array
 
-# Each has a df, a quartile for mu, and sigma over the spread. Those of a tiny df look for a cluster.
+# Each has a df, a quartile for mu, and sigma over the spread. A tiny df looks for a cluster.
 _STARTS = (
     (5, 1, 0.65),
     (0.35, 1, 0.03),
@@ -121,7 +121,7 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
 
 STUDENT_T = Distribution(
     "student_t",
-    sample("every finite x", -1, 0, 2),
+    sample("every finite x", -1, 0, 0.5, 1, 9, 2),
     (
         parameter(
             "df",

@@ -63,7 +63,7 @@ WEIBULL = Distribution(
     "weibull",
     sample("x >= 0", 0.5, 1, 3),
     (
-        parameter("shape", "The shape. Above 1, the hazard rises with age.", POSITIVE, 1.5),
+        parameter("shape", "The shape. Above 1, the hazard rises with age.", POSITIVE, 2.5),
         parameter("scale", "The scale: 63.2% of values are below it.", POSITIVE, 2),
     ),
     _textbook,

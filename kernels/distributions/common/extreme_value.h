@@ -65,7 +65,8 @@ struct ExtremeValue {
   // From the partial by y of the tail's logarithm.
   PS_INLINE TailTerms<V, 3> chained(Tail<V> tail, V by_y, Log1pOver<V> y) const {
     const V by_x = by_y * y.by_z * inverse_sigma;
-    const V by_xi = by_y * retry_unless(is_positive_normal(-y.by_c) | (y.value == 0), y.by_c);
+    // `by_c` is then -y^2/2, which may underflow.
+    const V by_xi = select(abs(y.value) < 0x1p-400, by_y * y.value * y.value * -0.5, by_y * y.by_c);
     return {tail, {by_x, -by_x, -(by_y * y.by_log_z) * inverse_sigma, by_xi}};
   }
 

@@ -16,6 +16,9 @@ struct Hazard {
     const V bounded = at_least(t, least);
     value = select(t < least, 0, exp(bounded));
     less_one = expm1(bounded);
+    if constexpr (!is_unbounded<V> && !is_dual<V>) {  // a true overflow needs no retry
+      value = select(t > normal_exp_bound<V> + 2, infinity(), value);
+    }
   }
 };
 

@@ -46,8 +46,8 @@ class Landscape:
     def highest(self, data: Sample, fixed: Fixed, starts: Sequence[Fixed], usual: int) -> Estimate:
         """The highest of the local maxima and the boundary.
 
-        The starts after the `usual` first ones are for fits that have few observations, or no maximum yet.
-        If there is none in the end, the last start decides between the boundary and no estimate.
+        The starts after the `usual` first ones are for fits with few observations, or no maximum
+        yet. If none is found, the last start decides between the boundary and no estimate.
         """
         fits, is_few = np.arange(len(data.size)), data.reduce(_count) <= _FEW
         top, point = np.full(len(fits), -np.inf), np.empty((len(fits), 3))

@@ -158,7 +158,8 @@ class Observations(Sample):
         return replace(self, **changed)
 
     def total(self, table: Array) -> Array:
-        return np.asarray(np.einsum("bs,bs...->b...", self.weights, table))
+        weights = self.weights[..., None] if table.ndim == 3 else self.weights
+        return np.asarray((weights * table).sum(1))
 
     def exposed(self, mean: Array | float) -> Array:
         """Each observation's mean, from each fit's for one unit."""

@@ -56,7 +56,7 @@ def _described(distribution: Distribution) -> dict[str, object]:
         "sample": {"meaning": sample.meaning, "example": sample.example},
         "parameters": [
             {"name": each.name, "meaning": each.meaning, "example": each.example} | _slider(each)
-            for each in distribution.parameters
+            for each in distribution.formulas[0].inputs[1:]  # with any trials
         ],
     }
 
@@ -66,7 +66,7 @@ def _slider(parameter: Input) -> dict[str, object]:
     domain, middle = parameter.domain or FINITE, max(parameter.example)
     reach = max(4, 3 * abs(middle))
     low, high = max(domain.low, middle - reach), min(domain.high, middle + reach)
-    step = 10 ** round(math.log10((high - low) / _SLIDER_STEPS))
+    step = max(10 ** round(math.log10((high - low) / _SLIDER_STEPS)), int(domain.is_whole))
     return {
         "min": low + step * domain.excludes(low),
         "max": high - step * domain.excludes(high),

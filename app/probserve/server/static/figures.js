@@ -17,7 +17,8 @@ let plots = [];
 export function showFigures(view, { xs, mark, isLog, marked, curves, tails }) {
   const title = isLog ? "log density" : "density";
   const series = [[title, numbers(curves.density), numbers(marked.density)[0]]];
-  for (const name of [...view.parameters.map(({ name }) => name), "sample"]) {
+  const names = [...view.parameters.map(({ name }) => name), "sample"];
+  for (const name of names.filter((each) => each in marked.gradients)) {
     const [slopes, atMark] = [curves, marked].map((reply) => numbers(reply.gradients[name]));
     atMark.forEach((y, component) => {
       const ys = slopes.filter((_, i) => i % atMark.length === component);
