@@ -9,7 +9,9 @@ template <class V>
 struct Lognormal : Normal<V> {
   static constexpr Outside outside = Outside::not_finite;
 
-  PS_INLINE Lognormal(V mu, V sigma) : Normal<V>(mu, sigma) {}
+  // Under a larger sigma, a partial could underflow where the density is vast.
+  PS_INLINE Lognormal(V mu, V sigma)
+      : Normal<V>(mu, retry_unless(sigma < Limits<V>::moderate, sigma)) {}
 
   PS_INLINE Mask<V> in_support(V x) const { return (x > 0) & (x < infinity()); }
 

@@ -51,10 +51,14 @@ struct StudentT {
   PS_INLINE Terms<V, 3> terms(V x) const {
     const V d = x - mu, z = d * inverse_sigma;
     const Log1pOver<V> y = reduced(z * z);
-    const V by_mu = differentiated_as((1 + alpha) * y.by_z * z * inverse_sigma,
+    // A tiny df or a vast density would magnify an underflow in either of these.
+    const V safe_z = retry_unless((abs(z) >= Limits<V>::smallest_normal) | (d == 0), z);
+    const V square =
+        retry_unless((alpha * alpha > 1 / Limits<V>::huge) | (alpha == 0), alpha * alpha);
+    const V by_mu = differentiated_as((1 + alpha) * y.by_z * safe_z * inverse_sigma,
                                       (1 + alpha) * d / mul_add(alpha * d, d, sigma * sigma));
     return {mul_add(mul_add(alpha, -0.5, -0.5), y.value, log_height),
-            {-by_mu, -alpha * (alpha * by_alpha(y)), by_mu, (y.by_log_z - y.by_z) * inverse_sigma}};
+            {-by_mu, -square * by_alpha(y), by_mu, (y.by_log_z - y.by_z) * inverse_sigma}};
   }
 };
 

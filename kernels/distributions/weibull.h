@@ -26,7 +26,10 @@ struct Weibull {
         inverse_shape(1 / shape),
         rate(1 / scale),
         steepness(shape * rate),
-        log_steepness(log(steepness)) {}
+        log_steepness(log(steepness)) {
+    // Or the scale's partial could underflow where the density is vast.
+    steepness = retry_unless(steepness * at_most(shape, 1) > 1 / Limits<V>::huge, steepness);
+  }
 
   PS_INLINE Mask<V> in_support(V x) const { return is_nonnegative(x); }
 

@@ -11,14 +11,21 @@
 #include <string>
 #include <vector>
 
+#include "distributions/beta.h"
+#include "distributions/binomial.h"
 #include "distributions/dirichlet.h"
 #include "distributions/exponential.h"
 #include "distributions/gamma.h"
+#include "distributions/generalized_extreme_value.h"
 #include "distributions/generalized_negative_binomial.h"
+#include "distributions/generalized_pareto.h"
+#include "distributions/lognormal.h"
 #include "distributions/negative_binomial.h"
 #include "distributions/normal.h"
 #include "distributions/poisson.h"
+#include "distributions/student_t.h"
 #include "distributions/uniform.h"
+#include "distributions/weibull.h"
 #include "families/common/evaluate.h"
 #include "families/common/evaluate_vector.h"
 
@@ -184,5 +191,12 @@ int main(int, char** arguments) {
            count_kept<NegativeBinomial>("negative_binomial", "cpf", draws),
            count_kept<GeneralizedNegativeBinomial>("generalized", "czz", draws),
            count_kept<ExposedGeneralizedNegativeBinomial>("exposed_generalized", "czzz", draws),
+           count_kept<Lognormal>("lognormal", "zrp", 3 * draws),
+           count_kept<Weibull>("weibull", "zpp", 3 * draws),
+           count_kept<Beta>("beta", "fpp", 3 * draws),
+           count_kept<Binomial>("binomial", "cfc", 3 * draws),
+           count_kept<StudentT>("student_t", "rprp", 3 * draws),
+           count_kept<GeneralizedPareto>("generalized_pareto", "zrpr", 3 * draws),
+           count_kept<GeneralizedExtremeValue>("generalized_extreme_value", "rrpr", 3 * draws),
            count_kept<Dirichlet>("dirichlet", "zzpp", draws)}));
 }

@@ -53,13 +53,12 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
     shares, logs = np.array([mean, 1 - mean]), tilt / data.size
     gap = -(shares * np.expm1(logs)).sum(0)  # 1 less the two geometric means
     gap[~(gap > _LEAST_GAP * shares.prod(0))] = np.nan
-    # With ln(z - 1/2) for digamma(z). The second factor mends that for shapes below 1.
-    start = (1 + shares * np.exp(logs) / gap) / 2
-    start /= 1 + np.maximum(-logs - 1, 0) / 3
-    if fixed:
-        start = shares / shares[::-1] * [fixed.get(name, mean) for name in ("beta", "alpha")]
-    by_name = (dict(zip(("alpha", "beta"), each, strict=True)) for each in (start, tilt))
-    return maximum_likelihood(formula, at_mean, fixed, Start(next(by_name), tilt=next(by_name)))
+    # With ln(z - 1/2) for digamma(z). The last divisor mends that for shapes below 1.
+    alpha, beta = (1 + shares * np.exp(logs) / gap) / 2 / (1 + np.maximum(-logs - 1, 0) / 3)
+    if fixed:  # the other shape then matches the mean
+        alpha, beta = shares / shares[::-1] * [fixed.get(name, mean) for name in ("beta", "alpha")]
+    start = Start({"alpha": alpha, "beta": beta}, tilt={"alpha": tilt[0], "beta": tilt[1]})
+    return maximum_likelihood(formula, at_mean, fixed, start)
 
 
 BETA = Distribution(

@@ -79,7 +79,7 @@ class _Regression(Regression):
 
     @classmethod
     def shows_dispersion(cls, data: Observations) -> Array:
-        return data.any(lambda part: part.exposure > 1)
+        return np.asarray(np.max(np.asarray(data.exposure), 1) > 1)
 
     @once
     def expected(self) -> Array:

@@ -1,5 +1,7 @@
 """The generalized extreme-value distribution: that of the greatest of many values."""
 
+from typing import Any
+
 import numpy as np
 
 from probserve.distributions.common import extreme_value
@@ -34,7 +36,7 @@ def _both(*inputs: Array) -> tuple[Array, Array]:
     return np.exp(-hazard), -np.expm1(-hazard)
 
 
-def _log_of(x: Array, is_upper: Array, *parameters: Array) -> Array:
+def _log_of(x: Array, is_upper: Array, *parameters: Array) -> Any:
     y = reduced(x, *parameters)[0]
     return np.where(is_upper, -y, -np.exp(-y))
 

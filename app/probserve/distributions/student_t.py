@@ -45,18 +45,16 @@ def _peak(df: Array) -> tuple[Any, Any]:
     series = t * (t * t * (1 / 24 - t * t / 20) - 1 / 4) - np.log(2 * np.pi) / 2
     value = np.where(df > 100, series, -sc.betaln(df / 2, 0.5) - np.log(df) / 2)
     slope = df * df / 2 * (sc.digamma(df / 2) - sc.digamma((df + 1) / 2) + t)
-    return value, np.where(
-        df > 100, t * t * (1 / 8 - t * t * (1 / 4 - t * t * 17 / 16)) - 1 / 4, slope
-    )
+    slope_series = t * t * (1 / 8 - t * t * (1 / 4 - t * t * 17 / 16)) - 1 / 4
+    return value, np.where(df > 100, slope_series, slope)
 
 
 def _textbook(x: Array, df: Array, mu: Array, sigma: Array) -> Terms:
     z, t, (peak, peak_by_t) = (x - mu) / sigma, 1 / df, _peak(df)
     growth = 1 + t * z * z
     y, y_by_t = log1p_over(z * z, t, growth)
-    y = np.where(
-        z * z < np.inf, y, np.where(t > 0, df * (2 * np.log(np.abs(z)) + np.log(t)), np.inf)
-    )
+    past_overflow = np.where(t > 0, df * (2 * np.log(np.abs(z)) + np.log(t)), np.inf)
+    y = np.where(z * z < np.inf, y, past_overflow)
     by_df, by_mu = t * t * ((y_by_t + z * z / growth) / 2 - peak_by_t), (1 + t) * z / growth / sigma
     partials = -by_mu, by_df, by_mu, (z * z - 1) / growth / sigma
     return Terms(True, peak - np.log(sigma) - (1 + t) / 2 * y, partials)

@@ -7,11 +7,7 @@ import numpy as np
 
 from probserve.distributions.common.distribution import Terms, parameter
 from probserve.distributions.common.fitting import Estimate, Fixed, Likelihood
-from probserve.distributions.common.local_maxima import (
-    CLIMB_TOLERANCE,
-    LEAST_SCALE,
-    Landscape,
-)
+from probserve.distributions.common.local_maxima import CLIMB_TOLERANCE, LEAST_SCALE, Landscape
 from probserve.distributions.common.special import expm1_over, log1p_over
 from probserve.estimation.coordinates import Coordinates, maximise_within
 from probserve.estimation.matrices import times
@@ -99,17 +95,14 @@ class Span(NamedTuple):
 
         def objective(values: Array, rows: Array, units: Array) -> Derivatives:
             mu, sigma, xi = (own := parameters(values, rows)).T
-            at = likelihood(
-                own[:, free], rows, np.column_stack([sigma, sigma, 1 + 0 * xi])[:, free]
-            )
+            own_units = np.column_stack([sigma, sigma, np.ones(len(rows))])
+            at = likelihood(own[:, free], rows, own_units[:, free])
             slopes = np.zeros((len(rows), 3, 3))  # of mu and sigma over sigma, and of xi
             slopes[:, 0, 0] = units[:, 0] / sigma * (0 in free)
             slopes[:, 2, 1:] = units[:, -2:] * (-1, 1) / width[rows, None]
             slopes[:, 1] = slopes[:, 2] * ((mu - self.least[rows]) / sigma)[:, None]
-            slopes[:, 1, 0], slopes[:, 1, 1] = (
-                xi * slopes[:, 0, 0],
-                slopes[:, 1, 1] + units[:, -2] / sigma,
-            )
+            slopes[:, 1, 0] = xi * slopes[:, 0, 0]
+            slopes[:, 1, 1] += units[:, -2] / sigma
             # Only sigma is not linear in the three: it has the product of mu and xi.
             bend = (at.gradient[:, -2, None] * slopes[:, 0])[..., None] * slopes[:, None, 2]
             slopes, bend = (each[:, free[0] :, free[0] :] for each in (slopes, bend + bend.mT))

@@ -140,7 +140,8 @@ def maximum_likelihood(formula: Formula, data: Sample, fixed: Fixed, start: Star
 
     errors, correlations = np.full((fits, count), np.nan), np.zeros((fits, count, count))
     at_maximum = replace(likelihood, values=found.point, free=free)
-    errors[:, free], correlations[:, *np.ix_(free, free)], is_inside = _errors(at_maximum)
+    places = np.array(free, int)
+    errors[:, free], correlations[:, places[:, None], places], is_inside = _errors(at_maximum)
     is_converged = found.status != Status.NOT_CONVERGED
     return Estimate(
         dict(zip(names, np.where(np.isnan(found.value), np.nan, found.point.T), strict=True)),
