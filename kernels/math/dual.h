@@ -59,6 +59,7 @@ struct Dual {
   }
   PS_INLINE friend Dual abs(Dual a) { return select(a < 0, -a, a); }
   PS_INLINE friend Dual at_least(Dual a, Dual bound) { return select(a < bound, bound, a); }
+  PS_INLINE friend Dual at_most(Dual a, Dual bound) { return select(a > bound, bound, a); }
 
   PS_INLINE friend Mask<Dual> operator==(Dual a, Dual b) { return a.value == b.value; }
   PS_INLINE friend Mask<Dual> operator!=(Dual a, Dual b) { return a.value != b.value; }

@@ -26,7 +26,7 @@ def test_other_files_are_not_found(server, name):
 
 def test_every_slider_stays_in_its_domain_and_holds_its_example(server):
     for described in server.get("/static/distributions.json").json():
-        parameters = DISTRIBUTIONS[described["name"]].parameters
+        parameters = DISTRIBUTIONS[described["name"]].formulas[0].inputs[1:]
         for slider, parameter in zip(described["parameters"], parameters, strict=True):
             assert not parameter.domain.excludes(slider["min"])
             assert not parameter.domain.excludes(slider["max"])

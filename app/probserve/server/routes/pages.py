@@ -68,7 +68,7 @@ def _slider(parameter: Input) -> dict[str, object]:
     low, high = max(domain.low, middle - reach), min(domain.high, middle + reach)
     step = max(10 ** round(math.log10((high - low) / _SLIDER_STEPS)), int(domain.is_whole))
     return {
-        "min": low + step * domain.excludes(low),
-        "max": high - step * domain.excludes(high),
+        "min": low + step * bool(domain.excludes(low)),
+        "max": high - step * bool(domain.excludes(high)),
         "step": step,
     }
