@@ -105,7 +105,7 @@ Counts element_tile(const Tile& tile) {
   const Int64 lanes_a_setup = vary_by_lane ? V::width : tile.length;
   for (Int64 first_line = 0; first_line < tile.depth; first_line += lines_a_setup) {
     Int64 lane = 0;
-    if constexpr (is_of_density<Rules>) {
+    if constexpr (is_of_density<Rules> && !is_old_x86) {
       lane = run_ordinary<Rules, WithGradients>(tile, first_line, lines_a_setup, vary_by_lane);
     }
     for (; lane < tile.length; lane += lanes_a_setup) {

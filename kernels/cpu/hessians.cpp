@@ -9,10 +9,15 @@
 namespace probserve::PS_ISA {
 namespace {
 
+template <class Formula, class = void>
+constexpr bool is_exposed = false;
+template <class Formula>
+constexpr bool is_exposed<Formula, decltype(void(&Formula::exposure))> = true;
+
 // A regression wants only its mean's entry, which is far cheaper than that of a shape beside it.
-template <class Rules>
+template <class Rules, bool IsExposed>
 Counts row_tile(const Tile& tile) {
-  if constexpr (Rules::parameter_count > 2) {
+  if constexpr (IsExposed && Rules::parameter_count > 2) {
     bool wants_later = tile.length == 1;  // where a stream cannot show that it is wanted
     for (int i = 2; i < max_inputs; ++i)
       wants_later |= tile.streams[first_gradient + i].lane_mask != 0;
@@ -28,7 +33,7 @@ TileFunction hessian_tile(bool) {
   } else if constexpr (is_of<Hessian, Distribution>) {
     return vector_density_tile<Distribution, double, true>;
   } else if constexpr (is_of<Density, Distribution> && !has_components<Distribution<Wide>>) {
-    return row_tile<HessianEvaluator<Distribution, Vector<double>>>;
+    return row_tile<HessianEvaluator<Distribution, Vector<double>>, is_exposed<Distribution<Wide>>>;
   } else {
     return nullptr;
   }

@@ -106,9 +106,8 @@ Int64 run_ordinary(const Tile& tile, Int64 first, Int64 depth, bool vary_by_lane
     return 0;
   using Lean = OrdinaryLines<Rules, WithGradients, true>;
   using Other = OrdinaryLines<Rules, WithGradients, false>;
+  if (vary_by_lane) return Other::run_with_setups(tile, first, depth);  // the setups dominate
   const bool are_lean = tile.options.is_log && !varies(first_gradient);
-  if (vary_by_lane)
-    return (are_lean ? Lean::run_with_setups : Other::run_with_setups)(tile, first, depth);
   return (are_lean ? Lean::run_with_one_setup : Other::run_with_one_setup)(tile, first);
 }
 

@@ -13,7 +13,16 @@ using Vector = Lanes<T, instructions::register_bytes / sizeof(T)>;
 // Two of them: what the distributions compute on.
 template <class T>
 using VectorPair = Lanes<T, paired_width<T>>;
+
+// Pairs and the densities' quicker loops double the time to compile, so x86 without AVX2 has
+// neither.
+#if defined(__SSE2__) && !defined(__AVX2__)
+constexpr bool is_old_x86 = true;
+using HeavyVector = Vector<double>;
+#else
+constexpr bool is_old_x86 = false;
 using HeavyVector = VectorPair<double>;
+#endif
 
 template <class T>
 PS_INLINE T read(const char* address) {

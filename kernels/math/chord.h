@@ -35,4 +35,10 @@ PS_INLINE V digamma_rise_rest(V z, V h) {
   return mul_add(h * t.second * t.first, slope, 1 / (z * (1 + z / h)) - log1p(h / z * t.second));
 }
 
+// Not inlined, as in log.h.
+PS_OUTLINE Wide digamma_rise_rest(Wide z, Wide h) { return digamma_rise_rest<Wide>(z, h); }
+PS_OUTLINE Dual<Wide> digamma_rise_rest(Dual<Wide> z, Dual<Wide> h) {
+  return digamma_rise_rest<Dual<Wide>>(z, h);
+}
+
 }  // namespace probserve::PS_ISA

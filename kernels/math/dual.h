@@ -206,6 +206,12 @@ PS_INLINE Dual<V> stirling_error_from_one(Dual<V> t) {
 }
 
 // Not inlined, as in log.h.
+PS_OUTLINE Log1p<Dual<Wide>> log1p(Dual<Wide> u, Dual<Wide> one_plus_u) {
+  return log1p<Wide>(u, one_plus_u);
+}
+PS_OUTLINE Dual<Wide> digamma_tail_from_one(Dual<Wide> t) {
+  return digamma_tail_from_one<Dual<Wide>>(t);
+}
 PS_OUTLINE DigammaGap<Dual<Wide>> digamma_gap(Dual<Wide> t) { return digamma_gap<Dual<Wide>>(t); }
 
 template <class V>

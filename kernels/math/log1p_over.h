@@ -26,4 +26,9 @@ PS_INLINE Log1pOver<V> log1p_over(V z, V c, V inverse_c, V growth) {
   return {value, by_c, by_z, by_log_z};
 }
 
+// Not inlined, as in log.h.
+PS_OUTLINE Log1pOver<Wide> log1p_over(Wide z, Wide c, Wide inverse_c, Wide growth) {
+  return log1p_over<Wide>(z, c, inverse_c, growth);
+}
+
 }  // namespace probserve::PS_ISA
