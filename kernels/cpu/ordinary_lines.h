@@ -26,7 +26,8 @@ class OrdinaryLines {
  public:
   PS_OUTLINE static Int64 run_with_one_setup(const Tile& tile, Int64 line) {
     constexpr Int64 batch = 16 * V::width;  // between tests
-    const Options options = options_of(tile);
+    Options options = tile.options;
+    options.is_log = AreLean || (WithGradients && options.is_log);  // so that the compiler knows
     const OrdinaryLines lines(tile, line);
     const Paired evaluator = evaluator_at<Paired>(tile, {line, 0});
     const Int64 last = tile.length - V::width;
@@ -45,7 +46,7 @@ class OrdinaryLines {
   // `depth` lines share each lane's setup.
   PS_OUTLINE static Int64 run_with_setups(const Tile& shared, Int64 first_line, Int64 depth) {
     const Tile tile = shared;  // a copy that the stores below cannot alias
-    const Options options = options_of(tile);
+    const Options options = tile.options;
     Line parameters[count];
     PS_UNROLL
     for (int i = 0; i < count; ++i) parameters[i] = {tile.streams[first_input + 1 + i], first_line};
@@ -75,13 +76,6 @@ class OrdinaryLines {
         values_(Line(tile.streams[value_slot], line).contiguous()) {
     PS_UNROLL
     for (int i = 0; i <= count; ++i) gradients_[i] = {tile.streams[first_gradient + i], line};
-  }
-
-  // Tells the compiler what it could not know.
-  PS_INLINE static Options options_of(const Tile& tile) {
-    Options options = tile.options;
-    options.is_log = AreLean || (WithGradients && options.is_log);
-    return options;
   }
 
   template <class Ordinary>
