@@ -376,7 +376,7 @@ def fit_job(name, **arrays):
     return make_job(operation, arrays, read_options(operation, {}))
 
 
-@pytest.mark.parametrize("name", ["gamma", GENERALIZED, "dirichlet"])
+@pytest.mark.parametrize("name", ["gamma", GENERALIZED, "dirichlet", "student_t"])
 @pytest.mark.parametrize("count", [1, 300])
 def test_the_memory_estimate_for_groups_is_enough_and_close(name, count):
     rng, size = np.random.default_rng(0), 2 * batches.BATCH_ELEMENTS
