@@ -1,5 +1,7 @@
 """The beta distribution."""
 
+from typing import Any
+
 import numpy as np
 
 from probserve.distributions.common.distribution import (
@@ -41,6 +43,17 @@ _TAILS = TextbookTails(
 )
 
 
+def _guess(geometric_means: Array, gap: Array) -> Array:
+    """Each shape's exp(digamma) is the total's times its geometric mean, and is near z - 1/2."""
+    drops: Any = np.full((3, 1), 0.5)  # z - exp(digamma(z)), of the shapes and of their total
+    for _ in range(4):
+        total = (drops[0] + drops[1] - (1 - gap) * drops[2]) / gap
+        shapes = drops[:2] + geometric_means * np.maximum(total - drops[2], 0)
+        z = np.vstack([shapes, total])
+        drops = 0.5 - 1 / (24 * z - 12 + 7 / (z + 0.5))
+    return np.asarray(shapes)
+
+
 def _estimate(data: Sample, fixed: Fixed) -> Estimate:
     """The data count only by their mean logarithms, which the kernel measures from their mean."""
     formula, mean = BETA.formulas[0], data.average(lambda part: part.sample)
@@ -53,8 +66,7 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
     shares, logs = np.array([mean, 1 - mean]), tilt / data.size
     gap = -(shares * np.expm1(logs)).sum(0)  # 1 less the two geometric means
     gap[~(gap > _LEAST_GAP * shares.prod(0))] = np.nan
-    # With ln(z - 1/2) for digamma(z). The last divisor mends that for shapes below 1.
-    alpha, beta = (1 + shares * np.exp(logs) / gap) / 2 / (1 + np.maximum(-logs - 1, 0) / 3)
+    alpha, beta = _guess(shares * np.exp(logs), gap)
     if fixed:  # the other shape then matches the mean
         alpha, beta = shares / shares[::-1] * [fixed.get(name, mean) for name in ("beta", "alpha")]
     start = Start({"alpha": alpha, "beta": beta}, tilt={"alpha": tilt[0], "beta": tilt[1]})
