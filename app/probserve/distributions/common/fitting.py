@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -157,7 +158,7 @@ def _hessian(
     """A unit goes in with the weights, which the kernel applies before anything can overflow."""
     hessian = np.empty((*units.shape, len(free)))
     for i, position in enumerate(free):
-        weighted = replace(data, weights=data.weights * units[:, i, None])
+        weighted = data.with_weights(partial(np.multiply, units[:, i, None]))
         row = weighted.hessian_row(formula, parameters, position)
         for j in range(i + 1):
             hessian[:, i, j] = hessian[:, j, i] = row[free[j]][:, 0] * units[:, j]

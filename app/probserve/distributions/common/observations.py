@@ -68,7 +68,7 @@ class Sample(ABC):
         """
         exponent = (np.frexp(self.size)[1] + 1) // 2
         shift = -2 * exponent[:, None]
-        scaled = self.map(lambda part: replace(part, weights=np.ldexp(part.weights, shift)))
+        scaled = self.map(lambda part: part.with_weights(lambda each: np.ldexp(each, shift)))
         return scaled, np.ldexp(1.0, exponent)
 
     def average(self, of: OfEach) -> Array:
@@ -157,9 +157,14 @@ class Observations(Sample):
         changed: Any = {name: change(each) for name, each in tables.items() if each is not None}
         return replace(self, **changed)
 
+    def with_weights(self, change: Callable[[Array], Array]) -> "Observations":
+        """Weights that a whole row shares stay one number, for a table is costly to make."""
+        own = self.weights if self.weights.strides[1] else self.weights[:, :1]
+        return replace(self, weights=np.broadcast_to(change(own), self.weights.shape))
+
     def total(self, table: Array) -> Array:
         weights = self.weights[..., None] if table.ndim == 3 else self.weights
-        return np.asarray((weights * table).sum(1))
+        return np.asarray(np.multiply(weights, table, order="C").sum(1))
 
     def exposed(self, mean: Array | float) -> Array:
         """Each observation's mean, from each fit's for one unit."""

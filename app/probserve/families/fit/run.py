@@ -145,10 +145,11 @@ def _observations(batch: Batch, operation: Operation) -> tuple[Array, Array, dic
             is_missing |= np.isnan(each)
     is_missing &= ~batch.is_padding
     is_kept = ~(is_missing | batch.is_padding)
-    given = others.pop(WEIGHTS.name, None)
-    weights = is_kept.astype(float) if given is None else np.where(is_kept, given, 0.0)
+    weights = others.pop(WEIGHTS.name, np.broadcast_to(1.0, shape))
     if operation.per in others:  # a count that could only have been 0 says nothing
-        weights[(others[operation.per] == 0) & (sample == 0)] *= 0
+        is_kept &= (others[operation.per] != 0) | (sample != 0) | np.isnan(weights)
+    if not is_kept.all():
+        weights = np.where(is_kept, weights, 0.0)
     is_counted = weights != 0
     if not (is_counted | batch.is_padding).all():  # padding is a copy of the first already
         sample = _with_stand_ins(sample, is_counted)
