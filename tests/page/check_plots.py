@@ -291,3 +291,14 @@ def test_extreme_parameters_are_drawn_without_a_fault(explorer, name, parameters
     assert "NaN" not in drawn
     assert "Infinity" not in drawn
     assert_all_is_in_view_and_apart(explorer)
+
+
+def test_a_late_answer_leaves_the_sample_alone_while_it_has_the_focus(explorer):
+    sample = box(enter(explorer, "normal"), "sample")
+    before = sample.input_value()
+    sample.focus()
+    box(explorer, "mu").evaluate(
+        "box => { box.value = 5000; box.dispatchEvent(new Event('input', { bubbles: true })); }"
+    )
+    settled(explorer)
+    assert sample.input_value() == before

@@ -54,7 +54,8 @@ async function evaluate(view) {
   const mass = await findMass(view, parameters, call);
   let axis = axisFor(view, mass, mass.median);
   // The axis stretches to a sample that the user chose. The example's follows the mass instead.
-  if (!view.mark.isChosen && !holds(axis, mark)) {
+  const isBeingTyped = document.activeElement === view.mark.box;
+  if (!view.mark.isChosen && !isBeingTyped && !holds(axis, mark)) {
     mark = typicalSample(mass, sliderStep(view, axis));
     view.mark.box.value = label(mark);
   }
