@@ -1,6 +1,7 @@
 """Many small fits in one call, beside a loop over SciPy."""
 
 import os
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -60,9 +61,34 @@ def genes() -> str:
 
 
 @np.errstate(all="ignore")
-def _loop_over_scipy(name: str, rows: np.ndarray) -> list[tuple[float, ...]]:
+def _loop_over_scipy(name: str, rows: Iterable[object]) -> list[tuple[float, ...]]:
     peer, held = _SCIPY_FITS[name]
     return [peer.fit(row, **held) for row in rows]
+
+
+def censored_and_tested() -> str:
+    rng = np.random.default_rng(0)
+    lives, ages = 1000 * rng.weibull(1.5, (1000, 200)), rng.uniform(0, 2000, (1000, 200))
+    hours, failed, sample = np.minimum(lives, ages), lives <= ages, rng.gamma(3, 2, 500)
+    some = zip(hours[:ROWS_IN_THE_LOOP], ~failed[:ROWS_IN_THE_LOOP], strict=True)
+    fleets = [stats.CensoredData.right_censored(*each) for each in some]
+    test = partial(stats.goodness_of_fit, stats.gamma, known_params={"loc": 0}, n_mc_samples=999)
+    calls = {
+        "fit": partial(probserve.fit, "weibull", hours, observed=failed),
+        "SciPy's fit": partial(_loop_over_scipy, "weibull", fleets),
+        "goodness": partial(probserve.goodness, "gamma", sample),
+        "SciPy's test": partial(test, sample, rng=0),
+    }
+    shapes = calls["fit"]().parameters["shape"][:ROWS_IN_THE_LOOP]
+    assert np.allclose(shapes, np.array(calls["SciPy's fit"]())[:, 0], rtol=1e-3)
+    assert np.isclose(calls["goodness"]().anderson_darling, calls["SciPy's test"]().statistic)
+    fits, loop, ours, theirs = best_times(calls).values()
+    times = {
+        "1,000 Weibull fits of 200, 44% censored": (fits, loop * len(hours) / len(fleets)),
+        "a test of a gamma fit of 500, with 999 replicates": (ours, theirs),
+    }
+    rows = ([job, *map(figure, both), ratio(both[1] / both[0])] for job, both in times.items())
+    return table(["job", "probserve, ms", "SciPy, ms", "ratio"], rows)
 
 
 def shapes() -> str:

@@ -18,6 +18,7 @@ from probserve.families.draw import DrawResult
 from probserve.families.elementwise import ElementwiseGradResult, ElementwiseResult
 from probserve.families.fit import FitResult
 from probserve.families.glm import GlmResult
+from probserve.families.goodness import GoodnessResult
 from probserve.families.likelihood import LoglikResult
 from probserve.families.tails import QuantileResult, TailGradResult, TailResult
 
@@ -35,6 +36,7 @@ _PARAMETERS = {
     "operator": 'Its name, such as "add".',
     "sample": "Where to evaluate, or the observations. NaN means missing.",
     "parameters": "The distribution's parameters by name, such as `alpha` and `beta`.",
+    "seed": "The same one gives the same random draws. Without one, `draw` picks its own.",
     "is_log": "Whether the density or the probability is a logarithm.",
     "include_value": "Whether to return the value beside the gradients.",
     "dtype": "What the inputs are rounded to. Default: NumPy's promotion of them.",
@@ -159,6 +161,10 @@ def loglik(
     num_groups: int | None = None,
     exposure: Tensor | None = None,
     trials: Tensor | None = None,
+    observed: Tensor | None = None,
+    sample_upper: Tensor | None = None,
+    truncated_below: Tensor | None = None,
+    truncated_above: Tensor | None = None,
     grad_output: Tensor | None = None,
     include_hessian: bool = False,
     dtype: DTypeLike | None = None,
@@ -182,6 +188,10 @@ def fit(
     num_groups: int | None = None,
     exposure: Tensor | None = None,
     trials: Tensor | None = None,
+    observed: Tensor | None = None,
+    sample_upper: Tensor | None = None,
+    truncated_below: Tensor | None = None,
+    truncated_above: Tensor | None = None,
     include_reason: bool = False,
     include_covariance: bool = False,
     dtype: DTypeLike | None = None,
@@ -193,6 +203,35 @@ def fit(
 
     `status` is 0 for converged, 1 on the domain's boundary, 2 where no estimate exists and 3 for
     not converged. With `include_reason`, `reason` says why.
+    """
+
+
+def goodness(
+    distribution: str,
+    sample: Tensor,
+    *,
+    weights: Tensor | None = None,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    exposure: Tensor | None = None,
+    trials: Tensor | None = None,
+    observed: Tensor | None = None,
+    sample_upper: Tensor | None = None,
+    truncated_below: Tensor | None = None,
+    truncated_above: Tensor | None = None,
+    include_reason: bool = False,
+    include_covariance: bool = False,
+    replicates: int = 999,
+    seed: int = 0,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+    **parameters: Tensor,
+) -> GoodnessResult:
+    """As `fit`, with `aic`, `bic`, `ks`, `anderson_darling` and a `p_value` for each fit.
+
+    A small `p_value` says that the distribution is wrong for the data. It comes of `replicates`
+    samples that are drawn from the fit and refitted, and is NaN for censored data.
     """
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probserve.fields import Domain, Input, Role
+from probserve.fields import OBSERVED, SAMPLE_UPPER, Domain, Input, Role
 from probserve.tensors import Array, Dtype, Shape, refuse_first
 
 _kept_extremes: dict[int, tuple[float, float]] = {}  # by the id of an array that is alive
@@ -69,6 +69,21 @@ def refuse_out_of_bounds(
         if floor >= 0 and array.size and arrays[floor].size:
             is_bad = np.reshape(array <= _highest_beside(array, arrays[floor]), shape)
             refuse_first(is_bad, entry.name, f"must be greater than {entry.exceeds}{note}")
+
+
+def refuse_unclear_ends(arrays: Mapping[str, Array], shapes: Mapping[str, Shape]) -> None:
+    """Of censored values. The arrays are lined up, and `shapes` are theirs as they were given."""
+
+    def refuse(name: str, is_bad: Array, complaint: str) -> None:
+        stretched = tuple(axis for axis, size in enumerate(arrays[name].shape) if size == 1)
+        refuse_first(np.reshape(is_bad.any(stretched), shapes[name]), name, complaint)
+
+    if (observed := arrays.get(OBSERVED.name)) is not None and np.isnan(observed).any():
+        is_bad = np.isnan(observed) & ~np.isnan(arrays["sample"])
+        refuse(OBSERVED.name, is_bad, "must be 1 or 0, and not missing, where there is a sample")
+    if (upper := arrays.get(SAMPLE_UPPER.name)) is not None:
+        is_bad = (upper < arrays["sample"]) & np.isfinite(upper) & np.isfinite(arrays["sample"])
+        refuse(SAMPLE_UPPER.name, is_bad, "must be at least the sample")
 
 
 def extremes(array: Array, kept: Sequence[Array]) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """The description of an operation's inputs, options and outputs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Literal
@@ -14,6 +14,7 @@ FLOAT_DTYPES = ("float16", "float32", "float64")
 INTEGER_DTYPES = ("int8", "uint8", "int32", "int64")
 DEVICES = ("auto", "cpu", "gpu")
 INFORMATION = ("observed", "expected", "robust")
+SEEDS = 1 << 53  # as many as a JSON number holds exactly in every language
 TESTS = ("wald", "likelihood_ratio")
 
 
@@ -48,6 +49,7 @@ FINITE = Domain("finite")
 POSITIVE = Domain("finite and greater than 0", low=0)
 NONNEGATIVE = Domain("finite and at least 0", low=0, includes_low=True)
 PROBABILITY = Domain("greater than 0 and at most 1", low=0, high=1, includes_high=True)
+ANY_NUMBER = Domain("a number", includes_low=True, includes_high=True)
 UNIT_INTERVAL = Domain("from 0 to 1", 0, 1, includes_low=True, includes_high=True)
 
 
@@ -77,6 +79,8 @@ class Input:
     drops_nan: bool = False  # in a fit, a NaN here makes its observation missing
     default: float | None = None  # stands in if it is not given, and then bounds the sample
     may_be_by_set: bool = False  # outside a sum, one of lower rank lines up like a parameter
+    support_end: int = 0  # -1 or 1, if the parameter is the lower or the upper end of the support
+    unit: float = math.inf  # a change that matters, in a shape whose domain has no end
 
     def dtype_in(self, operation_dtype: Dtype) -> Dtype:
         return INT64 if self.role is Role.INDEX else operation_dtype
@@ -139,6 +143,40 @@ TRIALS = Input(
     may_be_by_set=True,
 )
 PER_UNIT = (EXPOSURE.name, TRIALS.name)  # a distribution's mean may be for one unit of either
+OBSERVED = Input(
+    "observed",
+    Role.PER_OBSERVATION,
+    "1, or 0 where the value is only known to exceed the sample.",
+    (1,),
+    replace(
+        UNIT_INTERVAL,
+        text="1, or 0 for a censored value (from R's coding of 1 and 2, subtract 1)",
+        is_whole=True,
+    ),
+)
+SAMPLE_UPPER = Input(
+    "sample_upper",
+    Role.PER_OBSERVATION,
+    "The value is above the sample and at most this, or exact if the two are equal. "
+    "NaN or an infinity in either leaves that end open.",
+    (20,),
+)
+TRUNCATED_BELOW = Input(
+    "truncated_below",
+    Role.PER_OBSERVATION,
+    "Only values above this could have been recorded. NaN means no such bound.",
+    (-5,),
+    ANY_NUMBER,
+)
+TRUNCATED_ABOVE = Input(
+    "truncated_above",
+    Role.PER_OBSERVATION,
+    "Only values up to this could have been recorded. NaN means no such bound.",
+    (50,),
+    ANY_NUMBER,
+    exceeds=TRUNCATED_BELOW.name,
+)
+PARTLY_SEEN = {e.name: e for e in (OBSERVED, SAMPLE_UPPER, TRUNCATED_BELOW, TRUNCATED_ABOVE)}
 OFFSET = Input(
     "offset", Role.PER_OBSERVATION, "Added to the design times the coefficients.", (0.5,), FINITE
 )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from probserve.fields import FLOAT_DTYPES, Input
+from probserve.fields import FLOAT_DTYPES, PER_UNIT, Input
 
 Loop = Literal[
     "density",
@@ -29,6 +29,12 @@ class Formula:
     has_counts: bool = False  # the samples, or the quantiles, are mostly whole numbers
     cost: int = 1  # of one element, in densities
     struct_of: str = ""  # another formula's name, if the two share a struct
+    tails: "Formula | None" = None  # of a density: those with the same inputs
+
+    @property
+    def has_exposure(self) -> bool:
+        """Whether its last input is an exposure, or trials."""
+        return self.inputs[-1].name in PER_UNIT
 
     @property
     def struct(self) -> str:

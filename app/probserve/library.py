@@ -24,6 +24,7 @@ def _in_process(describe: Callable[P, R]) -> Callable[P, R]:
         engine = default_engine()
         given = read_arguments(*request_of(args, kwargs), leaves_on_card=True)
         job = given.job()
+        job.threads = engine.threads
         if job.plan.options["keep"]:
             raise InvalidInput("Only a server keeps tensors. Use probserve.Client.", field="keep")
         result = engine.run(job)
@@ -40,6 +41,7 @@ elementwise = _in_process(api.elementwise)
 elementwise_grad = _in_process(api.elementwise_grad)
 loglik = _in_process(api.loglik)
 fit = _in_process(api.fit)
+goodness = _in_process(api.goodness)
 glm = _in_process(api.glm)
 cdf = _in_process(api.cdf)
 cdf_grad = _in_process(api.cdf_grad)

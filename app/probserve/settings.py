@@ -83,11 +83,14 @@ class Limits:
     timeout: Seconds = 60.0
     stall_timeout: Seconds = 15.0
 
-    def check(self, limit: str, amount: int, what: str, field: str | None = None) -> None:
+    def check(
+        self, limit: str, amount: int, what: str, field: str | None = None, remedy: str = ""
+    ) -> None:
         allowed = getattr(self, limit)
         if amount > allowed:
             raise TooLarge(
-                f"{what} is over the limit of {allowed} ({variable_of(limit)}).", field=field
+                f"{what} is over the limit of {allowed} ({variable_of(limit)}).{remedy}",
+                field=field,
             )
 
     def check_shape(self, shape: Shape, field: str) -> None:

@@ -56,7 +56,7 @@ class Case:
 def _other(name, array):
     if name == "trials":
         return array + 1
-    return np.roll(array, 1, -1) if name in ("sample", "groups") else array * 0.9
+    return np.roll(array, 1, -1) if name in ("sample", "groups", "observed") else array * 0.9
 
 
 def example(name):
@@ -109,6 +109,13 @@ MAPPED = {
     "loglik": layouts("loglik", "generalized_negative_binomial")["rows"],
     "loglik, shared": layouts("loglik", "gamma")["shared"],
     "loglik, groups": layouts("loglik", "poisson")["groups"],
+    "loglik, partly seen": Case(
+        "loglik",
+        "weibull",
+        {"shape": np.array([1.5, 2]), "scale": np.array(3.0)},
+        {"sample": np.array([[1.0, 2, 4], [3, 1, 5]]), "observed": np.array([[1.0, 0, 0]])},
+        {"truncated_below": 0.5},
+    ),
     "loglik, vectors": layouts("loglik", "dirichlet")["rows"],
     "log density": layouts("pdf", "poisson", is_log=True)["rows"],
     "log density, groups": layouts("pdf", "gamma", is_log=True)["groups"],

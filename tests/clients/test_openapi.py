@@ -1,6 +1,7 @@
 """The OpenAPI document. check_generated.py runs the clients that are made from it."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -83,7 +84,18 @@ def test_without_the_extension_the_example_replies_are_that_servers_own():
 def test_every_example_table_works_as_described(document, server):
     tables = list(posts(document, "application/octet-stream"))
     families = {path.split("/")[3] for path, _, _ in tables}
-    assert families == {"pdf", "cdf", "sf", "quantile", "draw", "loglik", "fit", "glm"}
+    assert families == {
+        "pdf",
+        "cdf",
+        "sf",
+        "quantile",
+        "draw",
+        "loglik",
+        "fit",
+        "glm",
+        "goodness",
+        "compare",
+    }
     for path, post, body in tables:
         query = {each["name"]: each["example"] for each in post["parameters"] if "example" in each}
         reply = server.post(path, params=query, content=body["example"])
@@ -91,7 +103,7 @@ def test_every_example_table_works_as_described(document, server):
         assert reply.text == reply_content(post)["example"]
         always_sent = post["responses"]["200"]["headers"].keys() - {"probserve-warning"}
         assert always_sent <= reply.headers.keys()
-        fits_an_end = path.endswith(("fit/uniform", "fit/generalized_pareto"))  # which has no error
+        fits_an_end = re.search("(fit|goodness)/(uniform|generalized_pareto)", path)  # no error
         assert "NaN" not in reply.text or fits_an_end, reply.text
 
 
@@ -103,7 +115,7 @@ def test_every_optional_field_is_described_and_may_be_null(document, server):
         check(document, body["schema"], with_nulls)
         reply = server.post(path, json=with_nulls)
         assert reply.text == server.post(path, json=body["example"]).text
-        if "seed" in fields:
+        if "size" in fields:
             reply = server.post(path, json=with_nulls | {"size": None, "seed": None})
             again = body["example"] | {"size": 1, "seed": reply.json()["seed"]}
             assert reply.text == server.post(path, json=again).text

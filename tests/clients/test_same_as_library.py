@@ -13,7 +13,7 @@ import probserve
 from probserve.families import OPERATIONS
 
 FUNCTIONS = ["pdf", "pdf_grad", "elementwise", "elementwise_grad", "loglik", "fit"]
-FUNCTIONS += ["cdf", "cdf_grad", "sf", "sf_grad", "quantile", "draw", "glm"]
+FUNCTIONS += ["goodness", "cdf", "cdf_grad", "sf", "sf_grad", "quantile", "draw", "glm"]
 GRID = np.arange(1.0, 25).reshape(4, 6)
 TENSORS = {
     "int": 3,
@@ -69,7 +69,7 @@ def test_every_operation(client):
     for operation in OPERATIONS.values():
         entries = (operation.tensors[name] for name in operation.required)
         inputs = {each.name: np.reshape(each.example, each.example_shape) * 1.0 for each in entries}
-        inputs |= {"seed": 2**53 - 1, "size": 3} if "seed" in operation.options else {}
+        inputs |= {"seed": 2**53 - 1, "size": 3} if "size" in operation.options else {}
         function = operation.family.name + "_grad" * operation.with_gradients
         assert not issubclass(assert_same(client, function, operation.subject, **inputs), Exception)
 

@@ -163,7 +163,7 @@ def test_plot_says_what_to_install(run, monkeypatch):
 
 def panels(route, table, **words):
     summary = job_for(route, table, **words)
-    return figure(summary, summary.outputs(default_engine().run(summary.job))).axes
+    return figure(summary, default_engine().run(summary.job)).axes
 
 
 def test_the_plot_shows_the_weighted_data_and_the_fitted_density():

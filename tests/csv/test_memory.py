@@ -54,6 +54,13 @@ def assert_reserved(route, table, words):
         ("fit/poisson", rows("1,{0},A{0}"), {"groups": "y,z", "exposure": "x"}),
         ("fit/poisson", rows("1,{},😀"), {"groups": "z,x"}),
         ("fit/dirichlet", rows("1,{},a"), {"sample": "x,y", "normalize": True}),
+        ("fit/gamma", rows("1,{},a"), {"sample": "y", "observed": "x", "truncated_above": "1e9"}),
+        ("compare/", rows("1,{},a{}", 2000), {"sample": "y", "groups": "y", "replicates": "0"}),
+        (
+            "quantile/best",
+            "distribution,lam\n" + "poisson,1\n" * 20_000,
+            {"sample": None, "probability": "0.5"},
+        ),
         ("draw/poisson", rows("1,{},a", 500), {"sample": None, "lam": "x", "size": 200}),
         ("glm/poisson", rows("1,{0},a{1}"), {"sample": None, "formula": "x ~ y * z"}),
         ("glm/poisson", rows("1,{},a"), {"sample": None, "formula": "x ~ cr(y, df=20)"}),

@@ -13,7 +13,7 @@ from probserve.engine.planning import make_job, working_bytes
 from probserve.errors import TooSlow
 from probserve.estimation import newton
 from probserve.families import find_operation
-from probserve.families.fit import batches
+from probserve.families.batched import batches
 from probserve.library import default_engine
 from tests.support.distributions import ENTRIES, example, input_names, trials_for
 from tests.support.memory import peak_of

@@ -13,7 +13,7 @@ from probserve.engine.planning import evaluations, working_bytes
 from probserve.errors import TooSlow
 from probserve.estimation import newton
 from probserve.families import find_operation
-from probserve.families.fit import batches
+from probserve.families.batched import batches
 from probserve.families.glm import estimates
 from probserve.library import default_engine
 from tests.support.memory import peak_of
@@ -748,7 +748,7 @@ def test_extreme_counts_take_a_bounded_number_of_passes(y, columns, cox_reid):
     job = job_of(GENERALIZED, y, with_intercept(*columns), cox_reid=cox_reid)
     result = default_engine().run(job, Cancellation(most_evaluations=6 * 6000))
     assert np.isfinite(result.tensors["loglik"]) == (result.tensors["status"] != 2)
-    with pytest.raises(probserve.TooLarge, match="iterations went over the limit of 600"):
+    with pytest.raises(probserve.TooLarge, match="iterations are over the limit of 600"):
         default_engine().run(job, Cancellation(most_evaluations=600))
 
 

@@ -48,7 +48,7 @@ def highest_local_maxima(name, sample, starts=8):
         log_sigma = np.fmax(log_sigma, np.log(1.5 * (-shape[:, None] * x).max(1)))
     point = np.column_stack([shape, log_sigma, 0 * shape][: 2 + has_location])
     for size in (0.2, 0.01):  # a second simplex moves on if the first collapsed on a slope
-        before, (point, value, is_still) = point, _climbed(loglik, point, size)
+        before, (point, value, is_still) = point, climbed(loglik, point, size)
     is_peak = is_still & (np.abs(point - before).max(1) < 1e-3) & (point[:, 1] > -12)
     is_peak &= (lowest < point[:, 0]) & (point[:, 0] < highest)
     if name != "student_t":  # else the simplex is stuck in the narrow ridge that has no top
@@ -58,7 +58,7 @@ def highest_local_maxima(name, sample, starts=8):
     return value.reshape(-1, starts).max(1)
 
 
-def _climbed(function, start, size):
+def climbed(function, start, size):
     count, axes = start.shape
     simplex = start[:, None] + size * np.eye(axes + 1, axes, -1)
     rows = np.arange(count)

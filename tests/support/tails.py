@@ -47,7 +47,7 @@ def _student_t(x, df, mu, sigma):
     return (small, 1 - small) if x < mu else (1 - small, small)
 
 
-_TAILS = {
+TAILS = {
     "uniform": lambda x, low, high: ((x - low) / (high - low), (high - x) / (high - low)),
     "normal": lambda x, mu, sigma: (mp.ncdf(x, mu, sigma), mp.ncdf(-x, -mu, sigma)),
     "gamma": lambda x, alpha, beta: beta_tails(alpha, _VAST, beta * x / _VAST),
@@ -55,7 +55,7 @@ _TAILS = {
     "poisson": lambda x, lam: _by_mean(x, lam, 0),
     "negative_binomial": lambda x, k, p: beta_tails(k, x + 1, p / (1 - p)),
     "generalized_negative_binomial": _by_mean,
-    "lognormal": lambda x, mu, sigma: _TAILS["normal"](mp.log(x), mu, sigma),
+    "lognormal": lambda x, mu, sigma: TAILS["normal"](mp.log(x), mu, sigma),
     "weibull": lambda x, shape, scale: _by_hazard((x / scale) ** shape),
     "beta": lambda x, alpha, beta: beta_tails(alpha, beta, x / (1 - x)),
     "binomial": lambda x, p, trials=1: beta_tails(trials - x, x + 1, (1 - p) / p),
@@ -66,7 +66,7 @@ _TAILS = {
 
 
 def _logs(name, point):
-    cdf, sf = _TAILS[name](*point)
+    cdf, sf = TAILS[name](*point)
     return (mp.log(cdf), mp.log1p(-cdf)) if cdf < sf else (mp.log1p(-sf), mp.log(sf))
 
 

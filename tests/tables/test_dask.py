@@ -24,6 +24,7 @@ from tests.tables.support import LABELS, assert_same, command, history
 FRAME = history().sort_values("plan", ignore_index=True)  # so no partition has every level
 FRAME.loc[::17, ["latency", "visits", "a"]] = np.nan
 FRAME.loc[:160, "latency"] = np.nan  # a whole partition
+FRAME["is_seen"] = (FRAME.index < 400) | (FRAME.host > 0)  # some partitions are all exact
 FITS = tables.fit("gamma", FRAME, sample="latency", groups=LABELS)
 
 
@@ -65,6 +66,12 @@ WHOLE_FITS = [
     (GNB, {"sample": "visits", "mu": 3}),
     ("dirichlet", {"sample": [*"abc"], "weights": "hours"}),
     ("dirichlet", {"sample": [*"ab"]}),
+    ("gamma", {"sample": "latency", "observed": "is_seen", "truncated_above": 99}),
+    ("gamma", {"sample": "latency", "observed": 1}),
+    ("gamma", {"sample": "latency", "observed": 0}),
+    ("uniform", {"sample": "age", "observed": "is_seen"}),
+    ("student_t", {"sample": "latency", "observed": "is_seen"}),
+    (GNB, {"sample": "visits", "exposure": "hours", "observed": "is_seen"}),
 ]
 
 
@@ -84,6 +91,8 @@ def test_every_estimator_spans_partitions(distribution, inputs):
         ("fit", "gamma", LABELS, {"sample": "latency", "groups": LABELS}),
         ("fit", "gamma", (), {"sample": "latency"}),
         ("fit", GNB, (), {"sample": "visits"}),
+        ("fit", "weibull", (), {"sample": "latency", "observed": "is_seen"}),
+        ("goodness", GNB, LABELS, {"sample": "visits", "groups": LABELS, "replicates": 19}),
         ("glm", GNB, ["host", "term"], {"formula": "visits ~ age + C(plan)", "groups": "host"}),
         ("glm", "poisson", ["plan", "term"], {"formula": "visits ~ plan", "groups": "plan"}),
     ],

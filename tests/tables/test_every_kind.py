@@ -15,6 +15,7 @@ FRAME = history(240).assign(code=["+4420123", "12E3", "007"] * 80, serial=2**53 
 FRAME.loc[::13, "latency"] = FRAME.loc[::11, "age"] = np.nan
 FRAME.loc[::7, "plan"] = None
 FRAME["offers"] = FRAME.visits + FRAME.host + 1
+FRAME["has_ended"] = FRAME.visits > 0
 GAMMAS = tables.fit("gamma", FRAME, sample="latency", groups=LABELS)
 RATES = tables.fit("poisson", FRAME, sample="visits", exposure="hours", groups="plan")
 SHARES = tables.fit("dirichlet", FRAME, sample=[*"abc"], groups="service")
@@ -31,11 +32,27 @@ CALLS = [
     ("fit", "poisson", {"sample": "visits", "exposure": "hours", "groups": ["code", "plan"]}),
     ("fit", "poisson", {"sample": "visits", "groups": ["serial"]}),
     ("fit", "binomial", {"sample": "visits", "trials": "offers"}),
+    ("fit", "weibull", {"sample": "latency", "observed": "has_ended", "groups": ["host"]}),
+    (
+        "loglik",
+        "gamma",
+        {"sample": "latency", "observed": "has_ended", "parameters": GAMMAS, "groups": LABELS},
+    ),
+    ("goodness", "poisson", {"sample": "visits", "exposure": "hours", "replicates": 19}),
     ("fit", "beta", {"sample": "a"}),
     ("fit", "weibull", {"sample": "latency"}),
     ("fit", "student_t", {"sample": "latency", "weights": "hours"}),
     ("fit", "generalized_extreme_value", {"sample": "latency"}),
-    ("glm", "binomial", {"formula": "visits ~ age", "trials": "offers", "information": "robust"}),
+    (
+        "glm",
+        "binomial",
+        {
+            "formula": "visits ~ age",
+            "trials": "offers",
+            "information": "robust",
+            "groups": ["host"],
+        },
+    ),
     ("fit", "dirichlet", {"sample": [*"abc"], "groups": LABELS}),
     ("glm", "poisson", {"formula": TERMS, "groups": ["service"]}),
     ("glm", "gamma", {"formula": "latency ~ C(code) + scale(age)", "groups": ["host"]}),

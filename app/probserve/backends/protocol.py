@@ -127,13 +127,13 @@ class Cancellation:
             self.cancel()
         return bool(self.flag[0])
 
-    def check(self, evaluations: int = 0) -> None:
+    def check(self, evaluations: int = 0, remedy: str = " Send them in smaller batches.") -> None:
         """What Python's own loops call before each further piece of work, with its cost."""
         self._evaluations += evaluations
         if self._evaluations > self.most_evaluations:
             raise TooLarge(
-                f"The fits' iterations went over the limit of {self.most_evaluations} evaluations "
-                "(PROBSERVE_MAX_EVALUATIONS). Send them in smaller batches."
+                f"The fits' iterations are over the limit of {self.most_evaluations} evaluations "
+                f"(PROBSERVE_MAX_EVALUATIONS).{remedy}"
             )
         if self.must_stop():
             self.refuse_if_cancelled()

@@ -1,10 +1,12 @@
 """What a command says on standard error, and how it ends early."""
 
 import contextlib
+import math
 import signal
 import sys
+import time
 from collections.abc import Iterator
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 
@@ -24,19 +26,33 @@ def report(*lines: str) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(title: str, is_shown: bool) -> Iterator[Progress]:
-    """Until it is told a share, the bar only moves and counts the time."""
-    if not is_shown:
-        yield lambda _: None
-        return
-    from rich import console, progress
+def progress_bar(title: str, is_shown: bool, or_after: float = math.inf) -> Iterator[Progress]:
+    """Until it is told a share, the bar only moves and counts the time.
 
-    columns = (*progress.Progress.get_default_columns(), progress.TimeElapsedColumn())
-    stderr = console.Console(stderr=True)
-    with progress.Progress(*columns, console=stderr, redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda share: bar.update(task, total=1, completed=share)
-        bar.update(task, total=1, completed=1)
+    One that is not shown at once appears when it is told a share after that many seconds.
+    """
+    due = time.monotonic() + or_after
+    bar: Any = None
+
+    def update(share: float | None) -> None:
+        nonlocal bar
+        if bar is None and (is_shown or time.monotonic() >= due):
+            from rich import console, progress
+
+            columns = (*progress.Progress.get_default_columns(), progress.TimeElapsedColumn())
+            stderr = console.Console(stderr=True)
+            bar = shown.enter_context(
+                progress.Progress(*columns, console=stderr, redirect_stdout=False)
+            )
+            bar.add_task(title, total=None)
+        if bar is not None and share is not None:
+            bar.update(bar.task_ids[0], total=1, completed=share)
+
+    with contextlib.ExitStack() as shown:
+        update(None)
+        yield update
+        if bar is not None:
+            update(1)
 
 
 def fail(message: str) -> NoReturn:

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from probserve.cli import cluster
 from probserve.cli.messages import ending_cleanly, fail, progress_bar, report
+from probserve.cli.ranking_text import ranking_text
 from probserve.cli.text_table import text_table
 from probserve.library import default_engine
 from probserve.tables.calls import task_of
@@ -23,10 +24,13 @@ from probserve.tables.prediction import Fitted
 from probserve.tables.sources.files import expand_home, open_table
 from probserve.tables.sources.folders import is_parquet
 from probserve.tables.task import warnings_of
+from probserve.tables.work.ranking import Ranking
 from probserve.tables.work.summary import Summary
 
 PICTURES = (".png", ".svg", ".pdf")
 _LONG_FILE = 1 << 22
+_LONG_WORK = 1  # second
+_TESTING = "Testing (--replicates 0 skips this)"
 
 
 def run(
@@ -90,12 +94,16 @@ def run(
         with progress_bar("Reading", is_long) as progress:
             reading = task.reading(threads=engine.threads, progress=progress)
             work = task.prepare(open_table(source, reading))
-        with progress_bar("Computing", is_long):
+        title = _TESTING if task.request.options.get("replicates") else "Computing"
+        with progress_bar(title, is_long, _LONG_WORK) as work.job.progress:
             result = engine.run(work.job)
         inputs = work.inputs
         with progress_bar("Writing", is_long and not fills_the_screen):
             if new:
                 predict(Fitted.of(work), new)
+            elif isinstance(work, Ranking) and not output:
+                stream.writelines(ranking_text(work, work.ranked(result)))
+                stream.flush()
             else:
                 results = inputs.table.as_arrow(work.answer(result), for_csv=form.is_text)
                 write([results], len(inputs.groups))
@@ -105,7 +113,7 @@ def run(
         if plot and picture and isinstance(work, Summary):
             from probserve.tables.plot import figure
 
-            figure(work, work.outputs(result)).savefig(picture, format=plot.suffix[1:].lower())
+            figure(work, result).savefig(picture, format=plot.suffix[1:].lower())
 
 
 def _source(file: Path) -> Path | bytes:

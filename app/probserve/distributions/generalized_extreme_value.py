@@ -1,5 +1,6 @@
 """The generalized extreme-value distribution: that of the greatest of many values."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,15 @@ from probserve.distributions.common.distribution import (
     sample,
 )
 from probserve.distributions.common.extreme_value import SIGMA, XI, Span, reach_above, reduced
-from probserve.distributions.common.fitting import Estimate, Fixed
+from probserve.distributions.common.fitting import Estimate, Fixed, Start, maximum_likelihood
+from probserve.distributions.common.intervals import Ends
 from probserve.distributions.common.local_maxima import quartiles_and_spread
-from probserve.distributions.common.observations import Sample
+from probserve.distributions.common.observations import Observations, Sample
 from probserve.distributions.common.special import (
     expm1_over,
     log_hazard,
 )
+from probserve.distributions.generalized_pareto import GENERALIZED_PARETO
 from probserve.fields import FINITE
 from probserve.tensors import Array
 
@@ -55,8 +58,23 @@ _TAILS = TextbookTails(
 )
 
 
-def _at_the_end(data: Sample, fixed: Fixed, greatest: Array) -> Fixed:
+def _reflected(data: Observations) -> Observations:
+    assert data.intervals
+    lower, upper, below, above = data.bounds
+    ends = Ends(-upper, -lower, -above, -below)
+    return replace(data, sample=-data.sample, ends=ends, intervals=data.intervals.reflected())
+
+
+def _at_the_end(data: Sample, fixed: Fixed, greatest: Array, spread: Array) -> Fixed:
     """At xi = -1 it is an exponential distribution that runs down from mu + sigma."""
+    if data.is_partial:
+        held = {"xi": np.zeros(len(greatest)), **{n: v for n, v in fixed.items() if n == "sigma"}}
+        start = {"low": -greatest - spread, "sigma": 2 * spread}
+        mirrored = data.map(_reflected), held, Start(start, units={"low": spread})
+        low, sigma, _ = maximum_likelihood(
+            GENERALIZED_PARETO.formulas[0], *mirrored
+        ).parameters.values()
+        greatest, fixed = np.where("mu" in fixed, np.nan, -low), {"sigma": sigma}
     if "sigma" in fixed:
         sigma = fixed["sigma"]
         mu = greatest - sigma
@@ -67,7 +85,7 @@ def _at_the_end(data: Sample, fixed: Fixed, greatest: Array) -> Fixed:
 
 
 def _estimate(data: Sample, fixed: Fixed) -> Estimate:
-    span = Span(data.least(lambda part: part.sample), data.greatest(lambda part: part.sample))
+    span = Span(*data.span())
     (first, median, third), spread = quartiles_and_spread(data)
 
     def start(xi: Array) -> Fixed:
@@ -80,7 +98,10 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
         mu = np.maximum(np.minimum(mu, span.least - sigma * below), span.greatest - sigma * above)
         return {"mu": mu, "sigma": sigma}
 
-    formula, end = GENERALIZED_EXTREME_VALUE.formulas[0], _at_the_end(data, fixed, span.greatest)
+    formula, end = (
+        GENERALIZED_EXTREME_VALUE.formulas[0],
+        _at_the_end(data, fixed, span.greatest, spread),
+    )
     landscape = span.landscape(formula, fixed, spread, end)
     guess = np.log((third - median) / (median - first)) / 0.786 - 0.3  # a line through the exact xi
     return landscape.highest(data, fixed, extreme_value.starts(fixed, guess, start), usual=3)
@@ -93,6 +114,7 @@ GENERALIZED_EXTREME_VALUE = Distribution(
     _textbook,
     _estimate,
     _TAILS,
+    partial_estimator=_estimate,
     fit_passes=128,
     widest=extreme_value.WIDEST,
     foreign_names={

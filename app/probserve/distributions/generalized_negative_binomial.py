@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from probserve.distributions.common.dispersion import DispersedRegression, mean_and_dispersion
+from probserve.distributions.common.dispersion import (
+    DispersedRegression,
+    mean_and_dispersion,
+    start_in_part,
+)
 from probserve.distributions.common.distribution import (
     COUNT_COSTS,
     COUNTS,
@@ -68,6 +72,7 @@ GENERALIZED_NEGATIVE_BINOMIAL = Distribution(
     mean_and_dispersion,
     _TAILS,
     COUNT_COSTS,
+    partial_estimator=start_in_part,
     regression=DispersedRegression,
     is_discrete=True,
     per=EXPOSURE,

@@ -15,6 +15,7 @@ from probserve.distributions.common.fitting import Estimate, Fixed
 from probserve.distributions.common.local_maxima import quartiles_and_spread
 from probserve.distributions.common.observations import Sample
 from probserve.distributions.common.special import expm1_over
+from probserve.distributions.uniform import UNIFORM
 from probserve.estimation.outcomes import Status
 from probserve.fields import FINITE
 from probserve.tensors import Array
@@ -44,20 +45,27 @@ _TAILS = TextbookTails(
 
 
 def _estimate(data: Sample, fixed: Fixed) -> Estimate:
-    """The density falls from `low`, so the best `low` is the least observation."""
-    least, greatest = data.least(lambda part: part.sample), data.greatest(lambda part: part.sample)
+    """The density falls from `low`, so the best `low` is the least of exact observations."""
+    least, greatest = data.span()
     low, ((_, median, upper), spread) = fixed.get("low", least), quartiles_and_spread(data)
-    held, typical = {**fixed, "low": low}, np.maximum(median - low, spread / 2)
+    if data.is_partial and "low" not in fixed:
+        low = np.minimum(low, median) - spread / 16
+    held = fixed if data.is_partial else {**fixed, "low": low}
+    typical = np.maximum(median - low, spread / 2)
 
     def start(xi: Array) -> Fixed:
         sigma = np.maximum(typical / expm1_over(np.log(2), xi), (greatest - low) / reach_above(xi))
         return {"low": low, "sigma": sigma}
 
     end = {"low": low, "sigma": fixed.get("sigma", greatest - low)}
+    if data.is_partial:  # at xi = -1 it is uniform
+        ends = {**UNIFORM.estimate(data, fixed).parameters, **fixed}
+        width = np.where("sigma" in fixed, np.nan, ends["high"] - ends["low"])
+        end = {"low": ends["low"], "sigma": width}
     landscape = Span(low, greatest).landscape(GENERALIZED_PARETO.formulas[0], held, typical, end)
     guess = np.log2((upper - median) / (median - low))
     found = landscape.highest(data, held, extreme_value.starts(held, guess, start), usual=3)
-    if "low" not in fixed:
+    if held.keys() != fixed.keys():
         found.status[found.status == Status.CONVERGED] = Status.ON_BOUNDARY
     return found
 
@@ -67,10 +75,11 @@ GENERALIZED_PARETO = Distribution(
     sample(
         "x >= low, and if xi < 0, x <= low - sigma/xi", 0.5, 1, 0.75, 1.25, 1.5, 2, 2.5, 5, 9, 3
     ),
-    (parameter("low", "The lower end, or threshold.", FINITE, 0), SIGMA, XI),
+    (parameter("low", "The lower end, or threshold.", FINITE, 0, support_end=-1), SIGMA, XI),
     _textbook,
     _estimate,
     _TAILS,
+    partial_estimator=_estimate,
     fit_passes=64,
     widest=extreme_value.WIDEST,
     foreign_names={

@@ -42,13 +42,19 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate | Start:
     if "p" in fixed:
         return Start({"k": data.mean * fixed["p"] / (1 - fixed["p"])})
 
-    # Near the Poisson distribution, k and p lie on a ridge, but mu and alpha are uncorrelated.
+    # Near the Poisson distribution, k and p lie on a ridge, but mu and alpha do not.
     found = GENERALIZED_NEGATIVE_BINOMIAL.estimate(data, {})
     (mu, alpha), (mu_error, alpha_error) = found.parameters.values(), found.standard_errors.values()
-    k, p, spread = 1 / alpha, 1 / (1 + mu * alpha), np.hypot(alpha * mu_error / mu, alpha_error)
+    k, p, by_mu = 1 / alpha, 1 / (1 + mu * alpha), alpha * mu_error / mu
+    shared = np.asarray(found.correlations())[:, 0, 1] * by_mu
+    spread = np.hypot(np.sqrt(by_mu - shared) * np.sqrt(by_mu + shared), alpha_error + shared)
     errors = {"k": k**2 * alpha_error, "p": p**2 * mu * spread}
-    correlations = (alpha_error / spread)[:, None, None]
+    correlations = ((alpha_error + shared) / spread)[:, None, None]
     return Estimate({"k": k, "p": p}, errors, found.status, lambda: correlations)
+
+
+def _estimate_in_part(data: Sample, fixed: Fixed) -> Estimate | Start:
+    return NEGATIVE_BINOMIAL.start_if_exact(data, fixed) if fixed else _estimate(data, fixed)
 
 
 NEGATIVE_BINOMIAL = Distribution(
@@ -62,6 +68,7 @@ NEGATIVE_BINOMIAL = Distribution(
     _estimate,
     _TAILS,
     COUNT_COSTS,
+    partial_estimator=_estimate_in_part,
     is_discrete=True,
     foreign_names={
         **dict.fromkeys(("n", "size", "total_count"), "k is the number of successes"),

@@ -100,6 +100,11 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
     at_infinity = {**normal.parameters, "df": np.where(df == np.inf, df, np.nan)}
     most, least = (np.inf, 0) if "df" in fixed else (_AS_GOOD_AS_NORMAL, _LEAST_DF)
 
+    def correlations() -> Array:
+        padded = np.zeros((len(spread), 3, 3))
+        padded[:, 1:, 1:] = normal.correlations()
+        return padded
+
     def gives_up(at: Array, rows: Array) -> Array:
         df, _, sigma = at.T
         return np.asarray((df >= most) | (df < least) | (sigma < LEAST_SCALE * spread[rows]))
@@ -107,7 +112,7 @@ def _estimate(data: Sample, fixed: Fixed) -> Estimate:
     found = Landscape(
         STUDENT_T.formulas[0],
         "mu",
-        normal._replace(parameters=at_infinity),
+        normal._replace(parameters=at_infinity, correlations=correlations),
         lambda at: at[:, 0] >= most,
         gives_up,
         lambda likelihood, gives_up: likelihood.maximum(CLIMB_TOLERANCE, gives_up),
@@ -134,6 +139,7 @@ STUDENT_T = Distribution(
     _estimate,
     _TAILS,
     Costs(tail=16, quantile=48, draw=4),
+    partial_estimator=_estimate,
     fit_passes=128,
     foreign_names={
         **dict.fromkeys(("loc", "location", "mean"), "mu is the centre"),

@@ -9,7 +9,7 @@ from probserve.distributions.common.distribution import (
     parameter,
     sample,
 )
-from probserve.distributions.common.fitting import Estimate, Fixed
+from probserve.distributions.common.fitting import Estimate, Fixed, Start
 from probserve.distributions.common.observations import Sample
 from probserve.estimation.outcomes import Status
 from probserve.fields import FINITE
@@ -42,16 +42,25 @@ def _estimate(data: Sample, _: Fixed) -> Estimate:
     return Estimate({"low": low, "high": high}, {}, Status.ON_BOUNDARY)
 
 
+def _start(data: Sample, fixed: Fixed) -> Start:
+    """A little wider than the values that stand in, so that no censored one is impossible."""
+    low, high = {**_estimate(data, fixed).parameters, **fixed}.values()
+    width = high - low
+    ends = {"low": low - width / 16, "high": high + width / 16}
+    return Start(ends, units=dict.fromkeys(ends, width))
+
+
 UNIFORM = Distribution(
     "uniform",
     sample("low <= x <= high", 0.5, 1, 3),
     (
-        parameter("low", "The lower end.", FINITE, 0),
-        parameter("high", "The upper end.", FINITE, 4, exceeds="low"),
+        parameter("low", "The lower end.", FINITE, 0, support_end=-1),
+        parameter("high", "The upper end.", FINITE, 4, exceeds="low", support_end=1),
     ),
     _textbook,
     _estimate,
     _TAILS,
+    partial_estimator=_start,
     fit_passes=2,
     foreign_names={"loc": "low is loc", "scale": "high is loc + scale"},
 )

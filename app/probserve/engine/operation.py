@@ -23,7 +23,7 @@ from probserve.tensors import FLOAT64, Array, Dtype, Shape
 
 Options = dict[str, Any]  # all of an operation's, in its order, with values that can be hashed
 # What each row of a table of a family's results stands for. None if it takes no tables.
-TableRows = Literal["observations", "draws", "groups", "terms"] | None
+TableRows = Literal["observations", "draws", "groups", "terms", "candidates"] | None
 # How it runs on a table that is in partitions: on each alone, on each with its first row's place,
 # by adding up their results, by passes over them all, or only with each group's rows in one.
 OverPartitions = Literal["alone", "placed", "added", "passes", "gathered"]
@@ -39,6 +39,7 @@ class FamilyTraits:
     table_rows: TableRows = None
     over_partitions: OverPartitions = "alone"
     is_iterative: bool = False  # it loops in Python, so even a small job is slow
+    if_too_costly: str = ""  # what follows the refusal of too many evaluations
     shape_rule: str = (
         "Shapes line up from their leading axes, and only an axis of size 1 stretches."
     )
@@ -92,7 +93,9 @@ class Operation:
     @cached_property
     def name(self) -> str:
         """The operation id and the model name."""
-        return f"{self.family.name}_{self.subject}{'_grad' if self.with_gradients else ''}"
+        return "_".join(
+            filter(None, (self.family.name, self.subject, "grad" * self.with_gradients))
+        )
 
     @cached_property
     def input_names(self) -> tuple[str, ...]:
@@ -122,7 +125,7 @@ class Operation:
 
     @cached_property
     def per(self) -> str:
-        return "".join(name for name in PER_UNIT if name in self.tensors)
+        return next((name for name in PER_UNIT if name in self.tensors), "")
 
     @cached_property
     def defaults(self) -> Mapping[str, Array]:

@@ -98,6 +98,7 @@ class Job:
     kept: Sequence[Array] = ()  # those of the arrays that outlive the request, unchanged
     first_row: int = 0  # of the whole table, if the arrays are a partition of one
     threads: int = 1  # that may work on its batches at once, each with its own memory
+    progress: Callable[[float], None] = lambda _: None  # may be told the share that is done
     # If it is a list, each batch of regressions is added to it, after their places in the result.
     predictors: list[tuple[Array, Any]] | None = None
 

@@ -83,8 +83,12 @@ def maximise_within(
     limits: Bounds | None = None,
     tolerance: float = TOLERANCE,
     gives_up: GivesUp | None = None,
+    least_size: float | None = None,
 ) -> Maximum:
-    """The point found is of the parameters. One that is stopped by its `limits` is no estimate."""
+    """The point found is of the parameters.
+
+    One that is stopped by its `limits` is no estimate, unless its domain has no end.
+    """
 
     def in_coordinates(point: Array, rows: Array) -> Derivatives:
         values, jacobian, curvature = coordinates.rows(rows).at(point)
@@ -97,7 +101,9 @@ def maximise_within(
     greatest = np.full(start.shape, np.inf)
     if limits is not None:
         ends = [coordinates.point_of(each) for each in limits]
-        least, greatest = np.fmax(least, np.minimum(*ends)), np.maximum(*ends)
+        is_limited = np.isfinite(limits[0]) | np.isfinite(limits[1])
+        least = np.where(is_limited, np.fmax(least, np.minimum(*ends)), least)
+        greatest = np.where(is_limited, np.maximum(*ends), greatest)
     found = maximise(
         in_coordinates,
         0 * start,
@@ -105,11 +111,12 @@ def maximise_within(
         radius=_FIRST_RADIUS,
         tolerance=tolerance,
         gives_up=gives_up and (lambda at, rows: gives_up(coordinates.rows(rows).at(at)[0], rows)),
+        least_size=least_size,
     )
     values = coordinates.at(found.point)[0]
     is_at_an_end = coordinates.is_at_an_end(values)
     is_stopped = ((found.point <= least) | (found.point >= greatest)) & ~is_at_an_end
-    exists = (found.status != Status.NO_ESTIMATE) & ~is_stopped.any(1)
+    exists = (found.status != Status.NO_ESTIMATE) & ~(is_stopped & (coordinates.signs != 0)).any(1)
     converged = found.status == Status.CONVERGED
     status = Status.of(exists=exists, converged=converged, on_boundary=is_at_an_end.any(1))
     return found._replace(point=values, value=np.where(exists, found.value, np.nan), status=status)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probserve.estimation.matrices import dot, inverted, outer, taken, times
+from probserve.estimation.matrices import diagonals, dot, inverted, outer, taken, times
 from probserve.estimation.objective import Derivatives, Objective
 from probserve.estimation.outcomes import Status
 from probserve.tensors import Array
@@ -17,13 +17,17 @@ ROUGH_TOLERANCE = 0.3
 _SHORT = 1e-3  # if the next step is no shorter, both are rounding
 _LONGEST_STRETCHED = 8  # much further on, the Hessian may have underflowed
 _LEAST_RADIUS = 1e-12
+_LONG = 0.01
+_FLAT = 10  # the square of one over which the value hardly curves
 
 # These are shares of the value.
 _VALUE_ROUNDING = 1e-10
 _SLIGHT_GAIN = 1e-5
+_NO_GAIN = 1e-8
 
 _SUFFICIENT_GAIN = 0.1  # of what the gradient promises
 _MOST_EVALUATIONS = 300
+_MOST_IDLE_STEPS = 3  # that promise no gain, but lead to no maximum
 
 Bounds = tuple[Array, Array]  # the least and the greatest of each unknown
 GivesUp = Callable[[Array, Array], Array]  # from points and their problems, as for an objective
@@ -52,6 +56,7 @@ class _Trust(NamedTuple):
     radius: Array
     stretch: Array  # of the next step, where Newton's have been too short
     is_stalled: Array  # by rounding
+    idle_steps: Array
 
 
 def maximise(
@@ -63,12 +68,16 @@ def maximise(
     radius: float = np.inf,
     tolerance: float = TOLERANCE,
     gives_up: GivesUp | None = None,
+    least_size: float | None = None,
 ) -> Maximum:
     """A step's length is the norm of step * `scales`, and at 1 it is neither small nor large.
 
     The objective must be finite at the start, or there is no estimate. Elsewhere, a value that is
     not finite only fails the step. Finished problems leave the batch, and so do those that have run
     off to a point at which the caller `gives_up`.
+
+    An objective that may level off with no maximum says the `least_size` that its terms have. The
+    solver then stops on such a plateau, before it can take rounding for a maximum.
     """
     problems, size = start.shape
     point, value, covariance = (np.full((problems, *[size] * axes), np.nan) for axes in (1, 0, 2))
@@ -89,10 +98,20 @@ def maximise(
         return found
     best = visit(start.take(rows, 0), rows)
     found.gain[rows] = -best.value
-    trust = _Trust(np.full(len(rows), radius), np.ones(len(rows)), np.zeros(len(rows), bool))
+    zeros = np.zeros(len(rows))
+    trust = _Trust(zeros + radius, zeros + 1, zeros != 0, zeros)
     for evaluations in count(1):
         is_still = (best.length <= tolerance) | trust.is_stalled
         is_over = is_still | np.isnan(best.length) | (trust.radius < _LEAST_RADIUS)
+        if least_size is not None:
+            no_gain = _NO_GAIN * (np.abs(best.value) + least_size)
+            is_flat = diagonals(best.covariance).max(1, initial=0) * no_gain > _FLAT
+            is_idle = (dot(best.gradient, best.step) < no_gain) & (is_flat | (best.length > _LONG))
+            trust.idle_steps[:] = (trust.idle_steps + 1) * is_idle
+            is_still, is_over = (
+                is_still & ~is_flat,
+                is_over | (trust.idle_steps >= _MOST_IDLE_STEPS),
+            )
         if gives_up:
             is_lost = gives_up(best.point, rows)
             is_still, is_over = is_still & ~is_lost, is_over | is_lost
@@ -156,4 +175,5 @@ def _judged(best: _Iterate, trial: _Iterate, share: Array, trust: _Trust) -> tup
     doubled = np.minimum(2 * trust.stretch, np.maximum(_LONGEST_STRETCHED / trial.length, 1))
     stretch = np.where(is_better & is_crawling & (after > 0), doubled, 1)
     is_no_shorter = (best.length <= trial.length) & (trial.length < _SHORT)
-    return is_better, _Trust(radius, stretch, is_slight & (share == 1) & is_no_shorter)
+    is_stalled = is_slight & (share == 1) & is_no_shorter
+    return is_better, _Trust(radius, stretch, is_stalled, trust.idle_steps)

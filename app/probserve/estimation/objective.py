@@ -23,6 +23,12 @@ class Derivatives:
             self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian
         )
 
+    def times(self, factors: Array) -> "Derivatives":
+        column = factors[:, None]
+        return Derivatives(
+            self.value * factors, self.gradient * column, self.hessian * column[..., None]
+        )
+
     def in_units(self, units: Array) -> "Derivatives":
         """With respect to each unknown over its unit."""
         hessian = self.hessian * units[:, None] * units[..., None]

@@ -56,5 +56,5 @@ WORDS = {
     Reason.BEYOND_FLOAT64: "the estimate is beyond float64",
     Reason.RANK_DEFICIENT: "the design's columns are not independent, so some coefficients are NaN",
     Reason.INFINITE_COEFFICIENT: "a coefficient is infinite",
-    Reason.UNBOUNDED: "the likelihood grows without bound, and has no local maximum",
+    Reason.UNBOUNDED: "nothing bounds the likelihood, which has no local maximum",
 }

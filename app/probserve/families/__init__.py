@@ -4,11 +4,14 @@ from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.family import Family
 from probserve.engine.operation import Operation
 from probserve.errors import UnknownName, clipped, unknown_name
+from probserve.families.best import Best
+from probserve.families.compare import Compare
 from probserve.families.density import Density
 from probserve.families.draw import Draw
 from probserve.families.elementwise import Elementwise
 from probserve.families.fit import Fit
 from probserve.families.glm import Glm
+from probserve.families.goodness import Goodness
 from probserve.families.likelihood import Likelihood
 from probserve.families.mxnet_names import from_mxnet
 from probserve.families.tails import Cdf, Quantile, Sf
@@ -18,6 +21,7 @@ FAMILIES: tuple[Family, ...] = (
     Density(),
     Likelihood(),
     Fit(),
+    Goodness(),
     Glm(),
     Cdf(),
     Sf(),
@@ -34,6 +38,12 @@ _BY_SUBJECT = {
 _SUBJECTS = [*DISTRIBUTIONS, *OPERATORS]
 _IN_ORDER = sorted(_BY_SUBJECT.values(), key=lambda each: _SUBJECTS.index(each.subject))
 OPERATIONS = {each.name: each for each in _IN_ORDER}
+
+# Only tables have these: `compare`, and each operation on rows under the distribution `best`.
+[COMPARE] = Compare().operations()
+_BY_ROW = (Best(each) for each in FAMILIES if each.table_rows in ("observations", "draws"))
+_OF_TABLES = [COMPARE, *(each for family in _BY_ROW for each in family.operations())]
+TABLE_OPERATIONS = OPERATIONS | {each.name: each for each in _OF_TABLES}
 
 
 def operations_of(family: str) -> list[Operation]:
@@ -53,6 +63,11 @@ def find_operation(family: str, subject: str, *, with_gradients: bool = False) -
         kind = operations[0].family.subject_kind
         raise unknown_name(kind, subject, known, meant=meant if meant in known else None)
     return operation
+
+
+def find_table_operation(family: str, subject: str) -> Operation:
+    found = (each for each in _OF_TABLES if (each.family.name, each.subject) == (family, subject))
+    return next(found, None) or find_operation(family, subject)
 
 
 def find_model(name: str) -> Operation:

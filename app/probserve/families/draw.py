@@ -11,21 +11,18 @@ from probserve.engine.operation import BaseResult, Operation
 from probserve.engine.plan import Job, Result
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
-from probserve.fields import Option, Output, Role
+from probserve.fields import SEEDS, Option, Output, Role
 from probserve.tensors import NUMPY_MAX_RANK, Array, dtype_name
 
-_SEEDS = 1 << 53  # as many as a JSON number holds exactly in every language
 _OPTIONS = (
     Option("size", "How many draws for each parameter set. Default: 1.", "count", (), 1, example=3),
-    Option(
-        "seed", "Default: a fresh one, which the reply gives.", "count", below=_SEEDS, example=1
-    ),
-    Option("first", "How many draws of each set to skip. Default: 0.", "count", (), 0, _SEEDS),
+    Option("seed", "Default: a fresh one, which the reply gives.", "count", below=SEEDS, example=1),
+    Option("first", "How many draws of each set to skip. Default: 0.", "count", (), 0, SEEDS),
 )
 
 
 def fresh_seed() -> int:
-    return secrets.randbelow(_SEEDS)
+    return secrets.randbelow(SEEDS)
 
 
 @dataclass(frozen=True, eq=False)

@@ -237,7 +237,8 @@ class _Handler:
             limits.check("max_elements", plan.layout.group_count or 0, "The number of groups")
         for name, shape in plan.outputs.items():
             limits.check_shape(shape, name)
-        limits.check("max_evaluations", elements, "The number of evaluations")
+        remedy = plan.operation.family.if_too_costly
+        limits.check("max_evaluations", elements, "The number of evaluations", remedy=remedy)
 
     def _answer(self, exchange: Exchange, job: Job, cancellation: Cancellation) -> Reply:
         record, seconds = self._record, self._record.seconds

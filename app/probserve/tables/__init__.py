@@ -7,14 +7,15 @@ from typing import Any, TypeVar
 from probserve.tables.calls import call as _call
 from probserve.tables.calls import predict as _predict
 
-__all__ = ["cdf", "draw", "fit", "glm", "loglik", "pdf", "quantile", "sf"]
+__all__ = ["cdf", "compare", "draw", "fit", "glm", "goodness", "loglik", "pdf", "quantile", "sf"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MEANINGS = {
-    "distribution": 'Its name, such as "gamma".',
+    "distribution": 'Its name, such as "gamma". To score rows by a ranking, it may be "best".',
+    "distributions": 'Names, "counts" or "continuous". Default: all that allow the sample.',
     "table": "A path or a frame. The result is of its kind: Arrow for a path, lazy for Dask.",
     "formula": 'Such as "y ~ x + C(plan)". It is parsed, and never run as Python.',
-    "parameters": "What `fit` returned, or its file, in which each row's labels are looked up.",
+    "parameters": "What `fit` or `compare` returned, or its file, to look each row's labels up in.",
     "predict": "Another table, with the columns of the terms, groups, and exposure or trials.",
     "inputs": (
         "Each is a column's name, a list of names or a number. One that is needed defaults to the "
@@ -73,6 +74,22 @@ def fit(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any)
     A parameter that is given is held fixed. A warning says why a group has no estimate.
     """
     return _call("fit", distribution, table, {"parameters": parameters, **inputs})
+
+
+@_with_arguments
+def goodness(distribution: str, table: Any, *, parameters: Any = None, **inputs: Any) -> Any:
+    """As `fit`, with each group's `aic`, `bic`, `ks`, `anderson_darling` and `p_value`."""
+    return _call("goodness", distribution, table, {"parameters": parameters, **inputs})
+
+
+@_with_arguments
+def compare(table: Any, *, distributions: Any = None, **inputs: Any) -> Any:
+    """A row for each of the `groups` and each distribution, best first, with its test and fit.
+
+    A warning names the groups whose best fit is rejected. As `parameters`, the result serves each
+    distribution in it, and "best".
+    """
+    return _call("compare", "", table, {"distributions": distributions, **inputs})
 
 
 @_with_arguments

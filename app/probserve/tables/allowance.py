@@ -12,7 +12,9 @@ class Allowance:
     def claim(self, size: int) -> None:
         """Comes before work whose memory, in bytes, does not follow from the table's size."""
         if size > machine.usable_memory():
-            raise TooLarge("The formula's design does not fit this machine's memory.")
+            raise TooLarge(
+                "The formula's design, or the parameters, do not fit this machine's memory."
+            )
 
     def check_time(self) -> None:
         """Raises once the work is no longer wanted."""

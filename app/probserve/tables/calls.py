@@ -10,10 +10,11 @@ from probserve.engine.arguments import warn_the_caller
 from probserve.engine.foreign_arrays import is_instance
 from probserve.engine.plan import Result
 from probserve.errors import Error, InvalidInput
-from probserve.families import find_operation
+from probserve.families import find_table_operation
 from probserve.library import default_engine
 from probserve.tables.cluster import partitions
 from probserve.tables.inputs.lookup import FIELD, Fits, names_in_a_fit
+from probserve.tables.inputs.ranked_fits import fits_in
 from probserve.tables.prediction import Fitted
 from probserve.tables.request import Number, TableRequest, Words, read_request
 from probserve.tables.sources.files import expand_home, open_table
@@ -27,7 +28,9 @@ def task_of(family: str, distribution: str, arguments: Mapping[str, Any]) -> Tas
     given = {name: value for name, value in arguments.items() if value is not None}
     parameters, charset = given.pop(FIELD, None), given.pop("charset", None)
     words = {name: _words(name, value) for name, value in given.items()}
-    request = replace(read_request(find_operation(family, distribution), words), charset=charset)
+    request = replace(
+        read_request(find_table_operation(family, distribution), words), charset=charset
+    )
     return Task.of(request, None if parameters is None else _fits(request, parameters))
 
 
@@ -66,7 +69,7 @@ def _run(task: Task, table: Any) -> tuple[Work, Result]:
 def _fits(request: TableRequest, parameters: Any) -> Fits:
     try:
         source = parameters.compute() if _is_dask(parameters) else parameters
-        return Fits(request, _opened(source, Reading(names_in_a_fit(request))))
+        return fits_in(request, _opened(source, Reading(names_in_a_fit(request))))
     except Error as error:
         if error.detail.startswith("The parameters"):
             raise

@@ -8,7 +8,8 @@ from typing import Any
 from probserve.engine.operation import Operation, Options
 from probserve.engine.options import check_names, read_options, unsupported_choice
 from probserve.errors import InvalidInput
-from probserve.families import OPERATIONS
+from probserve.families import TABLE_OPERATIONS
+from probserve.families.best import CHOICE
 from probserve.fields import GROUPS, NUM_GROUPS, Option, Role
 from probserve.formats.csv.numbers import MARK_NAMES, POINT, respelled
 from probserve.tables.sources.table import Reading
@@ -48,7 +49,7 @@ class Number(str):
 
 def is_by_group(operation: Operation) -> bool:
     """Whether its table of results has rows for each group, and not for each of the table's."""
-    return operation.family.table_rows in ("groups", "terms")
+    return operation.family.table_rows in ("groups", "terms", "candidates")
 
 
 def takes_a_formula(operation: Operation) -> bool:
@@ -63,19 +64,19 @@ def parameters_of(operation: Operation) -> list[str]:
 def options_of(operation: Operation) -> dict[str, Option]:
     """Those that apply to a table: not `num_groups`, `keep`, or one that asks for a matrix."""
     matrices = {output.on_request for output in operation.outputs if output.unknowns_axes > 1}
-    left_out = {*matrices, NUM_GROUPS.name}
+    left_out = {*matrices, NUM_GROUPS.name, "keep", "wrt"}
     own = [DECIMAL, HEADER]
     own += [NORMALIZE] * bool(operation.has_components and operation.sample)
     own += [KEEP_NA] * takes_a_formula(operation)
     options = (each for each in (*operation.options.values(), *own) if each.name not in left_out)
-    return {option.name: option for option in options if option.kind != "list"}
+    return {option.name: option for option in options}
 
 
 def inputs_of(operation: Operation) -> list[str]:
     """Any table may have labels, by which to look its parameters up."""
     others = (Role.COTANGENT, Role.NEW_DESIGN)
     names = [name for name, entry in operation.tensors.items() if entry.role not in others]
-    return list(dict.fromkeys([*names, GROUPS.name]))
+    return [name for name in dict.fromkeys([*names, GROUPS.name]) if name != CHOICE.name]
 
 
 @dataclass(frozen=True)
@@ -89,10 +90,11 @@ class TableRequest:
     normalize: bool
     keeps_na: bool
     charset: str | None = None
+    are_counts: bool | None = None  # all of the table's samples, if this is for a partition of it
 
     @property
     def operation(self) -> Operation:
-        return OPERATIONS[self.operation_name]
+        return TABLE_OPERATIONS[self.operation_name]
 
     def reading(self, in_a_formula: Iterable[str], **others: Any) -> Reading:
         """The header is known from a title by the names that are asked for."""
@@ -144,7 +146,10 @@ def number_in(word: str) -> float | None:
     return float(str(spelling)) if is_number else None
 
 
-def _option(operation: Operation, option: Option, given: Words) -> str | float:
+def _option(operation: Operation, option: Option, given: Words) -> str | float | list[str]:
+    if option.kind == "list":
+        words = given.split(",") if isinstance(given, str) else given
+        return [word.strip().lower() for word in words]
     word = str(given).strip().lower()
     if option.choices:
         if word not in option.choices:

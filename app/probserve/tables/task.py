@@ -15,14 +15,20 @@ from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.formula.terms import ModelFormula
 from probserve.tables.inputs.lookup import Fits
 from probserve.tables.inputs.naming import Naming
+from probserve.tables.inputs.ranked_fits import own_fits
 from probserve.tables.inputs.values import Inputs
 from probserve.tables.request import FORMULA, TableRequest
 from probserve.tables.sources.table import Reading, Table
+from probserve.tables.work.ranking import Ranking
 from probserve.tables.work.scores import Draws, Scores
 from probserve.tables.work.summary import Summary
 
 Work = Scores | Summary
-_WORK: dict[str | None, type[Work]] = {"observations": Scores, "draws": Draws}
+_WORK: dict[str | None, type[Work]] = {
+    "observations": Scores,
+    "draws": Draws,
+    "candidates": Ranking,
+}
 _TOTALS = {"outside_support": "outside the support", "missing": "missing"}
 
 
@@ -60,6 +66,7 @@ class Task:
     def inputs(self, table: Table) -> Inputs:
         """Refuses what the header alone shows to be wrong."""
         request, fits, formula = self.request, self.fits, self.formula
+        fits = fits or own_fits(request, table)
         if labels := fits and fits.label_names(table):
             request = replace(request, inputs={GROUPS.name: labels, **request.inputs})
         supplied = [name for each in (fits, formula) if each for name in each.supplies]
@@ -72,7 +79,7 @@ class Task:
             raise InvalidInput("At least one input must name a column.", field=sample)
         inputs = Inputs(naming, model, fits.look_up if fits else None)
         if fits:
-            fits.keys(inputs)  # to refuse before the table is read
+            fits.check(inputs)
         inputs.warnings += warnings
         return inputs
 

@@ -26,6 +26,15 @@ def mean_and_dispersion(data: Sample, fixed: Fixed) -> Start:
     return start._replace(survey=("alpha", small * (mu != 0), np.where(mu == 0, 0, high)))
 
 
+def start_in_part(data: Sample, fixed: Fixed) -> Start:
+    """From the moments of the values that stand in, and a dispersion that censoring may hide."""
+    mu = fixed.get("mu", data.mean)
+    excess = data.average(lambda part: (part.sample - part.exposed(mu)) ** 2 - part.exposed(mu))
+    small = _negligible_alpha(data.greatest(lambda part: part.exposed(mu)))
+    alpha = np.fmax(excess / data.average(lambda part: part.exposed(mu) ** 2), small)
+    return Start({"mu": mu, "alpha": alpha}, units={"alpha": small})
+
+
 def _negligible_alpha(largest_mean: Array) -> Array:
     """Up to here the likelihood is nearly a parabola in alpha."""
     return np.asarray(0.1 / (1 + largest_mean))

@@ -4,7 +4,10 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from probserve.distributions.common.fitting import (
     Estimate,
@@ -61,6 +64,7 @@ class Distribution:
     estimator: Estimator | None = None  # a start or a closed form; without one, there is no `fit`
     tails: TextbookTails | None = None  # without them, no `cdf`, `sf`, `quantile` or `draw`
     costs: Costs = field(default_factory=Costs)
+    partial_estimator: Estimator | None = None  # for data seen in part, if not `start_if_exact`
     regression: type[Regression] | None = None  # without one, there is no `glm`
     fit_passes: int = 32  # what a fit costs, in evaluations of the data
     poles: tuple[float, ...] = ()  # such a sample's logarithm leaves no estimate
@@ -78,6 +82,10 @@ class Distribution:
         return f"the {self.name.replace('_', ' ')} distribution"
 
     @property
+    def parameter_names(self) -> list[str]:
+        return [each.name for each in self.parameters]
+
+    @property
     def extra_inputs(self) -> tuple[Input, ...]:
         return (self.per,) if self.per else ()
 
@@ -87,7 +95,8 @@ class Distribution:
         loop: Loop = "vector_density" if self.has_components else "density"
         inputs = (self.sample, *self.parameters)
         plain = Formula(self.name, loop, inputs, self.textbook, has_counts=self.is_discrete)
-        return self._and_exposed(plain, self._exposed)
+        pairs = zip_longest(self._and_exposed(plain, self._exposed), self.tail_formulas)
+        return tuple(replace(density, tails=tails) for density, tails in pairs)
 
     def formula_for(self, data: Sample) -> Formula:
         return self.formulas[-1 if data.has_exposure else 0]
@@ -122,10 +131,21 @@ class Distribution:
 
     def estimate(self, data: Sample, fixed: Fixed) -> Estimate:
         assert self.estimator  # or there would be no such operation
-        found, formula = self.estimator(data, fixed), self.formula_for(data)
+        partial = self.partial_estimator or self.start_if_exact
+        found = (partial if data.is_partial else self.estimator)(data, fixed)
+        formula = self.formula_for(data)
         return (
             maximum_likelihood(formula, data, fixed, found) if isinstance(found, Start) else found
         )
+
+    def start_if_exact(self, data: Sample, fixed: Fixed) -> Start:
+        """For data that are seen in part: the fit of the values that stand in for them."""
+        found = {**self.estimate(data.as_exact(), fixed).parameters, **fixed}
+        if "sigma" not in found:
+            return Start(found)
+        # Where nearly all were censored at one time, the values' spread is far below sigma.
+        seen = data.average(lambda part: np.isfinite(part.bounds.upper - part.bounds.lower))
+        return Start(found, units={"mu": found["sigma"] / np.sqrt(np.where(seen > 0, seen, 1))})
 
     def _and_exposed(self, plain: Formula, textbook: object) -> tuple[Formula, ...]:
         inputs = (*plain.inputs, *self.extra_inputs)
@@ -145,10 +165,8 @@ def sample(support: str, *example: float) -> Input:
     return Input("sample", Role.SAMPLE, f"Where to evaluate. The support is {support}.", example)
 
 
-def parameter(
-    name: str, meaning: str, domain: Domain, *example: float, exceeds: str | None = None
-) -> Input:
-    return Input(name, Role.PARAMETER, meaning, example, domain, exceeds=exceeds)
+def parameter(name: str, meaning: str, domain: Domain, *example: float, **more: Any) -> Input:
+    return Input(name, Role.PARAMETER, meaning, example, domain, **more)
 
 
 COUNTS = sample("the counts 0, 1, 2 and so on", 0, 2, 5)

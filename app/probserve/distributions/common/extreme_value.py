@@ -18,7 +18,9 @@ from probserve.formulas import Formula
 from probserve.tensors import Array
 
 SIGMA = parameter("sigma", "The scale.", POSITIVE, 1.5)
-XI = parameter("xi", "The shape: above 0 the tail is heavy, and below 0 it ends.", FINITE, 0.25)
+XI = parameter(
+    "xi", "The shape: above 0 the tail is heavy, and below 0 it ends.", FINITE, 0.25, unit=1
+)
 WIDEST = {"sigma": 1e300, "xi": 0}
 _OTHER_SHAPES = (-0.92, -0.4, 0.5, 1.6, 0)  # to start from
 _HIGH_VARIATE = 5  # a start puts no observation beyond it, where the tail ends
@@ -76,6 +78,10 @@ class Span(NamedTuple):
             return np.asarray(is_past | below | (sigma < LEAST_SCALE * spread[rows]))
 
         def climb(likelihood: Likelihood, gives_up: GivesUp) -> Maximum:
+            if likelihood.data.is_partial:  # which may rise on past -1 with no end near the data
+                return likelihood.maximum(
+                    gives_up=lambda at, rows: gives_up(at, rows) | (at[:, 2] < -1)
+                )
             if fixed.keys() & {"sigma", "xi"}:  # a rough last step could leave the support
                 return likelihood.maximum(gives_up=gives_up)
             return self._climb(likelihood, gives_up)

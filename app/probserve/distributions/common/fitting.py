@@ -9,17 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from probserve.distributions.common.observations import Observations, Sample
+from probserve.distributions.common.support_ends import SupportEnds
 from probserve.estimation.coordinates import Coordinates, maximise_within
 from probserve.estimation.matrices import diagonals, dot, inverted, outer
-from probserve.estimation.newton import ROUGH_TOLERANCE, TOLERANCE, GivesUp, Maximum
+from probserve.estimation.newton import ROUGH_TOLERANCE, TOLERANCE, Bounds, GivesUp, Maximum
 from probserve.estimation.objective import Derivatives
 from probserve.estimation.outcomes import Status
 from probserve.estimation.peaks import highest_peak
+from probserve.estimation.pieces import maximise_in_pieces
 from probserve.fields import FINITE, Input, Role
 from probserve.formulas import Formula
 from probserve.tensors import Array
 
 Fixed = Mapping[str, Array]  # the parameters that were given, with an entry for each fit
+
+# These are for data that are seen in part, whose weights sum to about 1.
+_LEAST_SIZE = 1e-3  # of the terms of a likelihood, which may cancel
+_VAGUE = 100  # a standard error, in units, that shows an unfinished climb to be on a plateau
 
 
 def rows_of(given: Fixed, rows: Array) -> dict[str, Array]:
@@ -82,12 +88,10 @@ class Likelihood:
         for position, each in zip(free, values.T, strict=True):
             parameters[position] = each[:, None]
 
-        def sums(part: Observations) -> Derivatives:
-            value, *gradients = part.gradients(formula, parameters)
-            gradient = np.hstack([units[:, :0], *(gradients[each] for each in free)]) * units
-            return Derivatives(value, gradient, _hessian(part, formula, parameters, free, units))
-
-        found, tilt = self.data.rows(rows).reduce(sums), self.tilt[rows][:, free]
+        found = self.data.rows(rows).reduce(
+            lambda part: derivatives(part, formula, parameters, free, units)[0]
+        )
+        tilt = self.tilt[rows][:, free]
         return found + Derivatives(dot(tilt, values), tilt * units, np.zeros(()))
 
     def holding(self, position: int) -> "Likelihood":
@@ -106,8 +110,24 @@ class Likelihood:
     def maximum(self, tolerance: float = TOLERANCE, gives_up: GivesUp | None = None) -> Maximum:
         """Its point has the held parameters too, and so have those that `gives_up` sees."""
         by_free = gives_up and (lambda values, rows: gives_up(self.filled(values, rows), rows))
-        found = maximise_within(self, self.coordinates(), tolerance=tolerance, gives_up=by_free)
+        least_size = _LEAST_SIZE if self.data.is_partial else None
+
+        def climb(start: Array, limits: Bounds | None = None) -> Maximum:
+            coordinates = replace(self, values=self.filled(start, slice(None))).coordinates()
+            return maximise_within(self, coordinates, limits, tolerance, by_free, least_size)
+
+        start, ends = self.values[:, self.free], self.support_ends()
+        if ends.sides.any():
+            margins = ends.margins(start, self.units[:, self.free])
+            found = maximise_in_pieces(climb, start, ends.limits(), ends.kinks_around, margins)
+        else:
+            found = climb(start)
         return found._replace(point=self.filled(found.point, slice(None)))
+
+    def support_ends(self) -> SupportEnds:
+        """With exact data, an estimator places them itself."""
+        sides = np.array([self.entries[each].support_end for each in self.free])
+        return SupportEnds(self.data, sides * self.data.is_partial)
 
     def highest_maximum(self, position: int, low: Array, high: Array) -> Maximum:
         latest = self.values.copy()
@@ -144,12 +164,36 @@ def maximum_likelihood(formula: Formula, data: Sample, fixed: Fixed, start: Star
     places = np.array(free, int)
     errors[:, free], correlations[:, places[:, None], places], is_inside = _errors(at_maximum)
     is_converged = found.status != Status.NOT_CONVERGED
+    is_lost = np.isnan(found.value)
+    if data.is_partial:
+        coordinates = at_maximum.coordinates()
+        is_precise = errors[:, free] < _VAGUE * np.abs(coordinates.at(0 * coordinates.start)[1])
+        is_lost |= ~is_converged & ~(is_precise | ~is_inside).all(1)
     return Estimate(
-        dict(zip(names, np.where(np.isnan(found.value), np.nan, found.point.T), strict=True)),
+        dict(zip(names, np.where(is_lost, np.nan, found.point.T), strict=True)),
         dict(zip(names, errors.T, strict=True)),
         Status.of(converged=is_converged, on_boundary=~is_inside.all(1)),
         lambda: correlations,
     )
+
+
+def derivatives(
+    data: Observations,
+    formula: Formula,
+    parameters: list[Array],
+    free: list[int],
+    units: Array,
+    with_hessian: bool = True,
+) -> tuple[Derivatives, int]:
+    """Of each log-likelihood, in those units, and how many censored values are impossible."""
+    exact = data.exact
+    value, *gradients = exact.gradients(formula, parameters)
+    gradient = np.hstack([units[:, :0], *(gradients[each] for each in free)]) * units
+    hessian = _hessian(exact, formula, parameters, free, units) if with_hessian else np.zeros(())
+    if not data.intervals:
+        return Derivatives(value, gradient, hessian), 0
+    averages, impossible = data.intervals.averages(formula, parameters, free, units, with_hessian)
+    return Derivatives(value, gradient, hessian) + averages.times(data.size), impossible
 
 
 def _hessian(
@@ -170,8 +214,15 @@ def _errors(likelihood: Likelihood) -> tuple[Array, Array, Array]:
     formula, free, coordinates = likelihood.formula, likelihood.free, likelihood.coordinates()
     values, units = coordinates.start, coordinates.at(0 * coordinates.start)[1]
     is_inside, identity = ~coordinates.is_at_an_end(values), np.eye(len(free))
+    is_inside &= likelihood.support_ends().kinks_around(values)[0] != values
     parameters = list(likelihood.values.T[..., None])
-    hessian = likelihood.data.reduce(lambda part: _hessian(part, formula, parameters, free, units))
+
+    def curvature(part: Observations) -> Array:
+        if part.is_partial:
+            return derivatives(part, formula, parameters, free, units)[0].hessian
+        return _hessian(part, formula, parameters, free, units)
+
+    hessian = likelihood.data.reduce(curvature)
     covariance, _, is_definite = inverted(np.where(outer(is_inside, is_inside), -hessian, identity))
     roots = np.sqrt(diagonals(covariance)) * np.sign(units)
     errors = np.where(is_inside & is_definite[:, None], roots * units, np.nan)

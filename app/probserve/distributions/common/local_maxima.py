@@ -56,13 +56,13 @@ class Landscape:
             if number >= usual:
                 likelihood.values[~is_few & (top > -np.inf)] = np.nan
             found = self.climb(likelihood, self.gives_up)
-            is_higher = (found.status == Status.CONVERGED) & (found.value > top)
+            is_higher = (found.status <= Status.ON_BOUNDARY) & (found.value > top)
             point[is_higher], top[is_higher] = found.point[is_higher], found.value[is_higher]
 
         point[top == -np.inf] = found.point[top == -np.inf]
         names = [each.name for each in likelihood.entries]
         at_boundary = [np.reshape({**self.boundary.parameters, **fixed}[n], (-1, 1)) for n in names]
-        height = data.reduce(lambda part: part.gradients(self.formula, at_boundary)[0])
+        height = data.loglik(self.formula, at_boundary)
         is_lost = self.gives_up(point, fits) & (top == -np.inf)
         leads_there = self.is_at_boundary(point) | (~is_lost & (height >= found.value))
         is_on_boundary = (height > top) & ((top > -np.inf) | leads_there)
@@ -80,7 +80,9 @@ class Landscape:
             merged(self.boundary.parameters, inside.parameters),
             merged(self.boundary.standard_errors, inside.standard_errors),
             np.where(is_on_boundary, Status.ON_BOUNDARY, inside.status),
-            lambda: np.where(is_on_boundary[:, None, None], 0, inside.correlations()),
+            lambda: np.where(
+                is_on_boundary[:, None, None], self.boundary.correlations(), inside.correlations()
+            ),
             is_lost & ~is_on_boundary,
         )
 

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from probserve.distributions.common.intervals import Ends, Intervals
 from probserve.formulas import Formula
 from probserve.tensors import Array
 
@@ -36,6 +37,7 @@ class Sample(ABC):
     """Observations that may be in several partitions, so an estimator sees only their sums."""
 
     has_exposure: bool
+    is_partial: bool  # some values may be censored or truncated
     # Raises once the request is cancelled, or the evaluations that it is told of pass the limit.
     check_limits: Callable[..., None]
 
@@ -55,6 +57,27 @@ class Sample(ABC):
     @abstractmethod
     def stand_in(self, sample: Array) -> "Observations":
         """In memory, one observation for each fit, which weighs as much as all of these."""
+
+    def as_exact(self) -> "Sample":
+        """With no truncation, and each censored value's stand-in taken for the value."""
+        return self.map(lambda part: replace(part, ends=None, intervals=None))
+
+    def loglik(self, formula: Formula, parameters: Sequence[Array]) -> Array:
+        def total(part: Observations) -> Array:
+            value = part.exact.gradients(formula, parameters)[0]
+            if part.intervals:
+                found, _ = part.intervals.averages(
+                    formula, parameters, (), value[:, None][:, :0], False
+                )
+                value = value + part.size * found.value
+            return value
+
+        return self.reduce(total)
+
+    def span(self) -> tuple[Array, Array]:
+        """How far down and up the support must reach: for exact values, to their extremes."""
+        least = self.least(lambda part: part.bounds.upper)
+        return least, self.greatest(lambda part: part.bounds.lower)
 
     @once
     def size(self) -> Array:
@@ -132,6 +155,8 @@ class Observations(Sample):
     offset: Array | None = None  # of a regression's predictors
     average_of: Array | None = None
     check_support: bool = True  # in `evaluate`
+    ends: Ends | None = None  # where these differ, the sample has a value that stands in
+    intervals: Intervals | None = None  # the same, as terms of the likelihood
 
     def reduce(self, function: Callable[["Observations"], _T], combine: object = None) -> _T:
         return function(self)
@@ -142,7 +167,11 @@ class Observations(Sample):
     def rows(self, chosen: Array) -> "Observations":
         if len(chosen) == len(self.sample):
             return self
-        return self.with_tables(lambda table: table.take(chosen, 0))
+        taken = self.with_tables(lambda table: table.take(chosen, 0))
+        if not (self.ends and self.intervals):
+            return taken
+        ends = Ends(*(each.take(chosen, 0) for each in self.ends))
+        return replace(taken, ends=ends, intervals=self.intervals.rows(chosen, len(self.sample)))
 
     def stand_in(self, sample: Array) -> "Observations":
         return replace(self, sample=sample[:, None], weights=self.size[:, None])
@@ -150,6 +179,23 @@ class Observations(Sample):
     @property
     def has_exposure(self) -> bool:  # type: ignore[override]
         return self.exposure is not None
+
+    @property
+    def is_partial(self) -> bool:  # type: ignore[override]
+        return self.ends is not None
+
+    @property
+    def bounds(self) -> Ends:
+        """The `ends`, for exact data too."""
+        no_end = np.full((len(self.sample), 1), np.inf)
+        return self.ends or Ends(self.sample, self.sample, -no_end, no_end)
+
+    @property
+    def exact(self) -> "Observations":
+        """Those whose terms are log densities."""
+        if self.ends is None or not (is_censored := self.ends.is_censored).any():
+            return self
+        return replace(self, weights=np.where(is_censored, 0, self.weights))
 
     def with_tables(self, change: Callable[[Array], Array]) -> "Observations":
         names = "sample", "weights", "exposure", "offset", "average_of"

@@ -10,10 +10,15 @@ from probserve.distributions import DISTRIBUTIONS
 from probserve.engine.operation import BaseResult, Operation, OverPartitions
 from probserve.engine.plan import Job, Plan, Result
 from probserve.estimation.outcomes import WORDS
-from probserve.families.fit.batches import Footprint, working_bytes
+from probserve.families.batched.batches import Footprint, working_bytes
+from probserve.families.batched.run import checked_inputs, run_in_batches
 from probserve.families.fit.estimates import fit_batch
-from probserve.families.fit.run import checked_inputs, run_in_batches
 from probserve.families.likelihood import LOGLIK, Likelihood
+from probserve.families.likelihood.partly_seen import (
+    FOOTPRINT,
+    interval_evaluations,
+    is_partly_seen,
+)
 from probserve.fields import GRAD_OUTPUT, NUM_GROUPS, Input, Option, Output
 from probserve.tensors import Array
 
@@ -37,6 +42,7 @@ COVARIANCE = Output(
 INCLUDE_REASON = Option(
     "include_reason", "Whether to say why each fit has its status. Default: false.", default=False
 )
+_STEPS = 10  # that the solver usually takes on data that are seen in part
 _FIXED = "A parameter that is given is held fixed"
 
 
@@ -56,6 +62,15 @@ def estimates_of(parameters: Sequence[Input]) -> Iterator[Output]:
         yield Output(each.name, each.meaning, "parameters")
     for each in parameters:
         yield Output(each.name, "NaN where there is none.", "standard_errors", "se_")
+
+
+def passes_of(plan: Plan) -> int:
+    """What a fit costs, in evaluations of each observation."""
+    passes = DISTRIBUTIONS[plan.operation.subject].fit_passes
+    if not is_partly_seen(plan):
+        return passes
+    tails = interval_evaluations(plan, with_hessian=True) // max(math.prod(plan.layout.space), 1)
+    return passes + _STEPS * (plan.operation.formulas[0].hessian.cost + tails)
 
 
 class Fit(Likelihood):
@@ -90,11 +105,12 @@ class Fit(Likelihood):
         return None  # a fit of one observation is never what was meant
 
     def evaluations(self, plan: Plan) -> int:
-        passes = DISTRIBUTIONS[plan.operation.subject].fit_passes
         covariances = math.prod(plan.outputs.get(COVARIANCE.name, [0]))
-        return passes * math.prod(plan.layout.space) + covariances
+        return passes_of(plan) * math.prod(plan.layout.space) + covariances
 
     def footprint(self, plan: Plan) -> Footprint:
+        if is_partly_seen(plan):
+            return FOOTPRINT
         return Footprint(math.ceil(math.prod(plan.layout.components) * 2 / 3))  # they share tables
 
     def extra_bytes(self, job: Job) -> int:

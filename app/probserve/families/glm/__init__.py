@@ -13,9 +13,9 @@ from probserve.engine.operation import BaseResult, Operation
 from probserve.engine.plan import Job, Plan, Result
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
+from probserve.families.batched.batches import Footprint
+from probserve.families.batched.run import checked_inputs, run_in_batches
 from probserve.families.fit import COVARIANCE, INCLUDE_COVARIANCE, REASON, STATUS, Fit, estimates_of
-from probserve.families.fit.batches import Footprint
-from probserve.families.fit.run import checked_inputs, run_in_batches
 from probserve.families.glm.batch import MEANS, OVERDISPERSION, Regressions
 from probserve.families.glm.inference import Method, overdispersion_warnings
 from probserve.families.likelihood import LOGLIK
@@ -255,7 +255,8 @@ class Glm(Fit):
         )
         inputs |= {_DESIGN.name: design} if is_grouped else {}
         outputs = {**plan.outputs, OVERDISPERSION: plan.layout.shape}
-        work = replace(job, plan=replace(plan, outputs=outputs)), inputs, regressions
+        # Its products have BLAS's threads.
+        work = replace(job, plan=replace(plan, outputs=outputs), threads=1), inputs, regressions
         result = run_in_batches(*work, self.footprint(plan), compute, cancellation)
         remedy = regressions.method.kind.if_overdispersed
         result.warnings = [*overdispersion_warnings(result.tensors.pop(OVERDISPERSION), remedy)]

@@ -10,8 +10,8 @@ from probserve.distributions.common.fitting import Fixed, rows_of
 from probserve.distributions.common.observations import Observations
 from probserve.distributions.common.special import is_count
 from probserve.estimation.outcomes import Status
+from probserve.families.batched.run import PREDICTOR, Part
 from probserve.families.fit.reasons import reasons
-from probserve.families.fit.run import PREDICTOR, Part
 from probserve.families.glm.inference import (
     Method,
     Reference,

@@ -12,7 +12,7 @@ from probserve.distributions.common.regression import Regression
 from probserve.estimation.matrices import diagonals, dot, outer, taken, times
 from probserve.estimation.newton import Maximum
 from probserve.estimation.outcomes import Reason, Status
-from probserve.families.fit.batches import Footprint
+from probserve.families.batched.batches import Footprint
 from probserve.families.glm.inference import Method
 from probserve.families.glm.model import Model
 from probserve.families.glm.prediction import Estimates

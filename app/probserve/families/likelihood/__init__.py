@@ -18,11 +18,16 @@ from probserve.engine.operation import (
 from probserve.engine.plan import Job, Plan, Result
 from probserve.engine.shapes import InputShapes, Layout
 from probserve.errors import InvalidInput
+from probserve.families.batched.batches import working_bytes
+from probserve.families.likelihood import partly_seen
 from probserve.families.likelihood.derivatives import hessian, weighted_gradients
 from probserve.fields import (
     GRAD_OUTPUT,
     GROUPS,
     NUM_GROUPS,
+    OBSERVED,
+    PARTLY_SEEN,
+    SAMPLE_UPPER,
     WEIGHTS,
     Option,
     Output,
@@ -66,6 +71,7 @@ class Likelihood(Family):
             sample = replace(each.sample, meaning=meaning)
             if each.has_components:
                 sample = replace(sample, example=_THREE_VECTORS, example_rows=3)
+            in_part = PARTLY_SEEN.values() if each.tails else ()
             yield Operation(
                 family=self,
                 subject=each.name,
@@ -74,7 +80,7 @@ class Likelihood(Family):
                 inputs=(sample, *each.parameters),
                 outputs=(LOGLIK, *gradients_of(each.parameters), _HESSIAN),
                 result_type=LoglikResult,
-                extra_inputs=(WEIGHTS, GROUPS, *each.extra_inputs, GRAD_OUTPUT),
+                extra_inputs=(WEIGHTS, GROUPS, *each.extra_inputs, *in_part, GRAD_OUTPUT),
                 weight=WEIGHTS.name,
                 own_options=(NUM_GROUPS, _INCLUDE_HESSIAN),
                 totals=("outside_support", "missing"),
@@ -86,6 +92,12 @@ class Likelihood(Family):
         return 2
 
     def layout(self, inputs: InputShapes) -> Layout:
+        if {OBSERVED.name, SAMPLE_UPPER.name} <= inputs.given.keys():
+            raise InvalidInput(
+                "observed does not go with sample_upper. For a value that is only known to exceed "
+                "the sample, make sample_upper NaN or infinite.",
+                field=OBSERVED.name,
+            )
         layout = inputs.layout(self._sums(inputs))
         parameters = len(inputs.operation.named(Role.PARAMETER))
         return replace(layout, unknowns=parameters * math.prod(layout.components))
@@ -105,17 +117,24 @@ class Likelihood(Family):
 
     def evaluations(self, plan: Plan) -> int:
         passes = 1 + (GRAD_OUTPUT.name in plan.layout.lined_up)
-        if _HESSIAN.name not in plan.outputs:
-            return passes * super().evaluations(plan)
-        passes += plan.operation.formulas[0].hessian.cost
-        return passes * super().evaluations(plan) + math.prod(plan.outputs[_HESSIAN.name])
+        others = partly_seen.interval_evaluations(plan, _HESSIAN.name in plan.outputs)
+        if _HESSIAN.name in plan.outputs:
+            passes += plan.operation.formulas[0].hessian.cost
+            others += math.prod(plan.outputs[_HESSIAN.name])
+        return passes * super().evaluations(plan) + others
 
     def extra_bytes(self, job: Job) -> int:
         layout = job.plan.layout
+        if partly_seen.is_partly_seen(job.plan):
+            groups = job.arrays.get(job.plan.operation.index)
+            sums = math.prod(layout.shape) * (layout.unknowns + 1) * _BYTES_A_DERIVATIVE
+            return sums + working_bytes(layout, groups, partly_seen.FOOTPRINT)
         is_by_sum = _HESSIAN.name in job.plan.outputs or GRAD_OUTPUT.name in job.arrays
         return is_by_sum * math.prod(layout.shape) * (layout.unknowns + 1) * _BYTES_A_DERIVATIVE
 
     def run(self, job: Job, compute: Compute, cancellation: Cancellation) -> Result:
+        if partly_seen.is_partly_seen(job.plan):
+            return partly_seen.run(job, compute, cancellation)
         result = super().run(job, compute, cancellation)
         if GRAD_OUTPUT.name in job.arrays:
             result.tensors |= weighted_gradients(job, result.tensors, compute)

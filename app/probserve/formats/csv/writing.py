@@ -39,6 +39,12 @@ def as_sent(cell: str) -> str:
     return _DEFUSED.sub("", cell)
 
 
+def with_empty_cells(numbers: Array) -> Values:
+    """The cells of a masked array. A column of numbers would have NaN for what is masked."""
+    cells = _number_cells(np.ma.getdata(numbers)) if len(numbers) else pa.array([], pa.string())
+    return pc.if_else(np.ma.getmaskarray(numbers), None, cells)
+
+
 def _cells(values: Values, delimiter: str) -> Values:
     if len(values) and pa.types.is_floating(values.type):
         return _number_cells(values.to_numpy(zero_copy_only=False))

@@ -81,7 +81,7 @@ def _parameters(operation: Operation) -> Iterator[tuple[str, str, Schema]]:
     for name in tables.inputs_of(operation):
         yield name, tables.describe_input(operation, name), STRING
     for name, option in tables.options_of(operation).items():
-        schema = one_of(option.choices) if option.choices else BOOLEAN
+        schema = {"choice": one_of(option.choices), "list": STRING}.get(option.kind, BOOLEAN)
         if option.kind != "fraction":  # it is for predictions, which take a second table
             yield name, option.meaning, SIZE if option.kind == "count" else schema
 

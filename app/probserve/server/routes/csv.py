@@ -11,7 +11,7 @@ from starlette.routing import Route
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Result
 from probserve.errors import InvalidInput, Unreadable, clipped
-from probserve.families import FAMILIES, OPERATIONS, find_operation
+from probserve.families import COMPARE, FAMILIES, OPERATIONS, find_table_operation
 from probserve.formats.csv.writing import csv_of
 from probserve.server.exchange import Exchange, Head, NeedsMemory
 from probserve.server.http.reply import Reply
@@ -28,22 +28,19 @@ _CHARSET = re.compile(r"""charset="?([\w-]+)""", re.IGNORECASE)
 
 
 def routes(pipeline: Pipeline) -> list[Route]:
-    return [
-        pipeline.route(f"/v1/csv/{family.name}/{{subject}}", partial(CsvExchange, family.name))
-        for family in FAMILIES
-        if family.table_rows
-    ]
+    paths = {each.name: f"/v1/csv/{each.name}/{{subject}}" for each in FAMILIES if each.table_rows}
+    paths[COMPARE.name] = path_of(COMPARE)
+    return [pipeline.route(path, partial(CsvExchange, name)) for name, path in paths.items()]
 
 
 def operations() -> list[Operation]:
     """Those that have a CSV route."""
-    return [
-        each for each in OPERATIONS.values() if each.family.table_rows and not each.with_gradients
-    ]
+    named = (each for each in OPERATIONS.values() if each.family.table_rows)
+    return [*(each for each in named if not each.with_gradients), COMPARE]
 
 
 def path_of(operation: Operation) -> str:
-    return f"/v1/csv/{operation.family.name}/{operation.subject}"
+    return f"/v1/csv/{operation.family.name}/{operation.subject}".rstrip("/")
 
 
 def header_of(field: str) -> str:
@@ -75,7 +72,7 @@ class _Reservation(Allowance):
 class CsvExchange(Exchange):
     def __init__(self, family: str, head: Head) -> None:
         self._head = head
-        operation = find_operation(family, head.path["subject"])
+        operation = find_table_operation(family, head.path.get("subject", ""))
         request = read_request(operation, _query_words(head.query))
         self._request = replace(request, charset=_charset(head.headers))
         self._reservation = _Reservation(head)

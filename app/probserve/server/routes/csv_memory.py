@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from probserve.fields import GROUPS, Role
+from probserve.distributions import DISTRIBUTIONS
+from probserve.fields import GROUPS, PER_UNIT, Role
 from probserve.formats.csv import cells, writing
 from probserve.settings import Limits
 from probserve.tables.request import TableRequest, is_by_group
@@ -81,8 +82,11 @@ def _words_in(summary: Summary) -> int:
     operation = inputs.request.operation
     terms = [term for name in operation.named(Role.DESIGN) for term in inputs.column_names(name)]
     labels = (text for each in inputs.labels for text in each.of(groups.first_rows))
-    each_group = [*terms, operation.subject, inputs.naming.word_for(operation.per) or ""]
-    return _bytes(labels) * max(len(terms), 1) + _bytes(each_group) * len(groups)
+    origin = [max(DISTRIBUTIONS, key=len), *filter(None, map(inputs.naming.word_for, PER_UNIT))]
+    rows_a_group = summary.reply_rows // max(len(groups), 1)
+    return (_bytes(labels) + _bytes(origin) * len(groups)) * rows_a_group + _bytes(terms) * len(
+        groups
+    )
 
 
 def _bytes(texts: Iterable[str]) -> int:

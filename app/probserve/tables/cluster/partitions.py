@@ -9,6 +9,7 @@ import numpy as np
 
 from probserve.engine.plan import Result
 from probserve.errors import InvalidInput
+from probserve.families.compare import DISTRIBUTIONS_OPTION
 from probserve.tables import extras
 from probserve.tables.cluster.whole_fit import whole_fit
 from probserve.tables.cluster.workers import Info, delayed, engine, reporting, table_in
@@ -16,9 +17,11 @@ from probserve.tables.formula.model import FormulaInputs
 from probserve.tables.inputs.values import Inputs
 from probserve.tables.labels import Groups
 from probserve.tables.prediction import Fitted
+from probserve.tables.request import takes_a_formula
 from probserve.tables.sources.frames import table_of
 from probserve.tables.sources.table import Answer
 from probserve.tables.task import Task, Work, warnings_of
+from probserve.tables.work.ranking import are_counts
 
 _KEY = "probserve partition"
 
@@ -28,6 +31,8 @@ def lazily(task: Task, frame: Any) -> Any:
     work, result = _run(frame._meta, task)
     inputs, how = work.inputs, task.request.operation.family.over_partitions
     meta = inputs.table.as_frame(work.answer(result)).iloc[:0]
+    if inputs.chosen_rows is not None:  # which depend on the whole ranking
+        frame = frame.repartition(npartitions=1)
     if how == "placed":
         ends = frame.map_partitions(_length, meta=(None, int)).clear_divisions().cumsum()
         return frame.map_partitions(
@@ -41,6 +46,8 @@ def lazily(task: Task, frame: Any) -> Any:
     if how == "passes" and not inputs.groups:
         fit = delayed(whole_fit, task, frame)()
         return extras.load("dask.dataframe").from_delayed([fit], meta, verify_meta=False)
+    if not (inputs.groups or takes_a_formula(task.request.operation)):  # a test sorts its sample
+        return frame.repartition(npartitions=1).map_partitions(_results, task, meta, meta=meta)
     shuffled, informed = _by_label(task, inputs, frame)
     # The number of a shuffled partition would tell the caller nothing.
     return shuffled.map_partitions(lambda *given: _results(*given), informed, meta, meta=meta)
@@ -101,7 +108,7 @@ def _draws(partition: Any, end: Any, task: Task, meta: Any, partition_info: Info
 
 
 def _by_label(task: Task, inputs: Inputs, frame: Any) -> tuple[Any, Any]:
-    """The rows by group, and lazily the task with what its formula needs of the whole table."""
+    """The rows by group, and lazily the task with what it needs to know of the whole table."""
     if not inputs.groups:
         raise InvalidInput(
             "On Dask, glm needs groups: one regression cannot span partitions. "
@@ -113,7 +120,17 @@ def _by_label(task: Task, inputs: Inputs, frame: Any) -> tuple[Any, Any]:
         part = delayed(_rows_to_learn_from, model, task)
         rows = [part(each, {"number": number}) for number, each in enumerate(frame.to_delayed())]
         informed = delayed(replace, task)(learned=delayed(model.learn)(rows))
+    if task.request.options.get(DISTRIBUTIONS_OPTION.name) == ():
+        part = delayed(_are_counts, task)
+        found = [part(each, {"number": number}) for number, each in enumerate(frame.to_delayed())]
+        request = delayed(replace, task.request)(are_counts=delayed(all)(found))
+        informed = delayed(replace, task)(request=request)
     return _shuffled(frame, _checked_groups, informed), informed
+
+
+def _are_counts(task: Task, partition: Any, info: Info) -> bool:
+    with reporting(info):
+        return are_counts(task.inputs(table_in(partition, task)).read())
 
 
 def _rows_to_learn_from(model: FormulaInputs, task: Task, partition: Any, info: Info) -> Any:

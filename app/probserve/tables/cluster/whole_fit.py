@@ -14,9 +14,11 @@ from probserve.distributions.common.fitting import Fixed
 from probserve.distributions.common.observations import Observations, Sample
 from probserve.engine.plan import Job
 from probserve.errors import InvalidInput
-from probserve.families.fit.batches import Footprint, batches
+from probserve.families.batched.batches import Footprint
+from probserve.families.batched.kernels import run_density
+from probserve.families.batched.run import batches_of, checked_inputs, contents
 from probserve.families.fit.estimates import fit_batch
-from probserve.families.fit.run import checked_inputs, contents, run_density
+from probserve.families.likelihood.partly_seen import is_partly_seen
 from probserve.tables import extras
 from probserve.tables.cluster import workers
 from probserve.tables.task import Task, warnings_of
@@ -31,6 +33,7 @@ class _Partitions(Sample):
     task: Task
     partitions: list[Any]  # lazy, and each with observations
     has_exposure: bool = False
+    is_partial: bool = False
     changes: tuple[Callable[[Observations], Observations], ...] = ()
 
     def reduce(
@@ -42,6 +45,9 @@ class _Partitions(Sample):
 
     def map(self, change: Callable[[Observations], Observations]) -> Sample:
         return replace(self, changes=(*self.changes, change))
+
+    def as_exact(self) -> Sample:
+        return replace(self, is_partial=False).map(Observations.as_exact)  # type: ignore[arg-type]
 
     def rows(self, chosen: Array) -> Sample:
         return self
@@ -69,7 +75,9 @@ def whole_fit(task: Task, frame: Any) -> Any:
         fixed = _same_in_all([*filter(None, given)])
         if observed := [each for each, size in zip(partitions, sizes, strict=True) if size]:
             plan = work.job.plan
-            data = _Partitions(task, observed, plan.operation.per in plan.shapes)
+            data = _Partitions(
+                task, observed, plan.operation.per in plan.shapes, is_partly_seen(plan)
+            )
             for rows, outputs in fit_batch(plan, data, fixed, {}):
                 result.tensors |= {n: np.asarray(a[0]) for n, a in outputs.items() if len(rows)}
     result.fields["missing"] = sum(missing)
@@ -101,7 +109,7 @@ def _compute() -> Compute:
 
 
 def _contents(job: Job) -> tuple[Observations, Fixed, int]:
-    [gather] = batches(job.plan.layout, checked_inputs(job), None, Footprint())
+    [gather] = batches_of(job, checked_inputs(job), Footprint())
     return contents(gather(), job.plan, _compute(), Cancellation())
 
 

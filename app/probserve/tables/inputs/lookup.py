@@ -1,13 +1,15 @@
 """Each row's parameters, looked up by its labels in a table of fits."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from probserve.engine.operation import Operation
 from probserve.errors import InvalidInput, clipped
 from probserve.families import OPERATIONS, find_operation
+from probserve.families.goodness import STATISTICS
 from probserve.formats.csv.dialect import name_key
 from probserve.formats.csv.writing import as_sent
 from probserve.tables.inputs.origin import origin_after, origin_of
@@ -20,11 +22,17 @@ from probserve.tensors import Array
 FIELD = "parameters"
 # Columns that may have been added to the fits.
 _SCORES = {op.value_name for op in OPERATIONS.values() if op.family.table_rows == "observations"}
+_TESTED = {each.name for each in STATISTICS}
 _RENAMED = re.compile(r"_\d+$")  # a column of labels that had the name of a result
 
 
 def names_in_a_fit(request: TableRequest) -> frozenset[str]:
     return frozenset({"loglik", "status", *parameters_of(request.operation)})
+
+
+def no_column(names: Sequence[str], distribution: str) -> InvalidInput:
+    complaint = f"have no column for {', '.join(names) or 'any input'}"
+    return InvalidInput(f"The parameters {complaint}. Give a fit of {distribution}.", field=FIELD)
 
 
 class Fits:
@@ -41,26 +49,40 @@ class Fits:
         self.supplies = [name for name in wanted if name in stems]
         lacking = [name for name in wanted if name in operation.required and name not in stems]
         if lacking or not self.supplies:
-            raise InvalidInput(
-                f"The parameters have no column for {', '.join(lacking or wanted) or 'any input'}. "
-                f"Give a fit of {operation.subject}.",
-                field=FIELD,
-            )
+            raise no_column(lacking or wanted, operation.subject)
         first = min(place for place, stem in enumerate(stems) if stem in parameters)
         self.origin = origin if origin.places else origin_after(table, first)
+        fields = [place for place, stem in enumerate(stems) if stem in self.supplies]
+        results = {name for name, stem in zip(header, stems, strict=True) if stem in outputs}
         # A fit renames a label that has a result's name, but it need not have had a `reason`.
-        before, after = outputs - {"reason"}, outputs | _SCORES
-        places = [place for place in range(first) if stems[place] not in before]
-        places += [place for place in range(first, len(stems)) if stems[place] not in after]
+        self._read(table, fields, first, results - {"reason"}, outputs | results)
+        self._is_unfitted: Any = np.isnan([*self._values.values()]).any(0)
+
+    def _read(
+        self, table: Table, fields: Sequence[int], first: int, early: set[str], results: set[str]
+    ) -> None:
+        """All but the `results` may be labels. Before the column `first`, all but the `early`."""
+        header = [name.strip() for name in table.header]
+        late = results | _TESTED | _SCORES
+        results = results | _TESTED | {header[place] for place in self.origin.places}
+        places = [
+            at for at, name in enumerate(header) if name not in (early if at < first else late)
+        ]
         places = [place for place in places if place not in self.origin.places]
-        outputs |= {header[place] for place in self.origin.places}
-        self._names = [_original_name(header[place], outputs) for place in places]
+        self._names = [_original_name(header[place], results) for place in places]
         leading = zip(places, self._names, strict=True)
         self._leading = [name for place, name in leading if name and place < first]
-        fields = {place: FIELD for place, stem in enumerate(stems) if stem in self.supplies}
         table.load([*fields, *places])
-        numbers, self._labels = table.read(fields, places)
-        self._count, self._values = len(table), {header[at]: each for at, each in numbers.items()}
+        numbers, self._labels = table.read(dict.fromkeys(fields, FIELD), places)
+        self._values = {header[at]: each for at, each in numbers.items()}
+
+    @property
+    def _count(self) -> int:
+        return len(self._is_unfitted)
+
+    def check(self, inputs: Inputs) -> None:
+        """Refuses before the table is read."""
+        self.keys(inputs)
 
     def label_names(self, table: Table) -> list[str]:
         """Those before the parameters, and any other that the table has too, as an index may be."""
@@ -76,7 +98,7 @@ class Fits:
             ]
             for name in self.supplies
         }
-        has_no_estimate = np.append(np.isnan([*self._values.values()]).any(0), False).take(fits)
+        has_no_estimate = np.append(self._is_unfitted, False).take(fits)
         for rows, fault in ((fits < 0, "are not in"), (has_no_estimate, "have no estimate in")):
             inputs.warnings += unmatched(inputs.labels, rows, f"{fault} the parameters")
         return sources

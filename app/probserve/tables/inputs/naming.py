@@ -4,7 +4,16 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from probserve.errors import InvalidInput, clipped
-from probserve.fields import AVERAGE_OF, EXPOSURE, GROUPS, OFFSET, PER_UNIT, WEIGHTS, Role
+from probserve.fields import (
+    AVERAGE_OF,
+    EXPOSURE,
+    GROUPS,
+    OFFSET,
+    PARTLY_SEEN,
+    PER_UNIT,
+    WEIGHTS,
+    Role,
+)
 from probserve.tables.inputs.origin import Origin, origin_of
 from probserve.tables.request import (
     Number,
@@ -19,7 +28,7 @@ from probserve.tables.request import (
 from probserve.tables.sources.table import Table
 
 # A column of such a name changes every result if it is meant, and also if it is not.
-_NEVER_ASSUMED = (WEIGHTS.name, *PER_UNIT, AVERAGE_OF.name)
+_NEVER_ASSUMED = (WEIGHTS.name, *PER_UNIT, AVERAGE_OF.name, *PARTLY_SEEN)
 
 
 @dataclass(frozen=True)
@@ -91,11 +100,12 @@ class Naming:
         """That of the table itself, if it is one of fits and gives their parameters."""
         for name in parameters_of(self._operation):
             if any(isinstance(part, Column) for part in self.sources.get(name, ())):
-                return origin_of(self.table, self._operation.subject, name)
+                subject = self._operation.subject
+                return origin_of(self.table, subject, name) if subject else Origin()
         return Origin()
 
     def _take_exposure_from(self, origin: Origin) -> None:
-        name = self._operation.per
+        name = origin.per or self._operation.per
         if not name or name in self.sources:
             return
         if len(origin.places) > 1 and not origin.exposures:  # Dask's outline of a table has no rows

@@ -11,7 +11,7 @@ from probserve.formats.csv.writing import as_sent
 from probserve.tables.sources.table import Table
 from probserve.tensors import Array
 
-DISTRIBUTION, PER = "distribution", "per"
+DISTRIBUTION, PER, DELTA_AIC = "distribution", "per", "delta_aic"
 
 
 def origin_columns(distribution: str, exposure: str | None, rows: int) -> dict[str, Array]:
@@ -25,6 +25,7 @@ class Origin:
 
     places: Sequence[int] = ()
     exposures: Sequence[str] = ()  # each that a row names; empty for a row that had none
+    per: str = ""  # the input that they were, if the distribution does not say
 
 
 def origin_of(table: Table, distribution: str, field: str) -> Origin:

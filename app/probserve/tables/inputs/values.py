@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from probserve.domains import bounds_of, default_bounds, refuse_out_of_bounds
+from probserve.domains import bounds_of, default_bounds, refuse_out_of_bounds, refuse_unclear_ends
 from probserve.errors import InvalidInput, clipped, element_name
-from probserve.fields import Role
+from probserve.fields import OBSERVED, SAMPLE_UPPER, Role
 from probserve.formats.csv.margins import LAST_ROWS
 from probserve.formulas import simplex_tolerance
 from probserve.tables.formula.model import FormulaInputs
@@ -38,6 +38,7 @@ class Inputs:
         in_formula = model.places(self.table) if model else ()
         self.places = sorted({*naming.places(), *in_formula})  # the columns that are read
         self.warnings: list[str] = []
+        self.chosen_rows: Array | None = None  # if only those get results
 
     def places_needed(self) -> Sequence[int]:
         """Those of a smaller table that would give the same results, and the same warnings."""
@@ -101,13 +102,15 @@ class Inputs:
 
     def bad_value(self, name: str, row: int, part: int, complaint: str) -> InvalidInput:
         """`complaint` follows the input's name."""
-        source = self.sources[name][part]
+        source = self.sources[name][min(part, len(self.sources[name]) - 1)]
         if isinstance(source, Column):
             return self.table.bad_cell(row, source.place, name, f"is {name}, which {complaint}")
         if isinstance(source, Derived):
             where = f"In row {self.table.row_name(row)}, {clipped(source.name)}{source.whence}"
             return InvalidInput(f"{where} {complaint}.", field=name, index=[row])
         lower = self.sources.get(self.request.operation.tensors[name].exceeds or "", [0.0])[0]
+        if name == SAMPLE_UPPER.name:
+            lower = self.sources[self.request.operation.sample][part]
         if isinstance(lower, Column) and np.isfinite(source):
             return self.table.bad_cell(row, lower.place, name, f"is too large: {name} {complaint}")
         return InvalidInput(f"{name} {complaint}.", field=name)
@@ -153,17 +156,23 @@ class Inputs:
         rounded = {
             name: cast(each, dtype, name)
             for name, each in arrays.items()
-            if operation.tensors[name].domain or (has_default and name == operation.sample)
+            if operation.tensors[name].domain
+            or has_default
+            or SAMPLE_UPPER.name in arrays
+            or OBSERVED.name in arrays
         }
         for name, array in rounded.items():
             if (lower := rounded.get(operation.tensors[name].exceeds or "")) is not None:
                 rounded[name] = np.broadcast_arrays(array, lower)[0]
+        for name in rounded.keys() & {OBSERVED.name, SAMPLE_UPPER.name}:
+            rounded[name] = np.broadcast_arrays(rounded[name], rounded[operation.sample])[0]
         shapes = {name: array.shape for name, array in rounded.items()}
         bounds = bounds_of(entries, shapes, dtype, options.get("is_log", False))
         try:
             refuse_out_of_bounds(
                 [*bounds, *default_bounds(entries, shapes, arrays)], [*rounded.values()]
             )
+            refuse_unclear_ends(rounded, shapes)
         except InvalidInput as error:
             if not (error.field and error.index):
                 raise

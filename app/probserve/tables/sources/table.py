@@ -9,15 +9,19 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from probserve.errors import InvalidInput, Unreadable, clipped, nearest
+from probserve.fields import OBSERVED
 from probserve.formats import arrow
 from probserve.formats.csv.cells import Progress
 from probserve.formats.csv.dialect import name_key
 from probserve.formats.csv.margins import LAST_ROWS
 from probserve.formats.csv.marks import evidence_in
 from probserve.formats.csv.numbers import COMMA, POINT, NotANumber, is_number, read_numbers
+from probserve.formats.csv.writing import with_empty_cells
 from probserve.tables.allowance import Allowance
 from probserve.tables.labels import Labels
 from probserve.tensors import Array
@@ -26,6 +30,7 @@ from probserve.threads import in_threads
 IF_NO_HEADER = "If the file has no header, set header=false (--no-header)."
 _LONGEST_LIST_OF_NAMES = 200
 _MOST_NAMES_COMPARED = 256  # with a name that is not found
+_TRUTHS = (("true", "1"), ("false", "0"))
 _THREADED_FROM = 1 << 16  # rows
 
 
@@ -163,6 +168,8 @@ class Table:
         if not arrow.is_text(column.type):
             raise self._wrong_type(place, field, "numbers")
         column = arrow.plain(column)
+        for word, digit in _TRUTHS if field == OBSERVED.name else ():
+            column = pc.replace_substring_regex(column, rf"(?i)^\s*{word}\s*$", digit)
         mark = self.reading.mark or self._mark_of(column, place, field)
         try:
             return read_numbers(column, mark, self._threads)
@@ -224,7 +231,11 @@ class Table:
         places = self._echoed(answer)
         echoed = [self._echo(place, answer, for_csv) for place in places]
         names = answer.names_after([str(self.names[place]) for place in places])
-        return pa.table([*echoed, *map(arrow_array, answer.columns.values())], names)
+        results = (
+            with_empty_cells(each) if for_csv and np.ma.isMaskedArray(each) else arrow_array(each)
+            for each in answer.columns.values()
+        )
+        return pa.table([*echoed, *results], names)
 
     def _echoed(self, answer: Answer) -> Sequence[int]:
         return range(len(self.header)) if answer.labels is None else answer.labels

@@ -17,12 +17,15 @@ class Scores:
         # Every row gets a result, even if no input differs between them.
         arrays[first] = np.broadcast_to(arrays[first], (inputs.rows, arrays[first].shape[1]))
         arrays = {name: a if inputs.is_vector(name) else a[:, 0] for name, a in arrays.items()}
+        self._rows = inputs.chosen_rows
+        if self._rows is not None:
+            arrays = {n: np.broadcast_to(a, inputs.rows)[self._rows] for n, a in arrays.items()}
         self.job = make_job(inputs.request.operation, arrays, inputs.request.options)
-        self.reply_rows, self.reply_width = inputs.rows, 1
+        self.reply_rows, self.reply_width = len(arrays[first]), 1
 
     def answer(self, result: Result) -> Answer:
         name = self.job.plan.operation.value_name
-        return Answer({name: result.tensors[name]})
+        return Answer({name: result.tensors[name]}, rows=self._rows)
 
 
 class Draws(Scores):
@@ -34,10 +37,13 @@ class Draws(Scores):
         self.reply_width += math.prod(self.job.plan.layout.components)
 
     def answer(self, result: Result) -> Answer:
-        plan, rows = self.job.plan, self.inputs.rows
+        plan, rows = (
+            self.job.plan,
+            np.arange(self.inputs.rows) if self._rows is None else self._rows,
+        )
         name, first, size = plan.operation.value_name, plan.options["first"], plan.options["size"]
         names = self.inputs.component_names(name) if plan.operation.has_components else [name]
-        samples = result.tensors[name].reshape(rows * size, len(names)).T
-        numbers = first + np.arange(rows * size) % max(size, 1)
+        samples = result.tensors[name].reshape(len(rows) * size, len(names)).T
+        numbers = first + np.arange(len(rows) * size) % max(size, 1)
         columns = {"draw": numbers, **dict(zip(names, samples, strict=True))}
-        return Answer(columns, rows=np.arange(rows).repeat(size))
+        return Answer(columns, rows=rows.repeat(size))

@@ -1,7 +1,8 @@
-"""`loglik`, `fit` and `glm` on a table: results for each group, and why some have none."""
+"""A sum or a fit on a table: results for each group, and why some have none."""
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -50,11 +51,14 @@ class Summary:
         if self._is_by_row:  # each row is then a group to the engine, and is added up here
             index, count, firsts = np.arange(inputs.rows), inputs.rows, parameters
         tensors = self._observations(arrays, index) | self._sets(firsts, count)
-        options = inputs.request.options | {NUM_GROUPS.name: count}
+        options = self.options(arrays) | {NUM_GROUPS.name: count}
         reasons = {"include_reason": True} if "include_reason" in options else {}  # to explain
         self.job = make_job(operation, tensors, options | reasons)
-        if not operation.named(Role.DESIGN):  # whose products have BLAS's threads
-            self.job.threads = inputs.table.reading.threads
+        self.job.threads = inputs.table.reading.threads
+
+    def options(self, arrays: Mapping[str, Array]) -> dict[str, Any]:
+        """Those of the job."""
+        return self.inputs.request.options
 
     def outputs(self, result: Result) -> dict[str, Array]:
         """The results, with a first axis of groups even if there are no groups."""
@@ -158,6 +162,9 @@ class Summary:
         operation, arrays = self._operation, self.job.arrays
         width = len(arrays[operation.sample]) // self.inputs.rows  # observations in a row
 
+        options = {**self.job.plan.options, NUM_GROUPS.name: None}
+        options |= dict.fromkeys(options.keys() & {"replicates"}, 0)
+
         def has_fault(rows: Array) -> bool:
             chosen = (rows[:, None] * width + np.arange(width)).ravel()
             part = {}
@@ -167,7 +174,7 @@ class Summary:
                     part[name] = array[group] if operation.index in arrays else array
                 elif role is not Role.INDEX:
                     part[name] = array[chosen] if array.ndim and role in _BY_ROW else array
-            job = make_job(operation, part, {**self.job.plan.options, NUM_GROUPS.name: None})
+            job = make_job(operation, part, options)
             return bool(engine.run(job).tensors["reason"] == reason)
 
         rows = np.flatnonzero(self.groups.indices == group)

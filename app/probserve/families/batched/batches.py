@@ -117,7 +117,7 @@ def _rows(array: Array, fits: Array, observations: Array, is_grouped: bool) -> A
     return np.zeros((len(fits), 1), int) if len(array) == 1 else observations
 
 
-def _longest_fit(layout: Layout, groups: Array | None) -> int:
+def longest_fit(layout: Layout, groups: Array | None) -> int:
     """At least the most observations that one fit has."""
     if groups is None:
         return layout.space[len(layout.shape)]
@@ -130,9 +130,15 @@ def working_bytes(layout: Layout, groups: Array | None, footprint: Footprint) ->
     sorting = observations * _SORTING_BYTES_AN_OBSERVATION + fits * _SORTING_BYTES_A_GROUP
     in_all = observations * footprint.an_observation + fits * footprint.a_fit
     in_all = in_all * min(fits, _MOST_FITS) // max(fits, 1) if groups is None else 2 * in_all
-    longest = _longest_fit(layout, groups) * footprint.an_observation + footprint.a_fit
+    longest = longest_fit(layout, groups) * footprint.an_observation + footprint.a_fit
     batch = max(longest, min(in_all, BATCH_ELEMENTS)) * _BYTES_AN_ELEMENT
     return sorting * (groups is not None) + batch + min(fits, _MOST_FITS) * _BYTES_A_FIT
+
+
+def held_bytes(observations: int, fits: int, footprint: Footprint) -> int:
+    """For one batch of such fits."""
+    fits = min(fits, footprint.fits_a_batch(observations))
+    return fits * (observations * footprint.an_observation * _BYTES_AN_ELEMENT + _BYTES_A_FIT)
 
 
 @np.errstate(invalid="ignore")

@@ -1,22 +1,25 @@
 """Running fits or regressions batch by batch, and gathering their results."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from probserve.backends.protocol import Call, Cancellation, Compute
+from probserve.backends.protocol import Cancellation, Compute
+from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.fitting import Fixed
+from probserve.distributions.common.intervals import Ends, Intervals
 from probserve.distributions.common.observations import Observations
-from probserve.domains import refuse_out_of_bounds
+from probserve.domains import refuse_out_of_bounds, refuse_unclear_ends
 from probserve.engine.operation import Operation
 from probserve.engine.plan import Job, Plan, Result
 from probserve.estimation.outcomes import Reason, Status
-from probserve.families.fit.batches import Batch, Footprint, Gather, batches
-from probserve.fields import WEIGHTS, Role
-from probserve.formulas import Formula
+from probserve.families.batched.batches import Batch, Footprint, Gather, batches
+from probserve.families.batched.ends import ends_of
+from probserve.families.batched.kernels import run_density, run_pointwise
+from probserve.fields import PARTLY_SEEN, WEIGHTS, Role
 from probserve.tensors import FLOAT64, INT64, Array, dtype_name
 from probserve.threads import in_threads
 
@@ -30,7 +33,9 @@ def checked_inputs(job: Job) -> dict[str, Array]:
     """Lined up. Estimators read them before any kernel does."""
     arrays = job.lined_up()
     refuse_out_of_bounds(job.plan.bounds, arrays)
-    return dict(zip(job.plan.shapes, arrays, strict=True))
+    inputs = dict(zip(job.plan.shapes, arrays, strict=True))
+    refuse_unclear_ends(inputs, job.plan.shapes)
+    return inputs
 
 
 @np.errstate(all="ignore")
@@ -43,7 +48,7 @@ def run_in_batches(
     cancellation: Cancellation,
 ) -> Result:
     """An output that no part gives is that of a fit with no observations."""
-    plan, layout, groups = job.plan, job.plan.layout, job.groups()
+    plan, layout = job.plan, job.plan.layout
     blanks = {"status": Status.NO_ESTIMATE, "reason": Reason.NO_OBSERVATIONS}
     results: dict[str, Array] = {
         name: np.full(
@@ -64,26 +69,33 @@ def run_in_batches(
                 job.predictors.append((batch.fits[rows], outputs[PREDICTOR]))
         return missing
 
-    gathers = batches(layout, inputs, groups.index.ravel() if groups else None, footprint)
+    gathers = batches_of(job, inputs, footprint)
     missing = sum(in_threads(fill_in, gathers, job.threads, cancellation.cancel))
     tensors = {name: results[name].reshape(shape) for name, shape in plan.outputs.items()}
     return Result(tensors, {"missing": missing, "dtype": dtype_name(plan.dtype), "device": "cpu"})
+
+
+def batches_of(job: Job, inputs: Mapping[str, Array], footprint: Footprint) -> Iterator[Gather]:
+    groups = job.groups()
+    return batches(job.plan.layout, inputs, groups.index.ravel() if groups else None, footprint)
 
 
 def contents(
     batch: Batch, plan: Plan, compute: Compute, cancellation: Cancellation
 ) -> tuple[Observations, Fixed, int]:
     """Its observations, the parameters that were given, and how many observations are missing."""
-    sample, weights, others, missing = _observations(batch, plan.operation)
     given = {
         name: batch.tables[name][:, 0].astype(np.float64)
         for name in plan.operation.named(Role.PARAMETER)
         if name in batch.tables
     }
+    sample, weights, others, missing = _observations(batch, plan.operation, given)
     evaluate = partial(run_density, compute, plan.simplex_tolerance)
     if plan.operation.has_components:
         sample = _onto_the_simplex(sample, plan.simplex_tolerance)
     exposure = others.pop(plan.operation.per, None)
+    if ends := others.get("ends"):
+        others["intervals"] = Intervals.of(partial(run_pointwise, compute), ends, weights, exposure)
     data = Observations(sample, weights, exposure, evaluate, cancellation.check, **others)
     return data, given, missing
 
@@ -94,57 +106,32 @@ def _onto_the_simplex(sample: Array, tolerance: float) -> Array:
     return np.asarray(sample / np.where(np.abs(totals - 1) <= tolerance, totals, 1))
 
 
-def run_density(
-    compute: Compute,
-    tolerance: float,
-    data: Observations,
-    formula: Formula,
-    parameters: Sequence[Array],
-    row: int | None,
-) -> list[Array]:
-    """Runs a density's kernel for an estimator, whose parameters are not checked."""
-    inputs = [data.sample, *parameters, *([] if data.exposure is None else [data.exposure])]
-    last = len(parameters) if row is None else 1 + row
-    call = Call(
-        formula=formula,
-        dtype=FLOAT64,
-        shape=data.sample.shape,
-        inputs=inputs,
-        weight=data.weights[..., None] if formula.has_components else data.weights,
-        wants_value=row is None,
-        wants_gradient=[0 < position <= last for position in range(len(inputs))],
-        simplex_tolerance=tolerance,
-        is_log=True,
-        check_support=data.check_support,
-        bounds=(),
-        prepared={},
-        summed_to=(len(data.sample), 1, 1)[: data.sample.ndim],
-    )
-    outputs = compute(call if row is None else call.hessian_row(1 + row))
-    gradients = [each for each in outputs.gradients if each is not None]
-    return gradients if outputs.value is None else [outputs.value.ravel(), *gradients]
-
-
-def _observations(batch: Batch, operation: Operation) -> tuple[Array, Array, dict[str, Any], int]:
+def _observations(
+    batch: Batch, operation: Operation, fixed: Fixed
+) -> tuple[Array, Array, dict[str, Any], int]:
     """The batch's sample, weights and other inputs for each observation, and its missing count."""
     shape = batch.is_padding.shape
-
-    def table(name: str) -> Array:
-        """An input as [fits, observations], without any components' axis."""
-        given = batch.tables[name]
-        return np.broadcast_to(given.reshape(given.shape[:2]).astype(np.float64, copy=False), shape)
-
     sample = batch.tables[operation.sample].astype(np.float64, copy=False)
     sample = np.broadcast_to(sample, shape + sample.shape[2:])
-    others = {
-        name: table(name) for name in operation.named(Role.PER_OBSERVATION) if name in batch.tables
+    given = {  # as [fits, observations or 1], without any components' axis
+        name: table.reshape(table.shape[:2]).astype(np.float64, copy=False)
+        for name, table in batch.tables.items()
+        if name in operation.named(Role.PER_OBSERVATION)
     }
+    others: dict[str, Any] = {
+        name: np.broadcast_to(table, shape)
+        for name, table in given.items()
+        if name not in PARTLY_SEEN
+    }
+    ends, is_blank = None, np.zeros((), bool)
+    if given.keys() & PARTLY_SEEN:
+        sample, ends, is_blank = ends_of(DISTRIBUTIONS[operation.subject], sample, given, fixed)
     is_missing = np.isnan(sample).any(-1) if sample.ndim == 3 else np.isnan(sample)
     for name, each in others.items():
         if operation.tensors[name].drops_nan:
             is_missing |= np.isnan(each)
     is_missing &= ~batch.is_padding
-    is_kept = ~(is_missing | batch.is_padding)
+    is_kept = ~(is_missing | batch.is_padding | is_blank)
     weights = others.pop(WEIGHTS.name, np.broadcast_to(1.0, shape))
     if operation.per in others:  # a count that could only have been 0 says nothing
         is_kept &= (others[operation.per] != 0) | (sample != 0) | np.isnan(weights)
@@ -154,10 +141,15 @@ def _observations(batch: Batch, operation: Operation) -> tuple[Array, Array, dic
     if not (is_counted | batch.is_padding).all():  # padding is a copy of the first already
         sample = _with_stand_ins(sample, is_counted)
         others = {name: _with_stand_ins(each, is_counted) for name, each in others.items()}
+        ends = ends and Ends(*(_with_stand_ins(each, is_counted) for each in ends))
+    if ends:
+        others["ends"] = ends
     return sample, weights, others, int(np.count_nonzero(is_missing))
 
 
 def _with_stand_ins(table: Array, is_counted: Array) -> Array:
     """Each observation that does not count becomes a copy of its row's first that does."""
+    if table.shape[1] == 1:
+        return table
     first = table[np.arange(len(table)), is_counted.argmax(1), None]
     return np.where(is_counted[..., None] if table.ndim == 3 else is_counted, table, first)
