@@ -49,6 +49,18 @@ def test_another_optimiser_finds_no_higher_maximum(name, kind):
     assert_allclose(found.covariance[inside], np.linalg.inv(-at.hessian), rtol=1e-4)
 
 
+@pytest.mark.grid
+@pytest.mark.parametrize("kind", ["right", "binned", "deductible"])
+@pytest.mark.parametrize("name", TRUE)
+def test_holding_a_parameter_at_its_estimate_changes_no_other(name, kind):
+    inputs = partly_seen(name, kind, 500)
+    free = probserve.fit(name, **inputs)
+    for held, value in free.parameters.items():
+        found = probserve.fit(name, **inputs, **{held: value})
+        assert found.status < 2
+        assert_allclose([*found.parameters.values()], [*free.parameters.values()], rtol=1e-5)
+
+
 def test_right_censoring_agrees_with_scipy(backend):
     inputs = partly_seen("weibull", "right", (1, 200))
     data = stats.CensoredData.right_censored(inputs["sample"][0], ~inputs["observed"][0])

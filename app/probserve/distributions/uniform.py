@@ -44,7 +44,7 @@ def _estimate(data: Sample, _: Fixed) -> Estimate:
 
 def _start(data: Sample, fixed: Fixed) -> Start:
     """A little wider than the values that stand in, so that no censored one is impossible."""
-    low, high = {**_estimate(data, fixed).parameters, **fixed}.values()
+    low, high = (fixed.get(name, end) for name, end in _estimate(data, fixed).parameters.items())
     width = high - low
     ends = {"low": low - width / 16, "high": high + width / 16}
     return Start(ends, units=dict.fromkeys(ends, width))

@@ -108,10 +108,8 @@ def maximise(
             is_flat = diagonals(best.covariance).max(1, initial=0) * no_gain > _FLAT
             is_idle = (dot(best.gradient, best.step) < no_gain) & (is_flat | (best.length > _LONG))
             trust.idle_steps[:] = (trust.idle_steps + 1) * is_idle
-            is_still, is_over = (
-                is_still & ~is_flat,
-                is_over | (trust.idle_steps >= _MOST_IDLE_STEPS),
-            )
+            is_still &= ~is_flat
+            is_over |= trust.idle_steps >= _MOST_IDLE_STEPS
         if gives_up:
             is_lost = gives_up(best.point, rows)
             is_still, is_over = is_still & ~is_lost, is_over | is_lost

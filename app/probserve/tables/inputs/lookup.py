@@ -63,8 +63,9 @@ class Fits:
     ) -> None:
         """All but the `results` may be labels. Before the column `first`, all but the `early`."""
         header = [name.strip() for name in table.header]
-        late = results | _TESTED | _SCORES
-        results = results | _TESTED | {header[place] for place in self.origin.places}
+        results = results | (_TESTED & {*header[first:]})
+        late = results | _SCORES
+        results |= {header[place] for place in self.origin.places}
         places = [
             at for at, name in enumerate(header) if name not in (early if at < first else late)
         ]
