@@ -1,6 +1,5 @@
 """`goodness`: its statistics, the size and power of its test, and its cost."""
 
-import time
 import warnings
 
 import numpy as np
@@ -194,9 +193,10 @@ def test_a_server_refuses_too_many_evaluations_at_once(server, inputs):
 
 def test_it_can_be_stopped_and_tells_its_progress():
     job, shares = job_of("gamma", sample=X, replicates=10**7), []
-    job.progress = shares.append
+    cancellation = Cancellation()
+    job.progress = lambda share: shares.append(share) if len(shares) < 3 else cancellation.cancel()
     with pytest.raises(TooSlow):
-        default_engine().run(job, Cancellation(time.monotonic() + 0.3))
+        default_engine().run(job, cancellation)
     assert 0 < shares[0] <= shares[-1] < 1
 
 

@@ -177,6 +177,11 @@ def maximum_likelihood(formula: Formula, data: Sample, fixed: Fixed, start: Star
     )
 
 
+def loglik_of(data: Sample, formula: Formula, parameters: list[Array]) -> Array:
+    no_units = np.empty((len(data.size), 0))
+    return data.reduce(lambda part: derivatives(part, formula, parameters, [], no_units)[0].value)
+
+
 def derivatives(
     data: Observations,
     formula: Formula,

@@ -10,6 +10,7 @@ from probserve.distributions.common.fitting import (
     Fixed,
     Likelihood,
     Start,
+    loglik_of,
     maximum_likelihood,
 )
 from probserve.distributions.common.observations import Observations, Sample
@@ -62,7 +63,7 @@ class Landscape:
         point[top == -np.inf] = found.point[top == -np.inf]
         names = [each.name for each in likelihood.entries]
         at_boundary = [np.reshape({**self.boundary.parameters, **fixed}[n], (-1, 1)) for n in names]
-        height = data.loglik(self.formula, at_boundary)
+        height = loglik_of(data, self.formula, at_boundary)
         is_lost = self.gives_up(point, fits) & (top == -np.inf)
         leads_there = self.is_at_boundary(point) | (~is_lost & (height >= found.value))
         is_on_boundary = (height > top) & ((top > -np.inf) | leads_there)

@@ -62,18 +62,6 @@ class Sample(ABC):
         """With no truncation, and each censored value's stand-in taken for the value."""
         return self.map(lambda part: replace(part, ends=None, intervals=None))
 
-    def loglik(self, formula: Formula, parameters: Sequence[Array]) -> Array:
-        def total(part: Observations) -> Array:
-            value = part.exact.gradients(formula, parameters)[0]
-            if part.intervals:
-                found, _ = part.intervals.averages(
-                    formula, parameters, (), value[:, None][:, :0], False
-                )
-                value = value + part.size * found.value
-            return value
-
-        return self.reduce(total)
-
     def span(self) -> tuple[Array, Array]:
         """How far down and up the support must reach: for exact values, to their extremes."""
         least = self.least(lambda part: part.bounds.upper)

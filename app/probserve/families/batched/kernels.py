@@ -1,17 +1,37 @@
 """Calls of the kernels for an estimator, whose parameters are not checked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from probserve.backends.protocol import Call, Compute, Positions
+from probserve.distributions.common.intervals import Ends, Intervals
 from probserve.distributions.common.observations import Observations
 from probserve.formulas import Formula
 from probserve.tensors import FLOAT64, Array
 
 
-def run_density(
+def observations_of(
+    compute: Compute,
+    check_limits: Callable[..., None],
+    sample: Array,
+    weights: Array,
+    exposure: Array | None = None,
+    ends: Ends | None = None,
+    simplex_tolerance: float = 0,
+    **others: Any,
+) -> Observations:
+    """With the kernels that evaluate them."""
+    intervals = ends and Intervals.of(partial(run_pointwise, compute), ends, weights, exposure)
+    evaluate = partial(_run_density, compute, simplex_tolerance)
+    return Observations(
+        sample, weights, exposure, evaluate, check_limits, ends=ends, intervals=intervals, **others
+    )
+
+
+def _run_density(
     compute: Compute,
     tolerance: float,
     data: Observations,

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from probserve.backends.protocol import Cancellation, Compute
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.fitting import Fixed
-from probserve.distributions.common.intervals import Ends, Intervals
+from probserve.distributions.common.intervals import Ends
 from probserve.distributions.common.observations import Observations
 from probserve.domains import refuse_out_of_bounds, refuse_unclear_ends
 from probserve.engine.operation import Operation
@@ -18,7 +17,7 @@ from probserve.engine.plan import Job, Plan, Result
 from probserve.estimation.outcomes import Reason, Status
 from probserve.families.batched.batches import Batch, Footprint, Gather, batches
 from probserve.families.batched.ends import ends_of
-from probserve.families.batched.kernels import run_density, run_pointwise
+from probserve.families.batched.kernels import observations_of
 from probserve.fields import PARTLY_SEEN, WEIGHTS, Role
 from probserve.tensors import FLOAT64, INT64, Array, dtype_name
 from probserve.threads import in_threads
@@ -90,14 +89,11 @@ def contents(
         if name in batch.tables
     }
     sample, weights, others, missing = _observations(batch, plan.operation, given)
-    evaluate = partial(run_density, compute, plan.simplex_tolerance)
     if plan.operation.has_components:
         sample = _onto_the_simplex(sample, plan.simplex_tolerance)
-    exposure = others.pop(plan.operation.per, None)
-    if ends := others.get("ends"):
-        others["intervals"] = Intervals.of(partial(run_pointwise, compute), ends, weights, exposure)
-    data = Observations(sample, weights, exposure, evaluate, cancellation.check, **others)
-    return data, given, missing
+    others["exposure"] = others.pop(plan.operation.per, None)
+    others["simplex_tolerance"] = plan.simplex_tolerance
+    return observations_of(compute, cancellation.check, sample, weights, **others), given, missing
 
 
 def _onto_the_simplex(sample: Array, tolerance: float) -> Array:
@@ -142,9 +138,7 @@ def _observations(
         sample = _with_stand_ins(sample, is_counted)
         others = {name: _with_stand_ins(each, is_counted) for name, each in others.items()}
         ends = ends and Ends(*(_with_stand_ins(each, is_counted) for each in ends))
-    if ends:
-        others["ends"] = ends
-    return sample, weights, others, int(np.count_nonzero(is_missing))
+    return sample, weights, others | {"ends": ends}, int(np.count_nonzero(is_missing))
 
 
 def _with_stand_ins(table: Array, is_counted: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import Distribution
-from probserve.distributions.common.fitting import Estimate, Fixed, rows_of
+from probserve.distributions.common.fitting import Estimate, Fixed, loglik_of, rows_of
 from probserve.distributions.common.observations import Observations, Sample
 from probserve.engine.plan import Plan
 from probserve.estimation.matrices import diagonals
@@ -65,7 +65,7 @@ def _fits(plan: Plan, data: Sample, fixed: Fixed, may_exist: bool) -> Iterator[P
         is_outside = entry.domain is not None and entry.domain.excludes(values)
         outputs[entry.name] = np.where(is_outside, np.nan, values)
     columns = [each[:, None] for each in outputs.values()]
-    loglik = data.loglik(formula, columns)
+    loglik = loglik_of(data, formula, columns)
     if "covariance" in plan.outputs:
         outputs["covariance"] = _covariance(outputs, estimate)
     outputs |= {f"se_{name}": errors for name, errors in estimate.standard_errors.items()}

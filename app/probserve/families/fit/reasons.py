@@ -39,16 +39,13 @@ def reasons(
         Reason.ALL_ZERO: is_discrete and ~data.any(lambda part: part.sample != 0),
         Reason.NOT_OVERDISPERSED: has_dispersion and is_on_boundary[rows],
         Reason.CONSTANT: not is_discrete
-        and ~(exists[rows] | data.any(lambda part: _differs(part, first))),
+        and ~(
+            exists[rows] | data.any(lambda part: (part.sample != first) | part.bounds.is_censored)
+        ),
         Reason.UNBOUNDED: (is_unbounded & ~exists)[rows],
     }
     found[rows] = Reason.of(Status.of(exists=exists[rows], on_boundary=True), facts)
     return found
-
-
-def _differs(data: Observations, value: Array) -> Array:
-    """A censored value may."""
-    return np.asarray((data.sample != value) | (data.ends.is_censored if data.ends else False))
 
 
 def _is_possible(

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from probserve.backends.protocol import Cancellation
 from probserve.distributions import DISTRIBUTIONS
-from probserve.distributions.common.intervals import Intervals
-from probserve.distributions.common.observations import Observations
 from probserve.engine.plan import Plan
-from probserve.families.batched.kernels import run_density, run_pointwise
+from probserve.families.batched.kernels import observations_of
 from probserve.families.fit import passes_of
 from probserve.families.fit.estimates import fit_batch
 from probserve.families.goodness.samples import Samples
@@ -60,15 +57,13 @@ class Bootstrap:
 
     def _statistics(self, replicates: Samples) -> Array:
         """NaN for those that have no estimate."""
-        ends, exposure, compute = replicates.ends, replicates.exposure, replicates.compute
-        weights, evaluate = np.broadcast_to(1.0, ends.lower.shape), partial(run_density, compute, 0)
-        data = Observations(ends.lower, weights, exposure, evaluate, self.cancellation.check)
-        if ends.is_truncated.any():
-            intervals = Intervals.of(partial(run_pointwise, compute), ends, weights, exposure)
-            data = replace(data, ends=ends, intervals=intervals)
+        sample, ends = replicates.ends.lower, replicates.ends
+        tables = sample, np.broadcast_to(1.0, sample.shape), replicates.exposure
+        truncation = ends if ends.is_truncated.any() else None
+        data = observations_of(replicates.compute, self.cancellation.check, *tables, truncation)
         names = replicates.distribution.parameter_names
         fixed = {name: replicates.parameters[names.index(name)][:, 0] for name in self.held}
-        refitted = np.full((len(names), len(weights), 1), np.nan)
+        refitted = np.full((len(names), len(sample), 1), np.nan)
         for rows, outputs in fit_batch(replace(self.plan, outputs={}), data, fixed, {}):
             refitted[:, rows, 0] = [outputs[name] for name in names]
         statistics = replace(replicates, parameters=[*refitted]).anderson_darling()

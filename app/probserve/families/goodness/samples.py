@@ -54,7 +54,8 @@ class Samples:
             return np.asarray(table[rows[:, None], columns if table.shape[1] > 1 else 0])
 
         tables = [*data.bounds, *([] if data.exposure is None else [data.exposure])]
-        keys = [taken(each) for each in tables[::-1] if each.shape[1] > 1]
+        distinct = {id(each): each for each in tables[::-1]}  # exact values are both their ends
+        keys = [taken(each) for each in distinct.values() if each.shape[1] > 1]
         columns = np.take_along_axis(columns, np.lexsort(keys or [columns]), 1)
         lower, upper, below, above, *exposure = map(taken, tables)
         lower, upper, *exposure = (

@@ -15,7 +15,7 @@ from probserve.distributions.common.observations import Observations, Sample
 from probserve.engine.plan import Job
 from probserve.errors import InvalidInput
 from probserve.families.batched.batches import Footprint
-from probserve.families.batched.kernels import run_density
+from probserve.families.batched.kernels import observations_of
 from probserve.families.batched.run import batches_of, checked_inputs, contents
 from probserve.families.fit.estimates import fit_batch
 from probserve.families.likelihood.partly_seen import is_partly_seen
@@ -53,8 +53,7 @@ class _Partitions(Sample):
         return self
 
     def stand_in(self, sample: Array) -> Observations:
-        evaluate = functools.partial(run_density, _compute(), 0)
-        return Observations(sample[:, None], self.size[:, None], None, evaluate, self.check_limits)
+        return observations_of(_compute(), self.check_limits, sample[:, None], self.size[:, None])
 
     def check_limits(self) -> None:
         """Dask cancels by dropping tasks."""

@@ -52,11 +52,20 @@ def origin_of(table: Table, distribution: str, field: str) -> Origin:
 
 def origin_after(table: Table, first: int) -> Origin:
     """What `per` alone says. Up to the column `first` it would be a label."""
-    per = [place for place in table.alike(PER) if place > first][-1:]
+    per = place_of_per(table, first)
     return Origin(per, _words(table, per[0]) if per else ())
+
+
+def place_of_per(table: Table, first: int) -> list[int]:
+    """In a list, which is empty if there is no such column after the `first`."""
+    return [place for place in table.alike(PER) if place > first][-1:]
+
+
+def word_in(cell: str | None) -> str:
+    return as_sent(cell or "").strip()
 
 
 def _words(table: Table, place: int) -> list[str]:
     labels = table.labels(place)
     used = (labels.texts[index] for index in labels.used.tolist())
-    return list(dict.fromkeys(as_sent(text or "").strip() for text in used))
+    return list(dict.fromkeys(map(word_in, used)))

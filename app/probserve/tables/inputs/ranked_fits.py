@@ -8,9 +8,8 @@ from probserve.errors import InvalidInput, clipped
 from probserve.families import COMPARE
 from probserve.families.best import BEST, CHOICE
 from probserve.families.compare import ALL_PARAMETERS, CANDIDATES, DISTRIBUTIONS_OPTION
-from probserve.formats.csv.writing import as_sent
 from probserve.tables.inputs.lookup import FIELD, Fits, no_column
-from probserve.tables.inputs.origin import DELTA_AIC, DISTRIBUTION, PER, Origin
+from probserve.tables.inputs.origin import DELTA_AIC, DISTRIBUTION, Origin, place_of_per, word_in
 from probserve.tables.inputs.values import Inputs
 from probserve.tables.labels import Groups
 from probserve.tables.request import TableRequest, is_by_group, parameters_of
@@ -123,7 +122,7 @@ def _first_of_each_label(table: Table, column: int, places: Array) -> Array:
 
 def _origin(table: Table, column: int, rows: Array, places: Array) -> Origin:
     """Of `per`, only the rows count whose distribution takes that input."""
-    per = [place for place in table.alike(PER) if place > column][-1:]
+    per = place_of_per(table, column)
     words = _cells(table, per[0])[rows] if per else np.array([])
     pairs = dict.fromkeys(zip((CANDIDATES[each].per for each in places), words, strict=False))
     given = next((entry for entry, word in pairs if entry and word), None)
@@ -133,5 +132,5 @@ def _origin(table: Table, column: int, rows: Array, places: Array) -> Origin:
 
 def _cells(table: Table, place: int) -> Array:
     labels = table.labels(place)
-    words = np.array([as_sent(text or "").strip() for text in labels.texts], object)
+    words = np.array([*map(word_in, labels.texts)], object)
     return np.asarray(words[labels.indices])

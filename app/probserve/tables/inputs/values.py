@@ -153,13 +153,12 @@ class Inputs:
         operation, options = self.request.operation, self.request.options
         dtype = np.dtype(options["dtype"])
         entries, has_default = operation.tensors.values(), operation.defaults.keys() - arrays.keys()
+        needs_sample = has_default or arrays.keys() & {OBSERVED.name, SAMPLE_UPPER.name}
+        ends = operation.sample, SAMPLE_UPPER.name
         rounded = {
             name: cast(each, dtype, name)
             for name, each in arrays.items()
-            if operation.tensors[name].domain
-            or has_default
-            or SAMPLE_UPPER.name in arrays
-            or OBSERVED.name in arrays
+            if operation.tensors[name].domain or (needs_sample and name in ends)
         }
         for name, array in rounded.items():
             if (lower := rounded.get(operation.tensors[name].exceeds or "")) is not None:
