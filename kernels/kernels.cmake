@@ -57,13 +57,15 @@ if(PROBSERVE_SANITIZE)
 endif()
 
 add_library(kernels STATIC "${root}/cpu/call.cpp" "${root}/cpu/layout.cpp"
-                           "${root}/cpu/run.cpp" "${root}/cpu/thread_pool.cpp")
+                           "${root}/cpu/run.cpp" "${root}/cpu/thread_pool.cpp"
+                           "${root}/cpu/model/tape.cpp" "${root}/cpu/model/beyond_range.cpp")
 target_link_libraries(kernels PUBLIC kernel_options Threads::Threads)
 
 function(add_instruction_set name)
   add_library(${name} OBJECT "${root}/cpu/densities.cpp" "${root}/cpu/hessians.cpp"
                              "${root}/cpu/tails.cpp" "${root}/cpu/draws.cpp"
-                             "${root}/cpu/operators.cpp" "${root}/cpu/loop.cpp")
+                             "${root}/cpu/operators.cpp" "${root}/cpu/loop.cpp"
+                             "${root}/cpu/model/rows.cpp")
   target_compile_definitions(${name} PRIVATE PS_ISA=${name})
   target_compile_options(${name} PRIVATE ${ARGN})
   target_link_libraries(${name} PRIVATE kernel_options)

@@ -45,6 +45,36 @@ class Kernel:
         sets it too, when the time is up or a signal's handler has raised.
         """
 
+class Tape:
+    """The arguments are those of a Program and a Batch in backends/tapes.py."""
+
+    def __init__(
+        self,
+        parameter_count: int,
+        sum_count: int,
+        memory_size: int,
+        arrays: Sequence[object],
+        stages: Sequence[object],
+        isa: str,
+        threads: int,
+        /,
+    ) -> None: ...
+    def run(
+        self,
+        kinds: str,  # of the inputs' dtypes
+        inputs: list[Array],
+        outputs: list[Array],
+        points: Array,
+        groups: Array | None,
+        offsets: Array | None,
+        sums: Array,
+        gradients: Array | None,
+        cancelled: bytearray,
+        seconds_allowed: float,
+        heeds_signals: bool,
+    ) -> None:
+        """It releases the GIL and stops early, as a `Kernel` does."""
+
 def find_json_arrays(document: memoryview, piece_bytes: int, /) -> list[JsonArray]:
     """See finding.h. Raises OverflowError past a limit, ValueError(offset) if unclosed."""
 

@@ -1,6 +1,6 @@
 """The public functions' signatures and meanings, written once.
 
-Each is named after its family. The library and the two clients each give them a way to answer.
+Each is named after its family, or its one operation. The library and the two clients each give them a way to answer.
 """
 
 # mypy: disable-error-code="empty-body"
@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from probserve.engine.collections import flattened
 from probserve.engine.operation import BaseResult, Operation
 from probserve.families import OPERATIONS, find_operation
 from probserve.families.density import PdfGradResult, PdfResult
@@ -20,6 +21,7 @@ from probserve.families.fit import FitResult
 from probserve.families.glm import GlmResult
 from probserve.families.goodness import GoodnessResult
 from probserve.families.likelihood import LoglikResult
+from probserve.families.model import ModelFitResult, ModelLoglikResult
 from probserve.families.tails import QuantileResult, TailGradResult, TailResult
 
 P = ParamSpec("P")
@@ -32,10 +34,12 @@ Tensor: TypeAlias = ArrayLike | dict[str, str]  # to a server, {"ref": id} names
 _PARAMETERS = {
     **{n: entry.meaning for each in OPERATIONS.values() for n, entry in each.tensors.items()},
     **{n: entry.meaning for each in OPERATIONS.values() for n, entry in each.options.items()},
+    **{entry.name: entry.meaning for each in OPERATIONS.values() for entry in each.collections},
     "distribution": 'Its name, such as "gamma".',
     "operator": 'Its name, such as "add".',
     "sample": "Where to evaluate, or the observations. NaN means missing.",
-    "parameters": "The distribution's parameters by name, such as `alpha` and `beta`.",
+    "parameters": "By name, such as `alpha` and `beta`. For `model_fit`, any starts.",
+    "groups": "For flat data, each observation's group, which has its own parameters.",
     "seed": "The same one gives the same random draws. Without one, `draw` picks its own.",
     "is_log": "Whether the density or the probability is a logarithm.",
     "include_value": "Whether to return the value beside the gradients.",
@@ -54,6 +58,10 @@ def requester(describe: Callable[..., R]) -> Callable[[Any, Any], Request]:
     def request_of(args: Sequence[object], kwargs: Mapping[str, object]) -> Request:
         describe(*args, **kwargs)  # raises Python's own TypeError for a bad call
         arguments: dict[str, Any] = dict(zip(names, args), **kwargs)  # noqa: B905
+        if describe.__name__ in OPERATIONS:
+            if isinstance(outputs := arguments.get("outputs"), str):
+                arguments["outputs"] = [outputs]
+            return flattened(OPERATIONS[describe.__name__], arguments)
         return find_operation(family, arguments.pop(names[0]), with_gradients=is_grad), arguments
 
     return request_of
@@ -384,4 +392,43 @@ def draw(
     """Random samples, in the parameters' shape and then an axis of `size`.
 
     The same `seed` gives the same draws, and `first` goes on with them where another call stopped.
+    """
+
+
+def model_loglik(
+    model: str,
+    data: Mapping[str, Tensor] | None = None,
+    parameters: Mapping[str, Tensor] | None = None,
+    *,
+    outputs: Sequence[str] | None = None,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    include_hessian: bool = False,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+) -> ModelLoglikResult:
+    """The sum of a model's ~ statements at `parameters`, with its gradients.
+
+    Where a computed argument leaves its domain, the sum is -inf and the gradients are 0.
+    """
+
+
+def model_fit(
+    model: str,
+    data: Mapping[str, Tensor] | None = None,
+    parameters: Mapping[str, Tensor] | None = None,
+    *,
+    outputs: Sequence[str] | None = None,
+    groups: Tensor | None = None,
+    num_groups: int | None = None,
+    include_reason: bool = True,
+    include_covariance: bool = False,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    keep: Sequence[str] | None = None,
+) -> ModelFitResult:
+    """The parameters that maximise `model_loglik`, for all the data or for each group.
+
+    `status` and `reason` are as in `fit`. What the data do not determine is NaN, with status 1.
     """

@@ -1,6 +1,7 @@
 """The description of an operation's inputs, options and outputs."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -63,6 +64,7 @@ class Role(Enum):
     DESIGN = auto()  # a row for each observation, and a column for each coefficient
     NEW_DESIGN = auto()  # a row for each prediction, and the design's columns
     PER_COEFFICIENT = auto()  # a scalar, or one value for each of the design's columns
+    DATA = auto()  # a model's, which says what its shape must be
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Input:
     may_be_by_set: bool = False  # outside a sum, one of lower rank lines up like a parameter
     support_end: int = 0  # -1 or 1, if the parameter is the lower or the upper end of the support
     unit: float = math.inf  # a change that matters, in a shape whose domain has no end
+    axes: int = 0  # that one set of a model's parameter has
 
     def dtype_in(self, operation_dtype: Dtype) -> Dtype:
         return INT64 if self.role is Role.INDEX else operation_dtype
@@ -95,11 +98,20 @@ class Input:
 class Option:
     name: str
     meaning: str
-    kind: Literal["flag", "count", "fraction", "choice", "list"] = "flag"
-    choices: tuple[str, ...] = ()  # of a choice or a list
+    kind: Literal["flag", "count", "fraction", "choice", "list", "text"] = "flag"
+    choices: tuple[str, ...] = ()  # of a choice or a list; a list with none takes any names
     default: Any = None
     below: int | None = None  # a bound on a count
     example: Any = None  # if the operation's example request should set it
+
+
+@dataclass(frozen=True)
+class Collection:
+    """A field that holds tensors under names of the caller's own."""
+
+    name: str
+    meaning: str
+    example: Mapping[str, tuple[float, ...]]
 
 
 @dataclass(frozen=True)
@@ -121,6 +133,7 @@ class Output:
         return self.prefix + self.key
 
 
+ANY_NAME = "*"  # the key of outputs that take their names from the request
 GRADIENTS = "gradients"  # the field of a reply that holds them
 
 GRAD_OUTPUT = Input(

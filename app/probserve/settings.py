@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Annotated
 
@@ -80,8 +80,16 @@ class Limits:
     max_json_reply_elements: Count = 1 << 23
     max_evaluations: Count = 1 << 31
     max_rank: Annotated[int, _whole(1, 32)] = 8
+    max_model_text: Size = 16 << 10
+    max_model_operations: Count = 2000
+    max_model_nesting: Count = 50
+    max_model_unknowns: Count = 2000
     timeout: Seconds = 60.0
     stall_timeout: Seconds = 15.0
+
+    def published(self) -> dict[str, float]:
+        """Those in /v1/info. A strict client of it would fail on a field that it does not know."""
+        return {n: value for n, value in asdict(self).items() if not n.startswith("max_model_")}
 
     def check(
         self, limit: str, amount: int, what: str, field: str | None = None, remedy: str = ""

@@ -107,6 +107,7 @@ struct Watch {
   double started = 0, last_asked = 0;
   unsigned tiles = 0;
 
+  void start();
   bool must_stop(bool is_heavy);  // asked before each tile, and each retry on Wide
 };
 
@@ -125,10 +126,16 @@ struct Task {
 // Gives null for an unknown name or dtype.
 using TileFinder = TileFunction(const char* name, Dtype, bool with_gradients);
 
+namespace model {
+struct Pass;
+struct Workspace;
+}  // namespace model
+
 // What each instruction set's code exports.
 struct InstructionSet {
   TileFinder* (*finder_of)(const char* loop);
   Counts (*run_box)(const Task&, const Box&, char* scratch, Watch&);
+  void (*run_rows)(const model::Pass&, const model::Workspace&, Int64 first, Int64 end);
 };
 
 }  // namespace probserve

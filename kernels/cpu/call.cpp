@@ -17,15 +17,10 @@ namespace avx512 {
 extern const InstructionSet instruction_set;
 }
 
-namespace {
-
-constexpr Int64 cache_bytes = 32 << 20;  // a usual last level
-
 void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
-// Null unless this build has it and this processor runs it.
 const InstructionSet* find_instruction_set(const std::string& name) {
 #if defined(__x86_64__)
   // These mirror the flags in kernels.cmake. Every processor with AVX2 and FMA has F16C.
@@ -41,6 +36,10 @@ const InstructionSet* find_instruction_set(const std::string& name) {
 #endif
   return name == "baseline" ? &baseline::instruction_set : nullptr;
 }
+
+namespace {
+
+constexpr Int64 cache_bytes = 32 << 20;  // a usual last level
 
 // Lays arrays over an index space. Python has checked the request; the
 // checks here only keep a mistake there from becoming a wild pointer.

@@ -40,6 +40,12 @@ struct Settings {
 // Those that this build has and this processor runs, widest first. The last is always "baseline".
 std::vector<std::string> instruction_sets();
 
+// Null unless this build has it and this processor runs it.
+const InstructionSet* find_instruction_set(const std::string& name);
+
+// Throws std::invalid_argument.
+void require(bool condition, const char* message);
+
 // Throws std::invalid_argument for a call that the engine should not have made.
 class Kernel {
  public:

@@ -7,7 +7,9 @@
 namespace probserve::PS_ISA {
 
 TileFinder find_density, find_hessian, find_tail, find_quantile, find_reach, find_draw,
-    find_operator;
+    find_operator, find_function;
+
+void run_rows(const model::Pass&, const model::Workspace&, Int64 first, Int64 end);
 
 // Calls `visit` with a value of the type that `dtype` is stored in, and one of that computed in.
 template <class Visit>

@@ -258,6 +258,7 @@ TileFinder* finder_of(const char* loop) {
   if (is("draw") || is("vector_draw")) return find_draw;
   if (is("tail")) return find_tail;
   if (is("quantile")) return find_quantile;
+  if (is("function")) return find_function;
   return is("reach") ? find_reach : find_operator;
 }
 
@@ -274,6 +275,6 @@ Counts run_box(const Task& task, const Box& box, char* scratch, Watch& watch) {
 
 }  // namespace
 
-extern const InstructionSet instruction_set = {finder_of, run_box};
+extern const InstructionSet instruction_set = {finder_of, run_box, run_rows};
 
 }  // namespace probserve::PS_ISA

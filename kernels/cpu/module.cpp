@@ -9,6 +9,7 @@
 
 #include "cpu/call.h"
 #include "cpu/json/reading.h"
+#include "cpu/model/tape.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -19,23 +20,23 @@ namespace {
 // Keeps arrays' memory in place while the kernels use it.
 class Buffers {
  public:
-  Buffers() = default;
+  explicit Buffers(size_t most = slot_count + 1) { held_.reserve(most); }  // they must not move
   Buffers(const Buffers&) = delete;
   ~Buffers() {
-    while (count_) PyBuffer_Release(&held_[--count_]);
+    for (Py_buffer& each : held_) PyBuffer_Release(&each);
   }
 
   Array input(nb::handle array) { return hold(array, PyBUF_STRIDES); }
+  Array contiguous(nb::handle array) { return hold(array, PyBUF_C_CONTIGUOUS); }
   Array output(nb::handle array) { return hold(array, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE); }
 
  private:
-  Py_buffer held_[slot_count + 1];  // and the flag
-  int count_ = 0;
+  std::vector<Py_buffer> held_;
 
   Array hold(nb::handle array, int flags) {
     if (array.is_none()) return {};
-    if (PyObject_GetBuffer(array.ptr(), &held_[count_], flags) != 0) throw nb::python_error();
-    const Py_buffer& buffer = held_[count_++];
+    Py_buffer& buffer = held_.emplace_back();
+    if (PyObject_GetBuffer(array.ptr(), &buffer, flags) != 0) throw nb::python_error();
     return {static_cast<char*>(buffer.buf), buffer.itemsize, size_t(buffer.ndim), buffer.shape,
             buffer.strides};
   }
@@ -69,6 +70,12 @@ bool has_raised_from_a_signal() {
   return PyErr_CheckSignals() != 0;
 }
 
+Watch watch_of(const Array& flag, double seconds_allowed, bool heeds_signals) {
+  if (flag.rank != 1 || flag.shape[0] != 1) throw nb::value_error("the flag is not one byte");
+  return {reinterpret_cast<UInt8*>(flag.data), seconds_allowed,
+          heeds_signals ? has_raised_from_a_signal : nullptr};
+}
+
 std::optional<std::pair<Int64, Int64>> run_kernel(const Kernel& kernel, nb::list inputs,
                                                   nb::handle weight, nb::handle groups,
                                                   nb::handle value, nb::list gradients,
@@ -88,11 +95,7 @@ std::optional<std::pair<Int64, Int64>> run_kernel(const Kernel& kernel, nb::list
     arrays.inputs[i] = buffers.input(inputs[i]);
     arrays.gradients[i] = buffers.output(gradients[i]);
   }
-  const Array flag = buffers.output(cancelled);
-  if (flag.rank != 1 || flag.shape[0] != 1) throw nb::value_error("the flag is not one byte");
-
-  const Watch watch = {reinterpret_cast<UInt8*>(flag.data), seconds_allowed,
-                       heeds_signals ? has_raised_from_a_signal : nullptr};
+  const Watch watch = watch_of(buffers.output(cancelled), seconds_allowed, heeds_signals);
   Counts counts;
   {
     const nb::gil_scoped_release release;
@@ -101,6 +104,69 @@ std::optional<std::pair<Int64, Int64>> run_kernel(const Kernel& kernel, nb::list
   if (PyErr_Occurred()) throw nb::python_error();
   if (counts.refused_tiles) return {};
   return {{counts.outside_support, counts.missing}};
+}
+
+// From a Step of backends/tapes.py.
+model::Step step_of(nb::handle given, std::vector<std::pair<std::string, std::string>>& kernels) {
+  const auto field = [&](const char* name, auto& member) {
+    member = nb::cast<std::decay_t<decltype(member)>>(given.attr(name));
+  };
+  model::Step step = {};
+  step.kind = model::Kind(nb::cast<int>(given.attr("kind")));
+  const auto inputs = nb::cast<std::vector<int>>(given.attr("inputs"));
+  for (size_t i = 0; i < model::most_inputs; ++i)
+    step.inputs[i] = i < inputs.size() ? inputs[i] : -1;
+  field("has_gradient", step.has_gradient), field("is_scalar", step.is_scalar);
+  field("place", step.place), field("size", step.size), field("array", step.array);
+  field("number", step.number);
+  if (const nb::object kernel = given.attr("kernel"); !kernel.is_none()) {
+    using Ends = std::vector<std::pair<double, double>>;
+    const auto [loop, name, ends, has_counts, check_support, is_upper] =
+        nb::cast<std::tuple<std::string, std::string, Ends, bool, bool, bool>>(kernel);
+    kernels.emplace_back(loop, name);
+    for (size_t i = 1; i < model::law_inputs && i <= ends.size(); ++i) {
+      std::tie(step.lowest[i], step.highest[i]) = ends[i - 1];
+    }
+    step.has_counts = has_counts, step.options = {true, check_support, false, 0, is_upper};
+  }
+  return step;
+}
+
+void make_tape(model::Tape* place, Int64 parameter_count, Int64 sum_count, Int64 memory_size,
+               nb::list arrays, nb::list stages, std::string isa, int threads) {
+  model::Program program = {parameter_count, sum_count, memory_size, {}, {}};
+  for (nb::handle each : arrays) {
+    program.arrays.push_back(from_tuple<model::ArrayForm, Int64, Int64, bool, bool>(each));
+  }
+  std::vector<std::pair<std::string, std::string>> kernels;
+  for (nb::handle each : stages) {
+    const auto [length, is_last, steps] = nb::cast<std::tuple<Int64, bool, nb::list>>(each);
+    program.stages.push_back({length, is_last, {}});
+    for (nb::handle step : steps) program.stages.back().steps.push_back(step_of(step, kernels));
+  }
+  new (place) model::Tape(std::move(program), kernels, isa, threads);
+}
+
+void run_tape(const model::Tape& tape, const std::string& kinds, nb::list inputs, nb::list outputs,
+              nb::handle points, nb::handle groups, nb::handle offsets, nb::handle sums,
+              nb::handle gradients, nb::handle cancelled, double seconds_allowed,
+              bool heeds_signals) {
+  Buffers buffers(inputs.size() + outputs.size() + 6);
+  model::Batch batch;
+  batch.points = buffers.contiguous(points), batch.groups = buffers.contiguous(groups);
+  batch.offsets = buffers.contiguous(offsets);
+  batch.sums = buffers.output(sums), batch.gradients = buffers.output(gradients);
+  for (nb::handle each : inputs) batch.arrays.push_back(buffers.input(each));
+  for (nb::handle each : outputs) batch.arrays.push_back(buffers.output(each));
+  for (size_t i = 0; i < batch.arrays.size(); ++i) {
+    batch.dtypes.push_back({i < inputs.size() ? kinds.at(i) : 'f', int(batch.arrays[i].item_size)});
+  }
+  const Watch watch = watch_of(buffers.output(cancelled), seconds_allowed, heeds_signals);
+  {
+    const nb::gil_scoped_release release;
+    tape.run(batch, watch);
+  }
+  if (PyErr_Occurred()) throw nb::python_error();
 }
 
 // Calls `work` with the document's text. For a short one, getting the GIL back would cost more.
@@ -138,6 +204,11 @@ NB_MODULE(_native, module) {
       .def("__init__", probserve::make_kernel)
       .def("run", probserve::run_kernel, "inputs"_a, "weight"_a.none(), "groups"_a.none(),
            "value"_a.none(), "gradients"_a, "cancelled"_a, "seconds_allowed"_a, "heeds_signals"_a);
+  nb::class_<probserve::model::Tape>(module, "Tape")
+      .def("__init__", probserve::make_tape)
+      .def("run", probserve::run_tape, "kinds"_a, "inputs"_a, "outputs"_a, "points"_a,
+           "groups"_a.none(), "offsets"_a.none(), "sums"_a, "gradients"_a.none(), "cancelled"_a,
+           "seconds_allowed"_a, "heeds_signals"_a);
   using probserve::json::ArrayText;
   module.def("find_json_arrays", probserve::find_json_arrays);
   nb::class_<ArrayText>(module, "JsonArray")

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cfenv>
 #include <chrono>
 #include <memory>
 #include <vector>
@@ -56,19 +55,6 @@ class Totals {
   std::vector<double> working_;
 };
 
-// Other libraries in the process may have told this thread to flush subnormals.
-class DefaultFloatingPoint {
- public:
-  DefaultFloatingPoint() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloatingPoint() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_;
-};
-
 // Makes `part`, which began as a copy of `whole`, one of its blocks. A Box is slow to copy.
 void move_to_block(Box& part, const Box& whole, Blocks blocks, Int64 block,
                    std::vector<Totals>& sums) {
@@ -85,6 +71,8 @@ double seconds_now() {
 }
 
 }  // namespace
+
+void Watch::start() { started = seconds_now(); }
 
 bool Watch::must_stop(bool is_heavy) {
   constexpr unsigned tiles_between_readings = 4;
@@ -103,7 +91,7 @@ bool Watch::must_stop(bool is_heavy) {
 
 Counts run(const InstructionSet& instruction_set, Task task, const Box& given, bool has_components,
            int threads, Watch watch) {
-  watch.started = seconds_now();
+  watch.start();
   const DefaultFloatingPoint environment;
   const Box box = arrange(given, has_components);
   const Blocks blocks = cut_into_blocks(box);

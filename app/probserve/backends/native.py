@@ -9,7 +9,7 @@ from time import monotonic
 import numpy as np
 
 from probserve import _native
-from probserve.backends.protocol import Call, Cancellation, Outputs
+from probserve.backends.protocol import Batch, Call, Cancellation, Outputs, Program
 from probserve.domains import refuse_out_of_bounds
 from probserve.errors import DeviceUnavailable, InvalidInput, clipped
 from probserve.tensors import FLOAT64, Array, Dtype, Shape, cast
@@ -58,9 +58,7 @@ class NativeBackend:
             index,
             value,
             gradients,
-            cancellation.flag,
-            cancellation.deadline - monotonic(),
-            get_ident() == main_thread().ident,  # only there does Python handle signals
+            *_watch(cancellation),
         )
         if counts is None:
             del value, gradients  # the search needs memory of its own
@@ -69,6 +67,19 @@ class NativeBackend:
         if launch.rounds_sums:
             gradients = [None if g is None else cast(g, call.dtype, "gradient") for g in gradients]
         return Outputs(value, gradients, *counts)
+
+    def run_program(self, program: Program, batch: Batch, cancellation: Cancellation) -> None:
+        if (tape := program.prepared.get(self)) is None:
+            sizes = program.parameter_count, program.sum_count, program.memory_size
+            tape = _native.Tape(*sizes, program.arrays, program.stages, self._isa, self._threads)
+            program.prepared[self] = tape
+        kinds = "".join([each.dtype.kind for each in batch.inputs]).replace("b", "u")
+        tape.run(kinds, *batch, *_watch(cancellation))
+
+
+def _watch(cancellation: Cancellation) -> tuple[bytearray, float, bool]:
+    heeds_signals = get_ident() == main_thread().ident  # only there does Python handle them
+    return cancellation.flag, cancellation.deadline - monotonic(), heeds_signals
 
 
 class _Launch:

@@ -7,6 +7,16 @@ from time import monotonic
 from typing import Any, Protocol
 
 from probserve.backends.positions import Positions as Positions
+from probserve.backends.tapes import ABSENT as ABSENT
+from probserve.backends.tapes import LAW_INPUTS as LAW_INPUTS
+from probserve.backends.tapes import SPLIT as SPLIT
+from probserve.backends.tapes import ArrayForm as ArrayForm
+from probserve.backends.tapes import Batch as Batch
+from probserve.backends.tapes import Kernel as Kernel
+from probserve.backends.tapes import Kind as Kind
+from probserve.backends.tapes import Program as Program
+from probserve.backends.tapes import Stage as Stage
+from probserve.backends.tapes import Step as Step
 from probserve.domains import Bounds
 from probserve.errors import TooLarge, TooSlow
 from probserve.formulas import Formula
@@ -156,6 +166,8 @@ class CpuBackend(Backend, Protocol):
     def scratch_bytes(self, shape: Shape, dtype: Dtype, is_staged: bool, gradients: int) -> int:
         """What a call on vectors holds besides its arrays. No backend cuts a vector into pieces."""
         ...
+
+    def run_program(self, program: Program, batch: Batch, cancellation: Cancellation) -> None: ...
 
 
 class GpuFailure(Exception):

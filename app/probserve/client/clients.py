@@ -104,6 +104,8 @@ class Client(_Base):
     sf_grad = _blocking(api.sf_grad)
     quantile = _blocking(api.quantile)
     draw = _blocking(api.draw)
+    model_loglik = _blocking(api.model_loglik)
+    model_fit = _blocking(api.model_fit)
 
     def close(self) -> None:
         self._connections().close()
@@ -132,6 +134,8 @@ class AsyncClient(_Base):
     sf_grad = _awaitable(api.sf_grad)
     quantile = _awaitable(api.quantile)
     draw = _awaitable(api.draw)
+    model_loglik = _awaitable(api.model_loglik)
+    model_fit = _awaitable(api.model_fit)
 
     async def aclose(self) -> None:
         self._connections().close()

@@ -2,13 +2,19 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from probserve.backends.protocol import Cancellation, Compute
-from probserve.engine.operation import FamilyTraits, Operation
+from probserve.engine.operation import FamilyTraits, Operation, Options
 from probserve.engine.plan import Job, Plan, Result
 from probserve.engine.shapes import InputShapes, Layout
-from probserve.tensors import dtype_name
+from probserve.fields import GRADIENTS
+from probserve.settings import Limits
+from probserve.tensors import Shape, dtype_name
+
+# The names in each of a request's collections. That of a flat list of inputs is "".
+Names = tuple[tuple[str, tuple[str, ...]], ...]
+Keys = Mapping[tuple[str, str], str]  # from a collection and a name in it, to its input
 
 
 class Family(FamilyTraits):
@@ -18,8 +24,37 @@ class Family(FamilyTraits):
     def operations(self) -> Iterator[Operation]:
         """The family's operations, each with its inputs, options, outputs and result type."""
 
+    def particular(
+        self, operation: Operation, options: Options, names: Names, limits: Limits | None
+    ) -> tuple[Operation, Keys]:
+        """Of an operation that has collections: one that has an input for each name it needs."""
+        raise NotImplementedError
+
     def layout(self, inputs: InputShapes) -> Layout:
         return inputs.layout()
+
+    def shapes(
+        self, operation: Operation, given: Mapping[str, Shape], count: int | None, options: Options
+    ) -> tuple[Layout, dict[str, Shape]]:
+        """From the inputs' shapes and the number of groups, the layout and the outputs' shapes."""
+        layout, outputs = self.layout(InputShapes(operation, given, count, options)), {}
+        for output in operation.outputs_with(options | dict(given)):
+            if output.within == GRADIENTS:
+                if output.key in (options.get("wrt") or given):
+                    outputs[output.name] = given[output.key]
+            elif options.get("include_value", True):
+                own = (
+                    layout.components
+                    if output.within
+                    else (layout.unknowns,) * output.unknowns_axes
+                )
+                outputs[output.name] = (
+                    layout.shape + own + (layout.predictions,) * output.is_prediction
+                )
+        return layout, outputs
+
+    def check(self, plan: Plan, limits: Limits) -> None:
+        """Refuses what is over a limit that only this family has."""
 
     def evaluations(self, plan: Plan) -> int:
         """The cost that limits and queues count."""

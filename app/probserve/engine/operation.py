@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from probserve.fields import (
     GRAD_OUTPUT,
     GRADIENTS,
     PER_UNIT,
+    Collection,
     Input,
     Option,
     Output,
@@ -39,6 +40,7 @@ class FamilyTraits:
     table_rows: TableRows = None
     over_partitions: OverPartitions = "alone"
     is_iterative: bool = False  # it loops in Python, so even a small job is slow
+    planning_bytes: int = 0  # that making a plan may take, if that is a job for a thread
     if_too_costly: str = ""  # what follows the refusal of too many evaluations
     shape_rule: str = (
         "Shapes line up from their leading axes, and only an axis of size 1 stretches."
@@ -80,6 +82,8 @@ class Operation:
     outputs: tuple[Output, ...]
     result_type: type[BaseResult]
     extra_inputs: tuple[Input, ...] = ()  # optional, and without gradients
+    # If it has any, its family makes a particular operation of it for each request's names.
+    collections: tuple[Collection, ...] = ()
     weight: str | None = None  # the extra input that multiplies the gradients; 1 if not given
     optional: tuple[str, ...] = ()  # those of `inputs` that may be left out
     own_options: tuple[Option, ...] = ()
@@ -109,10 +113,13 @@ class Operation:
     def tensors(self) -> Mapping[str, Input]:
         return {entry.name: entry for entry in (*self.inputs, *self.extra_inputs)}
 
-    @cache  # noqa: B019 (operations last as long as the process)
+    @cached_property
+    def _by_role(self) -> Mapping[Role, list[str]]:
+        return {role: [n for n, e in self.tensors.items() if e.role is role] for role in Role}
+
     def named(self, role: Role) -> list[str]:
         """The inputs that have this role."""
-        return [name for name, entry in self.tensors.items() if entry.role is role]
+        return self._by_role[role]
 
     @cached_property
     def sample(self) -> str:
@@ -164,7 +171,7 @@ class Operation:
 
     @cached_property
     def has_components(self) -> bool:
-        return self.formulas[0].has_components
+        return any(each.has_components for each in self.formulas)
 
     def outputs_with(self, given: Mapping[str, Any]) -> list[Output]:
         """Leaves out those that come only on request, unless these options or inputs ask."""

@@ -1,5 +1,6 @@
 """Checking a request's field names and options against its operation."""
 
+import textwrap
 from collections.abc import Collection, Mapping
 from decimal import Decimal
 from numbers import Real
@@ -9,6 +10,13 @@ from probserve.engine.operation import Operation, Options
 from probserve.errors import InvalidInput, clipped, nearest
 from probserve.fields import Option
 from probserve.tensors import is_size
+
+_LONGEST_LISTING = 450
+
+
+def _listing(names: Collection[str]) -> str:
+    """A model's may be many."""
+    return textwrap.shorten(", ".join(map(clipped, names)), _LONGEST_LISTING, placeholder=" ...")
 
 
 def check_names(operation: Operation, given: Collection[str], known: Collection[str]) -> None:
@@ -20,7 +28,7 @@ def check_names(operation: Operation, given: Collection[str], known: Collection[
             refusal += f" Here, {operation.foreign_names[name]}."
         elif similar := nearest(name, known):
             refusal += f" Did you mean {similar}?"
-        raise InvalidInput(f"{refusal} It takes: {', '.join(known)}.", field=clipped(name))
+        raise InvalidInput(f"{refusal} It takes: {_listing(known)}.", field=clipped(name))
 
 
 def read_options(operation: Operation, given: Mapping[str, object]) -> Options:
@@ -32,7 +40,8 @@ def read_options(operation: Operation, given: Mapping[str, object]) -> Options:
 
 def unsupported_choice(operation: Operation, option: Option) -> InvalidInput:
     how_many = "a list of names from" if option.kind == "list" else "one of"
-    complaint = f"{option.name} must be {how_many}: {', '.join(option.choices)}"
+    listed = f"{how_many}: {_listing(option.choices)}" if option.choices else "a list of names"
+    complaint = f"{option.name} must be {listed}"
     return InvalidInput(f"For {operation.name}, {complaint}.", field=option.name)
 
 
@@ -53,10 +62,14 @@ def checked_option(operation: Operation, name: str, value: Any) -> Any:
             complaint = f"must be a number between 0 and 1, such as {option.default}"
             raise InvalidInput(f"{name} {complaint}.", field=name)
         return float(value)
+    if option.kind == "text":
+        if not isinstance(value, str):
+            raise InvalidInput(f"{name} must be text. {option.meaning}", field=name)
+        return value
     items = value if option.kind == "list" else [value]
     if not isinstance(items, (list, tuple)):
         raise unsupported_choice(operation, option)
     for item in items:
-        if not (isinstance(item, str) and item in option.choices):
+        if not (isinstance(item, str) and (item in option.choices or not option.choices)):
             raise unsupported_choice(operation, option)
     return tuple(dict.fromkeys(items)) if option.kind == "list" else value

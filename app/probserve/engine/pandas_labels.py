@@ -19,6 +19,7 @@ _Along = int | Literal["observations", "components", "groups", "coefficients", "
 _FIXED_AXES: dict[Role, tuple[_Along, ...]] = {
     Role.INDEX: ("observations",),
     Role.DESIGN: ("observations", "coefficients"),
+    Role.DATA: ("observations", "coefficients"),
     Role.NEW_DESIGN: ("predictions", "coefficients"),
     Role.PER_COEFFICIENT: ("coefficients",),
 }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from probserve import machine
-from probserve.backends.protocol import Call, GroupIndex
+from probserve.backends.protocol import Call, CpuBackend, GroupIndex
 from probserve.domains import Bounds, bounds_of, default_bounds, extremes
 from probserve.engine.operation import Operation, Options
 from probserve.engine.shapes import Layout
@@ -101,6 +101,7 @@ class Job:
     progress: Callable[[float], None] = lambda _: None  # may be told the share that is done
     # If it is a list, each batch of regressions is added to it, after their places in the result.
     predictors: list[tuple[Array, Any]] | None = None
+    cpu: CpuBackend | None = None  # which the engine sets, for a family that runs programs on it
 
     def lined_up(self) -> list[Array]:
         """The arrays of `plan.shapes`, converted and in one rank. A card converts its own later."""

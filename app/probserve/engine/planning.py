@@ -11,9 +11,8 @@ from probserve.engine.family import family_of
 from probserve.engine.operation import Operation, Options
 from probserve.engine.options import check_names, unsupported_choice
 from probserve.engine.plan import Job, Plan
-from probserve.engine.shapes import InputShapes
 from probserve.errors import InvalidInput
-from probserve.fields import GRADIENTS, Role
+from probserve.fields import Role
 from probserve.tensors import BFLOAT16, INT64, Array, Dtype, Shape, cast, dtype_name
 
 # How an input counts in NumPy's promotion: by a dtype, or as a Python bool, int or float.
@@ -65,21 +64,13 @@ def make_plan(
 
     defaulted = frozenset(operation.defaults.keys() - given.keys())
     given |= dict.fromkeys(defaulted, ())
-    layout = family_of(operation).layout(InputShapes(operation, given, group_count, options))
+    layout, outputs = family_of(operation).shapes(operation, given, group_count, options)
     dtype = np.dtype(options["dtype"] or promoted_dtype(operation, signature))
     if dtype_name(dtype) not in operation.dtypes:
         refusal = unsupported_choice(operation, operation.options["dtype"])
         raise InvalidInput(f"The inputs promote to {dtype}. {refusal}", field="dtype")
     names = [name for name in operation.tensors if name in given and name not in operation.apart]
     shapes = {name: given[name] for name in sorted(names, key=lambda n: n == operation.weight)}
-    outputs = {}
-    for output in operation.outputs_with(options | given):
-        if output.within == GRADIENTS:
-            if output.key in (options.get("wrt") or given):
-                outputs[output.name] = given[output.key]
-        elif options.get("include_value", True):
-            own = layout.components if output.within else (layout.unknowns,) * output.unknowns_axes
-            outputs[output.name] = layout.shape + own + (layout.predictions,) * output.is_prediction
     return Plan(operation, options, dtype, shapes, layout, outputs, is_sample_coarse, defaulted)
 
 
@@ -91,14 +82,19 @@ def group_count_from(
         raise InvalidInput("num_groups needs groups.", field="num_groups")
     if declared is not None:
         return declared
-    parameters = (shapes.get(name, ()) for name in operation.named(Role.PARAMETER))
-    lengths = [shape[0] for shape in parameters if len(shape) > operation.has_components]
+    lengths = [
+        shapes[name][0]
+        for name in operation.named(Role.PARAMETER)
+        if len(shapes.get(name, ())) > operation.has_components + operation.tensors[name].axes
+    ]
     return next((length for length in lengths if length != 1), 1 if lengths else None)
 
 
 @functools.lru_cache(256)
 def promoted_dtype(operation: Operation, signature: Signature) -> Dtype:
     """The dtype that the inputs ask for, which the operation may not have."""
+    if len(operation.dtypes) == 1:
+        return np.dtype(operation.dtypes[0])
     kinds = (kind for name, _, kind in signature if name in operation.input_names)
     promoted = np.result_type(*(_EXAMPLES.get(kind, kind) for kind in kinds))
     return operation.family.default_dtype(np.dtype(np.uint8) if promoted.kind == "b" else promoted)

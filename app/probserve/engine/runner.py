@@ -50,6 +50,7 @@ class Engine:
         if shape := job.plan.oversized_output:
             cause = f"A result of shape {list(shape)} does not fit this machine's memory."
             raise job.plan.explained(TooLarge(cause))
+        job.cpu = self.cpu
         compute = functools.partial(self.devices.run, device, cancellation)
         return family_of(job.plan.operation).run(job, compute, cancellation)
 

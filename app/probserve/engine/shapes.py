@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from probserve.engine.operation import Operation, Options
 from probserve.errors import InvalidInput
@@ -20,6 +21,7 @@ class Layout:
     summed_to: Shape | None  # `shape` in the rank of the space, if the result is a sum
     unknowns: int = 0  # how many parameters or coefficients each sum has
     predictions: int = 0  # and how many means it predicts
+    model: Any = None  # a model's: a function that gives it, checked and compiled
 
 
 class InputShapes:

@@ -13,6 +13,7 @@ from probserve.families.fit import Fit
 from probserve.families.glm import Glm
 from probserve.families.goodness import Goodness
 from probserve.families.likelihood import Likelihood
+from probserve.families.model import ModelFit, ModelLikelihood
 from probserve.families.mxnet_names import from_mxnet
 from probserve.families.tails import Cdf, Quantile, Sf
 from probserve.operators import OPERATORS
@@ -28,6 +29,8 @@ FAMILIES: tuple[Family, ...] = (
     Quantile(),
     Draw(),
     Elementwise(),
+    ModelLikelihood(),
+    ModelFit(),
 )
 
 _BY_SUBJECT = {
@@ -36,7 +39,8 @@ _BY_SUBJECT = {
     for each in family.operations()
 }
 _SUBJECTS = [*DISTRIBUTIONS, *OPERATORS]
-_IN_ORDER = sorted(_BY_SUBJECT.values(), key=lambda each: _SUBJECTS.index(each.subject))
+_PLACES = {name: place for place, name in enumerate(_SUBJECTS)}
+_IN_ORDER = sorted(_BY_SUBJECT.values(), key=lambda each: _PLACES.get(each.subject, len(_PLACES)))
 OPERATIONS = {each.name: each for each in _IN_ORDER}
 
 # Only tables have these: `compare`, and each operation on rows under the distribution `best`.
@@ -76,7 +80,9 @@ def find_model(name: str) -> Operation:
     wanted = from_mxnet(clipped(name))
     meant = next((each.name for key, each in _BY_SUBJECT.items() if key[1:] == wanted), None)
     forms = dict.fromkeys(
-        each.name.replace(f"_{each.subject}", f"_<{each.family.subject_kind}>", 1)
+        each.name.replace(
+            f"_{each.subject}", f"_<{each.family.subject_kind}>", each.subject in _PLACES
+        )
         for each in OPERATIONS.values()
     )
     listing = f"{', '.join(forms)}, for {', '.join(_SUBJECTS)}"

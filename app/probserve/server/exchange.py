@@ -81,7 +81,7 @@ class TensorExchange(Exchange):
                 raise InvalidInput(f"Send {name} {complaint}.", field=name)
 
     def decoding_bytes(self, text: memoryview) -> int:
-        return reading_bytes(text)
+        return reading_bytes(text) + self._operation.family.planning_bytes
 
     def _json_bytes(self, shapes: Iterable[Shape]) -> int:
         """The room that tensors of these shapes take in JSON. Refuses a reply over the limit."""

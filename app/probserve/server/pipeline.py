@@ -11,6 +11,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from probserve.backends.protocol import Cancellation
+from probserve.engine.family import family_of
 from probserve.engine.plan import Job, Plan
 from probserve.engine.planning import evaluations, working_bytes
 from probserve.engine.runner import Engine
@@ -128,10 +129,9 @@ class _Handler:
             encoding = exchange.encoding_bytes(job)
             operation = job.plan.operation
             is_iterative, index = operation.family.is_iterative, job.arrays.get(operation.index)
-            if is_iterative and index is not None:  # the estimate may read it
-                working = await self._perform(index.size, lambda: working_bytes(job))
-            else:
-                working = working_bytes(job)
+            effort = operation.family.planning_bytes
+            effort += index.size if is_iterative and index is not None else 0  # it may be read
+            working = await self._perform(effort, lambda: working_bytes(job))
             working += self._kept.bytes_to_keep(job)
             scratch = self._pipeline.engine.scratch_bytes(job.plan)
             needed = len(body) + decoding + working + scratch + encoding
@@ -237,6 +237,7 @@ class _Handler:
             limits.check("max_elements", plan.layout.group_count or 0, "The number of groups")
         for name, shape in plan.outputs.items():
             limits.check_shape(shape, name)
+        family_of(plan.operation).check(plan, limits)
         remedy = plan.operation.family.if_too_costly
         limits.check("max_evaluations", elements, "The number of evaluations", remedy=remedy)
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from probserve.backends.protocol import Call, Cancellation, Outputs
+from probserve.backends.protocol import Batch, Call, Cancellation, Outputs, Program
 from probserve.backends.scipy import draws, hessians, tails
 from probserve.domains import refuse_out_of_bounds
+from probserve.errors import DeviceUnavailable
 from probserve.tensors import Array, Dtype, Shape, cast
 
 # Bounds the formulas' temporaries, and the time between looks at the cancellation.
@@ -27,6 +28,13 @@ class ScipyBackend:
 
     def scratch_bytes(self, shape: Shape, dtype: Dtype, is_staged: bool, gradients: int) -> int:
         return min(math.prod(shape), max(shape[-1], _SLICE_ELEMENTS)) * _BYTES_AN_ELEMENT
+
+    def run_program(self, program: Program, batch: Batch, cancellation: Cancellation) -> None:
+        raise DeviceUnavailable(
+            "Models need the native extension, and probserve is running on its scipy backend. "
+            "Install a C++ compiler and reinstall, or unset PROBSERVE_CPU_BACKEND.",
+            field="model",
+        )
 
     @np.errstate(all="ignore")
     def run(self, call: Call, cancellation: Cancellation) -> Outputs:

@@ -36,13 +36,13 @@ from probserve.fields import (
 from probserve.tensors import FLOAT64, Array, Shape
 
 LOGLIK = Output("loglik", "The weighted sum of the log densities, over the sample's last axis.")
-_INCLUDE_HESSIAN = Option(
+INCLUDE_HESSIAN = Option(
     "include_hessian", "Whether to add the second derivatives. Default: false.", default=False
 )
-_HESSIAN = Output(
+HESSIAN = Output(
     "hessian",
     "Each sum's second derivatives, with two last axes for the parameters in their order.",
-    on_request=_INCLUDE_HESSIAN.name,
+    on_request=INCLUDE_HESSIAN.name,
     unknowns_axes=2,
 )
 _BYTES_A_DERIVATIVE = 40  # a sum's own, with the kernel's working copy
@@ -78,11 +78,11 @@ class Likelihood(Family):
                 summary=f"Log-likelihood under {each.title}, with gradients",
                 formulas=each.formulas,
                 inputs=(sample, *each.parameters),
-                outputs=(LOGLIK, *gradients_of(each.parameters), _HESSIAN),
+                outputs=(LOGLIK, *gradients_of(each.parameters), HESSIAN),
                 result_type=LoglikResult,
                 extra_inputs=(WEIGHTS, GROUPS, *each.extra_inputs, *in_part, GRAD_OUTPUT),
                 weight=WEIGHTS.name,
-                own_options=(NUM_GROUPS, _INCLUDE_HESSIAN),
+                own_options=(NUM_GROUPS, INCLUDE_HESSIAN),
                 totals=("outside_support", "missing"),
                 result_dtype=FLOAT64,
                 foreign_names=each.foreign_names,
@@ -117,10 +117,10 @@ class Likelihood(Family):
 
     def evaluations(self, plan: Plan) -> int:
         passes = 1 + (GRAD_OUTPUT.name in plan.layout.lined_up)
-        others = partly_seen.interval_evaluations(plan, _HESSIAN.name in plan.outputs)
-        if _HESSIAN.name in plan.outputs:
+        others = partly_seen.interval_evaluations(plan, HESSIAN.name in plan.outputs)
+        if HESSIAN.name in plan.outputs:
             passes += plan.operation.formulas[0].hessian.cost
-            others += math.prod(plan.outputs[_HESSIAN.name])
+            others += math.prod(plan.outputs[HESSIAN.name])
         return passes * super().evaluations(plan) + others
 
     def extra_bytes(self, job: Job) -> int:
@@ -129,7 +129,7 @@ class Likelihood(Family):
             groups = job.arrays.get(job.plan.operation.index)
             sums = math.prod(layout.shape) * (layout.unknowns + 1) * _BYTES_A_DERIVATIVE
             return sums + working_bytes(layout, groups, partly_seen.FOOTPRINT)
-        is_by_sum = _HESSIAN.name in job.plan.outputs or GRAD_OUTPUT.name in job.arrays
+        is_by_sum = HESSIAN.name in job.plan.outputs or GRAD_OUTPUT.name in job.arrays
         return is_by_sum * math.prod(layout.shape) * (layout.unknowns + 1) * _BYTES_A_DERIVATIVE
 
     def run(self, job: Job, compute: Compute, cancellation: Cancellation) -> Result:
@@ -138,8 +138,8 @@ class Likelihood(Family):
         result = super().run(job, compute, cancellation)
         if GRAD_OUTPUT.name in job.arrays:
             result.tensors |= weighted_gradients(job, result.tensors, compute)
-        if shape := job.plan.outputs.get(_HESSIAN.name):
-            result.tensors[_HESSIAN.name] = hessian(job, compute).reshape(shape)
+        if shape := job.plan.outputs.get(HESSIAN.name):
+            result.tensors[HESSIAN.name] = hessian(job, compute).reshape(shape)
         return result
 
     def caution(self, plan: Plan) -> str | None:

@@ -6,20 +6,28 @@ from urllib.parse import urlencode
 
 from probserve.engine.operation import Operation
 from probserve.engine.runner import Engine
+from probserve.errors import DeviceUnavailable
 from probserve.server.exchange import Exchange, Head
 from probserve.server.routes import csv, v1
 
 
 def in_json(operation: Operation, engine: Engine) -> tuple[object, object]:
-    """The request and the reply."""
+    """The request, and the reply unless this backend has none to give."""
     inputs = (operation.tensors[name] for name in operation.required)
-    request = {
-        each.name: {"shape": each.example_shape if each.example[1:] else (), "data": each.example}
-        for each in inputs
-    } | _options(operation)
+    request = {each.name: _tensor(each.example, each.example_shape) for each in inputs}
+    request |= _options(operation)
+    for each in operation.collections:
+        request[each.name] = {name: _tensor(n, (len(n),)) for name, n in each.example.items()}
     head = Head({"subject": operation.subject})
     exchange = v1.JsonExchange(operation.family.name, operation.with_gradients, head)
-    return request, json.loads(_reply(exchange, json.dumps(request), engine))
+    try:
+        return request, json.loads(_reply(exchange, json.dumps(request), engine))
+    except DeviceUnavailable:
+        return request, None
+
+
+def _tensor(numbers: tuple[float, ...], shape: tuple[int, ...]) -> dict[str, Any]:
+    return {"shape": shape if numbers[1:] else (), "data": numbers}
 
 
 def in_csv(operation: Operation, engine: Engine) -> tuple[dict[str, Any], str, str]:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 from probserve.engine.operation import Operation
 from probserve.fields import (
+    ANY_NAME,
     DEVICES,
     FLOAT_DTYPES,
     INFORMATION,
@@ -103,7 +104,9 @@ def _option_schema(option: Option) -> Schema:
             is_shared = option.choices in _ENUMS
             return named(_ENUMS[option.choices]) if is_shared else one_of(option.choices)
         case "list":
-            return list_of(one_of(option.choices))
+            return list_of(one_of(option.choices) if option.choices else STRING)
+        case "text":
+            return STRING
 
 
 def request(operation: Operation) -> Schema:
@@ -111,10 +114,17 @@ def request(operation: Operation) -> Schema:
     for name, entry in operation.tensors.items():
         schema = tensor if name in operation.required else or_null(tensor)
         properties[name] = described(schema, _meaning(entry))
+    for each in operation.collections:
+        properties[each.name] = described(or_null(named("TensorInputs")), each.meaning)
+    texts = [each.name for each in operation.own_options if each.kind == "text"]
     for name, option in operation.options.items():
+        if name == "keep" and operation.collections:
+            option = replace(option, choices=())
         default = " Default: float64." if name == "dtype" else ""
-        properties[name] = described(or_null(_option_schema(option)), option.meaning + default)
-    return record(properties, operation.required) | _CLOSED
+        properties[name] = described(
+            STRING if name in texts else or_null(_option_schema(option)), option.meaning + default
+        )
+    return record(properties, [*operation.required, *texts]) | _CLOSED
 
 
 def reply(operation: Operation) -> dict[str, Schema]:
@@ -123,6 +133,9 @@ def reply(operation: Operation) -> dict[str, Schema]:
     properties = operation.nested(tensors)
     parts = {}
     for field in operation.nested({}):
+        if any_name := properties[field].get(ANY_NAME):
+            properties[field] = any_name | named("Tensors")
+            continue
         name = title(operation.family.name, operation.subject, field)
         parts[name] = record(properties[field], () if "wrt" in operation.options else None)
         properties[field] = named(name)
@@ -154,6 +167,8 @@ def shared() -> dict[str, Schema]:
     return {
         "Tensor": record({"shape": shape, "data": described(data, elements)}),
         "TensorInput": described(record(tensor_input, ()) | _CLOSED, "Give either data or ref."),
+        "Tensors": {"type": "object", "additionalProperties": named("Tensor")},
+        "TensorInputs": {"type": "object", "additionalProperties": named("TensorInput")},
         "Refs": described(refs, "The id of each input that was named in keep."),
         **enums,
         "Problem": _problem(),
@@ -183,7 +198,7 @@ def _info() -> Schema:
     cpu = record({"backend": STRING, "isa": STRING, "threads": INTEGER})
     gpu = record({"available": BOOLEAN, "name": STRING, "reason": STRING}, ["available"])
     scalars = {int: INTEGER, float: NUMBER}
-    limits = record({name: scalars[type(value)] for name, value in asdict(Limits()).items()})
+    limits = record({name: scalars[type(value)] for name, value in Limits().published().items()})
     words = list_of(STRING)
     operation = record({"name": STRING, "path": STRING, "dtypes": words, "devices": words})
     about = {"version": STRING, "cpu": cpu, "gpu": gpu, "limits": limits}

@@ -1,7 +1,6 @@
 """The routes that say what this server is and whether it is well."""
 
 from asyncio import Event
-from dataclasses import asdict
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -23,7 +22,7 @@ def info(engine: Engine, limits: Limits, request: Request) -> Response:
         for name, each in OPERATIONS.items()
     ]
     about = {"version": request.app.version, "cpu": engine.cpu.describe(), "gpu": gpu}
-    return JSONResponse(about | {"limits": asdict(limits), "operations": operations})
+    return JSONResponse(about | {"limits": limits.published(), "operations": operations})
 
 
 def _openapi(request: Request) -> Response:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from starlette.routing import Route
 
+from probserve.engine.collections import flattened
 from probserve.engine.foreign_arrays import refuse_rounded
 from probserve.engine.operation import Operation, Options
 from probserve.engine.options import check_names, read_options
@@ -42,10 +43,10 @@ class JsonExchange(TensorExchange):
 
     def decode(self, body: memoryview) -> Job:
         operation, fields = self._operation, read_object(body, self._head.threads)
+        fields |= {name: plain(fields[name]) for name in operation.options if name in fields}
+        operation, fields = flattened(operation, fields, self._head.limits)
         check_names(operation, fields, [*operation.tensors, *operation.options])
-        options = read_options(
-            operation, {name: plain(fields[name]) for name in operation.options if name in fields}
-        )
+        options = read_options(operation, {n: fields[n] for n in operation.options if n in fields})
         has_dtype = options["dtype"] is not None
         options["dtype"] = options["dtype"] or "float64"
         if len(body) > PIECE:

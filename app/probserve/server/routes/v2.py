@@ -8,6 +8,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from probserve.engine.arguments import refuse_rounded_operands
+from probserve.engine.collections import particular
 from probserve.engine.operation import Operation
 from probserve.engine.options import read_options
 from probserve.engine.plan import Job, Result
@@ -15,7 +16,7 @@ from probserve.engine.planning import make_job
 from probserve.errors import InvalidInput, clipped, unknown_name
 from probserve.families import OPERATIONS, find_model
 from probserve.formats import open_inference
-from probserve.formats.open_inference import REF_PREFIX
+from probserve.formats.open_inference import REF_PREFIX, InferRequest
 from probserve.server.exchange import Head, TensorExchange
 from probserve.server.http.headers import header_number
 from probserve.server.http.reply import Reply
@@ -23,6 +24,7 @@ from probserve.server.pipeline import Pipeline
 
 _VERSION = "1"
 _PLATFORM = "probserve"
+_MOST_LISTED = 4096
 
 
 def routes(pipeline: Pipeline, release: str) -> list[Route]:
@@ -102,8 +104,10 @@ class _InferExchange(TensorExchange):
         request = open_inference.read_request(body, self._header_length, head.limits, head.threads)
         for name, option in operation.options.items():
             if option.kind == "list" and isinstance(listed := request.parameters.get(name), str):
-                items = map(str.strip, listed.split(",", len(operation.tensors)))
+                items = map(str.strip, listed.split(",", _MOST_LISTED))
                 request.parameters[name] = [item for item in items if item]
+        if operation.collections:
+            operation = self._particular(request)
         for name in operation.tensors:
             if (ref := request.parameters.pop(REF_PREFIX + name, None)) is not None:
                 if name in request.inputs:
@@ -126,6 +130,14 @@ class _InferExchange(TensorExchange):
             wanted = {name: shape for name, shape in available.items() if name in self._is_binary}
             job.plan = replace(job.plan, outputs=wanted)
         return job
+
+    def _particular(self, request: InferRequest) -> Operation:
+        """Also renames any input that has the name of an option."""
+        refs = (n.removeprefix(REF_PREFIX) for n in request.parameters if n.startswith(REF_PREFIX))
+        names = (("", (*request.inputs, *refs)),)
+        operation, keys = particular(self._operation, request.parameters, names, self._head.limits)
+        request.inputs = {keys["", name]: array for name, array in request.inputs.items()}
+        return operation
 
     def encoding_bytes(self, job: Job) -> int:
         in_json = (shape for name, shape in job.plan.outputs.items() if not self._is_binary[name])

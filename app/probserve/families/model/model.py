@@ -1,0 +1,112 @@
+"""A model's text and its data's shapes, checked and made into programs. It holds no array."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+
+from probserve.backends.protocol import ABSENT, SPLIT, Kind
+from probserve.errors import InvalidInput, clipped
+from probserve.families.model.expressions import Expressions
+from probserve.families.model.graph import Node
+from probserve.families.model.program import Routine, needed_by, routine, worth_keeping
+from probserve.families.model.statements import Statement, Term
+from probserve.families.model.syntax import MODEL, Source, mistake, parse, too_deep
+from probserve.tensors import Shape
+
+LOGLIK, MISSING, SIZE, FIRST_CHECK = range(4)  # the sums of a whole routine
+
+
+class Model:
+    """`rows` is the length of the data that groups split, if there are groups."""
+
+    def __init__(
+        self, source: Source, shapes: Mapping[str, Shape], rows: int | None, outputs: Sequence[str]
+    ) -> None:
+        self.source, self.rows = source, rows
+        made = Expressions(source, shapes, rows)
+        self.terms: list[Term] = []
+        for left, sign, right in source.statements:
+            if isinstance(left, ast.Name) and sign == "=":
+                made.names[left.id] = made.value(right)
+            else:
+                self.terms.append(Statement(made, left, right).term())
+        self.parameters, self.size, self.checks = (
+            made.parameters,
+            made.size,
+            [*made.checks.values()],
+        )
+        self.is_rugged, self.is_mixture = made.is_rugged, made.is_mixture
+        self.named = {name: value.node for name, value in made.names.items()}
+        self.outputs = {name: self.named[name] for name in outputs}
+        self._operations, self._graph = made.operations, made.graph
+        self._logs = [each.logs for each in self.terms]
+        self._refuse_unused([*self._logs, *map(self.named.get, source.assigned)], "Nothing uses")
+
+    def refuse_if_nothing_to_fit(self) -> None:
+        if not (self.size and self.terms):
+            needs = "a parameter and a ~ statement, as in `parameter mu; y ~ normal(mu, 1)`"
+            raise InvalidInput(f"A fit needs {needs}.", field=MODEL)
+        self._refuse_unused(self._logs, "No ~ statement uses")
+
+    def _refuse_unused(self, roots: Sequence[Node | None], nothing: str) -> None:
+        used = needed_by(filter(None, roots))
+        for name, declared in self.source.parameters.items():
+            if self.named[name] not in used:
+                advice = "Use it in a distribution's argument, or delete this line."
+                raise mistake(declared.line, f"{nothing} the parameter {clipped(name)}. {advice}")
+
+    def cost(self, groups: int) -> int:
+        """Operations times observations, for one evaluation of all the groups."""
+        return sum(
+            count * ((self.rows or 0) + groups if length == SPLIT else groups * max(length, 1))
+            for length, count in self._operations.items()
+        )
+
+    def shape_of(self, node: Node, groups: Shape) -> Shape:
+        """A result that has a value for each row is not stacked by group."""
+        if node.length == SPLIT:
+            return (self.rows or 0,)
+        return groups if node.length == ABSENT else (*groups, node.length)
+
+    @cached_property
+    def whole(self) -> Routine:
+        """All that a reply needs, with the data's faults."""
+        return self._whole([], [*self.outputs.values()])
+
+    @cached_property
+    def census(self) -> Routine:
+        """Likewise, with the observations' total weight in place of the outputs."""
+        weights = []
+        for _, logs, gaps, own in self.terms:
+            each = self._graph.node(Kind.NUMBER, 1.0, length=logs.length)
+            each = each * own if own else each
+            weights.append(gaps.where(0, each) if gaps else each)
+        return self._whole(weights, [])
+
+    @cached_property
+    def repeated(self) -> tuple[Routine, Routine]:
+        """For many evaluations: what rests on data alone, and the likelihood given that."""
+        kept = worth_keeping(self._logs)
+        return self.giving(kept), routine(self.size, [self._logs], given=kept)
+
+    @cached_property
+    def only_outputs(self) -> Routine:
+        return self.giving([*self.outputs.values()])
+
+    def giving(self, nodes: Sequence[Node]) -> Routine:
+        return routine(self.size, [[]], nodes)
+
+    def _whole(self, weights: Sequence[Node], outputs: Sequence[Node]) -> Routine:
+        gaps = [each.gaps for each in self.terms if each.gaps]
+        faults = ([each.is_bad] for each in self.checks)
+        return routine(self.size, [self._logs, gaps, weights, *faults], outputs)
+
+
+@lru_cache(16)  # far fewer than there are plans, since one may take megabytes
+def compiled(
+    text: str, shapes: tuple[tuple[str, Shape], ...], rows: int | None, outputs: tuple[str, ...]
+) -> Model:
+    try:
+        return Model(parse(text), dict(shapes), rows, outputs)
+    except RecursionError:
+        raise too_deep() from None
