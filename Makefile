@@ -74,7 +74,7 @@ test-sanitizers:
 	  BUILD_DIR=build/sanitized/cmake CMAKE_ARGS=-DPROBSERVE_SANITIZE=ON
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 build/sanitized/venv/bin/python -m pytest -q --capture=sys \
-	  -n auto tests/kernels -k 'not scipy' $(ARGS)
+	  -n auto tests/kernels tests/models -k 'not scipy' $(ARGS)
 
 # The accuracy tests are nearly all mpmath, which is too slow under emulation.
 test-old-cpu: $(TESTABLE)
@@ -135,7 +135,7 @@ test-torch: $(TESTABLE) $(VENV)/.group-torch
 	$(SAMPLED) tests/clients/check_torch.py $(ARGS)
 
 test-jax: $(TESTABLE) $(VENV)/.group-jax
-	$(SAMPLED) tests/clients/check_jax.py $(ARGS)
+	$(SAMPLED) tests/clients/check_jax.py tests/models/check_against_jax.py $(ARGS)
 
 # Installing and deploying
 

@@ -51,7 +51,9 @@ def _in_jax(data: dict[str, np.ndarray]) -> Callable[[], Any]:
         logit = at["g"][0] + at["g"][1] * data["z"]
         ways = gammaln(y + k) - gammaln(k) - gammaln(y + 1)
         count = ways + k * jnp.log(k) + y * log_mean - (k + y) * jnp.log(k + jnp.exp(log_mean))
-        return (jnp.where(y == 0, jnp.logaddexp(logit, count), count) - jax.nn.softplus(logit)).sum()
+        return (
+            jnp.where(y == 0, jnp.logaddexp(logit, count), count) - jax.nn.softplus(logit)
+        ).sum()
 
     function = partial(jax.jit(jax.value_and_grad(loglik)), *jax.device_put((TRUTH, data)))
     return lambda: jax.block_until_ready(function())

@@ -25,7 +25,11 @@ def years_squared(rng, unit):
     year = rng.integers(1990, 2020, 300) * 1.0
     design = np.column_stack([year**0, year * unit, year**2])
     b = np.array([1 + 0.002 * 2005**2, -0.004 * 2005 / unit, 0.002])
-    return "parameter b[3]; y ~ poisson(exp(X @ b))", {"X": design, "y": rng.poisson(np.exp(design @ b))}, {"b": b}
+    return (
+        "parameter b[3]; y ~ poisson(exp(X @ b))",
+        {"X": design, "y": rng.poisson(np.exp(design @ b))},
+        {"b": b},
+    )
 
 
 @ordinary
@@ -80,7 +84,11 @@ def dose_response(rng, unit):
     y = 100 + (10 - 100) / (1 + (dose / unit / 2) ** 1.5) + 3 * rng.normal(size=40)
     text = """parameter bottom; parameter top; parameter ec50 > 0; parameter hill > 0; parameter s > 0
     y ~ normal(top + (bottom - top) / (1 + (dose / ec50) ** hill), s)"""
-    return text, {"dose": dose, "y": y}, {"bottom": 10, "top": 100, "ec50": 2 * unit, "hill": 1.5, "s": 3}
+    return (
+        text,
+        {"dose": dose, "y": y},
+        {"bottom": 10, "top": 100, "ec50": 2 * unit, "hill": 1.5, "s": 3},
+    )
 
 
 @ordinary
@@ -96,7 +104,9 @@ def growth(rng, unit):
 def decay(rng, unit):
     t = np.linspace(0, 10, 50) * unit
     y = 5 + 80 * np.exp(-0.5 * t / unit) + rng.normal(size=50)
-    text = "parameter a; parameter k; parameter c; parameter s > 0; y ~ normal(c + a * exp(-k * t), s)"
+    text = (
+        "parameter a; parameter k; parameter c; parameter s > 0; y ~ normal(c + a * exp(-k * t), s)"
+    )
     return text, {"t": t, "y": y}, {"a": 80, "k": 0.5 / unit, "c": 5, "s": 1}
 
 
@@ -145,7 +155,11 @@ def two_lines(rng, unit):
     y = unit * (np.where(rng.random(300) < 0.5, 1 + 2 * x, 12 - x) + rng.normal(size=300))
     text = """parameter 0 < w < 1; parameter a[2]; parameter b[2]; parameter s > 0
     y ~ mixture(w, normal(a[0] + b[0] * x, s), normal(a[1] + b[1] * x, s))"""
-    return text, {"x": x, "y": y}, {"w": 0.5, "a": [unit, 12 * unit], "b": [2 * unit, -unit], "s": unit}
+    return (
+        text,
+        {"x": x, "y": y},
+        {"w": 0.5, "a": [unit, 12 * unit], "b": [2 * unit, -unit], "s": unit},
+    )
 
 
 @ordinary
@@ -169,7 +183,9 @@ def floods(rng, unit):
 @ordinary
 def robust_line(rng, unit):
     x = rng.normal(size=300)
-    text = "parameter b[2]; parameter s > 0; parameter df > 0; y ~ student_t(df, b[0] + b[1] * x, s)"
+    text = (
+        "parameter b[2]; parameter s > 0; parameter df > 0; y ~ student_t(df, b[0] + b[1] * x, s)"
+    )
     y = unit * (50 + 3 * x + rng.standard_t(3, 300))
     return text, {"x": x, "y": y}, {"b": [50 * unit, 3 * unit], "s": unit, "df": 3}
 
@@ -179,7 +195,11 @@ def shares(rng, unit):
     mean = expit(-0.5 + (x := rng.normal(size=200)))
     text = """parameter b[2]; parameter phi > 0; m = sigmoid(b[0] + b[1] * x)
     y ~ beta(m * phi, (1 - m) * phi)"""
-    return text, {"x": x * unit, "y": rng.beta(30 * mean, 30 - 30 * mean)}, {"b": [-0.5, 1 / unit], "phi": 30}
+    return (
+        text,
+        {"x": x * unit, "y": rng.beta(30 * mean, 30 - 30 * mean)},
+        {"b": [-0.5, 1 / unit], "phi": 30},
+    )
 
 
 @ordinary

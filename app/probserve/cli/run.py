@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -29,7 +29,7 @@ from probserve.tables.work.summary import Summary
 
 PICTURES = (".png", ".svg", ".pdf")
 _LONG_FILE = 1 << 22
-_LONG_WORK = 1  # second
+LONG_WORK = 1  # second
 _TESTING = "Testing (--replicates 0 skips this)"
 
 
@@ -63,19 +63,14 @@ def run(
         if task.request.options.get("seed", 0) is None:
             task = task.seeded()
             report(f"Seed: {task.request.options['seed']}")
-        source, engine = _source(file), default_engine()
-        is_long = _is_long(source)
+        source, engine = source_of(file), default_engine()
+        is_long = is_long_to_read(source)
         fills_the_screen = target == STANDARD_STREAM and sys.stdout.isatty()
 
-        def write(tables: Iterable[pa.Table], labels: int) -> None:
-            if output:
-                form.write(tables, stream)
-            else:
-                stream.writelines(text_table(pa.concat_tables(tables), labels))
-            stream.flush()  # so that the notes come after it, or not at all if the reader has left
+        write = partial(write_results, form if output else None, stream)
 
         def predict(fitted: Fitted, file: Path) -> None:
-            open_new = partial(open_table, _source(file))
+            open_new = partial(open_table, source_of(file))
             table, answer, warnings = fitted.predict(open_new, threads=engine.threads)
             write([table.as_arrow(answer, for_csv=form.is_text)], 0)
             report(*warnings)
@@ -95,7 +90,7 @@ def run(
             reading = task.reading(threads=engine.threads, progress=progress)
             work = task.prepare(open_table(source, reading))
         title = _TESTING if task.request.options.get("replicates") else "Computing"
-        with progress_bar(title, is_long, _LONG_WORK) as work.job.progress:
+        with progress_bar(title, is_long, LONG_WORK) as work.job.progress:
             result = engine.run(work.job)
         inputs = work.inputs
         with progress_bar("Writing", is_long and not fills_the_screen):
@@ -116,11 +111,22 @@ def run(
             figure(work, result).savefig(picture, format=plot.suffix[1:].lower())
 
 
-def _source(file: Path) -> Path | bytes:
+def write_results(
+    form: Format | None, stream: BinaryIO, tables: Iterable[pa.Table], labels: int
+) -> None:
+    """With no format, as a text table whose first columns are labels."""
+    if form:
+        form.write(tables, stream)
+    else:
+        stream.writelines(text_table(pa.concat_tables(tables), labels))
+    stream.flush()  # so that the notes come after it, or not at all if the reader has left
+
+
+def source_of(file: Path) -> Path | bytes:
     return sys.stdin.buffer.read() if file == STANDARD_STREAM else file
 
 
-def _is_long(source: Path | bytes) -> bool:
+def is_long_to_read(source: Path | bytes) -> bool:
     if isinstance(source, bytes):
         return len(source) >= _LONG_FILE
     return is_parquet(source) if source.is_dir() else source.stat().st_size >= _LONG_FILE

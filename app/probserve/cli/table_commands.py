@@ -33,8 +33,8 @@ SUMMARIES = {
     "quantile": "Add to a table the quantile at each row's probability.",
     "draw": "Add to a table random draws from each row's distribution.",
 }
-_FILE = "CSV, compressed or not, Parquet or Arrow; - is standard input."
-_OUTPUT = (
+FILE = "CSV, compressed or not, Parquet or Arrow; - is standard input."
+OUTPUT = (
     "CSV with every digit, unless it ends in .tsv, .parquet or .arrow. "
     "A further .gz, .bz2 or .xz compresses text; - is standard output."
 )
@@ -49,8 +49,8 @@ def command_for(family: str) -> Callable[..., None]:
     usual = None if is_by_group(operations[0]) else STANDARD_STREAM
 
     def command(
-        file: Annotated[Path, typer.Argument(help=_FILE)],
-        output: Annotated[Path | None, typer.Option("--output", "-o", help=_OUTPUT)] = usual,
+        file: Annotated[Path, typer.Argument(help=FILE)],
+        output: Annotated[Path | None, typer.Option("--output", "-o", help=OUTPUT)] = usual,
         **flags: Any,
     ) -> None:
         output = output or (flags.get("predict") and STANDARD_STREAM)  # rows are always CSV

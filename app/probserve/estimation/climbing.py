@@ -18,6 +18,7 @@ from probserve.tensors import Array
 RUNAWAY = 23  # a logarithm that has moved this far is heading for an end of its domain
 MANY_UNKNOWNS = 40  # from here, a Hessian costs more than the many more steps without one
 _STEP = 1e-6  # along a direction; the Hessian's error is about as large, so it is damped by this
+_LONGEST_STEP = 1e-2  # where rounding would hide a shorter one
 _LONGEST, _LONGEST_LOGARITHM = 1e7, 1e3  # a direction, in the units that the start showed
 _FIRST_RADIUS = 2
 _STEPS_A_ROUND, _MOST_ROUNDS = 10, 25
@@ -29,14 +30,20 @@ class Summit(NamedTuple):
     point: Array
     value: Array
     directions: Array  # [problems, P, P]: over each row, the second derivative is -1 or is level
-    units: Array
+    units: Array  # the least change in each unknown that matters
+    grain: Array  # the share of its unit that rounding an unknown may cost
 
 
 def units_at(function: Gradients, point: Array, rows: Array, is_logarithm: Array) -> Array:
     """For each unknown, a change that is neither small nor large."""
-    hessian, is_measured = hessian_at(function, point, rows, np.ones(len(rows)))
-    units = np.where(is_measured, np.abs(diagonals(hessian)) ** -0.5, 1)
-    return np.where(is_logarithm, np.minimum(units, 1), units)
+    value, hessian, is_measured = hessian_at(function, point, rows, np.ones(len(rows)))
+    units = np.where(is_measured, np.sqrt(_scales(value) / np.abs(diagonals(hessian))), 1)
+    return np.asarray(units.clip(1e-140, np.where(is_logarithm, 1, 1e140)))
+
+
+def _scales(values: Array) -> Array:
+    """Far from the top, the function is far larger than its terms will be. As a column."""
+    return np.asarray((np.abs(values) / 100).clip(1, 1e100)[:, None])
 
 
 def climb(function: Gradients, start: Array, rows: Array, is_logarithm: Array) -> Summit:
@@ -48,25 +55,39 @@ def climb(function: Gradients, start: Array, rows: Array, is_logarithm: Array) -
         for at in range(len(rows)):
             point[at] = _quasi_newton(function, start[at], rows[at : at + 1], units[at])
     directions, left = units[..., None] * np.eye(start.shape[1]), np.arange(len(rows))
+    duals = np.eye(start.shape[1]) / units[..., None]  # the directions' inverse, transposed
     for rounds in range(_MOST_ROUNDS):
-        old = directions[left]
-        point[left], reached, hessian, is_done = _round(function, point[left], rows[left], old)
-        sizes, axes = np.linalg.eigh(hessian)
+        old, scales = directions[left], _scales(value[left])[:, 0]
+        step = np.sqrt(_grain(point[left], duals[left])).clip(_STEP, _LONGEST_STEP)
+        point[left], reached, hessian, is_done = _round(
+            function, point[left], rows[left], old, step, scales
+        )
+        sizes, axes = np.linalg.eigh(hessian / _scales(reached)[..., None])
         is_done &= (np.abs(np.log10(np.abs(sizes))) < 3).all(1)
-        is_done |= (rounds > 2) & (reached - value[left] < _NO_GAIN * (np.abs(reached) + 1))
+        is_done |= (rounds > 2) & ~(reached - value[left] > _NO_GAIN * (np.abs(reached) + 1))
         is_done |= (is_logarithm & (np.abs(point - start)[left] > RUNAWAY)).any(1)
         # By a root of the Hessian's size, to which the longest that a direction may be is added.
         turned = axes.mT @ old
         roots = np.sqrt(np.abs(sizes) + _STEP)[..., None] * np.eye(start.shape[1])
         root = np.linalg.qr(np.concatenate([roots, (turned / longest[left, None]).mT], 1), "r")
-        directions[left], value[left] = np.linalg.solve(root.mT, turned), reached
+        directions[left], duals[left] = (
+            np.linalg.solve(root.mT, turned),
+            root @ axes.mT @ duals[left],
+        )
+        value[left] = reached
         if not len(left := left[~is_done]):
             break
-    return Summit(point, value, directions, units)
+    directions /= np.sqrt(_scales(value))[..., None]
+    units = np.fmin(units, 1 / np.hypot.reduce(duals, 1, initial=0)).clip(1e-140)
+    return Summit(point, value, directions, units, _grain(point, duals))
+
+
+def _grain(point: Array, duals: Array) -> Array:
+    return np.asarray((np.abs(duals).max(1) * np.spacing(np.abs(point))).max(1))
 
 
 def _round(
-    function: Gradients, origin: Array, rows: Array, directions: Array
+    function: Gradients, origin: Array, rows: Array, directions: Array, step: Array, scales: Array
 ) -> tuple[Array, Array, Array, Array]:
     """The point, its value, the Hessian along the directions, and whether it has converged."""
     count, size = origin.shape
@@ -80,14 +101,17 @@ def _round(
         # The solver would refuse a lower point, so it needs no Hessian.
         is_worthy = value >= best[some] - 1e-9 * (np.abs(value) + 1)
         worthy = np.flatnonzero(is_worthy := is_worthy & np.isfinite(value + gradient.sum(1)))
-        values, gradients = along(function, point[worthy], rows[some[worthy]], _STEP * own[worthy])
+        lengths = step[some[worthy], None, None]
+        values, gradients = along(
+            function, point[worthy], rows[some[worthy]], lengths * own[worthy]
+        )
         change = np.where(np.isfinite(values)[..., None], gradients - gradient[worthy, None], 0)
         hessian = np.zeros((len(some), size, size))
-        hessian[worthy] = change @ own[worthy].mT / _STEP
+        hessian[worthy] = change @ own[worthy].mT / lengths
         hessian = (hessian + hessian.mT) / 2
         kept = np.flatnonzero(is_worthy := is_worthy & (np.abs(hessian).max((1, 2)) < 1e100))
         best[some[kept]], hessians[some[kept]] = value[kept], hessian[kept]
-        diagonals(hessian)[...] -= _STEP
+        diagonals(hessian)[...] -= _STEP * scales[some, None]
         return Derivatives(np.where(is_worthy, value, -np.inf), times(own, gradient), hessian)
 
     found = maximise(

@@ -21,6 +21,7 @@ _MOST_TRIES, _MOST_LENGTHENINGS = 14, 6
 
 
 class Curvature(NamedTuple):
+    value: Array
     hessian: Array
     is_measured: Array  # for each unknown: whether a step showed its own second derivative
 
@@ -83,7 +84,7 @@ def hessian_at(function: Gradients, point: Array, rows: Array, least_size: Array
     # Each mixed derivative was found twice, and a step that was measured is the one to trust.
     is_better = is_measured[..., None] > is_measured[:, None]
     np.copyto(hessian, hessian.mT.copy(), where=is_better.mT)
-    return Curvature((hessian + hessian.mT) / 2, is_measured & (diagonals(hessian) != 0))
+    return Curvature(value, (hessian + hessian.mT) / 2, is_measured & (diagonals(hessian) != 0))
 
 
 def along(function: Gradients, point: Array, rows: Array, steps: Array) -> tuple[Array, Array]:

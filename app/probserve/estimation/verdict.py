@@ -12,6 +12,8 @@ from probserve.tensors import Array
 _PROBE = 1e-3  # of a standard error
 _NEAR = 1e-4  # a Newton step of so many standard errors leaves nothing to speak of
 _RIDGE = 30  # units: the least length of a direction along a ridge
+_LONGEST_SLACK = 300  # units; any longer, and the error in its direction would count
+_LEVEL_SLOPE = 0.1  # over a standard error
 _ROUNDING, _NO_RISE = 1e-13, 1e-8  # as shares of the value
 
 
@@ -29,13 +31,16 @@ def verdict(function: Gradients, summit: Summit, rows: Array, sizes: Array) -> V
     A direction counts as determined only if steps along it show the parabola that was expected.
     """
     point, count = summit.point, summit.point.shape[1]
+    shortfall, sizes = np.sqrt(sizes.clip(max=1))[:, None, None], sizes.clip(1)  # of small weights
     value, gradient = function(point, rows)
     # Turned so that the long directions, which are the doubtful ones, do not mix with the others.
-    units = np.fmin(summit.units, 1 / np.linalg.norm(np.linalg.pinv(summit.directions, 0), axis=2))
-    turn, lengths, _ = np.linalg.svd(summit.directions / units[:, None])
+    turn, lengths, _ = np.linalg.svd(
+        np.nan_to_num(summit.directions / summit.units[:, None]).clip(-1e100, 1e100)
+    )
     errors = turn.mT @ summit.directions / np.sqrt(sizes)[:, None, None]
     size = (sizes * (np.abs(value) + 1))[:, None]
-    probe = np.maximum(_PROBE, np.sqrt(100 * _ROUNDING * size))
+    noise = _ROUNDING * size + (summit.grain * np.sqrt(sizes))[:, None]
+    probe = np.maximum(_PROBE, np.sqrt(100 * noise))
 
     def change(sign: int) -> tuple[Array, Array]:
         values, gradients = along(function, point, rows, sign * probe[..., None] * errors)
@@ -51,16 +56,19 @@ def verdict(function: Gradients, summit: Summit, rows: Array, sizes: Array) -> V
 
     information = np.where(outer(is_sound, is_sound), information, np.eye(count))
     covariance, _, is_concave = inverted((information + information.mT) / 2)
-    slope = np.where(is_sound, times(errors, gradient) * sizes[:, None], 0)
+    slopes = times(errors, gradient) * sizes[:, None]
+    slope = np.where(is_sound, slopes, 0)
     step = times(covariance, slope)
     least, most = np.minimum(drop, other_drop), np.maximum(drop, other_drop)
     no_drop = probe**2 / 100
     is_level = (least > -_NO_RISE * size) & ((least < no_drop) | (lengths > _RIDGE))
-    is_maximum = is_concave & (dot(slope, step) < _NEAR**2 + _ROUNDING * size[:, 0])
+    is_level &= np.abs(slopes) < _LEVEL_SLOPE  # or it has met the edge of the support
+    is_maximum = is_concave & (dot(slope, step) < _NEAR**2 + noise[:, 0])
     is_maximum &= (is_sound | is_level).all(1)
     is_endless = (~is_sound & (least < no_drop) & (most > no_drop + 10 * np.abs(least))).any(1)
 
     covariance[~is_maximum] = np.eye(count)
     spread = np.linalg.cholesky(covariance).mT @ (errors * is_sound[..., None])
     polished = point + times(errors.mT, np.where(is_maximum[:, None], step, 0))
-    return Verdict(polished, is_maximum, is_endless, spread, errors * ~is_sound[..., None])
+    slack = errors * (~is_sound * np.fmin(_LONGEST_SLACK / lengths, 1))[..., None]
+    return Verdict(polished, is_maximum, is_endless, spread / shortfall, slack / shortfall)

@@ -5,9 +5,23 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from probserve.tables.calls import call as _call
+from probserve.tables.calls import fit_model as _fit_model
+from probserve.tables.calls import model_task as _model_task
 from probserve.tables.calls import predict as _predict
 
-__all__ = ["cdf", "compare", "draw", "fit", "glm", "goodness", "loglik", "pdf", "quantile", "sf"]
+__all__ = [
+    "cdf",
+    "compare",
+    "draw",
+    "fit",
+    "glm",
+    "goodness",
+    "loglik",
+    "model_fit",
+    "pdf",
+    "quantile",
+    "sf",
+]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MEANINGS = {
@@ -15,8 +29,13 @@ _MEANINGS = {
     "distributions": 'Names, "counts" or "continuous". Default: all that allow the sample.',
     "table": "A path or a frame. The result is of its kind: Arrow for a path, lazy for Dask.",
     "formula": 'Such as "y ~ x + C(plan)". It is parsed, and never run as Python.',
-    "parameters": "What `fit` or `compare` returned, or its file, to look each row's labels up in.",
+    "parameters": "What `fit` or `compare` returned, or its file, to look labels up in. For a model, starts.",
     "predict": "Another table, with the columns of the terms, groups, and exposure or trials.",
+    "model": "Its text. A name that it does not define is a column.",
+    "data": 'For a matrix, a formula: {"X": "1 + age + C(plan)"}. For any other, a column or a number.',
+    "outputs": "Names that the model assigns, each of which gets rows too.",
+    "groups": "Columns of labels. Each group gets a fit of its own.",
+    "reading": "`header`, `keep_na`, `decimal` and `charset`.",
     "inputs": (
         "Each is a column's name, a list of names or a number. One that is needed defaults to the "
         "column of its own name. Also the operation's options, and `header`, `normalize`, "
@@ -111,3 +130,18 @@ def glm(
     if predict is None:
         return _call("glm", distribution, table, arguments)
     return _predict(distribution, table, predict, arguments)
+
+
+@_with_arguments
+def model_fit(
+    model: str,
+    table: Any,
+    *,
+    data: Any = None,
+    parameters: Any = None,
+    outputs: Any = None,
+    groups: Any = None,
+    **reading: Any,
+) -> Any:
+    """A row for each of the `groups` and each element of each parameter, with its estimate."""
+    return _fit_model(_model_task(model, data, parameters, outputs, groups, reading), table)

@@ -6,20 +6,34 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from probserve.engine.arguments import warn_the_caller
 from probserve.engine.foreign_arrays import is_instance
+from probserve.engine.options import check_names, checked_option
 from probserve.engine.plan import Result
 from probserve.errors import Error, InvalidInput
-from probserve.families import find_table_operation
+from probserve.families import OPERATIONS, find_table_operation
 from probserve.library import default_engine
 from probserve.tables.cluster import partitions
 from probserve.tables.inputs.lookup import FIELD, Fits, names_in_a_fit
 from probserve.tables.inputs.ranked_fits import fits_in
+from probserve.tables.models import COLUMNS, ModelTask, ModelWork
 from probserve.tables.prediction import Fitted
-from probserve.tables.request import Number, TableRequest, Words, read_request
+from probserve.tables.request import (
+    DECIMAL,
+    HEADER,
+    KEEP_NA,
+    MARKS,
+    Number,
+    TableRequest,
+    Words,
+    options_in,
+    read_request,
+)
 from probserve.tables.sources.files import expand_home, open_table
 from probserve.tables.sources.frames import table_of
-from probserve.tables.sources.table import Reading, Table
+from probserve.tables.sources.table import Answer, Reading, Table
 from probserve.tables.task import Task, Work, warnings_of
 
 
@@ -55,6 +69,46 @@ def predict(distribution: str, table: Any, new: Any, arguments: Mapping[str, Any
     for warning in warnings:
         warn_the_caller(warning)
     return rows.as_frame(answer)
+
+
+def model_task(
+    text: str, data: Any, starts: Any, outputs: Any, groups: Any, reading: Mapping[str, Any]
+) -> ModelTask:
+    """`reading` has the options that any table takes."""
+    operation, options = OPERATIONS["model_fit"], (DECIMAL, HEADER, KEEP_NA)
+    check_names(operation, reading, [*(each.name for each in options), "charset"])
+    words = {name: _word(value) for name, value in reading.items() if value is not None}
+    given = options_in(operation, options, words)
+    if not isinstance(data := data or {}, Mapping):
+        raise InvalidInput('data must be a mapping, such as {"X": "1 + age"}.', field="data")
+    listed = [each.strip() for each in outputs.split(",")] if isinstance(outputs, str) else outputs
+    labels = () if groups is None else _words("groups", groups)
+    how = {"mark": MARKS.get(given.get(DECIMAL.name, "")), "charset": words.get("charset")}
+    return ModelTask(
+        checked_option(operation, "model", text),
+        *(
+            data,
+            starts,
+            listed or (),
+            [*filter(None, [labels] if isinstance(labels, str) else labels)],
+        ),
+        given.get(HEADER.name, True),
+        how | {"keeps_na": given.get(KEEP_NA.name, False)},
+    )
+
+
+def fit_model(task: ModelTask, table: Any) -> Any:
+    if _is_dask(table):  # labels are numbered over the whole table, so it is one partition
+        outline = table_of(table._meta, task.reading())
+        columns = {name: np.zeros(0, kind) for name, kind in COLUMNS.items()}
+        meta = outline.as_frame(Answer(columns, task.group_places(outline), np.zeros(0, int)))
+        return table.repartition(npartitions=1).map_partitions(partial(fit_model, task), meta=meta)
+    engine = default_engine()
+    work = ModelWork(task, _opened(table, task.reading(threads=engine.threads)))
+    answer = work.answer(engine)
+    for warning in dict.fromkeys([*work.table.warnings, *work.warnings]):
+        warn_the_caller(warning)
+    return work.table.as_frame(answer)
 
 
 def _run(task: Task, table: Any) -> tuple[Work, Result]:

@@ -80,6 +80,11 @@ class Groups:
     def name(self, group: int) -> str:
         return name_of(self.columns, int(self.first_rows[group]))
 
+    def described(self, groups: Sequence[int]) -> str:
+        """What a warning about some groups' fits calls them."""
+        first = f"Group '{clipped(self.name(groups[0]))}'" if self.columns else "The fit"
+        return first + (f" and {len(groups) - 1} more" if groups[1:] else "")
+
     def fingerprints(self) -> Array:
         """The same in every partition. Labels that look alike share one, so that they meet."""
         labels = zip(*(each.of(self.first_rows) for each in self.columns), strict=True)

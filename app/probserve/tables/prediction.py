@@ -52,7 +52,7 @@ class Fitted:
         labels = [each.values.take(each.indices[rows]) for each in inputs.labels]
         return cls(
             replace(inputs.request, inputs=words),
-            inputs.model and replace(inputs.model, response=None),
+            inputs.model and replace(inputs.model, response=None, is_to_predict=True),
             pa.table(labels, [*map(str, range(len(labels)))]),
             any(each.are_cells for each in inputs.labels),
             work.job.predictors or (),

@@ -39,7 +39,7 @@ FORMULA = "formula"
 FORMULA_MEANING = "Such as visits ~ age + C(plan), in place of sample and design."
 Words = str | Sequence[str]  # a string may be a list with commas
 
-_MARKS = {name: mark for mark, name in MARK_NAMES.items()}
+MARKS = {name: mark for mark, name in MARK_NAMES.items()}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -112,10 +112,8 @@ class TableRequest:
 def read_request(operation: Operation, words: Mapping[str, Words]) -> TableRequest:
     known, inputs = options_of(operation), inputs_of(operation)
     check_names(operation, words, [*inputs, *[FORMULA] * takes_a_formula(operation), *known])
-    given = {
-        name: _option(operation, known[name], words[name]) for name in known if words.get(name)
-    }
-    mark = _MARKS.get(str(given.pop(DECIMAL.name, None)))
+    given = options_in(operation, known.values(), words)
+    mark = MARKS.get(str(given.pop(DECIMAL.name, None)))
     header, normalize, keep_na = (
         bool(given.pop(each.name, each.default)) for each in (HEADER, NORMALIZE, KEEP_NA)
     )
@@ -124,6 +122,12 @@ def read_request(operation: Operation, words: Mapping[str, Words]) -> TableReque
     named = {name: _stripped(words[name]) for name in inputs if name in words}
     formula = str(words.get(FORMULA, ""))
     return TableRequest(operation.name, named, options, formula, mark, header, normalize, keep_na)
+
+
+def options_in(
+    operation: Operation, known: Iterable[Option], words: Mapping[str, Words]
+) -> dict[str, Any]:
+    return {e.name: _option(operation, e, words[e.name]) for e in known if words.get(e.name)}
 
 
 def _stripped(words: Words) -> Words:

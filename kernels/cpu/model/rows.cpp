@@ -156,7 +156,7 @@ class Rows {
           stream_of(buffer(wants(step, i) ? step.partials[i] : unwanted), wants(step, i));
     }
     tile_.streams[value_slot] = own;
-    step.compute[pass_.is_backward && step.has_gradient](tile_);
+    step.compute[pass_.is_backward && step.has_gradient && !step.is_addition](tile_);
   }
 
   void law(const Step& step, Stream own) {
@@ -270,6 +270,8 @@ class Rows {
       PS_UNROLL
       for (int k = 0; k < rows_at_once; ++k)
         rows[k] = matrix_row(step, smaller(row + k, count_ - 1));
+      PS_UNROLL
+      for (const char* each : rows) prefetch_past(each, tile_rows * pass_.views[step.array].stride);
       for (Int64 j = 0; j < step.size; ++j) {
         PS_UNROLL
         for (int k = 0; k < rows_at_once; ++k) {
@@ -331,6 +333,10 @@ class Rows {
       }
     } else if (step.kind == Kind::product) {
       multiply_back(step, adjoint, gradients);
+    } else if (step.is_addition) {
+      for (int i = 0; i < 2; ++i) {
+        if (wants(step, i)) pass_back(step, i, [=](Int64 lane) { return get(adjoint + lane); });
+      }
     } else {
       for (int i = 0; i < most_inputs; ++i) {
         if (step.partials[i] < 0) continue;

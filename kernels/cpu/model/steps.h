@@ -37,6 +37,7 @@ struct Step {
   double number;
 
   TileFunction compute[2];  // without and with gradients
+  bool is_addition;         // whose partials are not worth writing down
   ElementFunction beyond_range;
   Options options;
   bool has_counts;

@@ -175,6 +175,7 @@ Tape::Tape(Program program, const std::vector<std::pair<std::string, std::string
             instruction_set_->finder_of(loop.c_str())(name.c_str(), {'f', 8}, with);
         require(step.compute[with], "no such kernel in this build");
       }
+      step.is_addition = name == "Add";
       step.beyond_range = find_beyond_range(name.c_str());
     }
     most_buffers_ = std::max(most_buffers_, buffers);

@@ -257,7 +257,7 @@ class ModelFit(_Models):
         for name, (shape, place, _) in model.parameters.items():
             tensors[name] = found.parameters[:, place].reshape(groups + shape)
             tensors[f"se_{name}"] = found.errors[:, place].reshape(groups + shape)
-        for name, value, error in found.outputs():
+        for name, (value, error) in found.outputs().items():
             tensors[name], tensors[f"se_{name}"] = value, error
         if shape := job.plan.outputs.get(COVARIANCE.name):
             tensors[COVARIANCE.name] = found.covariance().reshape(shape)

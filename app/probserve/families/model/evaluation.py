@@ -1,6 +1,8 @@
 """A model on its data: running its routines, and naming what is wrong with the data."""
 
+import copy
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +38,7 @@ class Evaluator:
         self.count, self._offsets, self._order = 1, None, None
         self.groups_shape = job.plan.layout.shape
         self._arrays: dict[str | Node, Array] = {}
+        self._repeated: Routine | None = None
         if self.groups_shape:
             [self.count] = self.groups_shape
             index = cast(job.arrays[GROUPS.name], INT64, GROUPS.name)
@@ -91,16 +94,17 @@ class Evaluator:
         self, points: Array, groups: Array, with_gradients: bool = True
     ) -> tuple[Array, Array]:
         """For a caller who comes many times. A value that would be NaN is -inf."""
-        sums, gradients, _ = self.run(self._repeated, points, groups, with_gradients)
+        sums, gradients, _ = self.run(
+            self._repeated or self._prepared(), points, groups, with_gradients
+        )
         return np.fmax(sums[:, LOGLIK], -np.inf), gradients
 
-    @cached_property
-    def _repeated(self) -> Routine:
-        once, each_time = self.model.repeated
+    def _prepared(self) -> Routine:
+        once, self._repeated = self.model.repeated
         if once.outputs:
             kept = self.run(once, np.zeros((self.count, self.model.size))).outputs
             self._arrays |= zip(once.outputs, kept, strict=True)
-        return each_time
+        return self._repeated
 
     def _read(self, name: str | Node) -> Array:
         array = self._job.arrays[key := key_of(str(name))]
@@ -116,6 +120,28 @@ class Evaluator:
         if node.length == SPLIT and self._order is not None:
             output[self._order] = output.copy()
         return output.reshape(self.model.shape_of(node, self.groups_shape))
+
+    def with_parts_by(self, sharing: Callable[[Array], Array]) -> "Evaluator":
+        """Of the model in which a function of its rank says which part an observation is from."""
+        other = copy.copy(self)
+        other.model, other._repeated = self.model.with_known_parts, None
+        other._arrays = self._arrays | {name: sharing(each) for name, each in self._ranks.items()}
+        return other
+
+    @cached_property
+    def _ranks(self) -> dict[str | Node, Array]:
+        twin, ranks = self.model.with_known_parts, dict[str | Node, Array]()
+        for name, sample in twin.ranked.items():
+            [x] = self.run(twin.giving([sample]), np.zeros((self.count, twin.size))).outputs
+            offsets = np.array([0, x.size]) if self._offsets is None else self._offsets
+            groups = np.arange(self.count).repeat(np.diff(offsets))
+            order, counts = (
+                np.lexsort([x.ravel(), groups]),
+                np.bincount(groups, ~np.isnan(x.ravel())),
+            )
+            ranks[name] = own = np.empty(x.size)
+            own[order] = np.fmin((np.arange(x.size) + 0.5 - offsets[groups]) / counts[groups], 1)
+        return ranks
 
     def by_row(self, by_group: Array) -> Array:
         return by_group if self._offsets is None else by_group.repeat(np.diff(self._offsets))

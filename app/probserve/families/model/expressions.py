@@ -59,7 +59,7 @@ class Expressions:
     """`rows` is the length of the data that groups split, if there are groups."""
 
     def __init__(self, source: Source, shapes: Mapping[str, Shape], rows: int | None) -> None:
-        self._source, self._shapes, self._rows = source, shapes, rows
+        self._source, self._shapes, self.rows = source, shapes, rows
         self.graph = Graph(_SPARE_NODES + _NODES_A_TREE * len(source.trees))
         self.names: dict[str, Value] = {}
         self.parameters: dict[str, Parameter] = {}
@@ -127,14 +127,14 @@ class Expressions:
     def _described(self, value: Value) -> str:
         name, length = clipped(value.origin), value.node.length
         if length == SPLIT:
-            return f"{name} has length {self._rows} and so is split among the groups"
+            return f"{name} has length {self.rows} and so is split among the groups"
         return f"{name} has length {length}"
 
     def _constant(self, number: float) -> Value:
         return Value(self.graph.constant(number))
 
     def _length(self, shape: Shape) -> int:
-        return ABSENT if not shape else SPLIT if shape[0] == self._rows else shape[0]
+        return ABSENT if not shape else SPLIT if shape[0] == self.rows else shape[0]
 
     def _shape(self, tree: ast.expr, name: str) -> Shape:
         if name not in self._shapes:

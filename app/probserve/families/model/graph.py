@@ -126,7 +126,7 @@ class Graph:
         if name in OPERATORS:
             kernel = Kernel("operator", OPERATORS[name].formula.struct)
         else:
-            kernel = Kernel("function", name.title().replace("_", ""))
+            kernel = Kernel("function", "".join(map(str.capitalize, name.split("_"))))
         return self.node(Kind.APPLY, kernel, [*map(self.constant, operands)])
 
 

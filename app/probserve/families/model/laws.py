@@ -159,8 +159,11 @@ class Zero:
 
 
 class Mixture:
-    def __init__(self, share: Value, first: Law, second: Law) -> None:
+    def __init__(self, share: Value, first: Law, second: Law, is_first: Node | None = None) -> None:
         self._weights, self._parts = (share.scaled, share.complement()), (first, second)
+        if is_first:  # then it is known which part each observation is from
+            own, other = Scaled(is_first, None), Scaled(1 - is_first, None)
+            self._weights = self._weights[0].times(own), self._weights[1].times(other)
         self.is_discrete = first.is_discrete or second.is_discrete
         self.has_zeros = first.has_zeros or second.has_zeros
 

@@ -20,16 +20,26 @@ class Model:
     """`rows` is the length of the data that groups split, if there are groups."""
 
     def __init__(
-        self, source: Source, shapes: Mapping[str, Shape], rows: int | None, outputs: Sequence[str]
+        self,
+        source: Source,
+        shapes: Mapping[str, Shape],
+        rows: int | None,
+        outputs: Sequence[str] = (),
+        knows_parts: bool = False,
     ) -> None:
-        self.source, self.rows = source, rows
+        self.source, self._shapes, self.rows = source, shapes, rows
         made = Expressions(source, shapes, rows)
+        self.ranked: dict[
+            str, Node
+        ] = {}  # the samples whose ranks it needs, by their names as data
         self.terms: list[Term] = []
         for left, sign, right in source.statements:
             if isinstance(left, ast.Name) and sign == "=":
                 made.names[left.id] = made.value(right)
             else:
-                self.terms.append(Statement(made, left, right).term())
+                self.terms.append(
+                    Statement(made, left, right, self.ranked if knows_parts else None).term()
+                )
         self.parameters, self.size, self.checks = (
             made.parameters,
             made.size,
@@ -88,6 +98,11 @@ class Model:
         """For many evaluations: what rests on data alone, and the likelihood given that."""
         kept = worth_keeping(self._logs)
         return self.giving(kept), routine(self.size, [self._logs], given=kept)
+
+    @cached_property
+    def with_known_parts(self) -> "Model":
+        """For a mixture's starts: data say which part each observation is from."""
+        return Model(self.source, self._shapes, self.rows, knows_parts=True)
 
     @cached_property
     def only_outputs(self) -> Routine:

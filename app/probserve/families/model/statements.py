@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from probserve.backends.protocol import ABSENT, Kind
+from probserve.backends.protocol import ABSENT, SPLIT, Kind
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import Distribution
 from probserve.errors import clipped, nearest
@@ -38,6 +38,7 @@ _TRUNCATIONS = (TRUNCATED_BELOW.name, TRUNCATED_ABOVE.name)
 _INPUTS = _OF_THE_SAMPLE | {each.name: each for each in (EXPOSURE, TRIALS)}
 
 Named = dict[str, Value]
+Span = tuple[float, float]
 
 
 class Term(NamedTuple):
@@ -48,10 +49,18 @@ class Term(NamedTuple):
 
 
 class Statement:
-    def __init__(self, expressions: Expressions, left: ast.expr, right: ast.expr) -> None:
+    def __init__(
+        self,
+        expressions: Expressions,
+        left: ast.expr,
+        right: ast.expr,
+        ranked: dict[str, Node] | None,
+    ) -> None:
+        """With `ranked`, each observation is from one part of a mixture, by its rank."""
         self._expressions, self._tree, self._right = expressions, left, right
         self._sample = expressions.value(left)
         self._values: list[Value] = []  # all that its distribution was given
+        self._ranked = ranked
 
     def term(self) -> Term:
         sample, tree = self._sample, self._tree
@@ -60,7 +69,7 @@ class Statement:
                 "Move the parameters into the distribution, as in y ~ normal(a + b * x, sigma)."
             )
             raise mistake(tree, f"Left of ~ stands data, or a parameter for a prior. {advice}")
-        law, named = self._law(self._right, {})
+        law, named = self._law(self._right, {}, (0, 1))
         if sample.parameter and (law.is_discrete or law.has_zeros):
             raise mistake(tree, "A parameter is continuous, so its prior must be too.")
         upper, weights = named.get(SAMPLE_UPPER.name), named.get(WEIGHTS.name)
@@ -99,7 +108,7 @@ class Statement:
         between = law.between(*(is_exact.where(math.nan, end) for end in (low, high)))
         return is_exact.where(law.density(is_exact.where(x, math.nan)), between)
 
-    def _law(self, tree: ast.expr, inherited: Named) -> tuple[Law, Named]:
+    def _law(self, tree: ast.expr, inherited: Named, ranks: Span) -> tuple[Law, Named]:
         """Also what it says of the sample. An exposure or trials pass down to a mixture's parts."""
         if not (isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name)):
             advice = "Write it as in y ~ normal(a + b * x, sigma)."
@@ -121,7 +130,7 @@ class Statement:
         if distribution:
             law = self._plain(distribution, trees, named)
         else:
-            law = self._combined(name, [trees[key] for key in order], named)
+            law = self._combined(name, [trees[key] for key in order], named, ranks)
         below, above = (named.get(key) for key in _TRUNCATIONS)
         if below and above and not (below.node.varies or above.node.varies):
             is_empty = above.node.apply("lesser_equal", below.node)
@@ -131,11 +140,13 @@ class Statement:
             law = laws.Truncated(law, below and below.node, above and above.node)
         return law, {key: named[key] for key in _OF_THE_SAMPLE if key in named}
 
-    def _combined(self, name: str, trees: Sequence[ast.expr], named: Named) -> Law:
+    def _combined(self, name: str, trees: Sequence[ast.expr], named: Named, ranks: Span) -> Law:
         graph = self._expressions.graph
         share = self._argument(f"{name}'s probability", UNIT_INTERVAL, trees[0])
         per = {key: named[key] for key in PER_UNIT if key in named}
-        parts, inner = zip(*(self._law(each, per) for each in trees[1:]), strict=True)
+        middle = sum(ranks) / 2
+        spans = [(ranks[0], middle), (middle, ranks[1])] if name == "mixture" else [ranks]
+        parts, inner = zip(*map(self._law, trees[1:], (per, per), spans), strict=True)
         for key in _OF_THE_SAMPLE:
             given = [each[key] for each in inner if key in each]
             nodes = {each.node for each in (*given, named.get(key)) if each}
@@ -144,14 +155,22 @@ class Statement:
                 raise mistake(trees[0], f"{key} is about the sample, and not one part. {advice}")
             for each in given if key in named else given[1:]:
                 self._values.remove(each)
-            named |= {key: each for each in given[:1]}
+            if given:
+                named.setdefault(key, given[0])
         if name == "mixture":
             self._expressions.is_mixture = True
-            return laws.Mixture(share, *parts)
+            return laws.Mixture(share, parts[0], parts[1], self._is_ranked_below(middle))
         [part] = parts
         if name == "hurdle" and (part.is_discrete or part.has_zeros):
             part = laws.NotZero(graph, part)
         return laws.Mixture(share, laws.Zero(graph), part)
+
+    def _is_ranked_below(self, share: float) -> Node | None:
+        x, rows = self._sample.node, self._expressions.rows
+        if self._ranked is None or x.varies or x.length == ABSENT or (rows and x.length != SPLIT):
+            return None
+        self._ranked[name := f"`rank` of {x.number}"] = x  # no name in a model has a backtick
+        return x.graph.node(Kind.DATUM, name, length=x.length) < share
 
     def _plain(
         self, distribution: Distribution, trees: Mapping[str, ast.expr], named: Named

@@ -33,19 +33,17 @@ _BYTES_A_COLUMN = 1024
 @dataclass(frozen=True)
 class FormulaInputs:
     formula: ModelFormula
-    response: ColumnExpression | None  # rows to predict have none
+    response: ColumnExpression | None  # rows to predict have none, and nor has a model's matrix
     design: Sequence[Term]
     learned: Learned  # of the whole table. `derive` adds what it lacks.
+    is_to_predict: bool = False
 
     @classmethod
     def of(
         cls, formula: ModelFormula, table: Table, in_use: Collection[int], learned: Learned | None
     ) -> "FormulaInputs":
         """`in_use` are the columns that have another role, and so are no part of a dot."""
-        taken = {*in_use, *(table.require(n, FORMULA) for n in formula.names_outside_the_dot())}
-        spelt = {table.require(name, FORMULA): name for name in formula.names}
-        others = [at for at in table.data_places() if at not in taken]
-        left, right = formula.terms([spelt.get(at, table.header[at].strip()) for at in others])
+        left, right = _terms(formula, table, in_use)
         design = [term for term in right if all(e.wrapper != OFFSET for e in term.factors)]
         if {*right} - {*design} != {Term((each,), 1) for each in formula.offsets}:
             raise refusal("must add each offset() as a term of its own")
@@ -59,6 +57,14 @@ class FormulaInputs:
         learned = copy.deepcopy(learned or Learned())  # partitions share it
         return cls(formula, response, design, learned)
 
+    @classmethod
+    def of_design(
+        cls, formula: ModelFormula, table: Table, in_use: Collection[int]
+    ) -> "FormulaInputs":
+        if formula.offsets:
+            raise refusal("of a matrix takes no offset(). Add that column in the model")
+        return cls(formula, None, _terms(formula, table, in_use)[1], Learned())
+
     @property
     def _predictors(self) -> list[ColumnExpression]:
         return list(dict.fromkeys(each for term in self.design for each in term.factors))
@@ -71,7 +77,7 @@ class FormulaInputs:
     def names(self) -> list[str]:
         """Of the columns that it needs. To be fitted, a table must have even those it takes out."""
         used = [each.name for each in variables_in(self._used)]
-        return used + self.formula.names if self.response else used
+        return used if self.is_to_predict else used + self.formula.names
 
     def places(self, table: Table) -> Sequence[int]:
         return [table.require(name, FORMULA) for name in self.names]
@@ -81,7 +87,7 @@ class FormulaInputs:
 
     def _column(self, table: Table, variable: Variable) -> arrow.Column:
         place = table.require(variable.name, FORMULA)
-        if self.response or variable.use is not Use.EITHER:
+        if not self.is_to_predict or variable.use is not Use.EITHER:
             return table.variable(place, variable.use, FORMULA)
         # Rows to predict are read as the fitted ones were, whatever their type.
         use = Use.LEVELS if variable.name in self.learned.levels else Use.NUMBERS
@@ -149,3 +155,12 @@ class FormulaInputs:
             for each in known:
                 factors.learn(each)
         return learned
+
+
+def _terms(
+    formula: ModelFormula, table: Table, in_use: Collection[int]
+) -> tuple[list[Term], list[Term]]:
+    taken = {*in_use, *(table.require(n, FORMULA) for n in formula.names_outside_the_dot())}
+    spelt = {table.require(name, FORMULA): name for name in formula.names}
+    others = [at for at in table.data_places() if at not in taken]
+    return formula.terms([spelt.get(at, table.header[at].strip()) for at in others])

@@ -9,7 +9,6 @@ import numpy as np
 from probserve.engine.plan import Result
 from probserve.engine.planning import make_job
 from probserve.engine.runner import Engine
-from probserve.errors import clipped
 from probserve.estimation.outcomes import WORDS, Reason, Status
 from probserve.fields import NUM_GROUPS, Role
 from probserve.tables.inputs.origin import origin_columns
@@ -149,11 +148,10 @@ class Summary:
         is_told |= outputs["reason"] == Reason.RANK_DEFICIENT
         reasons = np.where(is_told, outputs["reason"], Reason.NONE)
         for reason in map(Reason, np.unique(reasons[reasons != Reason.NONE])):
-            first, *others = np.flatnonzero(reasons == reason).tolist()
-            who = f"Group '{clipped(self.groups.name(first))}'" if self.inputs.groups else "The fit"
-            line = who + (f" and {len(others)} more" if others else "") + f": {WORDS[reason]}"
+            groups = np.flatnonzero(reasons == reason).tolist()
+            line = f"{self.groups.described(groups)}: {WORDS[reason]}"
             if engine and reason in (Reason.OUTSIDE_SUPPORT, Reason.ZERO):
-                row = self._first_row_at_fault(first, reason, engine)
+                row = self._first_row_at_fault(groups[0], reason, engine)
                 line += f", first in row {self.inputs.table.row_name(row)}"
             yield f"{line}."
 

@@ -1,0 +1,238 @@
+"""A model on a table: data from its columns, and a row of results for each number estimated."""
+
+import ast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from probserve.backends.protocol import SPLIT
+from probserve.engine.arguments import read_arguments
+from probserve.engine.collections import flattened
+from probserve.engine.runner import Engine
+from probserve.errors import InvalidInput, clipped, nearest
+from probserve.estimation.outcomes import WORDS, Reason, Status
+from probserve.families import OPERATIONS
+from probserve.families.model.requests import DATA, levels_key
+from probserve.families.model.syntax import MODEL, mistake, parse
+from probserve.fields import GROUPS
+from probserve.formats import arrow
+from probserve.tables.formula.model import FormulaInputs
+from probserve.tables.formula.terms import ModelFormula
+from probserve.tables.labels import Groups, Labels, lookalikes
+from probserve.tables.request import number_in, unquoted
+from probserve.tables.sources.table import Answer, Derived, Reading, Table, Use
+from probserve.tensors import Array
+
+COLUMNS = {"parameter": object, "element": object, "estimate": float, "standard_error": float}
+_OF_A_FIT = {"loglik": float, "aic": float, "status": np.int64, "reason": np.int64}
+COLUMNS |= _OF_A_FIT
+
+
+@dataclass(frozen=True)
+class ModelTask:
+    text: str
+    data: Mapping[str, Any]  # a formula for a matrix; otherwise a column's name, or numbers
+    starts: Mapping[str, Any] | None
+    outputs: Sequence[str]
+    groups: Sequence[str]
+    has_header: bool = True
+    # The other fields of a `Reading`.
+    how_to_read: Mapping[str, Any] = field(default_factory=dict)
+
+    def formulas(self) -> dict[str, ModelFormula]:
+        source = parse(self.text)
+        for name in self.data:
+            if name not in source.data:
+                similar = nearest(str(name), source.data)
+                advice = f" The nearest is '{similar}'." if similar else ""
+                raise InvalidInput(
+                    f"The model has no data '{clipped(name)}'.{advice}", field=DATA.name
+                )
+        matrices = (
+            name for name, _ in _products(self.text) if isinstance(self.data.get(name), str)
+        )
+        sides = {name: self.data[name].strip().removeprefix("~") for name in matrices}
+        return {name: ModelFormula(f"1 ~ {side}", self.has_header) for name, side in sides.items()}
+
+    def columns(self) -> dict[str, str]:
+        """The column of each of the model's names that has one."""
+        words = {name: self.data.get(name, f"`{name}`") for name in parse(self.text).data}
+        matrices = self.formulas()
+        return {
+            name: unquoted(word)
+            for name, word in words.items()
+            if isinstance(word, str) and name not in matrices and number_in(word) is None
+        }
+
+    def reading(self, **others: Any) -> Reading:
+        in_formulas = (name for each in self.formulas().values() for name in each.names)
+        names = frozenset({*self.columns().values(), *in_formulas, *map(unquoted, self.groups)})
+        return Reading(names if self.has_header else None, **self.how_to_read, **others)
+
+    def group_places(self, table: Table) -> list[int]:
+        words = [
+            w for g in self.groups for w in ([g] if table.alike(unquoted(g)) else g.split(","))
+        ]
+        return list(dict.fromkeys(table.require(unquoted(word), GROUPS.name) for word in words))
+
+
+class ModelWork:
+    """Reads the table when it is made."""
+
+    def __init__(self, task: ModelTask, table: Table) -> None:
+        self._task, self.table, self._source = task, table, parse(task.text)
+        self.warnings: list[str] = []
+        self._elements: dict[str, Sequence[str]] = {}  # what names those of a matrix or an index
+        places = {name: self._place(name, word) for name, word in task.columns().items()}
+        self.group_places = table.label_places = task.group_places(table)
+        designs = {
+            name: FormulaInputs.of_design(each, table, {*places.values(), *self.group_places})
+            for name, each in task.formulas().items()
+        }
+        in_formulas = (place for each in designs.values() for place in each.places(table))
+        table.load(sorted({*places.values(), *self.group_places, *in_formulas}))
+        labels = [each.merged() for each in table.read({}, self.group_places)[1]]
+        self.groups = Groups(labels, len(table))
+        for place, each in zip(self.group_places, labels, strict=True):
+            self.warnings += lookalikes(each, table.header[place])
+
+        self._data = {n: number_in(w) if isinstance(w, str) else w for n, w in task.data.items()}
+        for name, place in places.items():
+            self._data |= self._column(name, place)
+        for name, design in designs.items():
+            columns = [
+                c for c in design.derive(table, self.warnings)["design"] if isinstance(c, Derived)
+            ]
+            self._elements[name] = [each.name for each in columns]
+            self._data[name] = np.column_stack([each.values for each in columns])
+        table.check_for_totals()
+
+    def _place(self, name: str, word: str) -> int:
+        line = self._source.data[name]
+        if name in dict(_products(self._task.text)):
+            way = f'data={{"{name}": "1 + age"}} (--data \'{name}=1 + age\')'
+            raise mistake(line, f"{clipped(name)} is a matrix. Give it a formula, as in {way}.")
+        if name not in self._task.data and not self.table.alike(word):
+            known = [*self.table.header[:1000], *self._source.parameters, *self._source.assigned]
+            similar = nearest(name, map(clipped, known))
+            advice = f"The nearest is '{similar}'." if similar else "Name its column in data."
+            raise mistake(
+                line, f"{clipped(name)} is not defined, and is no column. {advice}", MODEL
+            )
+        return self.table.require(word, name)
+
+    def _column(self, name: str, place: int) -> dict[str, Array]:
+        """An index holds labels, unless it has numbers and the model does not ask for its levels."""
+        trees = self._source.trees
+        uses = sum(isinstance(each, ast.Name) and each.id == name for each in trees)
+        counted, indexed = (
+            [v for v, of in pairs(self._task.text) if of == name] for pairs in (_counted, _indexed)
+        )
+        use = Use.LEVELS if counted else Use.EITHER if indexed else Use.NUMBERS
+        column = self.table.variable(place, use, name)
+        if (
+            not counted
+            and arrow.is_numeric(column.type)
+            and (use is Use.NUMBERS or not arrow.is_dictionary(column.type))
+        ):
+            return {name: arrow.numbers_of(column)}
+        if uses > len(counted) + len(indexed):
+            complaint = (
+                "holds labels, so it may only be an index, as in u[site], or stand in levels()"
+            )
+            raise mistake(self._source.data[name], f"{clipped(name)} {complaint}.")
+        rows = np.flatnonzero(~arrow.to_mask(pc.is_null(arrow.plain(column), nan_is_null=True)))
+        labels = Labels(*arrow.distinct(arrow.take(column, rows)))
+        numbered, index = Groups([labels], len(rows)), np.full(len(column), np.nan)
+        index[rows], self._elements[name] = numbered.indices, labels.of(numbered.first_rows)
+        self.warnings += lookalikes(labels, self.table.header[place])
+        return {name: index, levels_key(name): np.zeros(len(numbered))}
+
+    def answer(self, engine: Engine, progress: Callable[[float], None] = lambda _: None) -> Answer:
+        task, count, is_grouped = self._task, len(self.groups), bool(self.group_places)
+        fields = {
+            MODEL: task.text,
+            "data": self._data,
+            "parameters": task.starts,
+            "outputs": task.outputs,
+        }
+        fields |= {"groups": self.groups.indices, "num_groups": count} if is_grouped else {}
+        job = read_arguments(*flattened(OPERATIONS["model_fit"], fields)).job()
+        job.progress = progress
+        try:
+            result = engine.run(job)
+        except InvalidInput as error:
+            if error.field in self._source.data and error.index:
+                error.args = (
+                    detail := f"{error} That is row {self.table.row_name(error.index[0])}.",
+                )
+                error.detail = detail
+            raise
+        self.missing, found = result.fields["missing"], result.tensors
+        self.warnings += [*result.warnings, *self._explanations(found, bool(result.warnings))]
+
+        named, text = job.plan.layout.model().named, task.text
+        origins = dict(
+            [*_indexed(text), *_counted(text), *(each[::-1] for each in _products(text))]
+        )
+        parts = []
+        for name in (*self._source.parameters, *job.plan.options["outputs"]):
+            length, values = named[name].length, found[name].ravel()
+            if length == SPLIT:
+                groups, elements = (
+                    self.groups.indices,
+                    [*map(self.table.row_name, range(len(values)))],
+                )
+            else:
+                given = self._elements.get(origins.get(name, ""), ())
+                own = (
+                    [*given, *map(str, range(len(given), length))][:length] if length >= 0 else [""]
+                )
+                groups, elements = np.arange(count).repeat(len(own)), own * count
+            parts.append(
+                (groups, [name] * len(values), elements, values, found[f"se_{name}"].ravel())
+            )
+        groups, *columns = (np.concatenate(each) for each in zip(*parts, strict=True))
+        columns += [found[name].reshape(-1)[groups] for name in _OF_A_FIT]
+        order = np.argsort(groups, kind="stable")
+        typed = {
+            n: each.astype(COLUMNS[n])[order] for n, each in zip(COLUMNS, columns, strict=True)
+        }
+        return Answer(typed, self.group_places, self.groups.first_rows[groups[order]])
+
+    def _explanations(self, found: Mapping[str, Array], is_explained: bool) -> Iterator[str]:
+        statuses, reasons = found["status"].reshape(-1), found["reason"].reshape(-1)
+        words = {WORDS[each]: reasons == each for each in Reason if each}
+        words["no smooth maximum was found"] = statuses == Status.NOT_CONVERGED
+        for text, holds in words.items():
+            if holds.any() and not is_explained:
+                yield f"{self.groups.described(np.flatnonzero(holds).tolist())}: {text}."
+
+
+def _products(text: str) -> Iterator[tuple[str, str]]:
+    """Each matrix, and the name of the vector that it multiplies, if that has one."""
+    for tree in parse(text).trees:
+        match tree:
+            case ast.BinOp(ast.Name(matrix), ast.MatMult(), vector):
+                yield matrix, getattr(vector, "id", "")
+
+
+def _indexed(text: str) -> Iterator[tuple[str, str]]:
+    """Each vector's name, if it has one, and that of its index."""
+    for tree in parse(text).trees:
+        match tree:
+            case ast.Subscript(vector, ast.Name(index)):
+                yield getattr(vector, "id", ""), index
+
+
+def _counted(text: str) -> Iterator[tuple[str, str]]:
+    """For each levels(), the parameter whose length it is, if any, and the column."""
+    source = parse(text)
+    lengths = {id(each.length): name for name, each in source.parameters.items()}
+    for tree in source.trees:
+        match tree:
+            case ast.Call(ast.Name("levels"), [ast.Name(index)]):
+                yield lengths.get(id(tree), ""), index
