@@ -109,6 +109,7 @@ gpu-check: $(TESTABLE) $(VENV)/.group-$(EXTRA) $(VENV)/.group-bench
 fuzz: fuzz-scanner
 	$(BIN)/python -m tests.fuzz json $(ARGS)
 	$(BIN)/python -m tests.fuzz binary $(ARGS)
+	$(BIN)/python -m tests.fuzz model $(ARGS)
 	SCHEMA_EXAMPLES=25 $(PYTEST) tests/server/test_schema.py
 
 # The module again, with the scanner instrumented. The kernels are those of the usual build.

@@ -422,7 +422,7 @@ def model_fit(
     outputs: Sequence[str] | None = None,
     groups: Tensor | None = None,
     num_groups: int | None = None,
-    include_reason: bool = True,
+    include_reason: bool = False,
     include_covariance: bool = False,
     dtype: DTypeLike | None = None,
     device: str = "auto",

@@ -2,9 +2,11 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from typing import ClassVar
 
 _LONGEST_ECHO = 48
+_MOST_COMPARED = 1000
 BY_CODE: dict[str, type["Error"]] = {}
 
 
@@ -87,6 +89,13 @@ def clipped(name: object) -> str:
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     matches = difflib.get_close_matches(clipped(name).lower(), list(known), n=1, cutoff=cutoff)
     return matches[0] if matches else None
+
+
+def nearest_in_any_case(name: str, known: Iterable[str]) -> str | None:
+    """Among a caller's own names, which may be many and long."""
+    names = [*map(clipped, islice(known, _MOST_COMPARED))]
+    by_lower = {each.lower(): each for each in reversed(names)}
+    return by_lower.get(nearest(name, by_lower) or "")
 
 
 def unknown_name(

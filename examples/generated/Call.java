@@ -31,6 +31,10 @@ public class Call {
     var regression = new GlmPoissonRequest().sample(tensor(1, 3, 8, 8)).design(design);
     print("coefficients", new GlmApi(client).glmPoisson(regression).getCoefficients());
 
+    var fit = new ModelFitRequest().model("parameter m > 0; y ~ poisson(m)");
+    fit.putDataItem("y", tensor(1, 5));
+    print("estimate", new ModelApi(client).modelFit(fit).getParameters().get("m"));
+
     try {
       api.pdfGamma(new PdfGammaRequest().sample(one).alpha(one).beta(tensor(-1)));
     } catch (ApiException error) {

@@ -49,6 +49,12 @@ func main() {
 	check(err)
 	show("coefficients", regression.Coefficients)
 
+	fit := probserve.NewModelFitRequest("parameter m > 0; y ~ poisson(m)")
+	fit.Data = map[string]probserve.TensorInput{"y": tensor(1, 5)}
+	fitted, _, err := client.ModelAPI.ModelFit(ctx).ModelFitRequest(*fit).Execute()
+	check(err)
+	show("estimate", fitted.Parameters["m"])
+
 	wrong := probserve.NewPdfGammaRequest(one, one, tensor(-1))
 	_, _, err = api.PdfGamma(ctx).PdfGammaRequest(*wrong).Execute()
 	var refusal *probserve.GenericOpenAPIError

@@ -5,14 +5,17 @@ import sys
 
 from probserve_client import AuthenticatedClient
 from probserve_client.api.glm import glm_poisson
+from probserve_client.api.model import model_fit
 from probserve_client.api.pdf import pdf_gamma, pdf_gamma_grad
 from probserve_client.api.sf import sf_poisson
 from probserve_client.models import (
     GlmPoissonRequest,
+    ModelFitRequest,
     PdfGammaGradRequest,
     PdfGammaRequest,
     SfPoissonRequest,
     TensorInput,
+    TensorInputs,
 )
 
 client = AuthenticatedClient(base_url=sys.argv[1], token=os.environ.get("API_KEY", "none"))
@@ -33,6 +36,11 @@ print("tail", *sf_poisson.sync(client=client, body=request).probability.data)
 design = TensorInput(shape=[4, 2], data=[1, 0, 1, 0, 1, 1, 1, 1])
 request = GlmPoissonRequest(sample=TensorInput(data=[1, 3, 8, 8]), design=design)
 print("coefficients", *glm_poisson.sync(client=client, body=request).coefficients.data)
+
+data = TensorInputs()
+data["y"] = TensorInput(data=[1, 5])
+request = ModelFitRequest(model="parameter m > 0; y ~ poisson(m)", data=data)
+print("estimate", *model_fit.sync(client=client, body=request).parameters["m"].data)
 
 request = PdfGammaRequest(sample=one, alpha=one, beta=TensorInput(data=[-1]))
 problem = pdf_gamma.sync(client=client, body=request)

@@ -1,7 +1,8 @@
 // Calls the service through a client made by openapi-generator's typescript-fetch.
 // See docs/clients.md.
 
-import { Configuration, GlmApi, PdfApi, ProblemFromJSON, ResponseError, SfApi } from "./client-ts";
+import { Configuration, ProblemFromJSON, ResponseError } from "./client-ts";
+import { GlmApi, ModelApi, PdfApi, SfApi } from "./client-ts";
 
 async function main(basePath: string) {
   const configuration = new Configuration({ basePath, accessToken: process.env.API_KEY });
@@ -31,6 +32,11 @@ async function main(basePath: string) {
     glmPoissonRequest: { sample: { data: [1, 3, 8, 8] }, design },
   });
   console.log("coefficients", coefficients.data.join(" "));
+
+  const { parameters } = await new ModelApi(configuration).modelFit({
+    modelFitRequest: { model: "parameter m > 0; y ~ poisson(m)", data: { y: { data: [1, 5] } } },
+  });
+  console.log("estimate", parameters.m.data.join(" "));
 
   try {
     await api.pdfGamma({ pdfGammaRequest: { sample: one, alpha: one, beta: { data: [-1] } } });

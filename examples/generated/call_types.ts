@@ -33,6 +33,11 @@ async function main(baseUrl: string) {
   });
   console.log("coefficients", regression.data?.coefficients.data.join(" "));
 
+  const fit = await client.POST("/v1/model/fit", {
+    body: { model: "parameter m > 0; y ~ poisson(m)", data: { y: { data: [1, 5] } } },
+  });
+  console.log("estimate", fit.data?.parameters.m.data.join(" "));
+
   const { error } = await client.POST("/v1/pdf/gamma", {
     body: { sample: one, alpha: one, beta: { data: [-1] } },
   });

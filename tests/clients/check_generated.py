@@ -20,6 +20,7 @@ GENERATORS = pages.ROOT / "build" / "generators"
 TOOLS = [GENERATORS / "bin", GENERATORS / "node_modules" / ".bin"]
 KEY = "a-key-for-this-test"
 CALLED = ["/v1/pdf/gamma", "/v1/pdf/gamma/grad", "/v1/sf/poisson", "/v1/glm/poisson"]
+CALLED += ["/v1/model/fit"]
 
 
 @pytest.fixture(scope="module")
@@ -74,12 +75,13 @@ def assert_calls_work(run, guarded):
     def check(*program):
         printed = run(*program, f"http://127.0.0.1:{guarded.port}")
         lines = (line.split()[1:] for line in printed.splitlines())
-        density, gradient, tail, coefficients, refused = lines
+        density, gradient, tail, coefficients, estimate, refused = lines
         expected = [-1, math.nan, math.log(2) - 2, -math.inf]
         assert list(map(float, density)) == pytest.approx(expected, rel=1e-14, nan_ok=True)
         assert list(map(float, gradient)) == pytest.approx([(1 - 2) + (1 - 3)], rel=1e-14)
         assert list(map(float, tail)) == pytest.approx([1 - 1 / math.e, 1 - 2 / math.e], rel=1e-14)
         assert list(map(float, coefficients)) == pytest.approx([math.log(2), math.log(4)], rel=1e-9)
+        assert list(map(float, estimate)) == pytest.approx([3], rel=1e-9)
         assert refused == ["422", "beta"]
 
     return check

@@ -78,7 +78,11 @@ def test_every_example_works_as_described(document, server):
 def test_without_the_extension_the_example_replies_are_that_servers_own():
     with running_server(cpu_backend="scipy") as server:
         for path, post, body in posts(server.get("/openapi.json").json()):
-            assert server.post(path, json=body["example"]).json() == reply_content(post)["example"]
+            reply = server.post(path, json=body["example"])
+            assert reply.status_code == (422 if "/model/" in path else 200)
+            assert reply_content(post).get("example") == (
+                reply.json() if reply.is_success else None
+            )
 
 
 def test_every_example_table_works_as_described(document, server):

@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing: `python -m tests.fuzz json|binary|scanner [libFuzzer's options]`."""
+"""Coverage-guided fuzzing: `python -m tests.fuzz json|binary|model|scanner [libFuzzer's options]`."""
 
 import gc
 import importlib.util
@@ -16,6 +16,7 @@ if name == "scanner":  # `make fuzz-scanner` builds it
     sys.modules[sanitized.name] = importlib.util.module_from_spec(sanitized)
     sanitized.loader.exec_module(sys.modules[sanitized.name])
 
+from tests.fuzz import models  # noqa: E402
 from tests.fuzz.targets import TARGETS, WORDS  # noqa: E402
 
 _VALUE = re.compile(rb'-?[\d.e+-]+|"[^"]*"|\[[^][{}]*\]|true|false')
@@ -24,6 +25,10 @@ _VALUE = re.compile(rb'-?[\d.e+-]+|"[^"]*"|\[[^][{}]*\]|true|false')
 def mutate(data, longest, seed):
     """Most changes to bytes only break the syntax, so most of the time a whole value is changed."""
     chance, values = random.Random(seed), list(_VALUE.finditer(data, 1))
+    if name == "model" and chance.random() < 0.9:
+        return (data[:1] + models.mutated(data[1:].decode(errors="replace"), chance).encode())[
+            :longest
+        ]
     if not values or chance.random() < 0.3:
         return atheris.Mutate(data, longest)
     old = chance.choice(values)

@@ -12,10 +12,12 @@ from probserve.families import OPERATIONS
 from probserve.formats import json_document
 from probserve.server import create_app
 from probserve.server.routes.v1 import path_of
+from tests.fuzz import models
 from tests.fuzz.scanner import agrees_with_python, in_short_pieces
 from tests.support.servers import binary_request, tensor
 
 _OPERATIONS = list(OPERATIONS.values())
+_MODELS = [each for each in _OPERATIONS if each.collections]
 _SETTINGS = {
     "PROBSERVE_REQUEST_LOG": "false",
     "PROBSERVE_DEVICE": "cpu",
@@ -76,6 +78,8 @@ def binary_target(data):
 
 def _examples():
     for number, operation in enumerate(_OPERATIONS):
+        if operation.collections:
+            continue
         inputs = {
             each.name: np.reshape(each.example, each.example_shape) for each in operation.inputs
         }
@@ -90,7 +94,25 @@ def _examples():
             )
 
 
+def model_target(data):
+    """A byte for the operation and the data, then a model's text."""
+    choice, text = sum(data[:1]), data[1:].decode(errors="replace")
+    return _post(
+        path_of(_MODELS[choice % len(_MODELS)]),
+        json.dumps(models.request(text, choice)).encode(),
+        {},
+    )
+
+
+def model_seeds():
+    yield from (bytes([number]) + text.encode() for number, text in enumerate(models.texts()))
+
+
 def json_seeds():
+    for operation in _MODELS:
+        request = {each.name: each.example for each in operation.collections}
+        request |= {"model": operation.options["model"].example, "keep": ["count"], "outputs": []}
+        yield bytes([_OPERATIONS.index(operation)]) + json.dumps(request).encode()
     for prefix, operation, inputs in _examples():
         options = {"dtype": operation.dtypes[-1], "keep": [operation.required[0]], "device": "cpu"}
         yield prefix + json.dumps({key: tensor(each) for key, each in inputs.items()}).encode()
@@ -118,6 +140,7 @@ def scanner_seeds():
 TARGETS = {
     "json": (json_target, json_seeds),
     "binary": (binary_target, binary_seeds),
+    "model": (model_target, model_seeds),
     "scanner": (agrees_with_python, scanner_seeds),
 }
 WORDS = [

@@ -56,7 +56,8 @@ def test_every_public_function_documents_every_parameter():
 
 def test_the_defaults_in_a_signature_are_those_that_apply():
     for each in OPERATIONS.values():
-        function = getattr(probserve, each.family.name + "_grad" * each.with_gradients)
-        shown = inspect.signature(function).parameters
+        own = each.name if each.collections else each.family.name + "_grad" * each.with_gradients
+        shown = inspect.signature(getattr(probserve, own)).parameters
         for name, default in each.default_options.items():
+            default = inspect.Parameter.empty if name == "model" else default
             assert shown[name].default == (None if default == () else default), (each.name, name)

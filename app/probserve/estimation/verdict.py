@@ -11,6 +11,7 @@ from probserve.tensors import Array
 
 _PROBE = 1e-3  # of a standard error
 _NEAR = 1e-4  # a Newton step of so many standard errors leaves nothing to speak of
+_USUAL_SIZE = 100  # stands in for weights that add up to 1 or less, whose errors are vast
 _RIDGE = 30  # units: the least length of a direction along a ridge
 _LONGEST_SLACK = 300  # units; any longer, and the error in its direction would count
 _LEVEL_SLOPE = 0.1  # over a standard error
@@ -31,7 +32,8 @@ def verdict(function: Gradients, summit: Summit, rows: Array, sizes: Array) -> V
     A direction counts as determined only if steps along it show the parabola that was expected.
     """
     point, count = summit.point, summit.point.shape[1]
-    shortfall, sizes = np.sqrt(sizes.clip(max=1))[:, None, None], sizes.clip(1)  # of small weights
+    own_sizes, sizes = sizes, np.where(sizes <= 1, _USUAL_SIZE, sizes)
+    shortfall = np.sqrt(own_sizes / sizes)[:, None, None]
     value, gradient = function(point, rows)
     # Turned so that the long directions, which are the doubtful ones, do not mix with the others.
     turn, lengths, _ = np.linalg.svd(

@@ -12,7 +12,7 @@ from probserve.backends.protocol import SPLIT
 from probserve.engine.arguments import read_arguments
 from probserve.engine.collections import flattened
 from probserve.engine.runner import Engine
-from probserve.errors import InvalidInput, clipped, nearest
+from probserve.errors import InvalidInput, clipped, nearest_in_any_case
 from probserve.estimation.outcomes import WORDS, Reason, Status
 from probserve.families import OPERATIONS
 from probserve.families.model.requests import DATA, levels_key
@@ -46,7 +46,7 @@ class ModelTask:
         source = parse(self.text)
         for name in self.data:
             if name not in source.data:
-                similar = nearest(str(name), source.data)
+                similar = nearest_in_any_case(str(name), source.data)
                 advice = f" The nearest is '{similar}'." if similar else ""
                 raise InvalidInput(
                     f"The model has no data '{clipped(name)}'.{advice}", field=DATA.name
@@ -116,8 +116,8 @@ class ModelWork:
             way = f'data={{"{name}": "1 + age"}} (--data \'{name}=1 + age\')'
             raise mistake(line, f"{clipped(name)} is a matrix. Give it a formula, as in {way}.")
         if name not in self._task.data and not self.table.alike(word):
-            known = [*self.table.header[:1000], *self._source.parameters, *self._source.assigned]
-            similar = nearest(name, map(clipped, known))
+            known = [*self.table.header, *self._source.parameters, *self._source.assigned]
+            similar = nearest_in_any_case(name, known)
             advice = f"The nearest is '{similar}'." if similar else "Name its column in data."
             raise mistake(
                 line, f"{clipped(name)} is not defined, and is no column. {advice}", MODEL

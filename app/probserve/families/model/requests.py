@@ -2,12 +2,12 @@
 
 import ast
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from probserve.engine.family import Keys, Names
 from probserve.engine.operation import Operation
-from probserve.errors import InvalidInput, clipped, nearest
+from probserve.errors import InvalidInput, clipped, nearest_in_any_case
 from probserve.families.model.syntax import MODEL, Source, mistake, parse
 from probserve.fields import ANY_NAME, GROUPS, Collection, Input, Option, Output, Role
 from probserve.settings import Limits
@@ -112,9 +112,8 @@ def _keys(source: Source, names: Names) -> Iterator[tuple[tuple[str, str], str]]
                 raise mistake(line, complaint, collection)
 
 
-def _nearest(name: str, known: Sequence[str] | Mapping[str, object]) -> str:
-    by_lower = {clipped(each).lower(): clipped(each) for each in [*known][:1000]}
-    return f"The nearest is '{by_lower[similar]}'." if (similar := nearest(name, by_lower)) else ""
+def _nearest(name: str, known: Iterable[str]) -> str:
+    return f"The nearest is '{similar}'." if (similar := nearest_in_any_case(name, known)) else ""
 
 
 def _outputs(general: Operation, source: Source, wanted: Sequence[str]) -> Iterator[Output]:

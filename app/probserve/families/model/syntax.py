@@ -175,7 +175,7 @@ def _tree(tokens: list[Token], line: int, source: Source) -> ast.expr:
         if "too many nested" in error.msg:
             raise too_deep() from None
         advice = "Look for a missing operator or comma. To go on in the next line, use brackets."
-        at = min(tokens[0].line + (error.lineno or 1) - 1, last)
+        at = min(tokens[0].line + (error.end_lineno or 1) - 1, last)
         raise mistake(at, f"This is not a whole expression. {advice}") from None
 
     def restored(tree: ast.AST) -> ast.AST:
