@@ -1,6 +1,7 @@
 """The public functions' signatures and meanings, written once.
 
-Each is named after its family, or its one operation. The library and the two clients each give them a way to answer.
+Each is named after its family or its operation. The library and each client give them a way to
+answer.
 """
 
 # mypy: disable-error-code="empty-body"
@@ -21,7 +22,8 @@ from probserve.families.fit import FitResult
 from probserve.families.glm import GlmResult
 from probserve.families.goodness import GoodnessResult
 from probserve.families.likelihood import LoglikResult
-from probserve.families.model import ModelFitResult, ModelLoglikResult
+from probserve.families.model.fit import ModelFitResult
+from probserve.families.model.loglik import ModelLoglikResult
 from probserve.families.tails import QuantileResult, TailGradResult, TailResult
 
 P = ParamSpec("P")

@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing: `python -m tests.fuzz json|binary|model|scanner [libFuzzer's options]`."""
+"""Coverage-guided fuzzing: `python -m tests.fuzz TARGET [libFuzzer's options]`."""
 
 import gc
 import importlib.util

@@ -55,7 +55,8 @@ def texts():
     for name, each in DISTRIBUTIONS.items():
         arguments = ", ".join(["exp(a + sum(b) + u[site])", "s", "w"][: len(each.parameters)])
         for inputs in ("observed=seen", "sample_upper=count + 1, truncated_above=9"):
-            yield f"{DECLARED}it = s * w; count ~ mixture(w, {name}({arguments}), poisson(s), {inputs})"
+            law = f"mixture(w, {name}({arguments}), poisson(s), {inputs})"
+            yield f"{DECLARED}it = s * w; count ~ {law}"
 
 
 def mutated(text, chance):

@@ -82,7 +82,8 @@ def tobit(rng, unit):
 def dose_response(rng, unit):
     dose = np.r_[0, np.logspace(-2, 2, 9)].repeat(4) * unit
     y = 100 + (10 - 100) / (1 + (dose / unit / 2) ** 1.5) + 3 * rng.normal(size=40)
-    text = """parameter bottom; parameter top; parameter ec50 > 0; parameter hill > 0; parameter s > 0
+    text = """parameter bottom; parameter top; parameter ec50 > 0; parameter hill > 0
+    parameter s > 0
     y ~ normal(top + (bottom - top) / (1 + (dose / ec50) ** hill), s)"""
     return (
         text,
@@ -130,7 +131,8 @@ def two_normals(rng, unit):
 def three_normals(rng, unit):
     x = unit * (rng.choice([-4, 1, 7], 600, p=[0.3, 0.5, 0.2]) + rng.normal(size=600))
     text = """parameter 0 < w[2] < 1; parameter mu[3]; parameter s[3] > 0
-    x ~ mixture(w[0], normal(mu[0], s[0]), mixture(w[1], normal(mu[1], s[1]), normal(mu[2], s[2])))"""
+    x ~ mixture(w[0], normal(mu[0], s[0]),
+                mixture(w[1], normal(mu[1], s[1]), normal(mu[2], s[2])))"""
     return text, {"x": x}, {"w": [0.3, 5 / 7], "mu": np.array([-4, 1, 7]) * unit, "s": [unit] * 3}
 
 

@@ -80,7 +80,7 @@ def test_a_sample_far_from_zero():
     assert_allclose(found.standard_errors["b"], expected.standard_errors["b"], rtol=1e-3)
 
 
-# The model, what it changes in the data, then the status, the reason and the estimates that are NaN.
+# The model and any other data, then the status, the reason and the estimates that are NaN.
 ENDS = [
     (LINE + "y ~ normal(a + b, s)", {}, 1, 8, "a b"),
     (LINE + "y ~ normal(a * b * x, s)", {}, 1, 8, "a b"),
@@ -203,6 +203,19 @@ def test_each_group_gets_the_fit_that_it_would_alone(name):
             assert_allclose(
                 np.sort(found.parameters[key][group], None), np.sort(value, None), rtol=1e-6
             )
+
+
+@pytest.mark.parametrize("sites", [30, 200])
+def test_many_estimates_on_their_bound(sites):
+    y, site = np.random.default_rng(0).poisson(0.4, 3 * sites), np.arange(3 * sites) % sites
+    found = probserve.model_fit(f"parameter m[{sites}] > 0; y ~ poisson(m[i])", {"y": y, "i": site})
+    assert (found.status, found.reason) == (1, 0)
+    assert_allclose(found.parameters["m"], np.bincount(site, y) / 3, rtol=1e-7)
+
+
+def test_hessians_beyond_the_machine_are_refused():
+    with pytest.raises(probserve.TooLarge, match="memory"):
+        probserve.model_fit("parameter u[1e6]; u ~ normal(0, 1)")
 
 
 def test_a_bad_group_spoils_no_other():

@@ -55,7 +55,7 @@ def test_each_distribution_agrees_with_loglik(kernels, name, seen):
     if seen in ("interval", "all"):
         inputs |= {"sample": ends[0], "sample_upper": ends[1]}
     if seen in ("truncated", "all"):
-        inputs |= {"truncated_below": x - 2.5 * unit, "truncated_above": x.max() + unit / 2}
+        inputs |= {"truncated_below": x - 2.5 * unit, "truncated_above": x.max() + 3 * unit}
     expected = probserve.loglik(name, **inputs, **at, include_hessian=True)
 
     declared = "".join(
@@ -83,26 +83,44 @@ def log_normal(x, mu):
 
 FAR = {
     "0 ~ binomial(sigmoid(a))": lambda a: log_sigmoid(-a),
-    "3 ~ binomial(1 - sigmoid(a), trials=7)": lambda a: log_choose(7, 3) + 3 * log_sigmoid(-a) + 4 * log_sigmoid(a),
+    "3 ~ binomial(1 - sigmoid(a), trials=7)": lambda a: (
+        log_choose(7, 3) + 3 * log_sigmoid(-a) + 4 * log_sigmoid(a)
+    ),
     "1 ~ binomial(1 / (1 + exp(-a)))": log_sigmoid,
     "0 ~ binomial(exp(a) / (exp(a) + 1))": lambda a: log_sigmoid(-a),
     "1 ~ binomial(0.5 * sigmoid(a))": lambda a: log_sigmoid(a) - mp.log(2),
-    "0 ~ binomial(sigmoid(a), trials=2, observed=0)": lambda a: log_sigmoid(a) + mp.log(1 + mp.exp(log_sigmoid(-a))),
-    "2 ~ negative_binomial(3, sigmoid(a))": lambda a: mp.log(6) + 3 * log_sigmoid(a) + 2 * log_sigmoid(-a),
-    "2 ~ generalized_negative_binomial(exp(a), 0.5)": lambda a: mp.log(3) + 2 * log_sigmoid(a - mp.log(2)) + 2 * log_sigmoid(mp.log(2) - a),
+    "0 ~ binomial(sigmoid(a), trials=2, observed=0)": lambda a: (
+        log_sigmoid(a) + mp.log(1 + mp.exp(log_sigmoid(-a)))
+    ),
+    "2 ~ negative_binomial(3, sigmoid(a))": lambda a: (
+        mp.log(6) + 3 * log_sigmoid(a) + 2 * log_sigmoid(-a)
+    ),
+    "2 ~ generalized_negative_binomial(exp(a), 0.5)": lambda a: (
+        mp.log(3) + 2 * log_sigmoid(a - mp.log(2)) + 2 * log_sigmoid(mp.log(2) - a)
+    ),
     "1 ~ poisson(exp(-abs(a)))": lambda a: -abs(a) - mp.exp(-abs(a)),
-    "2 ~ poisson(3 * exp(-abs(a)) / 2, exposure=4)": lambda a: mp.log(18) - 2 * abs(a) - 6 * mp.exp(-abs(a)),
-    "1 ~ poisson(exp(2 * a) / (exp(a) + exp(2 * a)))": lambda a: log_sigmoid(a) - mp.exp(log_sigmoid(a)),
-    "2 ~ hurdle(0.5, poisson(exp(-abs(a))))": lambda a: -2 * abs(a) - mp.log(4 * mp.expm1(mp.exp(-abs(a)))),
+    "2 ~ poisson(3 * exp(-abs(a)) / 2, exposure=4)": lambda a: (
+        mp.log(18) - 2 * abs(a) - 6 * mp.exp(-abs(a))
+    ),
+    "1 ~ poisson(exp(2 * a) / (exp(a) + exp(2 * a)))": lambda a: (
+        log_sigmoid(a) - mp.exp(log_sigmoid(a))
+    ),
+    "2 ~ hurdle(0.5, poisson(exp(-abs(a))))": lambda a: (
+        -2 * abs(a) - mp.log(4 * mp.expm1(mp.exp(-abs(a))))
+    ),
     "2 ~ exponential(exp(-abs(a)))": lambda a: -abs(a) - 2 * mp.exp(-abs(a)),
     "0 ~ normal(0, sqrt(exp(a)))": lambda a: log_normal(0, 0) - a / 2,
     "1 ~ gamma(2, 2 / exp(abs(a)))": lambda a: mp.log(4) - 2 * abs(a) - 2 * mp.exp(-abs(a)),
     "1 ~ weibull(2, exp(abs(a)))": lambda a: mp.log(2) - 2 * abs(a) - mp.exp(-2 * abs(a)),
-    "0.5 ~ beta(sigmoid(a), 1)": lambda a: log_sigmoid(a) + (1 - mp.exp(log_sigmoid(a))) * mp.log(2),
-    "0 ~ mixture(sigmoid(a), normal(70, 1), normal(0, 1))": lambda a: mp.log(mp.exp(log_sigmoid(a) + log_normal(0, 70)) + mp.exp(log_sigmoid(-a) + log_normal(0, 0))),
+    "0.5 ~ beta(sigmoid(a), 1)": lambda a: (
+        log_sigmoid(a) + (1 - mp.exp(log_sigmoid(a))) * mp.log(2)
+    ),
+    "0 ~ mixture(sigmoid(a), normal(70, 1), normal(0, 1))": lambda a: mp.log(
+        mp.exp(log_sigmoid(a) + log_normal(0, 70)) + mp.exp(log_sigmoid(-a) + log_normal(0, 0))
+    ),
     "1 ~ zero_inflated(sigmoid(a), poisson(1))": lambda a: log_sigmoid(-a) - 1,
     "0 ~ hurdle(sigmoid(a), gamma(2, 1))": log_sigmoid,
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("statement", FAR)
@@ -149,12 +167,15 @@ COMBINED = {
     "hurdle(0.3, poisson(1), exposure=2)": np.r_[0.3, 0.7 * POISSON.pmf(Y[1:]) / POISSON.sf(0)],
     "hurdle(0.3, poisson(2), observed=0)": 0.7 * POISSON.sf(Y) / POISSON.sf(0),
     "zero_inflated(0.3, poisson(2, observed=0, weights=2))": (0.7 * POISSON.sf(Y)) ** 2,
-    "zero_inflated(0.3, poisson(2, truncated_above=3))": 0.3 * (Y == 0) + 0.7 * POISSON.pmf(Y) / POISSON.cdf(3),
-    "zero_inflated(0.3, poisson(2), truncated_above=3)": (0.3 * (Y == 0) + 0.7 * POISSON.pmf(Y)) / (0.3 + 0.7 * POISSON.cdf(3)),
+    "zero_inflated(0.3, poisson(2, truncated_above=3))": 0.3 * (Y == 0)
+    + 0.7 * POISSON.pmf(Y) / POISSON.cdf(3),
+    "zero_inflated(0.3, poisson(2), truncated_above=3)": (0.3 * (Y == 0) + 0.7 * POISSON.pmf(Y))
+    / (0.3 + 0.7 * POISSON.cdf(3)),
     "mixture(0.4, hurdle(0.5, exponential(1)), exponential(1))": np.r_[0.2, 0.8 * np.exp(-Y[1:])],
-    "mixture(0.4, exponential(1, observed=0), exponential(2, observed=0))": 0.4 * np.exp(-Y) + 0.6 * np.exp(-2 * Y),
+    "mixture(0.4, exponential(1, observed=0), exponential(2, observed=0))": 0.4 * np.exp(-Y)
+    + 0.6 * np.exp(-2 * Y),
     "mixture(0.4, uniform(2, 4), uniform(0, 1), sample_upper=y + 0.5)": [0.3, 0, 0.1],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("law", COMBINED)
@@ -250,7 +271,7 @@ def test_groups_are_models_of_their_own():
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e-4, 1, 1e9])
-@pytest.mark.parametrize("slope", [0, 0.7])
+@pytest.mark.parametrize("slope", [0, 1e-80, 0.7])
 def test_the_hessian_whatever_the_units(unit, slope):
     x = np.random.default_rng(0).normal(size=50)
     text, at = "parameter b[2]; y ~ binomial(sigmoid(b[0] + b[1] * x))", {"b": [0, slope / unit]}

@@ -26,16 +26,15 @@ def flattened(
     """A collection is a mapping, or a frame. It is taken out of `fields`."""
     if not operation.collections:
         return operation, fields
-    collections, names = {}, []
+    collections, names = {}, {}
     for each in operation.collections:
-        members = collections[each.name] = (
-            {} if (given := fields.pop(each.name, None)) is None else given
-        )
+        given = fields.pop(each.name, None)
+        members = collections[each.name] = {} if given is None else given
         if not hasattr(members, "keys"):
             raise InvalidInput(f"{each.name} must be a mapping. {each.meaning}", field=each.name)
-        names.append((each.name, tuple(name for name in members.keys() if isinstance(name, str))))  # noqa: SIM118
+        names[each.name] = members.keys()
     check_names(operation, fields, (*collections, *operation.tensors, *operation.options))
-    operation, keys = particular(operation, fields, tuple(names), limits)
+    operation, keys = particular(operation, fields, names, limits)
     for (collection, name), key in keys.items():
         fields[key] = collections[collection][name]
     if isinstance(kept := fields.get("keep"), list | tuple):

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from probserve.backends.protocol import Cancellation, Compute
 from probserve.engine.operation import FamilyTraits, Operation, Options
@@ -13,7 +13,7 @@ from probserve.settings import Limits
 from probserve.tensors import Shape, dtype_name
 
 # The names in each of a request's collections. That of a flat list of inputs is "".
-Names = tuple[tuple[str, tuple[str, ...]], ...]
+Names = Mapping[str, Collection[str]]
 Keys = Mapping[tuple[str, str], str]  # from a collection and a name in it, to its input
 
 

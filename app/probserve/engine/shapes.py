@@ -22,6 +22,7 @@ class Layout:
     unknowns: int = 0  # how many parameters or coefficients each sum has
     predictions: int = 0  # and how many means it predicts
     model: Any = None  # a model's: a function that gives it, checked and compiled
+    cost: int = 0  # and that of one evaluation
 
 
 class InputShapes:

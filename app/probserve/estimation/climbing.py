@@ -69,11 +69,10 @@ def climb(function: Gradients, start: Array, rows: Array, is_logarithm: Array) -
         # By a root of the Hessian's size, to which the longest that a direction may be is added.
         turned = axes.mT @ old
         roots = np.sqrt(np.abs(sizes) + _STEP)[..., None] * np.eye(start.shape[1])
-        root = np.linalg.qr(np.concatenate([roots, (turned / longest[left, None]).mT], 1), "r")
-        directions[left], duals[left] = (
-            np.linalg.solve(root.mT, turned),
-            root @ axes.mT @ duals[left],
-        )
+        stacked = np.concatenate([roots, (turned / longest[left, None]).mT], 1)
+        root = np.asarray(np.linalg.qr(stacked, "r"))
+        directions[left] = np.linalg.solve(root.mT, turned)
+        duals[left] = root @ axes.mT @ duals[left]
         value[left] = reached
         if not len(left := left[~is_done]):
             break

@@ -16,6 +16,7 @@ Gradients = Callable[[Array, Array], tuple[Array, Array]]
 _CENTRAL, _ONE_SIDED = 1e-10, 1e-15
 _FIRST_STEP, _SHORTEST_STEP = 1e-5, 1e-8  # as shares of the unknown
 _STRAIGHT = 1e-4  # the most that the gradient may bend, as a share of its change
+_ROUNDING = 1e-12  # as a share of that size
 _MOST_CHANGE = 1e4
 _MOST_TRIES, _MOST_LENGTHENINGS = 14, 6
 
@@ -40,7 +41,7 @@ def hessian_at(function: Gradients, point: Array, rows: Array, least_size: Array
     has_grown, has_shrunk = np.zeros((2, len(step)), bool)
 
     def change(sign: int) -> tuple[Array, Array, Array]:
-        """In the unknown, the value and the gradient. All are 0 where the step leaves the domain."""
+        """In the unknown, the value and the gradient. All are 0 for a step out of the domain."""
         moved, each = point[problem], np.arange(len(problem))
         moved[each, axis] += sign * step
         values, gradients = function(moved, rows[problem])
@@ -59,10 +60,8 @@ def hessian_at(function: Gradients, point: Array, rows: Array, least_size: Array
         is_central, curve = up * down != 0, columns[own] * step * step
         bend = np.abs((ahead[own] / up - behind[own] / down) / columns[own])
         excess = np.abs(curve) / size[problem] / np.where(is_central, _CENTRAL, _ONE_SIDED)
-        is_bent = is_central & (excess > 1e-6) & (bend > 10 * _STRAIGHT)
-        is_bent |= is_central & (
-            np.abs(rise + fall - curve) > np.abs(curve) / 10 + 1e-12 * size[problem]
-        )
+        is_bent = np.abs(rise + fall - curve) > np.abs(curve) / 10 + _ROUNDING * size[problem]
+        is_bent = is_central & (is_bent | ((excess > 1e-6) & (bend > 10 * _STRAIGHT)))
         can_shrink = step > _SHORTEST_STEP * np.abs(point[problem, axis])
         is_long = is_bent | (up == down) | ((excess > 100) & can_shrink)
         is_short = ~is_long & (excess < np.where(is_central, 1e-5, 1e-2))
@@ -75,6 +74,7 @@ def hessian_at(function: Gradients, point: Array, rows: Array, least_size: Array
         is_measured[problem, axis] = is_right
         factor = np.nan_to_num(excess**-0.5).clip(1 / _MOST_CHANGE, _MOST_CHANGE)
         step = step * np.where(is_long, np.minimum(factor, 0.1), factor)
+        step[is_short & (step < _FIRST_STEP) & (tries == 3)] = _FIRST_STEP  # it is as good as 0
         has_grown, has_shrunk = has_grown | is_short, has_shrunk | is_long
         goes_on = is_long | (is_short & ~has_shrunk & (tries < _MOST_LENGTHENINGS))
         problem, axis, step, has_grown, has_shrunk = (

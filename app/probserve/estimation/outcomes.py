@@ -54,7 +54,7 @@ WORDS = {
     Reason.NOT_OVERDISPERSED: "the counts are not overdispersed",
     Reason.ALL_ZERO: "all counts are zero",
     Reason.BEYOND_FLOAT64: "the estimate is beyond float64",
-    Reason.RANK_DEFICIENT: "the design's columns are not independent (or a model's unknowns), so some are NaN",
+    Reason.RANK_DEFICIENT: "the design's columns are not independent (or a model's parameters)",
     Reason.INFINITE_COEFFICIENT: "a coefficient is infinite",
     Reason.UNBOUNDED: "nothing bounds the likelihood, which has no local maximum",
 }

@@ -36,9 +36,8 @@ def verdict(function: Gradients, summit: Summit, rows: Array, sizes: Array) -> V
     shortfall = np.sqrt(own_sizes / sizes)[:, None, None]
     value, gradient = function(point, rows)
     # Turned so that the long directions, which are the doubtful ones, do not mix with the others.
-    turn, lengths, _ = np.linalg.svd(
-        np.nan_to_num(summit.directions / summit.units[:, None]).clip(-1e100, 1e100)
-    )
+    in_units = np.nan_to_num(summit.directions / summit.units[:, None]).clip(-1e100, 1e100)
+    turn, lengths, _ = np.linalg.svd(in_units)
     errors = turn.mT @ summit.directions / np.sqrt(sizes)[:, None, None]
     size = (sizes * (np.abs(value) + 1))[:, None]
     noise = _ROUNDING * size + (summit.grain * np.sqrt(sizes))[:, None]

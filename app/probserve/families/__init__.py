@@ -13,7 +13,8 @@ from probserve.families.fit import Fit
 from probserve.families.glm import Glm
 from probserve.families.goodness import Goodness
 from probserve.families.likelihood import Likelihood
-from probserve.families.model import ModelFit, ModelLikelihood
+from probserve.families.model.fit import ModelFit
+from probserve.families.model.loglik import ModelLikelihood
 from probserve.families.mxnet_names import from_mxnet
 from probserve.families.tails import Cdf, Quantile, Sf
 from probserve.operators import OPERATORS

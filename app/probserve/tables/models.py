@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,11 @@ from probserve.backends.protocol import SPLIT
 from probserve.engine.arguments import read_arguments
 from probserve.engine.collections import flattened
 from probserve.engine.runner import Engine
-from probserve.errors import InvalidInput, clipped, nearest_in_any_case
+from probserve.errors import InvalidInput, clipped
 from probserve.estimation.outcomes import WORDS, Reason, Status
 from probserve.families import OPERATIONS
-from probserve.families.model.requests import DATA, levels_key
-from probserve.families.model.syntax import MODEL, mistake, parse
+from probserve.families.model.names import DATA, OUTPUTS, PARAMETERS, the_nearest
+from probserve.families.model.syntax import MODEL, levels_key, mistake, parse
 from probserve.fields import GROUPS
 from probserve.formats import arrow
 from probserve.tables.formula.model import FormulaInputs
@@ -38,23 +38,18 @@ class ModelTask:
     starts: Mapping[str, Any] | None
     outputs: Sequence[str]
     groups: Sequence[str]
-    has_header: bool = True
-    # The other fields of a `Reading`.
-    how_to_read: Mapping[str, Any] = field(default_factory=dict)
+    has_header: bool
+    how_to_read: Mapping[str, Any]  # other fields of a `Reading`
 
     def formulas(self) -> dict[str, ModelFormula]:
-        source = parse(self.text)
-        for name in self.data:
-            if name not in source.data:
-                similar = nearest_in_any_case(str(name), source.data)
-                advice = f" The nearest is '{similar}'." if similar else ""
-                raise InvalidInput(
-                    f"The model has no data '{clipped(name)}'.{advice}", field=DATA.name
-                )
-        matrices = (
-            name for name, _ in _products(self.text) if isinstance(self.data.get(name), str)
-        )
-        sides = {name: self.data[name].strip().removeprefix("~") for name in matrices}
+        known, products = parse(self.text).data, dict(_products(self.text))
+        for name in self.data.keys() - known:
+            complaint = f"The model has no data '{clipped(name)}'. {the_nearest(str(name), known)}"
+            raise InvalidInput(complaint.strip(), field=DATA)
+        texts = {
+            n: text for n, text in self.data.items() if n in products and isinstance(text, str)
+        }
+        sides = {name: text.strip().removeprefix("~") for name, text in texts.items()}
         return {name: ModelFormula(f"1 ~ {side}", self.has_header) for name, side in sides.items()}
 
     def columns(self) -> dict[str, str]:
@@ -73,9 +68,9 @@ class ModelTask:
         return Reading(names if self.has_header else None, **self.how_to_read, **others)
 
     def group_places(self, table: Table) -> list[int]:
-        words = [
+        words = (
             w for g in self.groups for w in ([g] if table.alike(unquoted(g)) else g.split(","))
-        ]
+        )
         return list(dict.fromkeys(table.require(unquoted(word), GROUPS.name) for word in words))
 
 
@@ -103,9 +98,8 @@ class ModelWork:
         for name, place in places.items():
             self._data |= self._column(name, place)
         for name, design in designs.items():
-            columns = [
-                c for c in design.derive(table, self.warnings)["design"] if isinstance(c, Derived)
-            ]
+            derived = design.derive(table, self.warnings)["design"]
+            columns = [each for each in derived if isinstance(each, Derived)]
             self._elements[name] = [each.name for each in columns]
             self._data[name] = np.column_stack([each.values for each in columns])
         table.check_for_totals()
@@ -117,32 +111,21 @@ class ModelWork:
             raise mistake(line, f"{clipped(name)} is a matrix. Give it a formula, as in {way}.")
         if name not in self._task.data and not self.table.alike(word):
             known = [*self.table.header, *self._source.parameters, *self._source.assigned]
-            similar = nearest_in_any_case(name, known)
-            advice = f"The nearest is '{similar}'." if similar else "Name its column in data."
-            raise mistake(
-                line, f"{clipped(name)} is not defined, and is no column. {advice}", MODEL
-            )
+            advice = the_nearest(name, known, "Name its column in data.")
+            raise mistake(line, f"{clipped(name)} is not defined, and is no column. {advice}")
         return self.table.require(word, name)
 
     def _column(self, name: str, place: int) -> dict[str, Array]:
-        """An index holds labels, unless it has numbers and the model does not ask for its levels."""
-        trees = self._source.trees
-        uses = sum(isinstance(each, ast.Name) and each.id == name for each in trees)
-        counted, indexed = (
-            [v for v, of in pairs(self._task.text) if of == name] for pairs in (_counted, _indexed)
-        )
-        use = Use.LEVELS if counted else Use.EITHER if indexed else Use.NUMBERS
+        """An index holds labels, unless it has numbers and the model does not count its levels."""
+        counts = sum(of == name for _, of in self._source.counted())
+        indexes = sum(of == name for _, of in _indexed(self._task.text))
+        use = Use.LEVELS if counts else Use.EITHER if indexes else Use.NUMBERS
         column = self.table.variable(place, use, name)
-        if (
-            not counted
-            and arrow.is_numeric(column.type)
-            and (use is Use.NUMBERS or not arrow.is_dictionary(column.type))
-        ):
+        are_categories = indexes and arrow.is_dictionary(column.type)
+        if arrow.is_numeric(column.type) and not (counts or are_categories):
             return {name: arrow.numbers_of(column)}
-        if uses > len(counted) + len(indexed):
-            complaint = (
-                "holds labels, so it may only be an index, as in u[site], or stand in levels()"
-            )
+        if sum(getattr(each, "id", "") == name for each in self._source.trees) > counts + indexes:
+            complaint = "holds labels, so it may only be an index, as in u[site], or in levels()"
             raise mistake(self._source.data[name], f"{clipped(name)} {complaint}.")
         rows = np.flatnonzero(~arrow.to_mask(pc.is_null(arrow.plain(column), nan_is_null=True)))
         labels = Labels(*arrow.distinct(arrow.take(column, rows)))
@@ -152,63 +135,57 @@ class ModelWork:
         return {name: index, levels_key(name): np.zeros(len(numbered))}
 
     def answer(self, engine: Engine, progress: Callable[[float], None] = lambda _: None) -> Answer:
-        task, count, is_grouped = self._task, len(self.groups), bool(self.group_places)
-        fields = {
-            MODEL: task.text,
-            "data": self._data,
-            "parameters": task.starts,
-            "outputs": task.outputs,
-        }
-        fields |= {"groups": self.groups.indices, "num_groups": count} if is_grouped else {}
-        job = read_arguments(*flattened(OPERATIONS["model_fit"], fields)).job()
+        task, count = self._task, len(self.groups)
+        fields: dict[str, Any] = {MODEL: task.text, DATA: self._data, OUTPUTS: task.outputs}
+        fields |= (
+            {GROUPS.name: self.groups.indices, "num_groups": count} if self.group_places else {}
+        )
+        request = flattened(OPERATIONS["model_fit"], fields | {PARAMETERS: task.starts})
+        job = read_arguments(*request).job()
         job.progress = progress
         try:
             result = engine.run(job)
         except InvalidInput as error:
-            if error.field in self._source.data and error.index:
-                error.args = (
-                    detail := f"{error} That is row {self.table.row_name(error.index[0])}.",
-                )
-                error.detail = detail
-            raise
+            if not error.index or error.field not in task.columns():
+                raise
+            detail = f"{error} That is row {self.table.row_name(error.index[0])}."
+            raise InvalidInput(detail, field=error.field, index=error.index) from None
         self.missing, found = result.fields["missing"], result.tensors
-        self.warnings += [*result.warnings, *self._explanations(found, bool(result.warnings))]
+        self.warnings += result.warnings or self._explanations(found)
 
-        named, text = job.plan.layout.model().named, task.text
-        origins = dict(
-            [*_indexed(text), *_counted(text), *(each[::-1] for each in _products(text))]
-        )
-        parts = []
-        for name in (*self._source.parameters, *job.plan.options["outputs"]):
-            length, values = named[name].length, found[name].ravel()
-            if length == SPLIT:
-                groups, elements = (
-                    self.groups.indices,
-                    [*map(self.table.row_name, range(len(values)))],
-                )
-            else:
-                given = self._elements.get(origins.get(name, ""), ())
-                own = (
-                    [*given, *map(str, range(len(given), length))][:length] if length >= 0 else [""]
-                )
-                groups, elements = np.arange(count).repeat(len(own)), own * count
-            parts.append(
-                (groups, [name] * len(values), elements, values, found[f"se_{name}"].ravel())
-            )
+        parts, named = [], job.plan.layout.model().named
+        for name in (*self._source.parameters, *job.plan.options[OUTPUTS]):
+            groups, elements = self._rows_of(name, named[name].length)
+            numbers = found[name].ravel(), found[f"se_{name}"].ravel()
+            parts.append((groups, [name] * len(groups), elements, *numbers))
         groups, *columns = (np.concatenate(each) for each in zip(*parts, strict=True))
         columns += [found[name].reshape(-1)[groups] for name in _OF_A_FIT]
         order = np.argsort(groups, kind="stable")
-        typed = {
-            n: each.astype(COLUMNS[n])[order] for n, each in zip(COLUMNS, columns, strict=True)
-        }
+        typed = {n: c.astype(COLUMNS[n])[order] for n, c in zip(COLUMNS, columns, strict=True)}
         return Answer(typed, self.group_places, self.groups.first_rows[groups[order]])
 
-    def _explanations(self, found: Mapping[str, Array], is_explained: bool) -> Iterator[str]:
+    def _rows_of(self, name: str, length: int) -> tuple[Array, list[str]]:
+        """The group and the name of each of a result's elements."""
+        if length == SPLIT:
+            return self.groups.indices, [*map(str, range(len(self.table)))]
+        text, declared = self._task.text, self._source.parameters.get(name)
+        origins = [
+            column
+            for tree, column in self._source.counted()
+            if declared and tree is declared.length
+        ]
+        origins += (matrix for matrix, vector in _products(text) if vector == name)
+        origins += (index for vector, index in _indexed(text) if vector == name)
+        given = next((self._elements[each] for each in origins if each in self._elements), ())
+        own = [*given, *map(str, range(len(given), length))][:length] if length >= 0 else [""]
+        return np.arange(len(self.groups)).repeat(len(own)), own * len(self.groups)
+
+    def _explanations(self, found: Mapping[str, Array]) -> Iterator[str]:
         statuses, reasons = found["status"].reshape(-1), found["reason"].reshape(-1)
         words = {WORDS[each]: reasons == each for each in Reason if each}
         words["no smooth maximum was found"] = statuses == Status.NOT_CONVERGED
         for text, holds in words.items():
-            if holds.any() and not is_explained:
+            if holds.any():
                 yield f"{self.groups.described(np.flatnonzero(holds).tolist())}: {text}."
 
 
@@ -226,13 +203,3 @@ def _indexed(text: str) -> Iterator[tuple[str, str]]:
         match tree:
             case ast.Subscript(vector, ast.Name(index)):
                 yield getattr(vector, "id", ""), index
-
-
-def _counted(text: str) -> Iterator[tuple[str, str]]:
-    """For each levels(), the parameter whose length it is, if any, and the column."""
-    source = parse(text)
-    lengths = {id(each.length): name for name, each in source.parameters.items()}
-    for tree in source.trees:
-        match tree:
-            case ast.Call(ast.Name("levels"), [ast.Name(index)]):
-                yield lengths.get(id(tree), ""), index

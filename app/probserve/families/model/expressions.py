@@ -11,14 +11,12 @@ from probserve.backends.protocol import ABSENT, SPLIT, Kind
 from probserve.distributions import DISTRIBUTIONS
 from probserve.errors import clipped, nearest
 from probserve.families.model.graph import Graph, Node, either
-from probserve.families.model.requests import levels_key
-from probserve.families.model.syntax import Source, mistake, number_in
-from probserve.families.model.values import Value, applied, constant_in
+from probserve.families.model.syntax import LEVELS, Source, levels_key, mistake, number_in
+from probserve.families.model.values import Scaled, Value, applied, constant_in
 from probserve.fields import Domain
 from probserve.operators import OPERATORS
 from probserve.tensors import Shape
 
-LEVELS = "levels"
 COMBINATIONS = {"mixture": ("w", "A", "B"), "zero_inflated": ("p", "A"), "hurdle": ("p", "A")}
 _MONOTONE = ("exp", "expm1", "log", "log1p", "sqrt", "sigmoid", "softplus")
 _ARITY = dict.fromkeys((*_MONOTONE, "abs", "tanh", "sin", "cos", "sum", "len", LEVELS), 1)
@@ -67,16 +65,16 @@ class Expressions:
         self.operations: Counter[int] = Counter()  # by their length
         self.is_rugged = False  # whether the likelihood may well have several maxima
         self.is_mixture = False
+        # If it is a dict, a mixture's part follows from its sample's rank, which is such a datum.
+        self.ranked: dict[str, Node] | None = None
         self.size = 0
         for name, (_, _, tree, low, high) in source.parameters.items():
             shape = () if tree is None else (self._declared_length(tree),)
             node = self.graph.node(Kind.STORED, self.size, length=shape[0] if shape else ABSENT)
             self.names[name] = Value(node, origin=name * bool(shape), parameter=name)
             place = slice(self.size, self.size + math.prod(shape))
-            self.parameters[name], self.size = (
-                Parameter(shape, place, Domain("", low, high)),
-                place.stop,
-            )
+            self.parameters[name] = Parameter(shape, place, Domain("", low, high))
+            self.size = place.stop
 
     def value(self, tree: ast.expr) -> Value:
         if (number := number_in(tree)) is not None:
@@ -115,7 +113,9 @@ class Expressions:
         first, *others = [each for each in values if each.node.length != ABSENT] or values
         for other in others:
             if other.node.length != first.node.length:
-                advice = "Vectors must be of one length. To spread u over the rows, write u[index]."
+                advice = (
+                    "Only a scalar, of shape [], stretches. To spread u over rows, write u[index]."
+                )
                 both = f"{self._described(first)}, but {self._described(other)}"
                 raise mistake(tree, f"{both}. {advice}")
         return first.node.length
@@ -144,10 +144,10 @@ class Expressions:
 
     def _datum(self, tree: ast.expr, name: str) -> Value:
         if len(shape := self._shape(tree, name)) > 1:
-            advice = (
-                "A matrix stands only left of @, as in w * (X @ b). Send a vector as a flat list."
+            advice = "A matrix stands only left of @, as in w * (X @ b). A vector is a flat list."
+            raise mistake(
+                tree, f"{clipped(name)} has the shape {list(shape)}. {advice}", clipped(name)
             )
-            raise mistake(tree, f"{clipped(name)} has the shape {list(shape)}. {advice}", name)
         node = self.graph.node(Kind.DATUM, name, length=self._length(shape))
         return Value(node, node.is_nan(), name * bool(shape))
 
@@ -182,9 +182,7 @@ class Expressions:
             raise mistake(tree, f"{what}, so it takes no index. Declare a vector as `b[4]`.")
         if index.node.varies:
             raise mistake(tree, "An index must be a number or data, and this rests on a parameter.")
-        complaint = (
-            f"{name} has length {size}, so its index must be a whole number from 0 to {size - 1}"
-        )
+        complaint = f"An index of {name} must be a whole number from 0 to {size - 1}"
         positions = Domain("", 0, size - 1, includes_low=True, includes_high=True, is_whole=True)
         if (position := constant_in(index.node)) is None:
             self.check(tree, outside(positions, index.node), complaint, index)
@@ -203,7 +201,7 @@ class Expressions:
             either(index.gaps, vector.gaps and of(vector.gaps)),
             index.origin,
             vector.parameter,
-            exponent and vector.scaled._replace(exponent=of(exponent)),
+            Scaled(None, of(exponent)) if exponent else None,
             vector.logit and of(vector.logit),
         )
 
@@ -236,10 +234,8 @@ class Expressions:
                 advice = "Here, write their number, or len() of a vector that has one for each."
                 raise mistake(tree, f"{LEVELS}() counts the labels in a table's column. {advice}")
             return self._shapes[levels_key(name)][0]
-        length = self.names[name].node.length if name in self.names else ABSENT
-        if (
-            length := self._length(self._shapes[name]) if name in self._shapes else length
-        ) == ABSENT:
+        length = self._length(self._shapes.get(name, ()))
+        if (length := self.names[name].node.length if name in self.names else length) == ABSENT:
             raise mistake(tree, "len() takes the name of a vector in data.")
         return length
 

@@ -11,8 +11,8 @@ from probserve.operators import OPERATORS
 
 Operand: TypeAlias = "Node | float"
 _READ = (Kind.NUMBER, Kind.DATUM, Kind.STORED, Kind.SUM)
-_FLAT = ("Equal", "NotEqual", "Greater", "GreaterEqual", "Lesser", "LesserEqual")
-_FLAT += ("LogicalAnd", "LogicalOr", "LogicalXor")
+_FLAT = {"Equal", "NotEqual", "Greater", "GreaterEqual", "Lesser", "LesserEqual"}
+_FLAT |= {"LogicalAnd", "LogicalOr", "LogicalXor"}
 _CHEAP = (*_FLAT, "Add", "Sub", "Mul", "Div", "Maximum", "Minimum", "Abs", "Where")
 
 

@@ -66,16 +66,13 @@ class Plain:
         width, is_narrow = upper - lower, gap > -_NARROW
         middle = is_narrow.where(lower + (width + self.is_discrete) * 0.5, math.nan)
         offset = ((width * width - self.is_discrete) * (1 / 12)).apply("sqrt")
-        left, right = (
-            self.density(x, not self.is_discrete) for x in (middle - offset, middle + offset)
-        )
-        half = Scaled(width * 0.5, None)
+        nodes = middle - offset, middle + offset
+        left, right = (self.density(x, check_support=not self.is_discrete) for x in nodes)
+        by_nodes = log_mixture((Scaled(width * 0.5, None),) * 2, (left, right))
         is_level = is_narrow & ((left - right).apply("abs") < _LEVEL)
-        found = is_level.where(
-            log_mixture((half, half), (left, right)), near + gap.apply("log_complement")
-        )
-        return (lower.apply("greater_equal", upper) | near.equals(-math.inf)).where(
-            -math.inf, found
+        is_empty = lower.apply("greater_equal", upper) | near.equals(-math.inf)
+        return is_empty.where(
+            -math.inf, is_level.where(by_nodes, near + gap.apply("log_complement"))
         )
 
     def _tail(self, x: Node, is_upper: bool) -> Node:
@@ -83,15 +80,12 @@ class Plain:
         return self._node(x, Kernel("tail", struct, is_upper=is_upper))
 
     def _node(self, x: Node, kernel: Kernel) -> Node:
-        ends = tuple(
-            (each.domain or FINITE).ends() for each in self.distribution.formulas[0].inputs[1:]
-        )
+        ends = tuple((e.domain or FINITE).ends() for e in self.distribution.formulas[0].inputs[1:])
+        kernel = kernel._replace(ends=ends, has_counts=self.is_discrete)
         factors = [x, *(each.factor or x.graph.constant(1) for each in self.arguments)]
         exponents = [None, *(each.exponent for each in self.arguments)]
         inputs = [*factors, *[None] * (LAW_INPUTS - len(factors)), *exponents]
-        return x.graph.node(
-            Kind.LAW, kernel._replace(ends=ends, has_counts=self.is_discrete), inputs
-        )
+        return x.graph.node(Kind.LAW, kernel, inputs)
 
 
 @dataclass
@@ -130,18 +124,14 @@ def plain(distribution: Distribution, values: Sequence[Value], per: Value | None
     if distribution.name == "binomial":
         trials = per.node if per else p.node.graph.constant(1)
         if (log_p := p.logarithm) and (log_q := p.complement().exponent):
-            rarer = Scaled(None, log_p.apply("minimum", log_q))
-            return RarerOutcome(
-                Plain(distribution, [rarer, Scaled(trials, None)]), trials, log_p > log_q
-            )
+            rarer = [Scaled(None, log_p.apply("minimum", log_q)), Scaled(trials, None)]
+            return RarerOutcome(Plain(distribution, rarer), trials, log_p > log_q)
         arguments.append(Scaled(trials, None))
     elif per:
-        exposure = per.scaled
-        if exposure.factor and exposure.factor.varies:  # two negative factors make no mean
-            exposure = exposure._replace(
-                factor=(exposure.factor < 0).where(math.nan, exposure.factor)
-            )
-        arguments[0] = arguments[0].times(exposure)
+        factor, exponent = per.scaled
+        if factor and factor.varies:  # two negative factors make no mean
+            factor = (factor < 0).where(math.nan, factor)
+        arguments[0] = arguments[0].times(Scaled(factor, exponent))
     return Plain(distribution, arguments)
 
 

@@ -13,7 +13,7 @@ from probserve.families.model.statements import Statement, Term
 from probserve.families.model.syntax import MODEL, Source, mistake, parse, too_deep
 from probserve.tensors import Shape
 
-LOGLIK, MISSING, SIZE, FIRST_CHECK = range(4)  # the sums of a whole routine
+TOTAL, MISSING, SIZE, FIRST_CHECK = range(4)  # the sums of a whole routine
 
 
 class Model:
@@ -29,45 +29,36 @@ class Model:
     ) -> None:
         self.source, self._shapes, self.rows = source, shapes, rows
         made = Expressions(source, shapes, rows)
-        self.ranked: dict[
-            str, Node
-        ] = {}  # the samples whose ranks it needs, by their names as data
+        made.ranked = {} if knows_parts else None
         self.terms: list[Term] = []
         for left, sign, right in source.statements:
             if isinstance(left, ast.Name) and sign == "=":
                 made.names[left.id] = made.value(right)
             else:
-                self.terms.append(
-                    Statement(made, left, right, self.ranked if knows_parts else None).term()
-                )
-        self.parameters, self.size, self.checks = (
-            made.parameters,
-            made.size,
-            [*made.checks.values()],
-        )
+                self.terms.append(Statement(made, left).term(right))
+        self.parameters, self.size, self.ranked = made.parameters, made.size, made.ranked or {}
+        self.checks = [*made.checks.values()]
         self.is_rugged, self.is_mixture = made.is_rugged, made.is_mixture
         self.named = {name: value.node for name, value in made.names.items()}
         self.outputs = {name: self.named[name] for name in outputs}
         self._operations, self._graph = made.operations, made.graph
         self._logs = [each.logs for each in self.terms]
-        self._refuse_unused([*self._logs, *map(self.named.get, source.assigned)], "Nothing uses")
 
-    def refuse_if_nothing_to_fit(self) -> None:
-        if not (self.size and self.terms):
+    def refuse_unused(self, by_a_fit: bool) -> None:
+        if by_a_fit and not (self.size and self.terms):
             needs = "a parameter and a ~ statement, as in `parameter mu; y ~ normal(mu, 1)`"
             raise InvalidInput(f"A fit needs {needs}.", field=MODEL)
-        self._refuse_unused(self._logs, "No ~ statement uses")
-
-    def _refuse_unused(self, roots: Sequence[Node | None], nothing: str) -> None:
-        used = needed_by(filter(None, roots))
+        assigned = () if by_a_fit else (self.named[name] for name in self.source.assigned)
+        used = needed_by([*self._logs, *assigned])
         for name, declared in self.source.parameters.items():
             if self.named[name] not in used:
                 advice = "Use it in a distribution's argument, or delete this line."
-                raise mistake(declared.line, f"{nothing} the parameter {clipped(name)}. {advice}")
+                unused = f"The parameter {clipped(name)} is not used by any ~ statement"
+                raise mistake(declared.line, f"{unused}. {advice}")
 
     def cost(self, groups: int) -> int:
         """Operations times observations, for one evaluation of all the groups."""
-        return sum(
+        return groups * self.size + sum(
             count * ((self.rows or 0) + groups if length == SPLIT else groups * max(length, 1))
             for length, count in self._operations.items()
         )

@@ -63,9 +63,7 @@ class _Planner:
     def plan(self) -> Routine:
         for at, terms in enumerate(self._sums):
             for term in terms:
-                step = Step(
-                    Kind.SUM, has_gradient=not at and term.has_gradient, place=self._count + at
-                )
+                step = Step(Kind.SUM, (), not at and term.has_gradient, place=self._count + at)
                 self._end(_LAST, step, term)
         for at, node in enumerate(self._outputs):
             self._end(_LAST, Step(Kind.OUTPUT, array=at), node)
@@ -119,20 +117,15 @@ class _Planner:
             return read._replace(array=self._array(str(detail), ArrayForm(node.length)))
         if isinstance(detail, float):
             return read._replace(number=detail)
-        step = Step(
-            kind, [numbers[each] if each else -1 for each in node.inputs], node.has_gradient
-        )
+        step = Step(kind, [numbers[e] if e else -1 for e in node.inputs], node.has_gradient)
         if isinstance(detail, Kernel):
             return step._replace(kernel=detail)
         source = source or next(filter(None, node.inputs)).source  # gaps are in a product's matrix
         assert source
-        if kind is not Kind.GATHER:
-            step = step._replace(
-                array=self._array(str(detail), ArrayForm(node.length, source.length))
-            )
-        return step._replace(
-            place=0 if kind is Kind.GAPS else self._place(source), size=source.length
-        )
+        matrix = ArrayForm(node.length, source.length)
+        array = 0 if kind is Kind.GATHER else self._array(str(detail), matrix)
+        place = 0 if kind is Kind.GAPS else self._place(source)
+        return step._replace(place=place, size=source.length, array=array)
 
     def _array(self, name: str | Node, form: ArrayForm) -> int:
         return self._inputs.setdefault(name, (len(self._inputs), form))[0]

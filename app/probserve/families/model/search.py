@@ -14,14 +14,6 @@ from probserve.tensors import Array
 _NUDGES = 3
 _SIZES = np.log(10) * np.array([3, -3, 6, -6, 9, -9])
 _SLACK = 0.01  # of a variance: if more of it lies along level directions, it means nothing
-# From the ranks of a mixture's sample, in (0, 1): those below 1/2 go to its first part.
-_SHARINGS = (
-    lambda rank: rank,
-    lambda rank: 1 - rank,
-    lambda rank: rank**0.6,
-    lambda rank: (1 - rank) ** 0.4,
-    lambda rank: np.abs(2 * rank - 1) ** 2,
-)
 
 
 class Found(NamedTuple):
@@ -31,6 +23,17 @@ class Found(NamedTuple):
     reason: Array
     spread: Array
     slack: Array
+
+    @classmethod
+    def nothing(cls, has_data: Array, size: int) -> "Found":
+        """What a group is left with if it has no possible start."""
+        count, reason = (
+            len(has_data),
+            np.where(has_data, Reason.OUTSIDE_SUPPORT, Reason.NO_OBSERVATIONS),
+        )
+        point, value = np.full((count, size), np.nan), np.full(count, np.nan)
+        status = np.full(count, Status.NO_ESTIMATE)
+        return cls(point, value, status, reason, *np.zeros((2, count, size, size)))
 
     def rows(self, chosen: Array) -> "Found":
         return Found(*(each[chosen] for each in self))
@@ -89,6 +92,7 @@ def highest(surface: Surface, start: Array, groups: Array, is_open: Array) -> Fo
         try_again(rows, tries if is_small else tries[:, :1])
     if is_small and model.is_rugged and len(rows := np.flatnonzero(~found.is_sure)):
         try_again(rows, _resized(surface, found.rows(rows), start[rows]))
+    found.point[found.status == Status.NO_ESTIMATE] = np.nan
     return found
 
 
@@ -102,9 +106,7 @@ def _nudged(surface: Surface, found: Found, start: Array, groups: Array) -> Arra
 
 
 def _shared_out(surface: Surface, start: Array, groups: Array) -> Iterator[Array]:
-    """Each of a mixture's parts is fitted to its own stretch of the sorted sample."""
-    for sharing in _SHARINGS:
-        apart = Surface(surface.evaluator.with_parts_by(sharing), surface.sizes)
+    for apart in surface.with_known_parts:
         points = apart.scanned(start, groups, apart.is_scale)
         if len(some := np.flatnonzero(apart.is_possible(points, groups))):
             points[some] = climb(apart.function, points[some], groups[some], apart.is_bounded).point
@@ -113,16 +115,12 @@ def _shared_out(surface: Surface, start: Array, groups: Array) -> Iterator[Array
 
 def _resized(surface: Surface, found: Found, start: Array) -> Array:
     """A scale that is far from its data's has no slope. A start that is not wanted is NaN."""
-    is_moved = (
-        found.is_loose
-        | surface.on_a_bound(found.point)
-        | (found.status > Status.ON_BOUNDARY)[:, None]
-    )
+    is_moved = found.is_loose | surface.on_a_bound(found.point)
+    is_moved[found.status > Status.ON_BOUNDARY] = True
     axes = np.flatnonzero(surface.is_scale).repeat(len(_SIZES))
     tries = np.where(is_moved, start * ~surface.is_scale, found.point)[:, None].repeat(len(axes), 1)
-    tries[:, np.arange(len(axes)), axes] = np.where(
-        is_moved[:, axes], np.resize(_SIZES, len(axes)), np.nan
-    )
+    sizes = np.where(is_moved[:, axes], np.resize(_SIZES, len(axes)), np.nan)
+    tries[:, np.arange(len(axes)), axes] = sizes
     return np.asarray(tries)
 
 
@@ -138,7 +136,8 @@ def _settled(surface: Surface, start: Array, groups: Array) -> Found:
             if len(left := left[is_new]):
                 found.put(left, _climbed(surface, points[is_new], groups[left]))
     is_far = (np.abs(found.point - start) > RUNAWAY) & ~surface.on_a_bound(found.point)
-    is_unbounded = (is_far & surface.is_scale).any(1) & (found.status != Status.CONVERGED)
+    is_far &= found.is_loose | (found.status == Status.NOT_CONVERGED)[:, None]
+    is_unbounded = (is_far & surface.is_scale).any(1)
     found.status[is_unbounded], found.reason[is_unbounded] = Status.NO_ESTIMATE, Reason.UNBOUNDED
     return found
 
@@ -149,8 +148,10 @@ def _climbed(surface: Surface, start: Array, groups: Array) -> Found:
         surface.function, summit, groups, surface.sizes[groups]
     )
     is_held = surface.on_a_bound(point)
+    has_slack = slack.any(2).sum(1) > is_held.sum(1)  # each of those has a level direction
     slack *= ~is_held[:, None]
     has_loose = is_loose((spread**2).sum(1), (slack**2).sum(1)).any(1)
+    is_maximum &= has_loose | ~has_slack
     status = Status.of(converged=is_maximum, on_boundary=is_held.any(1) | has_loose)
     is_certain = np.abs(summit.value) < SAME  # as is every observation
     reason = np.where(is_endless | is_certain, Reason.INFINITE_COEFFICIENT, Reason.RANK_DEFICIENT)

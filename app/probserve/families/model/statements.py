@@ -26,7 +26,6 @@ from probserve.fields import (
     UNIT_INTERVAL,
     WEIGHTS,
     Domain,
-    Input,
 )
 
 _LAWS = [*(name for name, each in DISTRIBUTIONS.items() if each.tails), *COMBINATIONS]
@@ -49,30 +48,19 @@ class Term(NamedTuple):
 
 
 class Statement:
-    def __init__(
-        self,
-        expressions: Expressions,
-        left: ast.expr,
-        right: ast.expr,
-        ranked: dict[str, Node] | None,
-    ) -> None:
-        """With `ranked`, each observation is from one part of a mixture, by its rank."""
-        self._expressions, self._tree, self._right = expressions, left, right
-        self._sample = expressions.value(left)
+    def __init__(self, expressions: Expressions, left: ast.expr) -> None:
+        self._expressions, self._tree, self._sample = expressions, left, expressions.value(left)
         self._values: list[Value] = []  # all that its distribution was given
-        self._ranked = ranked
 
-    def term(self) -> Term:
+    def term(self, right: ast.expr) -> Term:
         sample, tree = self._sample, self._tree
         if sample.node.varies and not sample.parameter:
-            advice = (
-                "Move the parameters into the distribution, as in y ~ normal(a + b * x, sigma)."
-            )
+            advice = "Move the parameters to the right, as in y ~ normal(a + b * x, sigma)."
             raise mistake(tree, f"Left of ~ stands data, or a parameter for a prior. {advice}")
-        law, named = self._law(self._right, {}, (0, 1))
+        law, named = self._law(right, {}, (0, 1))
         if sample.parameter and (law.is_discrete or law.has_zeros):
             raise mistake(tree, "A parameter is continuous, so its prior must be too.")
-        upper, weights = named.get(SAMPLE_UPPER.name), named.get(WEIGHTS.name)
+        upper, weights = named.get(SAMPLE_UPPER.name), _node_of(named, WEIGHTS.name)
         gaps = sample.gaps
         if upper:
             gaps = gaps & upper.gaps if gaps and upper.gaps else None
@@ -80,12 +68,10 @@ class Statement:
         gaps = either(gaps, *(each.gaps for each in self._values))
         logs = self._logs(law, named.get(OBSERVED.name), upper)
         if weights:
-            logs = weights.node.where(logs * weights.node, 0)
+            logs = weights.where(logs * weights, 0)
         if gaps and gaps.length == ABSENT != logs.length:  # one NaN drops them all
             gaps = gaps | logs.graph.node(Kind.NUMBER, 0.0, length=logs.length)
-        return Term(
-            tree.lineno, gaps.where(0, logs) if gaps else logs, gaps, weights and weights.node
-        )
+        return Term(tree.lineno, gaps.where(0, logs) if gaps else logs, gaps, weights)
 
     def _logs(self, law: Law, observed: Value | None, upper: Value | None) -> Node:
         x = self._sample.node
@@ -101,9 +87,8 @@ class Statement:
             (end.apply("abs") < math.inf).where(end, sign * math.inf)
             for end, sign in ((x, -1), (upper.node, 1))
         )
-        self._expressions.check(
-            self._tree, high < low, "sample_upper must be at least the sample", upper
-        )
+        complaint = "sample_upper must be at least the sample"
+        self._expressions.check(self._tree, high < low, complaint, upper)
         is_exact = low.equals(high)
         between = law.between(*(is_exact.where(math.nan, end) for end in (low, high)))
         return is_exact.where(law.density(is_exact.where(x, math.nan)), between)
@@ -131,13 +116,12 @@ class Statement:
             law = self._plain(distribution, trees, named)
         else:
             law = self._combined(name, [trees[key] for key in order], named, ranks)
-        below, above = (named.get(key) for key in _TRUNCATIONS)
-        if below and above and not (below.node.varies or above.node.varies):
-            is_empty = above.node.apply("lesser_equal", below.node)
+        below, above = (_node_of(named, key) for key in _TRUNCATIONS)
+        if below and above and not (below.varies or above.varies):
+            is_empty = above.apply("lesser_equal", below)
             complaint = "truncated_above must be greater than truncated_below"
-            self._expressions.check(tree, is_empty, complaint, above)
-        if below or above:
-            law = laws.Truncated(law, below and below.node, above and above.node)
+            self._expressions.check(tree, is_empty, complaint, named[TRUNCATED_ABOVE.name])
+        law = laws.Truncated(law, below, above) if below or above else law
         return law, {key: named[key] for key in _OF_THE_SAMPLE if key in named}
 
     def _combined(self, name: str, trees: Sequence[ast.expr], named: Named, ranks: Span) -> Law:
@@ -166,10 +150,15 @@ class Statement:
         return laws.Mixture(share, laws.Zero(graph), part)
 
     def _is_ranked_below(self, share: float) -> Node | None:
-        x, rows = self._sample.node, self._expressions.rows
-        if self._ranked is None or x.varies or x.length == ABSENT or (rows and x.length != SPLIT):
+        x, rows, ranked = self._sample.node, self._expressions.rows, self._expressions.ranked
+        if (
+            ranked is None
+            or x.varies
+            or x.length == ABSENT
+            or (rows is None) == (x.length == SPLIT)
+        ):
             return None
-        self._ranked[name := f"`rank` of {x.number}"] = x  # no name in a model has a backtick
+        ranked[name := f"`rank` of {x.number}"] = x  # no name in a model has a backtick
         return x.graph.node(Kind.DATUM, name, length=x.length) < share
 
     def _plain(
@@ -179,7 +168,7 @@ class Statement:
             self._argument(f"{distribution.name}'s {entry.name}", entry.domain, trees[entry.name])
             for entry in distribution.parameters
         ]
-        per = distribution.per and named.get(distribution.per.name)
+        per = named.get(distribution.per.name) if distribution.per else None
         if distribution.per is TRIALS and not per:
             complaint = "A binomial count is at most 1, unless trials= is given"
             self._expressions.check(self._tree, self._sample.node > 1, complaint, self._sample)
@@ -210,7 +199,7 @@ class Statement:
         value, entry = self._value(tree), _INPUTS.get(name)
         if value.node.varies and entry not in (None, EXPOSURE):
             raise mistake(tree, f"{name} must be data, and this rests on a parameter.")
-        if isinstance(entry, Input) and entry.domain and not value.node.varies:
+        if entry and entry.domain and not value.node.varies:
             self._check(tree, name, entry.domain, value)
         return value
 
@@ -220,6 +209,10 @@ class Statement:
             self._expressions.check(tree, outside(domain, value.node), complaint, value)
         elif isinstance(value.node.detail, float) and domain.excludes(value.node.detail):
             raise mistake(tree, f"{complaint}.")
+
+
+def _node_of(named: Named, key: str) -> Node | None:
+    return named[key].node if key in named else None
 
 
 def _arguments(
@@ -236,14 +229,10 @@ def _arguments(
         if key not in (*order, *optional):
             hints = DISTRIBUTIONS[name].foreign_names if name in DISTRIBUTIONS else {}
             similar = nearest(key, (*order, *optional))
-            hint = (
-                f"Here, {hints[key]}. "
-                if key in hints
-                else f"Did you mean {similar}? " * bool(similar)
-            )
-            raise mistake(
-                keyword.value, f"{name} does not take '{clipped(key)}'. {hint}It is {form}."
-            )
+            hint = f"Did you mean {similar}? " if similar else ""
+            hint = f"Here, {hints[key]}. " if key in hints else hint
+            complaint = f"{name} does not take '{clipped(key)}'. {hint}It is {form}."
+            raise mistake(keyword.value, complaint)
         trees[key] = keyword.value
     if lacking := [key for key in order if key not in trees]:
         raise mistake(call, f"{name} lacks {lacking[0]}. It is {form}.")

@@ -1,5 +1,6 @@
 """A model's log-likelihood in coordinates without bounds, and rough looks over it."""
 
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -15,6 +16,14 @@ _POWERS = np.arange(1, 26) // 2 * (-1.0) ** np.arange(25)  # of 10, from 0 outwa
 _SHIFTS = np.log(10) * _POWERS
 _NUMBERS = np.outer(10 ** _POWERS[:19], [1, -1]).ravel()
 _RANDOM_STARTS = 64
+# From the ranks of a mixture's sample, in (0, 1): those below 1/2 go to its first part.
+_SHARINGS = (
+    lambda rank: rank,
+    lambda rank: 1 - rank,
+    lambda rank: rank**0.6,
+    lambda rank: (1 - rank) ** 0.4,
+    lambda rank: np.abs(2 * rank - 1) ** 2,
+)
 _IF_TOO_COSTLY = " Give starts in parameters, or fit fewer groups at once."
 
 
@@ -27,20 +36,22 @@ class Surface:
     def __init__(self, evaluator: Evaluator, sizes: Array) -> None:
         self.evaluator, self.model, self.sizes = evaluator, evaluator.model, sizes
         declared = self.model.parameters.values()
-        domains = [
-            each.domain for each in declared for _ in range(each.place.start, each.place.stop)
-        ]
+        domains = [domain for shape, _, domain in declared for _ in np.ndindex(shape)]
         self._low, self._high = low, high = np.array([(e.low, e.high) for e in domains]).T
         self.is_bounded = np.isfinite(low) | np.isfinite(high)
         self.is_scale = np.isfinite(low) != np.isfinite(high)
         end, inwards = np.where(np.isfinite(low), low, high), np.where(np.isfinite(low), 1, -1)
         inside = end + inwards * np.maximum(1, np.abs(end) / 1024)
         middle = np.where(self.is_scale, inside, low / 2 + high / 2)[None, self.is_bounded]
-        self._coordinates = Coordinates.of(
-            [*compress(domains, self.is_bounded)], middle, 0 * middle
-        )
+        bounded = [*compress(domains, self.is_bounded)]
+        self._coordinates = Coordinates.of(bounded, middle, 0 * middle)
         # The limit counts a fit's iterations, each of which takes a point for every unknown too.
         self._cost = self.model.cost(evaluator.count) / max(evaluator.count, 1) / (len(low) + 1)
+
+    @cached_property
+    def with_known_parts(self) -> list["Surface"]:
+        """Of a mixture whose parts each have their own stretch of the sorted sample."""
+        return [Surface(each, self.sizes) for each in self.evaluator.with_known_parts(_SHARINGS)]
 
     def parameters_at(self, points: Array) -> tuple[Array, Array]:
         """Also their derivatives."""
@@ -57,10 +68,8 @@ class Surface:
         self.evaluator.cancellation.check(int(self._cost * len(points)), _IF_TOO_COSTLY)
         parameters, slopes = self.parameters_at(points)
         values, gradients = self.evaluator.likelihood(parameters, groups)
-        gradients, sizes = (
-            np.where(self.on_a_bound(points), 0, gradients * slopes),
-            self.sizes[groups],
-        )
+        gradients = np.where(self.on_a_bound(points), 0, gradients * slopes)
+        sizes = self.sizes[groups]
         return np.where(values < np.inf, values / sizes, -np.inf), gradients / sizes[:, None]
 
     def values(self, tries: Array, groups: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from probserve.errors import InvalidInput, TooLarge, clipped
 
-MODEL = "model"
+MODEL, LEVELS = "model", "levels"
 _TOKEN = re.compile(
     r"(?P<gap>[^\S\r\n]+|\ufeff|\#[^\r\n]*)|(?P<newline>\r\n?|\n)"
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?(?![\w.]))"
@@ -39,6 +39,11 @@ _FORMS = "A statement is `parameter name`, `name = expression` or `data ~ distri
 def mistake(where: ast.expr | int, complaint: str, blamed: str = MODEL) -> InvalidInput:
     line = where if isinstance(where, int) else where.lineno
     return InvalidInput(f"Line {line}: {complaint}", field=blamed)
+
+
+def levels_key(name: str) -> str:
+    """A table gives data of this name, as long as that column has labels."""
+    return f"{LEVELS}({name})"
 
 
 def too_deep() -> TooLarge:
@@ -74,11 +79,19 @@ class Source:
     assigned: dict[str, int] = field(default_factory=dict)
     data: dict[str, int] = field(default_factory=dict)
     trees: list[ast.expr] = field(default_factory=list)  # all, with those within them
+    levels: list[str] = field(default_factory=list)  # the keys of those that it asks for
     nesting: int = 0
 
     def line_of(self, name: str) -> int | None:
         """That of its definition, if it has one."""
         return self.parameters[name].line if name in self.parameters else self.assigned.get(name)
+
+    def counted(self) -> Iterator[tuple[ast.expr, str]]:
+        """Each levels(), and the name in it."""
+        for tree in self.trees:
+            match tree:
+                case ast.Call(ast.Name("levels"), [ast.Name(column)]):
+                    yield tree, column
 
     @functools.cached_property
     def operations(self) -> int:
@@ -93,9 +106,7 @@ def parse(text: str) -> Source:
         line = tokens[0].line
         if tokens[0].text == "parameter" and signs[:1] != [1]:
             if signs:
-                advice = (
-                    "Declare it alone. Give a prior a line of its own, and a start in parameters."
-                )
+                advice = "Give a prior a line of its own, and a start in parameters."
                 raise mistake(line, f"A parameter takes no {tokens[signs[0]].text}. {advice}")
             declaration = _declaration(_tree(tokens[1:], line, source))
             _define(source, declaration.name, line)
@@ -113,11 +124,13 @@ def parse(text: str) -> Source:
             source.assigned[left.id] = line
     if not source.statements:
         raise InvalidInput(f"The model has nothing to compute. {_FORMS}", field=MODEL)
-    called = {id(each.func) for each in source.trees if isinstance(each, ast.Call)}
-    for each in source.trees:
-        if isinstance(each, ast.Name) and id(each) not in called:
-            if each.id not in source.parameters and each.id not in source.assigned:
-                source.data.setdefault(each.id, each.lineno)
+    called = set()
+    for tree in source.trees:  # a call comes before its name
+        if isinstance(tree, ast.Call):
+            called.add(tree.func)
+        elif isinstance(tree, ast.Name) and tree not in called and not source.line_of(tree.id):
+            source.data.setdefault(tree.id, tree.lineno)
+    source.levels += dict.fromkeys(levels_key(column) for _, column in source.counted())
     return source
 
 
@@ -159,7 +172,7 @@ def _statements(text: str, source: Source) -> Iterator[list[Token]]:
 
 
 def _tree(tokens: list[Token], line: int, source: Source) -> ast.expr:
-    """The parser is shown stand-ins, so that `lambda` or `Sepal.Length` is a name like any other."""
+    """The parser is shown stand-ins, so that `lambda` or `Sepal.Length` can be a name."""
     if not tokens:
         raise mistake(line, f"The statement is not complete. {_FORMS}")
     words, last = [], tokens[0].line
@@ -218,15 +231,16 @@ def number_in(tree: ast.expr) -> float | None:
 
 
 def _declaration(tree: ast.expr) -> Declaration:
-    parts, signs = ([tree.left, *tree.comparators], tree.ops) if isinstance(tree, ast.Compare) else ([tree], [])  # fmt: skip
+    signs = tree.ops if isinstance(tree, ast.Compare) else []
+    parts = [tree.left, *tree.comparators] if isinstance(tree, ast.Compare) else [tree]
     if signs and all(isinstance(each, ast.Gt | ast.GtE) for each in signs):
         parts.reverse()
     elif not all(isinstance(each, ast.Lt | ast.LtE) for each in signs):
         parts = []
     numbers = [*map(number_in, parts)]
     if numbers.count(None) == 1 and (at := numbers.index(None)) <= 1 and len(parts) - at <= 2:
-        low, high = [-math.inf, *numbers[:at]][-1], [*numbers[at + 1 :], math.inf][0]
-        assert low is not None and high is not None  # noqa: PT018
+        ends = [-math.inf] * (not at) + [n for n in numbers if n is not None] + [math.inf]
+        low, high = ends[:2]
         if not low < high:
             raise mistake(tree, "No number lies between these bounds.")
         match parts[at]:

@@ -100,9 +100,8 @@ def _rewritten(name: str, first: Value, *others: Value) -> Value:
         return Value(softplus(first.logarithm))
     if name == "sub" and is_one and last.logit:
         return _sigmoid(-last.logit)
-    if name == "div" and (odds := _odds_in(last.node)):
-        if is_one or first.logarithm is odds:
-            return _sigmoid(-odds if is_one else odds)
+    if name == "div" and (odds := _odds_in(last.node)) and (is_one or first.logarithm is odds):
+        return _sigmoid(-odds if is_one else odds)
 
     node, parts = x.apply(name, *(each.node for each in others)), None
     has_exponent = exponent or last.scaled.exponent

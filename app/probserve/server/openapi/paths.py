@@ -48,9 +48,8 @@ def in_json(operation: Operation, engine: Engine) -> Schema:
     sent, answer = examples.in_json(operation, engine)
     name = operation.name
     request = _body("The inputs and options.", named(title(name, "request")), example=sent)
-    reply = _body(
-        "The results.", named(title(name, "reply")), **({"example": answer} if answer else {})
-    )
+    shown: Schema = {"example": answer} if answer else {}
+    reply = _body("The results.", named(title(name, "reply")), **shown)
     return _post(_heading(name, operation.summary, operation.family.name), request, reply)
 
 

@@ -134,7 +134,7 @@ class _InferExchange(TensorExchange):
     def _particular(self, request: InferRequest) -> Operation:
         """Also renames any input that has the name of an option."""
         refs = (n.removeprefix(REF_PREFIX) for n in request.parameters if n.startswith(REF_PREFIX))
-        names = (("", (*request.inputs, *refs)),)
+        names = {"": [*request.inputs, *refs]}
         operation, keys = particular(self._operation, request.parameters, names, self._head.limits)
         request.inputs = {keys["", name]: array for name, array in request.inputs.items()}
         return operation
