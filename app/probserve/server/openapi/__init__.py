@@ -14,8 +14,8 @@ from probserve.server.openapi import paths, schemas
 from probserve.server.routes import csv, v1
 
 _DESCRIPTION = """\
-Probability densities, tails, quantiles, draws, likelihoods, fits, regressions and elementwise \
-arithmetic, with gradients, in batches.
+Probability densities, tails, quantiles, draws, likelihoods, fits, regressions, models and \
+elementwise arithmetic, with gradients, in batches.
 
 A tensor is `{"shape": [2, 2], "data": [1, 2, 3, "NaN"]}`. A request written by hand may also give \
 a bare number or a nested list. JSON has no words for `"NaN"`, `"Infinity"` and `"-Infinity"`, so \
