@@ -73,7 +73,8 @@ test-sanitizers:
 	$(MAKE) build build/sanitized/venv/.group-test VENV=build/sanitized/venv \
 	  BUILD_DIR=build/sanitized/cmake CMAKE_ARGS=-DPROBSERVE_SANITIZE=ON
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0 build/sanitized/venv/bin/python -m pytest -q --capture=sys \
+	  ASAN_OPTIONS=detect_leaks=0:malloc_fill_byte=255:max_malloc_fill_size=16777216 \
+	  build/sanitized/venv/bin/python -m pytest -q --capture=sys \
 	  -n auto tests/kernels tests/models -k 'not scipy' $(ARGS)
 
 # The accuracy tests are nearly all mpmath, which is too slow under emulation.

@@ -290,6 +290,15 @@ def test_the_hessian_at_the_end_of_a_domain(alpha):
     assert_allclose(found.hessian, expected.hessian, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("rows", range(1, 10))
+def test_an_earlier_call_leaves_nothing_behind(kernels, rows):
+    text, design = "parameter b[2]; 1 ~ normal(X @ b, 1)", np.ones((256, 2))
+    for _ in range(5):
+        probserve.model_loglik(text, {"X": design}, {"b": np.nan})
+        found = probserve.model_loglik(text, {"X": design[:rows]}, {"b": 0})
+        assert found.gradients["b"].tolist() == [rows, rows]
+
+
 def test_sums_do_not_depend_on_the_threads(monkeypatch):
     data, results = counts(50_001), set()
     for threads in (1, 2, 5):
@@ -300,6 +309,7 @@ def test_sums_do_not_depend_on_the_threads(monkeypatch):
     assert len(results) == 1
 
 
+@pytest.mark.filterwarnings("ignore:The likelihood rises")
 @pytest.mark.parametrize("function", [probserve.model_loglik, probserve.model_fit])
 def test_no_array_is_as_long_as_the_data(function):
     text = "parameter b[2]; parameter g; y ~ zero_inflated(sigmoid(g + x), poisson(exp(X @ b)))"

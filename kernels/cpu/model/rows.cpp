@@ -356,9 +356,11 @@ class Rows {
     for (Int64 row = 0; row < count_; row += rows_at_once) {
       const char* rows[rows_at_once];
       Int64 strides[rows_at_once];
+      double factors[rows_at_once];
       PS_UNROLL
       for (int k = 0; k < rows_at_once; ++k) {
-        const bool counts = row + k < count_ && adjoint[row + k] != 0;
+        factors[k] = row + k < count_ ? adjoint[row + k] : 0;
+        const bool counts = factors[k] != 0;
         rows[k] = counts ? matrix_row(step, row + k) : reinterpret_cast<const char*>(&zero);
         strides[k] = counts ? column_stride : 0;
       }
@@ -366,7 +368,7 @@ class Rows {
         Double sum = 0;
         PS_UNROLL
         for (int k = 0; k < rows_at_once; ++k) {
-          sum = mul_add(read<Double>(rows[k] + j * strides[k]), adjoint[row + k], sum);
+          sum = mul_add(read<Double>(rows[k] + j * strides[k]), factors[k], sum);
         }
         gradients[j] += sum.raw;
       }
