@@ -93,6 +93,44 @@ def dose_response(rng, unit):
 
 
 @ordinary
+def log_dose_with_controls(rng, unit):
+    _, data, _ = dose_response(rng, unit)
+    text = """parameter bottom; parameter top; parameter middle; parameter hill; parameter s > 0
+    y ~ normal(top + (bottom - top) / (1 + exp(hill * (log(dose) - middle))), s)"""
+    return text, data, {"bottom": 10, "top": 100, "middle": np.log(2 * unit), "hill": 1.5, "s": 3}
+
+
+@ordinary
+def curve_with_no_slope_at_zero(rng, unit):
+    text, data, truth = dose_response(rng, unit)
+    text = text.replace("ec50 > 0", "ec50").replace("hill > 0", "hill")
+    return text, {name: each[4:] for name, each in data.items()}, truth
+
+
+@ordinary
+def fish_lengths(rng, unit):
+    age = np.linspace(0, 20, 50)
+    y = 80 * -np.expm1(-0.2 * (age + 1)) + 2 * rng.normal(size=50)
+    text = """parameter top; parameter k; parameter born; parameter s > 0
+    y ~ normal(top * (1 - exp(-k * (age - born))), s)"""
+    return (
+        text,
+        {"age": age, "y": y * unit},
+        {"top": 80 * unit, "k": 0.2, "born": -1, "s": 2 * unit},
+    )
+
+
+@ordinary
+def peak(rng, unit):
+    x = np.linspace(0, 20, 50)
+    y = 3 + 20 * np.exp(-(((x - 12) / 2.5) ** 2)) + rng.normal(size=50)
+    text = """parameter a; parameter at; parameter width > 0; parameter c; parameter s > 0
+    y ~ normal(c + a * exp(-((x - at) / width) ** 2), s)"""
+    truth = {"a": 20, "at": 12 * unit, "width": 2.5 * unit, "c": 3, "s": 1}
+    return text, {"x": x * unit, "y": y}, truth
+
+
+@ordinary
 def growth(rng, unit):
     t = np.linspace(0, 30, 40)
     y = unit * (500 * expit(0.4 * (t - 14)) + 10 * rng.normal(size=40))

@@ -87,7 +87,7 @@ def test_names_may_stand_for_other_columns_or_numbers():
     ("text", "data", "words"),
     [
         (REGRESSION, {}, "Line 3: X is a matrix. Give it a formula"),
-        (REGRESSION, {"X": "age"}, "X has 2 columns, but b has length 4"),
+        (REGRESSION, {"X": "age"}, "X has 2 columns, but b has length 4.* Intercept, age"),
         (REGRESSION, {"XX": "age"}, "The nearest is 'X'"),
         (REGRESSION, {"X": "age + offset(hours)"}, "no offset"),
         (REGRESSION, {"X": "visits ~ age"}, "formula"),

@@ -14,6 +14,7 @@ _NEAR = 1e-4  # a Newton step of so many standard errors leaves nothing to speak
 _USUAL_SIZE = 100  # stands in for weights that add up to 1 or less, whose errors are vast
 _RIDGE = 30  # units: the least length of a direction along a ridge
 _LONGEST_SLACK = 300  # units; any longer, and the error in its direction would count
+_MOST_VARIANCE = 1e6  # along a direction, where 1 was expected
 _LEVEL_SLOPE = 0.1  # over a standard error
 _ROUNDING, _NO_RISE = 1e-13, 1e-8  # as shares of the value
 
@@ -57,6 +58,7 @@ def verdict(function: Gradients, summit: Summit, rows: Array, sizes: Array) -> V
 
     information = np.where(outer(is_sound, is_sound), information, np.eye(count))
     covariance, _, is_concave = inverted((information + information.mT) / 2)
+    is_concave &= diagonals(covariance).max(1) < _MOST_VARIANCE
     slopes = times(errors, gradient) * sizes[:, None]
     slope = np.where(is_sound, slopes, 0)
     step = times(covariance, slope)
@@ -65,11 +67,11 @@ def verdict(function: Gradients, summit: Summit, rows: Array, sizes: Array) -> V
     is_level = (least > -_NO_RISE * size) & ((least < no_drop) | (lengths > _RIDGE))
     is_level &= np.abs(slopes) < _LEVEL_SLOPE  # or it has met the edge of the support
     is_maximum = is_concave & (dot(slope, step) < _NEAR**2 + noise[:, 0])
-    is_maximum &= (is_sound | is_level).all(1)
+    is_maximum &= (is_sound | is_level).all(1) & np.isfinite(summit.value)
     is_endless = (~is_sound & (least < no_drop) & (most > no_drop + 10 * np.abs(least))).any(1)
 
     covariance[~is_maximum] = np.eye(count)
     spread = np.linalg.cholesky(covariance).mT @ (errors * is_sound[..., None])
-    polished = point + times(errors.mT, np.where(is_maximum[:, None], step, 0))
+    polished = point + np.where(is_maximum[:, None], times(errors.mT, step), 0)
     slack = errors * (~is_sound * np.fmin(_LONGEST_SLACK / lengths, 1))[..., None]
     return Verdict(polished, is_maximum, is_endless, spread / shortfall, slack / shortfall)

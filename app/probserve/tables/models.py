@@ -16,7 +16,7 @@ from probserve.errors import InvalidInput, clipped
 from probserve.estimation.outcomes import WORDS, Reason, Status
 from probserve.families import OPERATIONS
 from probserve.families.model.names import DATA, OUTPUTS, PARAMETERS, the_nearest
-from probserve.families.model.syntax import MODEL, levels_key, mistake, parse
+from probserve.families.model.syntax import MODEL, Declaration, levels_key, mistake, parse
 from probserve.fields import GROUPS
 from probserve.formats import arrow
 from probserve.tables.formula.model import FormulaInputs
@@ -29,6 +29,7 @@ from probserve.tensors import Array
 COLUMNS = {"parameter": object, "element": object, "estimate": float, "standard_error": float}
 _OF_A_FIT = {"loglik": float, "aic": float, "status": np.int64, "reason": np.int64}
 COLUMNS |= _OF_A_FIT
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,20 @@ class ModelWork:
             self._elements[name] = [each.name for each in columns]
             self._data[name] = np.column_stack([each.values for each in columns])
         table.check_for_totals()
+        for matrix, vector in _products(task.text):
+            if matrix in designs and (declared := self._source.parameters.get(vector)):
+                self._check_length(declared, matrix)
+
+    def _check_length(self, declared: Declaration, matrix: str) -> None:
+        """It names the formula's columns, since a stray label may have made one more."""
+        terms, length = self._elements[matrix], getattr(declared.length, "value", None)
+        if isinstance(length, float) and length != len(terms):
+            listed = ", ".join(map(clipped, terms[:_MOST_NAMED])) + ", ..." * (
+                len(terms) > _MOST_NAMED
+            )
+            columns = f"{clipped(matrix)} has {len(terms)} columns, but {clipped(declared.name)}"
+            source = f"On the table's {len(self.table)} rows, its formula gives: {listed}"
+            raise mistake(declared.line, f"{columns} has length {length:g}. {source}.")
 
     def _place(self, name: str, word: str) -> int:
         line = self._source.data[name]

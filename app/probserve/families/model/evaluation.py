@@ -127,6 +127,20 @@ class Evaluator:
             other._arrays = self._arrays | {name: sharing(each) for name, each in ranks.items()}
             yield other
 
+    def picked(self, groups: Array, shares: Array) -> Array:
+        """For each group and each share in [0, 1): that far through its vectors of data."""
+        vectors = [e for n, e in self._arrays.items() if isinstance(n, str) and e.ndim == 1]
+        vectors = [each for each in vectors if len(each)]
+        numbers = np.ones((len(groups), *shares.shape))
+        within, which = np.modf(shares * len(vectors))
+        for at, vector in enumerate(vectors):
+            first, end = 0, len(vector)
+            if self._offsets is not None and end == self.model.rows:
+                first, end = self._offsets[groups, None], self._offsets[groups + 1, None]
+            rows = (first + (end - first) * within[which == at]).astype(int)
+            numbers[:, which == at] = vector.take(rows, mode="clip")
+        return numbers
+
     def refuse_faults(self, sums: Array) -> None:
         """From the sums of a whole routine."""
         if self.model.checks and (counts := sums[:, FIRST_CHECK:].sum(0)).any():

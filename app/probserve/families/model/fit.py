@@ -154,9 +154,12 @@ def _cautions(evaluator: Evaluator, found: Found) -> Iterator[str]:
         for at in np.flatnonzero(is_lost)
     ]
     listed = ", ".join(names[:_MOST_NAMED]) + " and others" * (len(names) > _MOST_NAMED)
+    doubt = " If they should be determined, give starts." * evaluator.model.is_rugged
     if found.reason[0] == Reason.RANK_DEFICIENT:
-        yield f"The data do not determine {listed}. Remove what is redundant, or add a prior."
+        advice = "Remove what is redundant, or add a prior."
+        yield f"The data do not determine {listed}. {advice}{doubt}"
     elif found.reason[0] == Reason.INFINITE_COEFFICIENT:
-        yield f"The likelihood rises without end along {listed}. A prior would bound it."
+        yield f"The likelihood rises without end along {listed}. A prior would bound it.{doubt}"
     elif found.status[0] == Status.NOT_CONVERGED:
-        yield "The fit found no smooth maximum. Try other starts, or look for a step or an edge."
+        causes = "a step, an edge, or an infinity in the data"
+        yield f"The fit found no smooth maximum. Try other starts, or look for {causes}."

@@ -11,8 +11,9 @@ from probserve.estimation.verdict import verdict
 from probserve.families.model.surface import SAME, Surface
 from probserve.tensors import Array
 
-_NUDGES = 3
-_SIZES = np.log(10) * np.array([3, -3, 6, -6, 9, -9])
+_NUDGES, _BEST_SCATTERED = 3, 8
+_SWEEPS, _MORE_SWEEPS = 4, 20
+_WELL_APART = 1e-3  # in the log-likelihood for each observation
 _SLACK = 0.01  # of a variance: if more of it lies along level directions, it means nothing
 
 
@@ -51,10 +52,15 @@ class Found(NamedTuple):
     def is_sure(self) -> Array:
         return np.asarray((self.status <= Status.ON_BOUNDARY) & (self.reason == Reason.NONE))
 
-    def is_better(self, old: "Found") -> Array:
-        """A maximum beats what is none, since a mixture's likelihood has no bound."""
-        ranks = [np.choose(each.status, [2, 2, 0, 1]) for each in (self, old)]
-        gain = (self.value - old.value) / (SAME * (np.abs(old.value) + 1))
+    def is_better(self, old: "Found", is_mixture: bool) -> Array:
+        """A maximum beats what is none, since a mixture's likelihood has no bound.
+
+        In other models, a ridge or a plateau loses to any point that is well above it.
+        """
+        is_apart = (np.abs(self.value - old.value) > _WELL_APART) & (not is_mixture)
+        unconverged = 1 + (is_apart & ~self.is_sure & ~old.is_sure)
+        ranks = [np.choose(each.status, [2, 2, 0, unconverged]) for each in (self, old)]
+        gain = (self.value - old.value) / (SAME * (np.abs(self.value) + 1))
         is_higher = (gain > 1) | ((gain > -1) & (self.status < old.status))
         return np.asarray((ranks[0] > ranks[1]) | ((ranks[0] == ranks[1]) & is_higher))
 
@@ -79,19 +85,24 @@ def highest(surface: Surface, start: Array, groups: Array, is_open: Array) -> Fo
         others = _settled(surface, tries[own, column], groups[rows[own]]) if len(own) else found
         for each in np.unique(column):
             new, old = np.flatnonzero(column == each), rows[own[column == each]]
-            is_better = others.rows(new).is_better(found.rows(old))
+            is_better = others.rows(new).is_better(found.rows(old), model.is_mixture)
             found.put(old[is_better], others.rows(new[is_better]))
 
-    is_blind = is_open.any(1) & is_small & (model.is_rugged or model.is_mixture)
-    if len(rows := np.flatnonzero(is_blind | ~found.is_sure)):
+    def scatter(is_chosen: Array, sweeps: int, count: int | None = None) -> None:
+        if len(rows := np.flatnonzero(is_chosen)):
+            tries = surface.scattered(start[rows], groups[rows], is_open[rows], sweeps)
+            try_again(rows, tries[:, :count])
+
+    is_blind = np.asarray(is_open.any(1) & is_small)
+    scatter(is_blind & model.is_rugged & (not model.is_mixture), _SWEEPS, _BEST_SCATTERED)
+    if len(rows := np.flatnonzero((is_blind & model.is_mixture) | ~found.is_sure)):
         tries = _nudged(surface, found.rows(rows), start[rows], groups[rows])
         if model.is_mixture and is_small:
             tries = np.concatenate([tries, *_shared_out(surface, start[rows], groups[rows])], 1)
         elif is_small:
             tries = np.concatenate([tries, start[rows, None]], 1)
         try_again(rows, tries if is_small else tries[:, :1])
-    if is_small and model.is_rugged and len(rows := np.flatnonzero(~found.is_sure)):
-        try_again(rows, _resized(surface, found.rows(rows), start[rows]))
+    scatter(is_blind & model.is_rugged & ~found.is_sure, _MORE_SWEEPS)
     found.point[found.status == Status.NO_ESTIMATE] = np.nan
     return found
 
@@ -111,17 +122,6 @@ def _shared_out(surface: Surface, start: Array, groups: Array) -> Iterator[Array
         if len(some := np.flatnonzero(apart.is_possible(points, groups))):
             points[some] = climb(apart.function, points[some], groups[some], apart.is_bounded).point
         yield points[:, None]
-
-
-def _resized(surface: Surface, found: Found, start: Array) -> Array:
-    """A scale that is far from its data's has no slope. A start that is not wanted is NaN."""
-    is_moved = found.is_loose | surface.on_a_bound(found.point)
-    is_moved[found.status > Status.ON_BOUNDARY] = True
-    axes = np.flatnonzero(surface.is_scale).repeat(len(_SIZES))
-    tries = np.where(is_moved, start * ~surface.is_scale, found.point)[:, None].repeat(len(axes), 1)
-    sizes = np.where(is_moved[:, axes], np.resize(_SIZES, len(axes)), np.nan)
-    tries[:, np.arange(len(axes)), axes] = sizes
-    return np.asarray(tries)
 
 
 def _settled(surface: Surface, start: Array, groups: Array) -> Found:

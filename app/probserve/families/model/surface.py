@@ -16,6 +16,7 @@ _POWERS = np.arange(1, 26) // 2 * (-1.0) ** np.arange(25)  # of 10, from 0 outwa
 _SHIFTS = np.log(10) * _POWERS
 _NUMBERS = np.outer(10 ** _POWERS[:19], [1, -1]).ravel()
 _RANDOM_STARTS = 64
+_SCATTERED, _REDRAWN = 16, 8
 # From the ranks of a mixture's sample, in (0, 1): those below 1/2 go to its first part.
 _SHARINGS = (
     lambda rank: rank,
@@ -116,6 +117,34 @@ class Surface:
             tries[:, 1:, axis] = sizes
             points[some] = self._best_of(tries, groups[some])
         return points
+
+    def scattered(self, start: Array, groups: Array, is_open: Array, sweeps: int) -> Array:
+        """For each start, others that chance has made and sweeps have improved, the best first.
+
+        A curve's height, place or rate is mostly near a datum, or its reciprocal or logarithm.
+        """
+        random, size = np.random.default_rng(0), self.model.size
+        reach = np.where(self.is_scale, _ENDS[1] / 2, 3)
+
+        def drawn(count: int) -> Array:
+            shape = (_SCATTERED, count, size)
+            data = self.evaluator.picked(groups, random.random(shape))
+            data = np.where(np.isfinite(data) & (data != 0), data, 1)
+            forms = [data, data, 1 / data, np.log(np.abs(data)), np.sign(data)]
+            new = np.choose(random.integers(len(forms), size=shape), forms)
+            new *= random.choice([-1, 1, 1], shape)
+            new = np.where(self.is_bounded, np.log(np.abs(new)).clip(-reach, reach), new)
+            return np.where(is_open[:, None, None], new, start[:, None, None])
+
+        points = drawn(1)[:, :, 0]
+        for axis in [*range(size)] * sweeps:
+            # Now and then another changes too, since only two together can leave a plateau.
+            changes = random.random((_SCATTERED, _REDRAWN, size)) < 1 / size
+            changes[..., axis], changes[:, 0] = True, False
+            tries = np.concatenate(np.where(changes, drawn(_REDRAWN), points[:, :, None]))
+            points = self._best_of(tries, groups.repeat(_SCATTERED)).reshape(points.shape)
+        best = np.argsort(-self.values(points, groups), kind="stable")
+        return np.take_along_axis(points, best[..., None], 1)
 
     def moved_to_bounds(self, points: Array, groups: Array) -> Array:
         """Each parameter for which a bound is as good, unless every value is."""
