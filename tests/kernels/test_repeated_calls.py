@@ -16,7 +16,7 @@ from probserve.backends.devices import Devices
 from probserve.backends.native import NativeBackend
 from probserve.backends.scipy import ScipyBackend
 from probserve.distributions import DISTRIBUTIONS
-from probserve.engine import planning
+from probserve.engine import family, planning
 from probserve.engine.runner import Engine
 from tests.support.distributions import everyday, input_names
 
@@ -33,7 +33,7 @@ def fresh_engine(request, monkeypatch):
 @contextmanager
 def no_planning():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(planning, "InputShapes", lambda *_: pytest.fail("It was planned again."))
+        patch.setattr(family, "InputShapes", lambda *_: pytest.fail("It was planned again."))
         yield
 
 

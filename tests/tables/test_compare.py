@@ -263,7 +263,7 @@ def test_the_route_and_the_command_write_the_same_table(server, tmp_path):
 
 def test_the_command_says_in_words_what_fits(tmp_path, monkeypatch):
     FRAME.replace("skew", "s\x1b[2J").to_csv(file := tmp_path / "ms.csv", index=False)
-    monkeypatch.setattr("probserve.cli.run._LONG_WORK", 0)
+    monkeypatch.setattr("probserve.cli.run.LONG_WORK", 0)
     done = command(
         "compare",
         file,
