@@ -69,6 +69,11 @@ def refuse_first(is_bad: Array, field: str, complaint: str, blamed: str = "") ->
         raise error
 
 
+def refuse_unknown_groups(index: Array, count: int, field: str) -> None:
+    complaint = f"must be at least 0 and less than the number of groups, {count}"
+    refuse_first((index < 0) | (index >= count), field, complaint)
+
+
 def is_rounded_integer(number: object) -> bool:
     """Whether it is a Python integer that float64 cannot hold."""
     return isinstance(number, int) and _to_float(+number) != number

@@ -13,7 +13,16 @@ from probserve.autograd.steps import RESULT, Slot, Step
 from probserve.engine.card_arrays import stretched
 from probserve.engine.foreign_arrays import to_array
 from probserve.fields import GRAD_OUTPUT, NUM_GROUPS, Role
-from probserve.tensors import FLOAT64, INT64, Array, Shape, cast, is_on_card, refuse_first, widened
+from probserve.tensors import (
+    FLOAT64,
+    INT64,
+    Array,
+    Shape,
+    cast,
+    is_on_card,
+    refuse_unknown_groups,
+    widened,
+)
 
 
 @np.errstate(all="ignore")
@@ -222,9 +231,7 @@ class _Calls:
     def _checked_index(self) -> Array:
         name = self._operation.index
         index = cast(to_array(self._lined_up(name), name), INT64, name)
-        count = self.layout.group_count or 0
-        complaint = f"must be at least 0 and less than the number of groups, {count}"
-        refuse_first((index < 0) | (index >= count), name, complaint)
+        refuse_unknown_groups(index, self.layout.group_count or 0, name)
         return index
 
 

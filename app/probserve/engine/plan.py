@@ -16,7 +16,16 @@ from probserve.engine.operation import Operation, Options
 from probserve.engine.shapes import Layout
 from probserve.errors import TooLarge, TooSlow
 from probserve.formulas import simplex_tolerance
-from probserve.tensors import INT64, Array, Dtype, Shape, cast, dtype_name, is_on_card, refuse_first
+from probserve.tensors import (
+    INT64,
+    Array,
+    Dtype,
+    Shape,
+    cast,
+    dtype_name,
+    is_on_card,
+    refuse_unknown_groups,
+)
 
 _LARGEST_ARRAY = np.iinfo(np.intp).max
 
@@ -120,8 +129,7 @@ class Job:
         name, count = operation.index, layout.group_count
         index = cast(self.arrays[name], INT64, name)
         if index.size and not all(0 <= each < count for each in extremes(index, self.kept)):
-            complaint = f"must be at least 0 and less than the number of groups, {count}"
-            refuse_first((index < 0) | (index >= count), name, complaint)
+            refuse_unknown_groups(index, count, name)
         is_grouped = [n in layout.grouped for n in self.plan.shapes if n != operation.weight]
         return GroupIndex(index.reshape(layout.lined_up[name]), count, is_grouped)
 

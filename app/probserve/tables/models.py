@@ -112,9 +112,8 @@ class ModelWork:
         """It names the formula's columns, since a stray label may have made one more."""
         terms, length = self._elements[matrix], getattr(declared.length, "value", None)
         if isinstance(length, float) and length != len(terms):
-            listed = ", ".join(map(clipped, terms[:_MOST_NAMED])) + ", ..." * (
-                len(terms) > _MOST_NAMED
-            )
+            more = ", ..." if len(terms) > _MOST_NAMED else ""
+            listed = ", ".join(map(clipped, terms[:_MOST_NAMED])) + more
             columns = f"{clipped(matrix)} has {len(terms)} columns, but {clipped(declared.name)}"
             source = f"On the table's {len(self.table)} rows, its formula gives: {listed}"
             raise mistake(declared.line, f"{columns} has length {length:g}. {source}.")

@@ -16,7 +16,7 @@ from probserve.families.model.names import key_of
 from probserve.families.model.program import Routine
 from probserve.families.model.syntax import MODEL
 from probserve.fields import GROUPS
-from probserve.tensors import FLOAT64, INT64, Array, cast, refuse_first
+from probserve.tensors import FLOAT64, INT64, Array, cast, refuse_first, refuse_unknown_groups
 
 ENTRIES_AT_ONCE = 1 << 17  # of the groups' Hessians
 _NO_START = np.array(np.nan)
@@ -43,8 +43,7 @@ class Evaluator:
         if self.groups_shape:
             [self.count] = self.groups_shape
             index = cast(job.arrays[GROUPS.name], INT64, GROUPS.name)
-            complaint = f"must be at least 0 and less than the number of groups, {self.count}"
-            refuse_first((index < 0) | (index >= self.count), GROUPS.name, complaint)
+            refuse_unknown_groups(index, self.count, GROUPS.name)
             self._offsets = np.r_[0, np.bincount(index, minlength=self.count).cumsum()]
             if (index[1:] < index[:-1]).any():
                 self._order = np.argsort(index, kind="stable")

@@ -132,14 +132,15 @@ class Graph:
 
 def either(*masks: Node | None) -> Node | None:
     """1 where any of them is. None stands for a mask that is never 1."""
+    return joined("logical_or", *dict.fromkeys(masks))
+
+
+def joined(operator: str, *nodes: Node | None) -> Node | None:
+    """Those that are given, from the left."""
     found = None
-    for each in dict.fromkeys(filter(None, masks)):
-        found = each if found is None else found | each
+    for each in filter(None, nodes):
+        found = found.apply(operator, each) if found else each
     return found
-
-
-def plus(first: Node | None, second: Node | None) -> Node | None:
-    return first + second if first and second else first or second
 
 
 def in_order(nodes: Iterable[Node]) -> list[Node]:

@@ -8,7 +8,7 @@ from typing import Protocol
 from probserve.backends.protocol import LAW_INPUTS, Kernel, Kind
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import Distribution
-from probserve.families.model.graph import Graph, Node
+from probserve.families.model.graph import Graph, Node, joined
 from probserve.families.model.values import Scaled, Value, log_mixture
 from probserve.fields import FINITE
 
@@ -187,10 +187,10 @@ class NotZero:
 
     def _besides_zero(self, lower: Node | None, upper: Node | None) -> Node:
         zero, below = self._graph.constant(0), self._graph.constant(_BELOW_ZERO)
-        positive = self._law.between(_nearer("maximum", lower, zero), upper)
+        positive = self._law.between(joined("maximum", lower, zero), upper)
         if isinstance(self._law, Plain | RarerOutcome):  # which are then of counts
             return positive
-        negative = self._law.between(lower, _nearer("minimum", upper, below))
+        negative = self._law.between(lower, joined("minimum", upper, below))
         whole = Scaled(self._graph.constant(1), None)
         return log_mixture((whole, whole), (positive, negative))
 
@@ -211,9 +211,5 @@ class Truncated:
         return (x > self._above).where(-math.inf, found) if self._above else found
 
     def between(self, lower: Node | None, upper: Node | None) -> Node:
-        ends = _nearer("maximum", lower, self._below), _nearer("minimum", upper, self._above)
+        ends = joined("maximum", lower, self._below), joined("minimum", upper, self._above)
         return self._law.between(*ends) - self._total
-
-
-def _nearer(operator: str, first: Node | None, second: Node | None) -> Node | None:
-    return first.apply(operator, second) if first and second else first or second

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from probserve.backends.protocol import Kind
-from probserve.families.model.graph import Node, either, plus
+from probserve.families.model.graph import Node, either, joined
 
 
 class Scaled(NamedTuple):
@@ -14,15 +14,14 @@ class Scaled(NamedTuple):
     exponent: Node | None
 
     def times(self, other: "Scaled") -> "Scaled":
-        first, second = self.factor, other.factor
-        factor = first * second if first and second else first or second
-        return Scaled(factor, plus(self.exponent, other.exponent))
+        factor = joined("mul", self.factor, other.factor)
+        return Scaled(factor, joined("add", self.exponent, other.exponent))
 
     def over(self, other: "Scaled") -> "Scaled":
         factor = self.factor
         if other.factor:
             factor = other.factor.graph.apply("div", factor or 1, other.factor)
-        return Scaled(factor, plus(self.exponent, other.exponent and -other.exponent))
+        return Scaled(factor, joined("add", self.exponent, other.exponent and -other.exponent))
 
     @property
     def is_positive(self) -> bool:
@@ -70,7 +69,9 @@ def log_mixture(
     """ln of the sum of each weight times the exponential beside it."""
     [graph] = {each.graph for each in (*weights[0], *weights[1]) if each}
     pairs = zip(weights, logarithms, strict=True)
-    parts = (part for w, log in pairs for part in (w.factor or 1, plus(w.exponent, log) or 0))
+    parts = (
+        part for w, log in pairs for part in (w.factor or 1, joined("add", w.exponent, log) or 0)
+    )
     return graph.apply("log_mixture", *parts)
 
 
