@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import probserve
 from probserve.cli import app
 from probserve.library import default_engine
-from probserve.tables.plot import MOST_PANELS, figure
+from probserve.tables.plot.figure import MOST_PANELS, figure
 from tests.csv.support import answer, columns, job_for
 
 TABLE = "site;serving\n$a_$;30,5\nb\x1b[2J;10\n$a_$;20\nb\x1b[2J;10\n$a_$;NA\n"

@@ -11,7 +11,7 @@ from scipy import optimize, stats
 from probserve.distributions.common.intervals import Ends
 from probserve.library import default_engine
 from probserve.tables.calls import task_of
-from probserve.tables.plot import figure
+from probserve.tables.plot.figure import figure
 from probserve.tables.plot.shares import cells_of
 from probserve.tables.sources.frames import table_of
 from tests.support.partly_seen import partly_seen

@@ -103,7 +103,7 @@ def run(
             report(f"Held fixed: {', '.join(held)}")
         report(*warnings_of(work, result, engine, in_full=task.in_full))
         if plot and picture and isinstance(work, Summary):
-            from probserve.tables.plot import figure
+            from probserve.tables.plot.figure import figure
 
             figure(work, result).savefig(picture, format=plot.suffix[1:].lower())
 

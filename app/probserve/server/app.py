@@ -21,7 +21,7 @@ from probserve.server import openapi, problems
 from probserve.server.gateway import Gateway
 from probserve.server.http.draining import drain_on_sigterm
 from probserve.server.pipeline import Pipeline
-from probserve.server.routes import csv, pages, status, v1, v2
+from probserve.server.routes import compare_page, csv, pages, status, v1, v2
 from probserve.server.telemetry.metrics import Metrics
 from probserve.server.telemetry.request_log import RequestLog
 from probserve.settings import ServerSettings
@@ -49,6 +49,7 @@ def create_app() -> FastAPI:
     guarded = [
         *v1.routes(pipeline),
         *csv.routes(pipeline),
+        *compare_page.routes(pipeline),
         *v2.routes(pipeline, release),
         Route("/v1/info", partial(status.info, engine, settings.limits)),
         Route("/metrics", metrics.scrape),

@@ -56,7 +56,9 @@ class Exchange(Protocol):
         """The most memory that `decode` holds at once, the body aside, unless it asks."""
         ...
 
-    def decode(self, body: memoryview) -> Job: ...
+    def decode(self, body: memoryview) -> Job | Reply:
+        """A reply, if there is nothing to compute."""
+        ...
 
     def encoding_bytes(self, job: Job) -> int:
         """The most memory that `encode` holds at once, the result aside."""

@@ -120,7 +120,10 @@ class _Handler:
             while job is None:
                 await self._reserve(len(body) + decoding, growth * len(body))
                 try:
-                    job = await self._perform(decoding, lambda: self._decode(exchange, body))
+                    decoded = await self._perform(decoding, lambda: self._decode(exchange, body))
+                    if isinstance(decoded, Reply):
+                        return decoded
+                    job = decoded
                 except NeedsMemory as more:
                     decoding += more.size
             elements = evaluations(job.plan)
@@ -224,12 +227,13 @@ class _Handler:
         seconds = self._record.seconds
         seconds["queue"] = seconds.get("queue", 0) + perf_counter() - since
 
-    def _decode(self, exchange: Exchange, body: memoryview) -> Job:
+    def _decode(self, exchange: Exchange, body: memoryview) -> Job | Reply:
         started = perf_counter()
-        job = exchange.decode(body)
-        self._record.operation = job.plan.operation.name
+        decoded = exchange.decode(body)
+        if isinstance(decoded, Job):
+            self._record.operation = decoded.plan.operation.name
         self._record.seconds["decode"] = perf_counter() - started
-        return job
+        return decoded
 
     def _check_limits(self, plan: Plan, elements: int) -> None:
         limits = self._head.limits

@@ -89,7 +89,10 @@ class Dialect:
         lengths = {len(row) for row in self.first_rows if any(map(is_number, row))}
         # Spaces may cut such a table's names and cells evenly too, and into more.
         has_even_tabs = self.delimiter == "\t" and self.width > 1 and lengths == {len(self.header)}
-        return self.names_found, has_even_tabs, filled_width(self.header), -overflowing, cells
+        # With no name to go by, a header is words above numbers.
+        looks_right = self.names_found or bool(lengths) * (2 - any(map(is_number, self.header)))
+        shape = has_even_tabs, filled_width(self.header), -overflowing, cells
+        return self.names_found, looks_right, *shape
 
 
 def find_dialect(lines: Sequence[str], names: Collection[str]) -> Dialect | None:

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from probserve.engine.operation import Operation
 from probserve.engine.runner import Engine
 from probserve.errors import DeviceUnavailable
-from probserve.server.exchange import Exchange, Head
+from probserve.server.exchange import Head
 from probserve.server.routes import csv, v1
 
 
@@ -54,6 +54,6 @@ def _options(operation: Operation) -> dict[str, Any]:
     return {each.name: each.example for each in options if each.example is not None}
 
 
-def _reply(exchange: Exchange, body: str, engine: Engine) -> str:
+def _reply(exchange: v1.JsonExchange | csv.CsvExchange, body: str, engine: Engine) -> str:
     job = exchange.decode(memoryview(body.encode()))
     return b"".join(exchange.encode(job, engine.run(job)).parts).decode()

@@ -19,7 +19,7 @@ from probserve.server.pipeline import Pipeline
 from probserve.server.routes import csv_memory
 from probserve.tables.allowance import Allowance
 from probserve.tables.extras import MissingExtra
-from probserve.tables.request import FORMULA, read_request
+from probserve.tables.request import FORMULA, TableRequest, read_request
 from probserve.tables.sources.csv import CsvTable
 from probserve.tables.task import Task, warnings_of
 
@@ -72,9 +72,7 @@ class _Reservation(Allowance):
 class CsvExchange(Exchange):
     def __init__(self, family: str, head: Head) -> None:
         self._head = head
-        operation = find_table_operation(family, head.path.get("subject", ""))
-        request = read_request(operation, _query_words(head.query))
-        self._request = replace(request, charset=_charset(head.headers))
+        self._request = request_of(find_table_operation(family, head.path.get("subject", "")), head)
         self._reservation = _Reservation(head)
         self._table: CsvTable | None = None  # kept if `decode` has to start again
 
@@ -119,6 +117,11 @@ class CsvExchange(Exchange):
 
     def warnings(self, result: Result) -> Iterable[str]:
         return warnings_of(self._work, result)
+
+
+def request_of(operation: Operation, head: Head) -> TableRequest:
+    request = read_request(operation, _query_words(head.query))
+    return replace(request, charset=_charset(head.headers))
 
 
 def _query_words(query: bytes) -> dict[str, str]:

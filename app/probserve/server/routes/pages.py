@@ -1,9 +1,10 @@
-"""The pages for people: the explorer at / and the API reference at /docs.
+"""The pages for people: the explorer at /, /compare for their own data, and the reference, /docs.
 
 They name everything by relative address, so they work behind any path prefix.
 """
 
 import math
+import sys
 from functools import partial
 
 from starlette.requests import Request
@@ -22,6 +23,7 @@ _HEADERS = {
     ),
     "cache-control": "no-cache",  # or an upgrade would leave old scripts in browsers
 }
+_PAGES = ("compare", "docs")
 _SLIDER_STEPS = 100
 
 
@@ -39,24 +41,29 @@ def routes() -> list[Route]:
 
     return [
         Route("/", partial(file, name="explorer.html")),
-        Route("/docs", partial(file, name="docs.html")),
-        Route("/docs/", lambda _: RedirectResponse("../docs")),
+        *(Route(f"/{page}", partial(file, name=f"{page}.html")) for page in _PAGES),
+        *(Route(f"/{page}/", partial(_redirect, f"../{page}")) for page in _PAGES),
         Route("/static/distributions.json", catalog),
-        Route("/static/{name}", file),
+        Route("/static/{name:path}", file),
     ]
 
 
+def _redirect(address: str, _: Request) -> Response:
+    return RedirectResponse(address)
+
+
 def _described(distribution: Distribution) -> dict[str, object]:
-    sample = distribution.sample
+    sample, inputs = distribution.sample, distribution.formulas[0].inputs  # with any trials
     return {
         "name": distribution.name,
         "isDiscrete": distribution.is_discrete,
         "hasComponents": distribution.has_components,
         "hasTails": bool(distribution.tails),
+        "names": [*(each.name for each in inputs), *distribution.foreign_names],
         "sample": {"meaning": sample.meaning, "example": sample.example},
         "parameters": [
             {"name": each.name, "meaning": each.meaning, "example": each.example} | _slider(each)
-            for each in distribution.formulas[0].inputs[1:]  # with any trials
+            for each in inputs[1:]
         ],
     }
 
@@ -67,8 +74,6 @@ def _slider(parameter: Input) -> dict[str, object]:
     reach = max(4, 3 * abs(middle))
     low, high = max(domain.low, middle - reach), min(domain.high, middle + reach)
     step = max(10 ** round(math.log10((high - low) / _SLIDER_STEPS)), int(domain.is_whole))
-    return {
-        "min": low + step * bool(domain.excludes(low)),
-        "max": high - step * bool(domain.excludes(high)),
-        "step": step,
-    }
+    low, high = low + step * bool(domain.excludes(low)), high - step * bool(domain.excludes(high))
+    ends = [min(end, sys.float_info.max) for end in domain.ends()]  # JSON has no infinity
+    return {"range": {"min": low, "max": high, "step": step}, "domain": ends}

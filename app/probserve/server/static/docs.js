@@ -1,12 +1,37 @@
 // Swagger UI on the service's OpenAPI document, with the changes that a browser needs.
 
-import { BASE } from "./service.js";
+import { BASE, get } from "./service.js";
 
 const FILTER_HINT = "Filter, such as: fit gamma";
 
-const spec = await (await fetch(`${BASE}/openapi.json`)).json();
+// The document's tags name the modules of generated clients, so only this page groups by job.
+const JOBS = {
+  "Find which distribution fits": ["compare", "goodness"],
+  "Fit a distribution": ["fit", "loglik"],
+  "Fit a regression": ["glm"],
+  "Fit or sample a model": ["model"],
+  "Score values by their density": ["pdf"],
+  "Get tail probabilities": ["cdf", "sf"],
+  "Set thresholds": ["quantile"],
+  Simulate: ["draw"],
+  "Do arithmetic": ["elementwise"],
+  "Watch the server": ["status"],
+};
+
+const spec = await get("/openapi.json");
 // Only the browser is sure to know the prefix that a proxy has put the service under.
 spec.servers = [{ url: BASE }];
+
+const described = (family) => spec.tags.find(({ name }) => name === family)?.description ?? "";
+spec.tags = Object.entries(JOBS).map(([name, families]) => ({
+  name,
+  description: families.map(described).join(" "),
+}));
+for (const [path, { get, post: operation = get }] of Object.entries(spec.paths)) {
+  const family = path.startsWith("/v1/csv/") ? path.split("/")[3] : operation.tags[0];
+  operation.family = family;
+  operation.tags = [Object.keys(JOBS).find((job) => JOBS[job].includes(family)) ?? family];
+}
 
 // For generators' sake a CSV body is a file upload, which has no example. Offer it as text first.
 for (const { post } of Object.values(spec.paths)) {
@@ -14,14 +39,16 @@ for (const { post } of Object.values(spec.paths)) {
   if (!upload) continue;
   const text = { schema: { type: "string" }, example: upload.example };
   post.requestBody.content = { "text/csv": text, ...post.requestBody.content };
+  // Swagger UI ignores Execute while a required file is lacking. The server says what is wrong.
+  post.requestBody.required = false;
 }
 
-/** The operations whose path, id, summary and tag have every word. Swagger UI reads only tags. */
+/** The operations whose path, id, summary and family have every word. Swagger UI reads only tags. */
 function opsFilter(byTag, phrase) {
   const words = phrase.toLowerCase().split(/\s+/);
   const matches = (each) => {
-    const { operationId, summary, tags } = spec.paths[each.get("path")][each.get("method")];
-    const text = `${each.get("path")} ${operationId} ${summary} ${tags}`;
+    const { operationId, summary, family } = spec.paths[each.get("path")][each.get("method")];
+    const text = `${each.get("path")} ${operationId} ${summary} ${family}`;
     return words.every((word) => text.toLowerCase().includes(word));
   };
   return byTag
@@ -47,16 +74,27 @@ function setRequestContentType(original, { oas3Actions, oas3Selectors }) {
   };
 }
 
+/** The jobs start closed, so that the page opens quickly. A filter opens them. */
+function isShown(original, system) {
+  const isFiltered = () => system.layoutSelectors.currentFilter()?.length > 0;
+  return (_, thing, usually) =>
+    original(thing, usually || (thing[0] === "operations-tag" && isFiltered()));
+}
+
 const changes = {
   fn: { opsFilter },
   wrapComponents: { FilterContainer },
-  statePlugins: { oas3: { wrapActions: { setRequestContentType } } },
+  statePlugins: {
+    oas3: { wrapActions: { setRequestContentType } },
+    layout: { wrapSelectors: { isShown } },
+  },
 };
 SwaggerUIBundle({
   spec,
   dom_id: "#reference",
   plugins: [() => changes],
   deepLinking: true,
+  docExpansion: "none",
   filter: true,
   defaultModelsExpandDepth: 0,
 });

@@ -25,9 +25,15 @@ export function ticks([low, high], count, leastStep = 1e-320) {
   return Array.from({ length: last - first + 1 }, (_, i) => tick(first + i));
 }
 
-export const scientific = (number) => number.toExponential().replace("+", "");
+const scientific = (number) => number.toExponential().replace("+", "");
 
 export function label(number) {
   const [plain, short] = [String(number), scientific(number)];
   return String(Math.abs(number)).length > 5 && short.length < plain.length ? short : plain;
+}
+
+/** Six digits, and no zeros after them that would pass for more. */
+export function readout(number) {
+  const shown = rounded(number, 6);
+  return Math.abs(shown) < 1e6 ? label(shown) : scientific(shown);
 }

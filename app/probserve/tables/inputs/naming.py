@@ -178,7 +178,10 @@ class Naming:
 
 
 def _word(part: Column | float, header: Sequence[str]) -> str:
-    if not isinstance(part, Column):
-        return str(part).removesuffix(".0")
-    name = header[part.place].strip() or "_"
+    return word_of(header[part.place]) if isinstance(part, Column) else str(part).removesuffix(".0")
+
+
+def word_of(column: str) -> str:
+    """How a request names the column that has this cell in the header."""
+    name = column.strip() or "_"
     return name if number_in(name) is None else f"`{name}`"

@@ -3,9 +3,6 @@
 import math
 
 import numpy as np
-from matplotlib.axis import XAxis, YAxis
-from matplotlib.scale import scale_factory
-from matplotlib.ticker import MaxNLocator, NullLocator, SymmetricalLogLocator
 
 from probserve.tables.plot.sample import Drawn
 from probserve.tensors import Array
@@ -35,35 +32,20 @@ class Ruler:
             np.r_[starts[first], stops[third]] if stops[third] > starts[first] else self._whole
         )
         self.centre, self.spread = float(self._bulk.mean()), float(np.ptp(self._bulk))
-        self._near_zero = 1 if data.is_discrete else self.spread  # where asinh is linear
+        self.near_zero = 1 if data.is_discrete else self.spread  # where asinh is linear
         self.scale = "linear"
         if np.ptp(self._whole) > _WIDE * self.spread > self.centre and starts[0] >= -data.step / 2:
             self.scale = "log" if starts[0] > 0 else "asinh"
 
     def along(self, x: Array) -> Array:
         if self.scale == "asinh":
-            return np.asarray(self._near_zero * np.arcsinh(x / self._near_zero))
+            return np.asarray(self.near_zero * np.arcsinh(x / self.near_zero))
         return np.asarray(np.log10(x)) if self.scale == "log" else x
 
     def back(self, along: Array) -> Array:
         if self.scale == "asinh":
-            return np.asarray(self._near_zero * np.sinh(along / self._near_zero))
+            return np.asarray(self.near_zero * np.sinh(along / self.near_zero))
         return np.asarray(10**along) if self.scale == "log" else along
-
-    def mark(self, axis: XAxis | YAxis, least: float = math.inf) -> None:
-        """The axis must reach down to `least` too."""
-        scale = "asinh" if self.scale == "log" and least <= 0 else self.scale
-        options = {"linear_width": self._near_zero} if scale == "asinh" else {}
-        axis.axes.set(**{f"{axis.axis_name}scale": scale_factory(scale, axis, **options)})
-        if scale == "asinh":  # whose own ticks crowd around 0
-            first = 10 ** math.ceil(math.log10(self._near_zero))
-            axis.set_major_locator(locator := SymmetricalLogLocator(linthresh=first, base=10))
-            locator.set_params(numticks=5)
-            axis.set_minor_locator(NullLocator())
-        if scale != "linear":
-            axis.set_major_formatter("{x:g}")
-        elif self._data.is_discrete:
-            axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
     def edges(self) -> Array:
         """Even along the axis, but never inside a count, an interval or a step of the rounding."""

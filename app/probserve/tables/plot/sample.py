@@ -1,18 +1,22 @@
 """One sample as it is drawn, and what a fit expects of it."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.intervals import Ends
+from probserve.engine.options import read_options
+from probserve.engine.plan import Job, Result
+from probserve.engine.planning import make_job
+from probserve.families import find_operation
 from probserve.families.batched.ends import ends_of
 from probserve.fields import PER_UNIT, WEIGHTS
-from probserve.library import sf
 from probserve.tables.plot.shares import Cells, cells_of
 from probserve.tensors import Array
 
+Run = Callable[[Job], Result]
 _EXPOSURES = (np.arange(64) + 0.5) / 64  # a fit is averaged over these quantiles of the exposure
 
 
@@ -28,13 +32,17 @@ class Drawn(NamedTuple):
     cells: Cells
     step: float
     size: float
+    censored: float  # how many of those
     is_discrete: bool
     is_estimated: bool  # its shares are not simply counted
     truncation: Array  # the widest, within which the shares sum to 1
     exposures: Mapping[str, Array]
+    run: Run
 
     @classmethod
-    def of(cls, sample: Array, given: Mapping[str, Array], is_discrete: bool) -> "Drawn | None":
+    def of(
+        cls, sample: Array, given: Mapping[str, Array], is_discrete: bool, run: Run
+    ) -> "Drawn | None":
         """`given` has the other inputs for each observation. None if there is nothing to draw."""
         weights = given.get(WEIGHTS.name, np.ones(len(sample)))
         rows = {name: each[None] for name, each in given.items() if name not in PER_UNIT}
@@ -43,10 +51,11 @@ class Drawn(NamedTuple):
         if not (kept := (np.isfinite(sample) & ~is_blank & (weights > 0))[0]).any():
             return None
         ends = Ends(*(np.broadcast_to(each[0], len(kept))[kept] for each in ends))
+        weights, step = weights[kept], float(is_discrete)
+        sizes = weights.sum(), weights[ends.is_censored].sum()
         is_estimated = ends.is_censored.any() or any((each != each[0]).any() for each in ends[2:])
         if is_discrete:
             ends = Ends(ends.lower - ~ends.is_censored + 0.5, *(each + 0.5 for each in ends[1:]))
-        weights, step = weights[kept], float(is_discrete)
         lower, upper, shares = cells = cells_of(ends, weights)
         if 1 < len(shares) < 0.9 * weights.sum() and (lower == upper).all():
             step = np.diff(lower).min()
@@ -56,9 +65,7 @@ class Drawn(NamedTuple):
             for name in given.keys() & PER_UNIT
         }
         truncation = np.array([ends.below.min(), ends.above.max()])
-        return cls(
-            cells, step, weights.sum(), is_discrete, bool(is_estimated), truncation, exposures
-        )
+        return cls(cells, step, *sizes, is_discrete, bool(is_estimated), truncation, exposures, run)
 
     def points(self) -> tuple[Array, Array]:
         """Levels and values. A value is at the middle of its share, and an interval at the top."""
@@ -69,10 +76,13 @@ class Drawn(NamedTuple):
         return levels[is_known], values[is_known]
 
     def cdf(self, fit: Fit, x: Array) -> Array:
-        inputs: dict[str, Any] = {**fit.parameters, "sample": np.r_[self.truncation, x][None]}
+        inputs = {name: np.asarray(value) for name, value in fit.parameters.items()}
+        inputs["sample"] = np.r_[self.truncation, x][None]
         if per := DISTRIBUTIONS[fit.distribution].per:
             inputs[per.name] = self.exposures.get(per.name, np.ones(1))[:, None]
-        tails = np.logaddexp.reduce(sf(fit.distribution, is_log=True, **inputs).probability)
+        sf = find_operation("sf", fit.distribution)
+        job = make_job(sf, inputs, read_options(sf, {"is_log": True, "device": "cpu"}))
+        tails = np.logaddexp.reduce(self.run(job).tensors["probability"])
         within = np.expm1(tails[1:] - tails[0])
         return np.asarray((within[1:] / within[0]).clip(0, 1))
 

@@ -36,6 +36,7 @@ class CsvTable(Table):
             self.header_name = f"Row {dialect.header_number}"
         self.warnings += self._format_warnings(encoding)
         self.cells_a_row = dialect.usual_length
+        self.first_rows = [row for row in dialect.first_rows if any(row)]
         self._marks = Marks(dialect, reading.mark)
         self._numbers: dict[int, tuple[Array, str]] = {}  # and the input that each was read for
         self._split: Cells | None = None

@@ -48,6 +48,12 @@ class Ranked(NamedTuple):
     def rankings(self) -> Iterator[range]:
         return map(range, self.starts, [*self.starts[1:], len(self.groups)])
 
+    def is_fitted(self, row: int) -> bool:
+        return bool(self.columns["status"][row] != Status.NO_ESTIMATE)
+
+    def parameters(self, row: int) -> dict[str, float]:
+        return {name: self.columns[name][row] for name in self.distributions[row].parameter_names}
+
     def why_not_fitted(self, row: int) -> str:
         reason = Reason(self.columns["reason"][row])
         return WORDS[reason] if reason else "it takes no exposure"

@@ -1,20 +1,24 @@
 // The service's replies as figures: the density with its tails, and each gradient.
 
+import { byId, listItems } from "../form.js";
+import { numbers } from "../service.js";
+import { holds, label, readout } from "../ticks.js";
 import { draw } from "./plot.js";
-import { numbers } from "./service.js";
-import { label, rounded, scientific } from "./ticks.js";
 
-const LEAST_LOG = -700; // below this, a probability underflows
 const MOST_POLES = 2; // one at each end of the support
 const NOT_FINITE = [
   [Infinity, "Rises to ∞", "Overflows to ∞"],
   [-Infinity, "Falls to −∞", "Overflows to −∞"],
   [NaN, "Undefined", "Undefined"],
 ];
-const container = document.getElementById("plots");
+const CORNER =
+  "is a corner, where the other components are all 0. The density grows without bound towards an " +
+  "edge whose alpha is below 1, and falls to 0 towards one whose alpha is above 1. " +
+  "Where both kinds meet, it has no one value.";
+const container = byId("plots");
 let plots = [];
 
-export function showFigures(view, { xs, mark, isLog, marked, curves, tails }) {
+export function showFigures(view, { axis, off, xs, mark, isLog, marked, curves, tails }) {
   const title = isLog ? "log density" : "density";
   const series = [[title, numbers(curves.density), numbers(marked.density)[0]]];
   const names = [...view.parameters.map(({ name }) => name), "sample"];
@@ -27,25 +31,31 @@ export function showFigures(view, { xs, mark, isLog, marked, curves, tails }) {
   }
   const [isDiscrete, sampleName] = [view.isDiscrete, view.mark.label];
   plots = series.map(([title, ys, y], place) => {
-    const figure = document.getElementById("plot").content.firstElementChild.cloneNode(true);
+    const figure = byId("plot").content.firstElementChild.cloneNode(true);
     const svg = figure.querySelector("svg");
     figure.querySelector("span").textContent = title;
     figure.querySelector("output").textContent = readout(y);
     svg.ariaLabel = `${title}, for ${sampleName} from ${xs[0]} to ${xs.at(-1)}`;
-    const notes = place ? [] : tails.map(([event, log]) => `${event} = ${probability(log)}`);
-    if (!place && marked.outside_support) notes.push(`${label(mark)} is outside the support`);
+    const notes = place ? [] : [...tails, ...unseen(axis, off, mark, marked)];
     // A log density of −∞ is only a density of 0, so it leaves a gap and needs no note.
     const isZero = (y) => !place && y === -Infinity;
     const noted = ys.map((y) => (isZero(y) ? 0 : y));
     notes.push(...notFinite(xs, noted, sampleName));
+    const hasCorner = !place && view.hasComponents && !isFinite(noted[xs.indexOf(1)] ?? 0);
+    if (hasCorner) notes.push(`${sampleName} = 1 ${CORNER}`);
     const drawn = ys.map((y) => (isZero(y) ? NaN : y));
-    for (const note of notes) {
-      figure.querySelector("ul").appendChild(document.createElement("li")).textContent = note;
-    }
+    figure.querySelector("ul").append(...listItems(notes));
     return { figure, redraw: () => draw(svg, { xs, ys: drawn, isDiscrete, mark: { x: mark, y } }) };
   });
   container.replaceChildren(...plots.map(({ figure }) => figure));
   redraw();
+}
+
+function* unseen(axis, off, mark, marked) {
+  const side = mark < axis[0] ? "left" : "right";
+  if (marked.outside_support) yield `${label(mark)} is outside the support`;
+  if (!holds(axis, mark)) yield `${label(mark)} is off the plot, to the ${side}`;
+  if (off >= 0.005) yield `About ${Math.round(100 * off)}% of the probability is off the plot`;
 }
 
 /** Notes on the values that no axis can show. */
@@ -55,17 +65,6 @@ function* notFinite(xs, ys, sampleName) {
     if (at.length > MOST_POLES) yield `${overRange} for ${sampleName} in ${at[0]} to ${at.at(-1)}`;
     else if (at.length) yield `${atPoints} at ${sampleName} = ${at.join(" and ")}`;
   }
-}
-
-/** Six digits, and no zeros after them that would pass for more. */
-function readout(number) {
-  const shown = rounded(number, 6);
-  return Math.abs(shown) < 1e6 ? label(shown) : scientific(shown);
-}
-
-function probability(log) {
-  const underflows = log < LEAST_LOG && isFinite(log);
-  return underflows ? `exp(${readout(log)})` : readout(Math.exp(log));
 }
 
 function redraw() {

@@ -1,14 +1,15 @@
 // Which samples to plot. Quantiles say where the mass lies, so no distribution is named here.
 
-import { numbers } from "./service.js";
-import { finite, holds, part, rounded, ticks } from "./ticks.js";
+import { numbers } from "../service.js";
+import { finite, holds, part, rounded, ticks } from "../ticks.js";
 
 const SLICES = 500; // of equal probability. The first and the last may be left off the plot.
 const LEVELS = Array.from({ length: SLICES + 1 }, (_, i) => i / SLICES);
 const SIZES = Array.from({ length: 601 }, (_, i) => 10 ** (i - 300));
 const PASSES = 5;
 const MOST_POINTS = 400;
-const MOST_ZOOM_OUT = 6;
+const MOST_TAIL = 3; // times the distance between the first and the last decile
+const MOST_ZOOM_OUT = 6; // times the range that holds the mass
 
 /** A sample from a place on the x axis. For vectors, that is a line through the mean. */
 export function sampleAt({ hasComponents }, parameters, x) {
@@ -18,17 +19,22 @@ export function sampleAt({ hasComponents }, parameters, x) {
   return [x, ...others.map((each) => rounded((1 - x) * (each / total), 15))];
 }
 
-/** The ends of the support, the range that holds the mass, its median, its peak and its poles. */
+/** The ends of the support, the range that holds the mass, its quantiles, peak and poles. */
 export async function findMass(distribution, parameters, call) {
   const xs = (await quantiles(distribution, parameters, call)).map(finite);
   const sample = xs.map((x) => sampleAt(distribution, parameters, x));
   const along = distribution.hasComponents ? mapValues(parameters, (each) => [each]) : parameters;
   const logs = numbers((await call("pdf", { ...along, sample, is_log: true })).density);
   const poles = xs.filter((_, i) => logs[i] === Infinity);
+  // All of a heavy tail would shrink the rest to a hairline.
+  const deciles = [xs[SLICES / 10], xs[SLICES - SLICES / 10]];
+  const tail = MOST_TAIL * Math.max(part(deciles, 1), distribution.isDiscrete ? 10 : 0) || Infinity;
+  const ends = [Math.max(xs[1], deciles[0] - tail), Math.min(xs.at(-2), deciles[1] + tail)];
   return {
     poles,
+    quantiles: xs.slice(1, -1),
     support: [xs[0], xs.at(-1)],
-    bulk: padded([Math.min(xs[1], ...poles), Math.max(xs.at(-2), ...poles)], distribution),
+    bulk: padded([Math.min(ends[0], ...poles), Math.max(ends[1], ...poles)], distribution),
     median: xs[SLICES / 2],
     peak: xs[Math.max(logs.indexOf(Math.max(...logs.filter((log) => !isNaN(log)))), 0)],
   };
@@ -77,14 +83,21 @@ function padded([low, high], { isDiscrete }) {
   return [round[0], round.at(-1)];
 }
 
-/** The x axis: the last one while it will do, so that the curve moves and the axis does not. */
+/** The range, stretched to a sample. */
+export function reach(view, range, x) {
+  return holds(range, x) ? range : padded([Math.min(range[0], x), Math.max(range[1], x)], view);
+}
+
+/**
+ * The x axis: the last one while it will do, so that the curve moves and the axis does not.
+ * It takes in the mark, unless that would shrink the mass to a hairline.
+ */
 export function axisFor(view, { bulk }, mark) {
-  const needed = [Math.min(bulk[0], mark), Math.max(bulk[1], mark)];
-  if (view.axis && needed.every((end) => holds(view.axis, end))) {
-    const isTooWide = part(view.axis, 0.5 / MOST_ZOOM_OUT) > part(needed, 0.5);
-    if (view.keepsAxis || !isTooWide) return view.axis;
-  }
-  return holds(bulk, mark) ? bulk : padded(needed, view);
+  const isNarrow = (range) => part(range, 0.5 / MOST_ZOOM_OUT) <= part(bulk, 0.5);
+  const stretched = reach(view, bulk, mark);
+  const [axis, needed] = isNarrow(stretched) ? [stretched, [...bulk, mark]] : [bulk, bulk];
+  const willDo = view.axis && isNarrow(view.axis) && needed.every((x) => holds(view.axis, x));
+  return willDo ? view.axis : axis;
 }
 
 /** A multiple of `step` near the median, and not on a pole. */
@@ -94,14 +107,19 @@ export function typicalSample({ median, poles, support }, step) {
 }
 
 /** Round samples across the axis, and the ones that such a grid could step over. */
-export function grid({ isDiscrete }, { support, bulk, peak }, mark, axis) {
+export function grid({ isDiscrete }, { support, bulk, peak, poles, quantiles }, mark, axis) {
   const across = (range) => ticks(range, MOST_POINTS, isDiscrete ? 1 : undefined);
   const beyond = isDiscrete ? 1 : part(bulk, 1e-4);
   const edges = [support[0] - beyond, ...support, support[1] + beyond];
   const marks = !isDiscrete || Number.isInteger(mark) ? [mark] : [];
-  const xs = new Set([...axis, ...across(axis), ...across(bulk), ...edges, peak, ...marks]);
+  // Beside a pole, they would dwarf the rest.
+  const likely = [peak, ...quantiles.filter((_, i) => !poles.length && i % 10 === 9)];
+  const xs = new Set([...axis, ...across(axis), ...across(bulk), ...edges, ...likely, ...marks]);
   return [...xs].filter((x) => holds(axis, x)).sort((a, b) => a - b);
 }
+
+export const shareOff = ({ quantiles }, axis) =>
+  quantiles.filter((x) => !holds(axis, x)).length / SLICES;
 
 export const mapValues = (object, change) =>
   Object.fromEntries(Object.entries(object).map(([name, value]) => [name, change(value)]));

@@ -1,17 +1,19 @@
 // The explorer: fields made from the catalog, and one refresh that follows every change.
 
+import { byId, form, read, report } from "../form.js";
+import { get, post } from "../service.js";
+import { tailsAt } from "../tails.js";
+import { holds, label, part } from "../ticks.js";
 import { readAddress, unmet, writeAddress } from "./address.js";
-import { addField, clearFields, read, report } from "./controls.js";
+import { addField, clearFields } from "./fields.js";
 import { showFigures } from "./figures.js";
-import { axisFor, findMass, grid, mapValues, sampleAt, typicalSample } from "./samples.js";
-import { BASE, numbers, post } from "./service.js";
+import { axisFor, findMass, grid, mapValues, reach } from "./samples.js";
+import { sampleAt, shareOff, typicalSample } from "./samples.js";
 import { showSnippets } from "./snippets.js";
-import { holds, label, part } from "./ticks.js";
 
-const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const chooser = byId("distribution");
-const catalog = await (await fetch(`${BASE}/static/distributions.json`)).json();
+let catalog;
 
 // What the chosen distribution has on the page: its fields, and the x axis last plotted.
 let view;
@@ -23,10 +25,10 @@ function choose(given = new URLSearchParams()) {
   const add = (name, i, example, ...rest) =>
     addField(name, component(name, i), given.getAll(name)[i] ?? example, ...rest);
   clearFields();
-  const parameters = distribution.parameters.map(({ name, example, meaning, ...range }) => ({
+  const parameters = distribution.parameters.map(({ name, example, meaning, range, domain }) => ({
     name,
     fields: example.map((value, i) =>
-      add(name, i, value, i + 1 < example.length ? "" : meaning, range),
+      add(name, i, value, i + 1 < example.length ? "" : meaning, range, domain),
     ),
   }));
   const rest = hasComponents ? " The other components share the rest as their means do." : "";
@@ -35,15 +37,15 @@ function choose(given = new URLSearchParams()) {
   });
   mark.isChosen = given.has("sample") && !given.has("follow");
   const axis = given.getAll("axis").map(Number).filter(isFinite);
-  view = { ...distribution, parameters, mark, component, keepsAxis: true };
+  view = { ...distribution, parameters, mark, component };
   if (axis.length === 2) view.axis = axis;
+  mark.box.onblur = () => mark.isChosen || refresh(); // it could not follow meanwhile
   main.classList.add("stale"); // the plots are still another distribution's
 }
 
 async function evaluate(view) {
   const { name, hasComponents, hasTails } = view;
-  const key = byId("key").value.trim();
-  const call = (family, body, ending = "") => post(`/v1/${family}/${name}${ending}`, body, key);
+  const call = (family, body, ending = "") => post(`/v1/${family}/${name}${ending}`, body);
   const isLog = byId("is-log").checked;
   const options = isLog ? { is_log: true } : {};
   const values = ({ name, fields }) => [name, hasComponents ? fields.map(read) : read(fields[0])];
@@ -53,7 +55,7 @@ async function evaluate(view) {
 
   const mass = await findMass(view, parameters, call);
   let axis = axisFor(view, mass, mass.median);
-  // The axis stretches to a sample that the user chose. The example's follows the mass instead.
+  // A sample that the user chose stays. The example's follows the mass instead.
   const isBeingTyped = document.activeElement === view.mark.box;
   if (!view.mark.isChosen && !isBeingTyped && !holds(axis, mark)) {
     mark = typicalSample(mass, sliderStep(view, axis));
@@ -65,17 +67,13 @@ async function evaluate(view) {
   const xs = grid(view, mass, mark, axis);
   const copies = mapValues(parameters, (value) => xs.map(() => value));
   const sample = xs.map((x) => sampleAt(view, parameters, x));
-  const tail = async (family, sign, more) => {
-    const { probability } = await call(family, { ...callAt(mark), is_log: true, ...more });
-    return [`P(X ${sign} ${label(mark)})`, numbers(probability)[0]];
-  };
-  const [marked, curves, ...tails] = await Promise.all([
+  const [marked, curves, tails] = await Promise.all([
     call("pdf", callAt(mark), "/grad"),
     call("pdf", { sample, ...copies, ...options }, "/grad"),
-    ...(hasTails ? [tail("cdf", "≤"), tail("sf", ">")] : []),
-    ...(hasTails && view.isDiscrete ? [tail("sf", "≥", { inclusive: true })] : []),
+    hasTails ? tailsAt(name, view.isDiscrete, callAt(mark)) : [],
   ]);
-  return { axis, xs, mark, isLog, marked, curves, tails, shown: callAt(mark), hasKey: key !== "" };
+  const off = shareOff(mass, axis);
+  return { axis, off, xs, mark, isLog, marked, curves, tails, shown: callAt(mark) };
 }
 
 function sliderStep({ isDiscrete }, axis) {
@@ -83,12 +81,14 @@ function sliderStep({ isDiscrete }, axis) {
 }
 
 function show(view, answers) {
-  const { axis, curves, shown, hasKey } = answers;
+  const { axis, mark, curves, shown } = answers;
   view.axis = axis;
+  if (!view.isSliding) view.reach = reach(view, axis, mark);
   // The slider keeps to its box, which may have changed since these answers were asked for.
-  view.mark.moveSlider({ min: axis[0], max: axis[1], step: sliderStep(view, axis) });
+  const [min, max] = view.reach;
+  view.mark.moveSlider({ min, max, step: sliderStep(view, view.reach) });
   showFigures(view, answers);
-  showSnippets(view.name, shown, hasKey);
+  showSnippets(view.name, shown);
   byId("served").textContent =
     `Answered by the ${curves.device.toUpperCase()}, in ${curves.dtype}.`;
 }
@@ -119,27 +119,38 @@ async function refresh() {
   main.ariaBusy = isRefreshing = false;
 }
 
-chooser.append(...catalog.map(({ name }) => new Option(name)));
+async function start() {
+  catalog = await get("/static/distributions.json");
+  chooser.replaceChildren(...catalog.map(({ name }) => new Option(name)));
+  const address = readAddress();
+  chooser.value = address.get("distribution") ?? "gamma";
+  byId("is-log").checked = address.get("is_log") === "true";
+  if (!chooser.value) {
+    const asked = `The address asks for "${address.get("distribution")}".`;
+    throw Object.assign(new Error(`${asked} Choose a distribution here.`), { input: chooser });
+  }
+  choose(address);
+  const rest = unmet(address, catalog).join(" and ");
+  if (rest) byId("unmet").textContent = `The address has ${rest}, which does not fit these fields.`;
+  refresh();
+}
+
+function startOrReport() {
+  start().catch((error) => {
+    report(error);
+    main.ariaBusy = false;
+  });
+}
+
 chooser.oninput = () => choose();
-byId("controls").oninput = ({ target }) => {
+form.oninput = ({ target }) => {
   if (!view) return;
   view.mark.isChosen ||= view.mark.row.contains(target);
-  view.keepsAxis = target === view.mark.slider; // or the slider would rescale under the pointer
+  // Or the slider would rescale under the pointer.
+  view.isSliding = target === view.mark.slider && Boolean(view.reach);
   byId("unmet").textContent = "";
   refresh();
 };
-byId("controls").onsubmit = (event) => event.preventDefault();
-
-const address = readAddress();
-chooser.value = address.get("distribution") ?? "gamma";
-byId("is-log").checked = address.get("is_log") === "true";
-if (chooser.value) {
-  choose(address);
-  const rest = unmet(address).join(" and ");
-  if (rest) byId("unmet").textContent = `The address has ${rest}, which does not fit these fields.`;
-  refresh();
-} else {
-  const message = `The address asks for "${address.get("distribution")}". Choose a distribution here.`;
-  report({ message, input: chooser });
-  main.ariaBusy = false;
-}
+form.onsubmit = (event) => event.preventDefault();
+byId("retry").onclick = () => (view ? refresh() : startOrReport());
+startOrReport();
