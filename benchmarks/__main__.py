@@ -1,19 +1,12 @@
-"""The docs say what is measured: the comment `<!-- module.function -->` opens a table."""
+"""Measures the tables that the docs name."""
 
 import argparse
 import importlib
-import re
 import shutil
-from pathlib import Path
 
+from benchmarks import headlines
+from benchmarks.pages import PAGES, ROOT, write
 from benchmarks.plots import PICTURE
-
-DOCS = Path(__file__).parents[1] / "docs"
-PAGES = {
-    name: page
-    for page in sorted(DOCS.glob("*.md"))
-    for name in re.findall(r"<!-- (\w+\.\w+) -->", page.read_text())
-}
 
 
 def main() -> None:
@@ -27,11 +20,10 @@ def main() -> None:
         table = getattr(importlib.import_module(f"benchmarks.{module}"), function)()
         print(f"{name}\n\n{table}\n", flush=True)
         if arguments.write and name in PAGES:
-            before, opening, rest = PAGES[name].read_text().partition(f"<!-- {name} -->\n")
-            after = rest[rest.index("<!-- end -->") :]
-            PAGES[name].write_text(f"{before}{opening}{table}\n{after}")
+            write(name, table)
+            write("headlines.speed", headlines.speed())
     if arguments.write and PICTURE.exists():
-        shutil.copy(PICTURE, DOCS)
+        shutil.copy(PICTURE, ROOT / "docs")
 
 
 if __name__ == "__main__":

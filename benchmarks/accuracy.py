@@ -9,6 +9,7 @@ from benchmarks.timing import table
 from probserve.distributions import DISTRIBUTIONS
 from tests.support import accuracy, exact
 from tests.support.distributions import input_names
+from tests.support.hessians import beside_the_truth
 from tests.support.tails import NAMES, points, truth
 
 POINTS = 400
@@ -58,3 +59,15 @@ def tails() -> str:
         wrong = f"{is_scipy_wrong.sum()} of {is_scipy_wrong.size}"
         rows.append([name, *(f"{each:.1f}" for each in worst), wrong])
     return table(["float64", "probability", "logarithm", "SciPy is wrong at"], rows)
+
+
+def hessians() -> str:
+    rows = []
+    for name in DISTRIBUTIONS:
+        columns = accuracy.drawn_points(name, "float64", accuracy.PROMISED["float64"], 3 * POINTS)
+        found = [
+            np.max(np.abs(got - wanted) / np.maximum(np.abs(wanted), 2.0**-1022))
+            for _, got, wanted in beside_the_truth(name, columns)
+        ]
+        rows.append([name, f"{np.max(found):.1e}"])
+    return table(["Hessian", "largest relative error"], rows)

@@ -13,10 +13,13 @@ import probserve
 from benchmarks.fits import NAME, gene_counts
 from benchmarks.timing import best_times, figure, ratio, table
 
-_GLM_GAM_POI = """
+GENE_DESIGN = np.column_stack([np.ones(7), [0, 0, 1, 1, 0, 1, 1], [0, 0, 0, 0, 1, 1, 1]])
+_READ = """
 counts <- as.matrix(read.csv("counts.csv", header = FALSE))
 design <- as.matrix(read.csv("design.csv", header = FALSE))
-sizes <- scan("sizes.csv", quiet = TRUE)
+"""
+_GLM_GAM_POI = """
+sizes <- colSums(counts) / mean(colSums(counts))
 seconds <- replicate(3, system.time(glmGamPoi::glm_gp(
   counts, design, size_factors = sizes, overdispersion_shrinkage = FALSE, on_disk = FALSE
 ))[["elapsed"]])
@@ -28,16 +31,19 @@ def _row(job: str, peer: str, ours: float, theirs: float) -> list[str]:
     return [job, figure(ours), peer, figure(theirs), ratio(theirs / ours)]
 
 
+def in_r(script: str, counts: np.ndarray) -> str:
+    """What the script prints, given `counts` and `design`."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, array in {"counts": counts, "design": GENE_DESIGN}.items():
+            np.savetxt(Path(folder, f"{name}.csv"), array, "%.17g", ",")
+        return subprocess.check_output(["Rscript", "-e", _READ + script], cwd=folder, text=True)
+
+
 def _genes() -> list[str]:
     """R times itself, so that loading it does not count."""
     source, counts = gene_counts()
-    design = np.column_stack([np.ones(7), [0, 0, 1, 1, 0, 1, 1], [0, 0, 0, 0, 1, 1, 1]])
-    sizes = counts.sum(0) / counts.sum(0).mean()
-    with tempfile.TemporaryDirectory() as folder:
-        for name, array in {"counts": counts, "design": design, "sizes": sizes}.items():
-            np.savetxt(Path(folder, f"{name}.csv"), array, "%.17g", ",")
-        command = ["Rscript", "-e", _GLM_GAM_POI]
-        seconds, release = subprocess.check_output(command, cwd=folder, text=True).split()
+    design, sizes = GENE_DESIGN, counts.sum(0) / counts.sum(0).mean()
+    seconds, release = in_r(_GLM_GAM_POI, counts).split()
     (ours,) = best_times(
         {"": lambda: probserve.glm(NAME, counts, design, exposure=sizes[None], cox_reid=True)}
     ).values()

@@ -1,5 +1,6 @@
 """What a CSV route reserves is enough."""
 
+from functools import partial
 from urllib.parse import urlencode
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from probserve.backends.protocol import Cancellation
 from probserve.library import default_engine
 from probserve.server.exchange import Head, NeedsMemory
+from probserve.server.routes.compare_page import ColumnsExchange, RankingsExchange
 from probserve.server.routes.csv import CsvExchange
 from probserve.settings import Limits
 from tests.support.memory import peak_of
@@ -19,15 +21,17 @@ def rows(row, count=20_000):
 WIDE = ",".join(["x", *(f"c{n}" for n in range(3000))]) + ("\n1" + "," * 3000) * 3
 
 
-def assert_reserved(route, table, words):
+def head_of(words, **path):
+    return Head(path, {}, urlencode(words).encode(), Limits(), 1, None, Cancellation())
+
+
+def assert_reserved(route, table, words, kind=None):
     family, subject = route.split("/")
-    head = Head(
-        {"subject": subject}, {}, urlencode(words).encode(), Limits(), 1, None, Cancellation()
-    )
+    head = head_of(words, subject=subject, drawn=0)
     body, asked = memoryview(table.encode()), []
 
     def decoded():
-        exchange = CsvExchange(family, head)
+        exchange = (kind or partial(CsvExchange, family))(head)
         asked[:] = [exchange.decoding_bytes(body)]
         while True:
             try:
@@ -80,3 +84,25 @@ def test_what_grows_with_the_table(route, table, words, monkeypatch):
 def test_a_block_of_tiny_untidy_rows(row):
     table = "x,y\n" + "1,1\n" * 300 + f"{row}\n" * 20_000
     assert_reserved("pdf/poisson", table, {"sample": "x", "lam": 1})
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        (rows("{}.5,1,a", 100_000), {"distributions": "normal,gamma"}),
+        (rows("{}.5,{},a", 20_000), {"distributions": "weibull", "sample_upper": "1e9"}),
+        (rows("{},{},a", 5000), {"exposure": "y"}),
+        (rows("{0},{0},a", 1000), {"groups": "y"}),
+    ],
+    ids=["exact", "censored", "exposed", "labels"],
+)
+def test_the_pages_rankings(table, words):
+    kind = partial(RankingsExchange, default_engine())
+    assert_reserved("compare/", table, {"sample": "x", "replicates": 0} | words, kind)
+
+
+@pytest.mark.parametrize("table", [WIDE, "x" + "," * 30_000 + "y\n1", rows("{},0,é")], ids=len)
+def test_the_pages_list_of_columns(table):
+    exchange, body = ColumnsExchange(head_of({})), memoryview(table.encode())
+    exchange.decode(body)
+    assert peak_of(lambda: exchange.decode(body))[1] < exchange.decoding_bytes(body)

@@ -11,6 +11,7 @@ from tests.docs import pages
 from tests.docs.output import matches
 from tests.support.servers import running_server
 
+ARCHITECTURE = pages.ROOT / "docs" / "architecture.md"
 each_page = pytest.mark.parametrize("page", pages.PAGES, ids=lambda page: page.name)
 
 
@@ -40,6 +41,22 @@ def test_no_block_escapes(page):
         is_marked = block.tested_by or block.not_run
         assert is_marked or block.language in pages.RUN + pages.OUTPUT + pages.SHOWN, block.place
         assert not block.tested_by or (pages.ROOT / block.tested_by).is_file(), block.place
+        assert not re.search(r"\b(cut|awk) |\.iloc", block.code), f"{block.place}: name the column"
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)", pages.PAGES[0].read_text()))
+    assert linked == {page.name for page in pages.PAGES[1:]}
+
+
+def test_the_architecture_has_every_part_of_the_tree_and_no_other():
+    named = set(re.findall(r"`([\w/.]+(?:/|\.py|\.h|\.cpp))`", ARCHITECTURE.read_text()))
+    folders = ("app", "kernels", "tests", "tools", "benchmarks", "examples", "deploy")
+    files = [f"/{each}" for folder in folders for each in pages.ROOT.glob(f"{folder}/**/*.*")]
+    assert [name for name in named if not any(f"/{name}" in file for file in files)] == []
+    parts = [*pages.ROOT.glob("app/probserve/[a-z]*"), *pages.ROOT.glob("kernels/*")]
+    code = {each.name + "/" * each.is_dir() for each in parts if each.suffix in ("", ".py", ".h")}
+    assert code <= named
 
 
 @each_page

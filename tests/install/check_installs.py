@@ -22,6 +22,24 @@ for length in (1, 10, 100):  # whose headers leave the data at different alignme
 """
 
 
+def assert_it_compares_and_fits_a_model(python):
+    folder, command = python.parents[2], python.with_name("probserve")
+    with running_server([command, "serve"], cwd=folder) as server:
+        table = server.get("/static/latencies.csv").raise_for_status().content
+        server.get("/static/compare/main.js").raise_for_status()
+        query = {"sample": "ms", "replicates": 0}
+        assert server.post("/compare/rankings/0", params=query, content=table).json()["picture"]
+    (folder / "latencies.csv").write_bytes(table)
+    (folder / "model.txt").write_text("parameter mu; parameter s > 0; ms ~ lognormal(mu, s)")
+
+    def printed(words):
+        words = [command, *words.split(), "latencies.csv", "--groups", "service"]
+        return subprocess.check_output(words, cwd=folder, env=environment(), text=True)
+
+    assert "The best is lognormal, and the test" in printed("compare --sample ms --replicates 199")
+    assert 'web,mu,"",3.009' in printed("model fit --output - model.txt")
+
+
 def serve_and_describe(python):
     with running_server([python.with_name("probserve"), "serve"], cwd=python.parent) as server:
         reply = server.post("/v1/pdf/uniform", json={"sample": 1, "low": 0, "high": 2})
@@ -38,6 +56,7 @@ def test_make_serve():
 def test_the_wheel(python, wheel):
     install(python, wheel)
     assert serve_and_describe(python)[0] == "native"
+    assert_it_compares_and_fits_a_model(python)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +72,7 @@ def test_a_wheel_from_git_needs_no_dependency_compiled(tmp_path, base):
     pip(python, "wheel", *options, f"git+{PROJECT.as_uri()}", **paths)
     install(python, "--only-binary", ":all:", *tmp_path.glob("*.whl"))
     assert serve_and_describe(python)[0] == "native"
+    assert_it_compares_and_fits_a_model(python)
     with running_server([python.with_name("probserve"), "serve"], cwd=python.parent) as server:
         subprocess.run([python, "-c", CALLS, str(server.base_url)], check=True, cwd=python.parent)
 

@@ -1,8 +1,6 @@
 """The explorer's form, its address and its snippets."""
 
 import json
-import os
-import subprocess
 import sys
 import threading
 
@@ -11,29 +9,26 @@ import pytest
 from playwright.sync_api import expect
 from scipy import stats
 
-from tests.page.support import KEY, PHONE, SCREENSHOTS, box, enter, readouts, settled
+from tests.page.support import (
+    KEY,
+    PHONE,
+    PLAIN_HOST,
+    SCREENSHOTS,
+    box,
+    copied,
+    enter,
+    message_under,
+    readouts,
+    run,
+    settled,
+)
 from tests.support.stand_ins import forwarded, stand_in
 
 pytestmark = pytest.mark.one_case  # each loads the page
 
 
-def run(*command):
-    environment = os.environ | {"API_KEY": KEY}
-    return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
-
-
-def copied(page, label):
-    page.get_by_role("button", name=f"Copy {label}").click()
-    expect(page.locator(f"[data-copies={label.lower()}]")).to_have_text("Copied")
-    return page.evaluate("navigator.clipboard.readText()")
-
-
-def message_under(field):
-    return field.locator("xpath=ancestor::div[1]").get_by_role("alert")
-
-
 def test_the_keyboard_alone_is_enough(explorer):
-    for key in ("Tab", "Tab", "Tab", "ArrowDown", "Tab", "Tab", "ArrowRight", "ArrowRight"):
+    for key in (*["Tab"] * 4, "ArrowDown", "Tab", "Tab", "ArrowRight", "ArrowRight"):
         explorer.keyboard.press(key)
     assert readouts(settled(explorer))[0] == pytest.approx(stats.expon(scale=1 / 1.7).pdf(1), 1e-5)
     for key in ("Tab", "Tab", "Tab", "Space"):
@@ -67,15 +62,60 @@ def test_a_refusal_is_shown_and_then_cleared(explorer):
 @pytest.mark.parametrize(
     ("reply", "shown"),
     [
-        (httpx.Response(503, json={"detail": "<b>Busy</b>"}), "<b>Busy</b>"),
-        (httpx.Response(502, html="<h1>Bad Gateway</h1>"), "status 502"),
-        (None, "The call failed"),
+        (httpx.Response(502, html="<h1>Bad Gateway</h1>"), "busy or not working just now"),
+        (httpx.Response(200, html="<h1>Sign in</h1>"), "The server's answer is garbled."),
+        (None, "The server could not be reached."),
     ],
 )
-def test_a_failure_appears_as_text(page, server, reply, shown):
-    with stand_in(lambda sent: reply if sent.method == "POST" else forwarded(sent, server)) as url:
+@pytest.mark.parametrize("failing", ["/v1/", "/distributions.json"])
+def test_a_failure_is_in_plain_words_and_can_be_tried_again(page, server, reply, shown, failing):
+    mended = threading.Event()
+
+    def answer(sent):
+        is_failing = failing in sent.url.path and not mended.is_set()
+        return reply if is_failing else forwarded(sent, server)
+
+    with stand_in(answer) as url:
         page.goto(url)
         expect(page.get_by_role("alert")).to_contain_text(shown)
+        mended.set()
+        page.get_by_role("button", name="Try again").click()
+        expect(page.locator("figure")).to_have_count(4)
+        expect(page.locator("#failure")).to_be_hidden()
+
+
+def test_a_refusal_appears_as_text_and_offers_no_retry(explorer):
+    explorer.route(
+        "**/v1/**", lambda route: route.fulfill(status=422, json={"detail": "<b>No</b>"})
+    )
+    expect(enter(explorer, "normal").get_by_role("alert")).to_have_text("<b>No</b>")
+    expect(explorer.get_by_role("button", name="Try again")).to_be_hidden()
+
+
+def test_it_says_when_a_gpu_answered(explorer):
+    def from_a_gpu(route):
+        route.fulfill(json=route.fetch().json() | {"device": "gpu"})
+
+    explorer.route("**/v1/**", from_a_gpu)
+    expect(enter(explorer, "normal").locator("#served")).to_contain_text("Answered by the GPU")
+
+
+def test_a_slider_takes_in_a_number_typed_beyond_it(explorer):
+    slider = enter(explorer, "poisson", lam=5000).get_by_role("slider", name="lam")
+    assert slider.input_value() == "5000"
+    slider.press("ArrowRight")
+    assert box(settled(explorer), "lam").input_value() == "5100"
+
+
+def test_copying_needs_no_https(page, server):
+    page.goto(f"http://{PLAIN_HOST}:{server.port}/")
+    assert settled(page).evaluate("navigator.clipboard") is None
+    link = page.locator("#link").text_content()
+    page.get_by_role("button", name="Copy link").click()
+    expect(page.get_by_role("button", name="Copied", exact=True)).to_be_visible()
+    box(page, "alpha").clear()
+    page.keyboard.press("ControlOrMeta+V")
+    expect(box(page, "alpha")).to_have_value(link)
 
 
 def test_behind_a_prefix_and_with_a_key_the_copied_snippets_give_what_is_shown(page, guarded_url):
@@ -87,6 +127,8 @@ def test_behind_a_prefix_and_with_a_key_the_copied_snippets_give_what_is_shown(p
 
     curl, python = copied(page, "curl"), copied(page, "Python")
     assert KEY not in curl + python
+    assert "set the variable API_KEY" in python
+    assert "set the variable API_KEY" in run("sh", "-c", curl, key="")
     assert json.loads(run("sh", "-c", curl))["density"]["data"] == [pytest.approx(density, 1e-5)]
     assert float(run(sys.executable, "-c", python).split()[0]) == pytest.approx(density, 1e-5)
 
@@ -201,7 +243,7 @@ def test_the_address_gives_the_same_plot_and_never_holds_the_key(page, guarded_u
         box(page, field).fill(str(value))
     page.get_by_role("checkbox", name="Log density").check()
     before = settled(page).locator("#plots").inner_html()
-    page.wait_for_url("**is_log=true*")
+    page.wait_for_url(copied(page, "link"))
     assert KEY not in page.url
     page.reload()
     assert unlocked().locator("#plots").inner_html() == before
@@ -224,7 +266,7 @@ def test_an_address_that_was_mistyped_is_not_plotted_as_another(page, server):
         ("lam=4", "lam=4"),
         ("distribution=dirichlet&alpha=2&alpha=3", "alpha=2,3"),
         ("is_log=maybe", "is_log=maybe"),
-        ("distribution=poisson&lam=3&sample=9&is_log=True", None),
+        ("distribution=poisson&lam=3&sample=9&is_log=True&utm_source=mail&fbclid=1", None),
     ],
 )
 def test_what_the_address_asks_in_vain_is_named(page, server, query, unmet):

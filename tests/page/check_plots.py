@@ -11,11 +11,9 @@ from scipy import stats
 
 import probserve
 from probserve.distributions import DISTRIBUTIONS
-from tests.page.support import PHONE, SCREENSHOTS, box, enter, notes, readouts, settled
+from tests.page.support import PHONE, SCREENSHOTS, box, enter, notes, points_of, readouts, settled
 
 COUNTS = "generalized_negative_binomial"
-_LABELS = """(svg, axis) => [...svg.querySelectorAll(`text.${axis}`)].map(
-    text => [Number(text.getAttribute(axis)), Number(text.textContent)])"""
 _BOXES = """svg => [svg, ...svg.querySelectorAll("text, .marked")].map(
     each => each.getBoundingClientRect().toJSON())"""
 
@@ -23,13 +21,7 @@ _BOXES = """svg => [svg, ...svg.querySelectorAll("text, .marked")].map(
 def plotted(page):
     """The x and y of each point of the first curve."""
     svg = page.locator("svg").first
-    pixels = np.array(re.findall(r"([\d.-]+),([\d.-]+)", svg.locator(".curve").get_attribute("d")))
-
-    def read(axis, places):
-        (start, low), *_, (end, high) = svg.evaluate(_LABELS, axis)
-        return low + (places.astype(float) - start) / (end - start) * (high - low)
-
-    return read("x", pixels[:, 0]), read("y", pixels[:, 1])
+    return points_of(svg, svg.locator(".curve"))
 
 
 def sweep():
@@ -58,8 +50,10 @@ def sweep():
     yield "binomial", {"p": 0.03, "trials": 5000}, 150, stats.binom(5000, 0.03)
     yield "weibull", {"shape": 2, "scale": 80}, 80 / 2**0.5, stats.weibull_min(2, 0, 80)
     yield "beta", {"alpha": 31, "beta": 971}, 0.03, stats.beta(31, 971)
-    yield "student_t", {"df": 3, "mu": 7, "sigma": 0.1}, 7, stats.t(3, 7, 0.1)
-    for xi in (-0.5, 0.3):
+    yield "lognormal", {"mu": 0, "sigma": 2}, np.exp(-4), stats.lognorm(2)
+    for df in (0.3, 1, 3):
+        yield "student_t", {"df": df, "mu": 7, "sigma": 0.1}, 7, stats.t(df, 7, 0.1)
+    for xi in (-0.5, 0.3, 2):
         given = {"sigma": 2, "xi": xi}
         yield "generalized_pareto", {"low": 10, **given}, 10, stats.genpareto(xi, 10, 2)
         mode = 10 + 2 * ((1 + xi) ** -xi - 1) / xi
@@ -86,7 +80,11 @@ def test_the_peak_is_the_true_one_and_the_axis_fits_the_mass(
     width = xs[-1] - xs[0]
     assert np.abs(xs[ys == ys.max()] - mode).min() <= width / 100
     least, most = peer.ppf([0.002, 0.998])
-    assert xs[0] <= least <= most <= xs[-1]
+    if not xs[0] <= least <= most <= xs[-1]:  # a heavy tail
+        off = peer.cdf(xs[0]) + peer.sf(xs[-1])
+        said = re.findall(r"About (\d+)% of the probability is off", " ".join(notes(explorer)))
+        assert off < 0.1
+        assert off == pytest.approx(sum(map(int, said)) / 100, abs=0.008)
     margins = 2 * DISTRIBUTIONS[name].is_discrete  # a whole count on each side
     assert width < 8 * (most - least + margins)
 
@@ -128,13 +126,24 @@ def test_a_dirichlets_peak_along_the_line_is_the_true_one(explorer, alpha):
         ("uniform", {"high": 2025, "low": 2024, "sample": 1}, 1),
         ("poisson", {"sample": 1e6, "lam": 3}, stats.poisson(3).pmf(3)),
         ("normal", {"sample": -1e300, "sigma": 1}, stats.norm.pdf(0)),
+        ("normal", {"sample": 1, "sigma": 1, "mu": 5000}, stats.norm.pdf(0)),
     ],
 )
-def test_the_axis_stretches_to_a_chosen_sample_and_keeps_the_peak(explorer, name, values, peak):
-    _, ys = plotted(enter(explorer, name, **values))
+def test_a_far_sample_stays_and_does_not_make_a_hairline(explorer, name, values, peak):
+    xs, ys = plotted(enter(explorer, name, **values))
     assert float(box(explorer, "sample").input_value()) == values["sample"]
     assert ys.max() == pytest.approx(peak, rel=0.005)
+    assert np.ptp(xs[ys > peak / 10]) > np.ptp(xs) / 20
+    side = "left" if values["sample"] < xs[0] else "right"
+    assert notes(explorer)[-1].endswith(f"is off the plot, to the {side}")
+    expect(explorer.locator(".marked")).to_have_count(0)
     assert_all_is_in_view_and_apart(explorer)
+
+
+def test_the_axis_stretches_to_a_sample_nearby(explorer):
+    xs, _ = plotted(enter(explorer, "normal", mu=0, sigma=1, sample=9))
+    assert xs[0] < -2.8 < 9 <= xs[-1]
+    expect(explorer.locator(".marked")).to_have_count(4)
 
 
 def test_the_example_sample_follows_the_mass(explorer):
@@ -163,7 +172,9 @@ def test_a_pole_is_named(explorer):
 )
 def test_each_of_a_dirichlets_poles_is_named(explorer, alpha, note):
     enter(explorer, "dirichlet", **{f"alpha[{i}]": each for i, each in enumerate(alpha)})
-    assert notes(explorer) == [note]
+    named, explained = notes(explorer)
+    assert named == note
+    assert explained.startswith("sample[0] = 1 is a corner, where the other components are all 0.")
 
 
 def test_an_overflow_is_not_called_a_pole(explorer):
@@ -216,13 +227,17 @@ def test_labels_are_whole_and_apart_and_the_mark_is_on_the_plot(explorer, name, 
 @pytest.mark.parametrize(
     ("name", "values", "expected"),
     [
-        ("normal", {"sigma": 1, "sample": 30}, ["P(X ≤ 30) = 1", "P(X > 30) = 4.90671e-198"]),
+        ("normal", {"sigma": 1, "sample": 20}, ["P(X ≤ 20) = 1", "P(X > 20) = 2.75362e-89"]),
         (
             "poisson",
             {"lam": 3, "sample": 2},
             ["P(X ≤ 2) = 0.42319", "P(X > 2) = 0.57681", "P(X ≥ 2) = 0.800852"],
         ),
-        ("exponential", {"lam": 1, "sample": 800}, ["P(X ≤ 800) = 1", "P(X > 800) = exp(-800)"]),
+        (
+            "exponential",
+            {"lam": 1, "sample": 800},
+            ["P(X ≤ 800) = 1", "P(X > 800) = exp(-800)", "800 is off the plot, to the right"],
+        ),
         ("gamma", {"sample": -1}, ["P(X ≤ -1) = 0", "P(X > -1) = 1", "-1 is outside the support"]),
         ("dirichlet", {}, []),
     ],
@@ -233,17 +248,26 @@ def test_the_tails_at_the_marked_point(explorer, name, values, expected):
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_each_distribution_shows_the_librarys_density_and_gradients(explorer, name):
-    enter(explorer, name)
+    replies = []
+    explorer.on("response", lambda reply: reply.url.endswith("/grad") and replies.append(reply))
+    enter(enter(explorer, "uniform"), name)
     fields = json.loads(explorer.locator("#curl").text_content().split("'")[-2])
     result = probserve.pdf_grad(name, **fields)
     inputs = [*(each.name for each in DISTRIBUTIONS[name].parameters), "sample"]
     expected = np.hstack([result.density, *(result.gradients[each] for each in inputs)])
     assert readouts(explorer) == pytest.approx(expected, rel=1e-5)
-    for curve in explorer.locator(".curve").all():
-        assert curve.get_attribute("d").count(",") >= 10
-        assert "NaN" not in curve.get_attribute("d")
     expect(explorer.locator("#served")).to_contain_text(f"by the {result.device.upper()}")
     explorer.screenshot(path=SCREENSHOTS / f"{name}.png", full_page=True)
+
+    grid = max((each.request.post_data_json for each in replies[-2:]), key=lambda e: len(str(e)))
+    whole = probserve.pdf_grad(name, **grid)
+    xs = np.reshape(grid["sample"], (len(whole.density), -1))[:, 0]
+    curves = np.column_stack([whole.density, *(whole.gradients[each] for each in inputs)]).T
+    for svg, ys in zip(explorer.locator("svg").all(), curves, strict=True):
+        drawn = np.array(points_of(svg, svg.locator(".curve")))
+        assert len(xs) == drawn.shape[1] >= 10
+        assert drawn[0] == pytest.approx(xs, abs=np.ptp(xs) / 1000)
+        assert drawn[1] == pytest.approx(ys, abs=np.ptp([0, *ys]) / 500 + 1e-9)
 
 
 def test_each_curve_passes_through_its_marked_point(explorer):
@@ -302,3 +326,5 @@ def test_a_late_answer_leaves_the_sample_alone_while_it_has_the_focus(explorer):
     )
     settled(explorer)
     assert sample.input_value() == before
+    sample.blur()
+    expect(sample).to_have_value("5000")

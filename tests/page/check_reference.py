@@ -36,9 +36,7 @@ def test_the_reference_makes_a_call_behind_a_prefix_and_with_a_key(page, guarded
     page.locator(".btn-done").click()
     page.screenshot(path=SCREENSHOTS / "reference.png")
 
-    operation = page.locator("#operations-pdf-pdf_gamma")
-    operation.locator(".opblock-summary-control").click()
-    operation.get_by_role("button", name="Try it out").click()
+    operation = opened(page, "pdf_gamma")
     operation.get_by_role("button", name="Execute").click()
     expect(operation.locator(".live-responses-table")).to_contain_text('"outside_support": 0')
     operation.screenshot(path=SCREENSHOTS / "reference_call.png")
@@ -69,6 +67,22 @@ def test_a_csv_route_also_takes_a_file(reference, tmp_path):
     expect(operation.locator("textarea")).to_have_value("sample\n0\n2\n5\n")
     operation.get_by_role("button", name="Execute").click()
     expect(operation.locator(".live-responses-table")).to_contain_text("2.333")
+
+
+def test_a_csv_route_with_no_file_says_so(reference):
+    operation = opened(reference, "csv_fit_poisson")
+    operation.get_by_label("Request content type").select_option("application/octet-stream")
+    assert "empty" in json.loads(executed(operation))["detail"]
+
+
+def test_every_route_is_under_a_job_and_the_jobs_start_closed(reference):
+    jobs, shown = reference.locator(".opblock-tag"), reference.locator(".opblock")
+    expect(jobs.first).to_contain_text("Which distribution fits", ignore_case=True)
+    assert all(job.get_attribute("data-tag")[0].isupper() for job in jobs.all())
+    expect(shown).to_have_count(0)
+    jobs.first.get_by_role("button").click()
+    expect(reference.locator("[data-path='/v1/csv/compare']")).to_be_visible()
+    expect(reference.locator("[data-path='/v1/goodness/gamma']")).to_be_visible()
 
 
 @pytest.mark.one_case

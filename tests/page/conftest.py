@@ -1,15 +1,22 @@
 """A real Chromium, which must be on PATH. Only the check_*.py files need it, and Playwright."""
 
+import re
 import shutil
 
 import pytest
 
-from tests.page.support import KEY, settled
+from tests.page.support import KEY, PLAIN_HOST, settled
 from tests.support.servers import running_server
 from tests.support.stand_ins import forwarded, stand_in
 
 # The first has no toolbar to build for each test, which halves the time.
 BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser"]
+_LOCAL = re.compile(rf"(blob:)?http://(127\.0\.0\.1|{PLAIN_HOST}):")
+_FLAGS = [
+    "--disable-quic",
+    "--no-proxy-server",
+    f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1",
+]
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +27,7 @@ def browser():
     found = next(filter(None, map(shutil.which, BROWSERS)), None)
     assert found, "These tests need Chromium on PATH."
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, args=["--disable-quic"])
+        yield playwright.chromium.launch(executable_path=found, args=_FLAGS)
 
 
 @pytest.fixture
@@ -38,7 +45,7 @@ def page(browser):
     page = context.new_page()
     page.on("pageerror", faults.append)
     page.on("console", lambda line: watch(line.text, "Content Security Policy" in line.text))
-    page.on("request", lambda sent: watch(sent.url, not sent.url.startswith("http://127.0.0.1")))
+    page.on("request", lambda sent: watch(sent.url, not _LOCAL.match(sent.url)))
     yield page
     context.close()
     assert not faults

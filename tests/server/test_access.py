@@ -44,8 +44,11 @@ def test_nothing_else_does(locked, header):
 @pytest.mark.parametrize("prefix", ["", "/stats"])
 def test_only_health_and_pages_are_open(locked, prefix):
     """A proxy may strip the prefix or leave it on."""
-    for path in ("/healthz", "/readyz", "/v2/health/ready", "/", "/docs", "/openapi.json"):
+    pages = ("/", "/compare", "/docs", "/openapi.json", "/static/compare/main.js")
+    for path in ("/healthz", "/readyz", "/v2/health/ready", *pages):
         assert locked.get(prefix + path).status_code == 200, path
+    for path in ("/compare/columns", "/compare/rankings/0"):
+        assert locked.post(prefix + path, content="sample\n1\n2").status_code == 401, path
     for path in ("/metrics", "/v1/info", "/v2", "/v2/models/pdf_gamma"):
         assert locked.get(prefix + path).status_code == 401, path
         assert locked.get(prefix + path, headers=bearer(KEYS[0])).status_code == 200, path

@@ -39,12 +39,12 @@ _A_RANKED_ROW, _A_DRAWN_VALUE, _A_PICTURE = 4096, 512, 1 << 22
 
 def routes(pipeline: Pipeline) -> list[Route]:
     return [
-        pipeline.route("/compare/columns", _Columns),
-        pipeline.route("/compare/rankings/{drawn:int}", partial(_Rankings, pipeline.engine)),
+        pipeline.route("/compare/columns", ColumnsExchange),
+        pipeline.route("/compare/rankings/{drawn:int}", partial(RankingsExchange, pipeline.engine)),
     ]
 
 
-class _Columns(Exchange):
+class ColumnsExchange(Exchange):
     """The columns, as `compare` would find them under the same query."""
 
     def __init__(self, head: Head) -> None:
@@ -73,7 +73,7 @@ class _Columns(Exchange):
         return _json({"columns": columns, "numberInHeader": clipped(number)})
 
 
-class _Rankings(CsvExchange):
+class RankingsExchange(CsvExchange):
     """The CSV route's table, with each ranking in words, and the plots of one."""
 
     _work: Ranking
