@@ -130,6 +130,7 @@ def test_the_ranking_the_plots_and_the_answers_are_the_services(opened, server):
 def test_the_sample_is_one_click_from_the_front_page_behind_a_prefix(page, guarded_url, server):
     page.goto(f"{guarded_url}/")
     page.get_by_role("link", name="Which distribution fits").click()
+    page.wait_for_url("**/lab/stats/compare")
     page.get_by_role("button", name="Try a simulated sample").click()
     expect(message_under(page.get_by_label("API key"))).to_contain_text("needs an API key")
     page.get_by_label("API key").fill(KEY)
@@ -241,7 +242,7 @@ def test_it_asks_whether_a_column_is_meant_as_weights(opened, choice, size):
     ("table", "reason"),
     [
         ("wait\n1.5\n<b>soon</b>\n2.5\n", "<b>soon</b>"),
-        (b"PK\x03\x04\0\0", "Excel"),
+        (b"PK\x03\x04\0\0", "a workbook"),
         (b"", "empty"),
     ],
 )

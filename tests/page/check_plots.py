@@ -83,7 +83,7 @@ def test_the_peak_is_the_true_one_and_the_axis_fits_the_mass(
     if not xs[0] <= least <= most <= xs[-1]:  # a heavy tail
         off = peer.cdf(xs[0]) + peer.sf(xs[-1])
         said = re.findall(r"About (\d+)% of the probability is off", " ".join(notes(explorer)))
-        assert off < 0.1
+        assert off < 0.2  # the deciles are in view
         assert off == pytest.approx(sum(map(int, said)) / 100, abs=0.008)
     margins = 2 * DISTRIBUTIONS[name].is_discrete  # a whole count on each side
     assert width < 8 * (most - least + margins)

@@ -81,7 +81,27 @@ function isShown(original, system) {
     original(thing, usually || (thing[0] === "operations-tag" && isFiltered()));
 }
 
+/** The schemas that this part of the document refers to, directly or through others. */
+function schemasOf(part, found = {}) {
+  for (const [, name] of JSON.stringify(part).matchAll(/"#\/components\/schemas\/(\w+)"/g)) {
+    if (!(name in found)) schemasOf((found[name] = spec.components.schemas[name]), found);
+  }
+  return found;
+}
+
+/** To show any part, Swagger UI would first take seconds over the whole document. */
+function afterLoad({ fn }) {
+  const { resolveSubtree } = fn;
+  this.fn.resolveSubtree = (_, place, options) => {
+    const paths = place[0] === "paths" ? { [place[1]]: spec.paths[place[1]] } : {};
+    const schemas = schemasOf([paths, spec.components.responses]);
+    const part = { ...spec, paths, components: { ...spec.components, schemas } };
+    return resolveSubtree(part, place, options);
+  };
+}
+
 const changes = {
+  afterLoad,
   fn: { opsFilter },
   wrapComponents: { FilterContainer },
   statePlugins: {
@@ -96,5 +116,5 @@ SwaggerUIBundle({
   deepLinking: true,
   docExpansion: "none",
   filter: true,
-  defaultModelsExpandDepth: 0,
+  defaultModelsExpandDepth: -1,
 });

@@ -136,4 +136,4 @@ form.onsubmit = (event) => {
   event.preventDefault();
   if (!byId("pickers").hidden) perform(compare);
 };
-document.onkeydown = ({ key }) => key === "Escape" && cancel();
+addEventListener("keydown", ({ key }) => key === "Escape" && cancel());

@@ -23,7 +23,9 @@ export function onTable(open) {
     if (file) take(file);
   };
   document.ondragleave = () => showDropping(false);
-  document.ondragover = (event) => showDropping(holdsFiles(event)) && event.preventDefault();
+  document.ondragover = (event) => {
+    if (showDropping(holdsFiles(event))) event.preventDefault();
+  };
   document.ondrop = (event) => {
     showDropping(false);
     if (!holdsFiles(event)) return;
