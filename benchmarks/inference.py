@@ -70,6 +70,6 @@ def genes() -> str:
     change = np.abs(fits.coefficients[:, -1] / np.log(2) - deseq2.log2FoldChange[is_large]).max()
     error = np.abs(fits.coefficient_errors[:, -1] / np.log(2) / deseq2.lfcSE[is_large] - 1).max()
     return (
-        f"{found}\n\nGiven DESeq2's dispersions, the genes whose counts are all 5 or more match its "
-        f"log2 fold changes to {change:.1e}, and its standard errors to a relative {error:.1e}."
+        f"{found}\n\nGiven DESeq2's dispersions, the genes whose counts are all 5 or more match "
+        f"its log2 fold changes to {change:.1e}, and its standard errors to a relative {error:.1e}."
     )

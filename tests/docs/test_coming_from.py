@@ -17,15 +17,8 @@ DATA = {
     "seen": np.array([1, 1, 0, 1, 1, 0, 1, 1]),
     "years": np.array([1, 1, 2, 1, 1, 2, 1, 2]),
 }
-NAMES = (
-    vars(probserve)
-    | DATA
-    | dict.fromkeys(
-        ["d", "new"],
-        pd.DataFrame(DATA),
-    )
-    | {"tables": tables}
-)
+FRAME = pd.DataFrame(DATA)
+NAMES = vars(probserve) | DATA | {"d": FRAME, "new": FRAME, "tables": tables}
 
 
 def rows_under(heading):
