@@ -70,7 +70,7 @@ def test_an_infinite_parameter_can_be_sent_back(server):
     ("route", "table", "words"),
     [
         ("columns", "", "empty"),
-        ("columns", b"%PDF-1.7\n\0\0", "PDF"),
+        ("columns", b"PK\x03\x04\x14\0", "a workbook"),
         ("rankings/0", "site,wait\n", "no rows"),
         ("rankings/2", TABLE, "from 0 to 1"),
         (

@@ -33,7 +33,7 @@ from probserve.tables.work.ranking_words import cells, verdict
 MOST_GROUPS = 1000
 _CELLS_SHOWN = 3
 # Bytes, for the memory budget.
-_A_LISTED_CHARACTER = 512  # if all are delimiters of the header
+_A_LISTED_CHARACTER = 768  # if all are delimiters of the header
 _A_RANKED_ROW, _A_DRAWN_VALUE, _A_PICTURE = 4096, 512, 1 << 22
 
 
