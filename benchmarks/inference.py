@@ -16,7 +16,8 @@ _DESEQ2 = """
 genes <- DESeq2::DESeqDataSetFromMatrix(counts, data.frame(seq(ncol(counts))), design)
 genes <- DESeq2::DESeq(genes, quiet = TRUE)
 found <- DESeq2::results(genes, contrast = c(0, 0, 1))
-write.csv(data.frame(found, alpha = DESeq2::dispersions(genes), release = packageVersion("DESeq2")))
+release <- format(packageVersion("DESeq2"))
+write.csv(data.frame(found, alpha = DESeq2::dispersions(genes), release))
 """
 _ALIKE = np.column_stack([np.ones(4), [0, 1, 0, 1]])  # over the four untreated libraries
 
