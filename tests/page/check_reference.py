@@ -55,6 +55,12 @@ def test_execute_gives_the_example_reply(reference, name):
     operation.screenshot(path=SCREENSHOTS / f"reference_{name}.png")
 
 
+def test_the_jobs_are_listed_before_the_examples_have_run(page, server):
+    page.route("**/openapi.json", lambda _: None)  # never answered
+    page.goto(str(server.base_url.join("/docs")))
+    expect(page.get_by_role("heading", name="Fit a regression")).to_be_visible()
+
+
 def test_a_csv_route_also_takes_a_file(reference, tmp_path):
     (table := tmp_path / "counts.csv").write_text("sample\n6\n8\n")
     operation = opened(reference, "csv_fit_poisson")

@@ -31,9 +31,9 @@ _TAGS = {
 }
 
 
-def document(cpu: CpuBackend) -> schemas.Schema:
-    """Runs every example, to show its reply."""
-    engine, named, routes = Engine(Devices(cpu)), schemas.shared(), {}
+def document(cpu: CpuBackend | None) -> schemas.Schema:
+    """Given a backend, it runs every example to show its reply, which takes seconds."""
+    engine, named, routes = Engine(Devices(cpu)) if cpu else None, schemas.shared(), {}
     for operation in OPERATIONS.values():
         named[schemas.title(operation.name, "request")] = schemas.request(operation)
         named |= schemas.reply(operation)

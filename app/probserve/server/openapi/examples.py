@@ -11,8 +11,8 @@ from probserve.server.exchange import Head
 from probserve.server.routes import csv, v1
 
 
-def in_json(operation: Operation, engine: Engine) -> tuple[object, object]:
-    """The request, and the reply unless this backend has none to give."""
+def in_json(operation: Operation, engine: Engine | None) -> tuple[object, object]:
+    """The request, and the reply if there is an engine that can give one."""
     inputs = (operation.tensors[name] for name in operation.required)
     request = {each.name: _tensor(each.example, each.example_shape) for each in inputs}
     request |= _options(operation)
@@ -21,7 +21,7 @@ def in_json(operation: Operation, engine: Engine) -> tuple[object, object]:
     head = Head({"subject": operation.subject})
     exchange = v1.JsonExchange(operation.family.name, operation.with_gradients, head)
     try:
-        return request, json.loads(_reply(exchange, json.dumps(request), engine))
+        return request, engine and json.loads(_reply(exchange, json.dumps(request), engine))
     except DeviceUnavailable:
         return request, None
 
@@ -30,7 +30,7 @@ def _tensor(numbers: tuple[float, ...], shape: tuple[int, ...]) -> dict[str, Any
     return {"shape": shape if numbers[1:] else (), "data": numbers}
 
 
-def in_csv(operation: Operation, engine: Engine) -> tuple[dict[str, Any], str, str]:
+def in_csv(operation: Operation, engine: Engine | None) -> tuple[dict[str, Any], str, object]:
     """The query, the table and the reply. A formula would need an extra, so there is none."""
     columns: dict[str, tuple[float, ...]] = {}
     query = _options(operation)
@@ -46,7 +46,8 @@ def in_csv(operation: Operation, engine: Engine) -> tuple[dict[str, Any], str, s
     rows = ([each[row % len(each)] for each in columns.values()] for row in range(length))
     table = "\n".join([",".join(columns), *(",".join(map(str, row)) for row in rows), ""])
     head = Head({"subject": operation.subject}, query=urlencode(query).encode())
-    return query, table, _reply(csv.CsvExchange(operation.family.name, head), table, engine)
+    exchange = csv.CsvExchange(operation.family.name, head)
+    return query, table, engine and _reply(exchange, table, engine)
 
 
 def _options(operation: Operation) -> dict[str, Any]:

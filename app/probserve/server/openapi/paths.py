@@ -1,7 +1,6 @@
 """The routes, with their examples and refusals."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from probserve.engine.operation import Operation
 from probserve.engine.runner import Engine
@@ -44,16 +43,15 @@ def refusals() -> dict[str, Schema]:
     return described
 
 
-def in_json(operation: Operation, engine: Engine) -> Schema:
+def in_json(operation: Operation, engine: Engine | None) -> Schema:
     sent, answer = examples.in_json(operation, engine)
     name = operation.name
     request = _body("The inputs and options.", named(title(name, "request")), example=sent)
-    shown: Schema = {"example": answer} if answer else {}
-    reply = _body("The results.", named(title(name, "reply")), **shown)
+    reply = _body("The results.", named(title(name, "reply")), example=answer)
     return _post(_heading(name, operation.summary, operation.family.name), request, reply)
 
 
-def in_csv(operation: Operation, engine: Engine) -> Schema:
+def in_csv(operation: Operation, engine: Engine | None) -> Schema:
     query, table, answer = examples.in_csv(operation, engine)
     heading = _heading(f"csv_{operation.name}", operation.summary, "csv")
     heading["description"] = (
@@ -118,5 +116,8 @@ def _get(name: str, summary: str, responses: Schema, *, is_public: bool = False)
     return {"get": get | {"responses": responses | {"401": _REFUSED["401"]}}}
 
 
-def _body(text: str, schema: Schema, media_type: str = "application/json", **more: Any) -> Schema:
-    return {"description": text, "content": {media_type: {"schema": schema, **more}}}
+def _body(
+    text: str, schema: Schema, media_type: str = "application/json", example: object = None
+) -> Schema:
+    shown = {"example": example} if example else {}
+    return {"description": text, "content": {media_type: {"schema": schema, **shown}}}

@@ -5,7 +5,7 @@ They name everything by relative address, so they work behind any path prefix.
 
 import math
 import sys
-from functools import partial
+from functools import cache, partial
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
@@ -15,6 +15,7 @@ from starlette.staticfiles import StaticFiles
 from probserve.distributions import DISTRIBUTIONS
 from probserve.distributions.common.distribution import Distribution
 from probserve.fields import FINITE, Input
+from probserve.server import openapi
 
 _HEADERS = {
     # Swagger UI needs the last two. Nothing comes from another host.
@@ -39,11 +40,17 @@ def routes() -> list[Route]:
     async def catalog(_: Request) -> Response:
         return JSONResponse(list(map(_described, DISTRIBUTIONS.values())), headers=_HEADERS)
 
+    without_replies = cache(partial(openapi.document, None))
+
+    def outline(_: Request) -> Response:
+        return JSONResponse(without_replies(), headers=_HEADERS)
+
     return [
         Route("/", partial(file, name="explorer.html")),
         *(Route(f"/{page}", partial(file, name=f"{page}.html")) for page in _PAGES),
         *(Route(f"/{page}/", partial(_redirect, f"../{page}")) for page in _PAGES),
         Route("/static/distributions.json", catalog),
+        Route("/static/outline.json", outline),
         Route("/static/{name:path}", file),
     ]
 

@@ -18,7 +18,9 @@ const JOBS = {
   "Watch the server": ["status"],
 };
 
-const spec = await get("/openapi.json");
+// A new server takes seconds to run its examples, so the page opens without their replies.
+const spec = await get("/static/outline.json");
+const withReplies = get("/openapi.json");
 // Only the browser is sure to know the prefix that a proxy has put the service under.
 spec.servers = [{ url: BASE }];
 
@@ -92,8 +94,13 @@ function schemasOf(part, found = {}) {
 /** To show any part, Swagger UI would first take seconds over the whole document. */
 function afterLoad({ fn }) {
   const { resolveSubtree } = fn;
-  this.fn.resolveSubtree = (_, place, options) => {
-    const paths = place[0] === "paths" ? { [place[1]]: spec.paths[place[1]] } : {};
+  this.fn.resolveSubtree = async (_, place, options) => {
+    const [section, path, method] = place;
+    const paths = {};
+    if (section === "paths") {
+      const { responses } = (await withReplies.catch(() => spec)).paths[path][method];
+      paths[path] = { [method]: { ...spec.paths[path][method], responses } };
+    }
     const schemas = schemasOf([paths, spec.components.responses]);
     const part = { ...spec, paths, components: { ...spec.components, schemas } };
     return resolveSubtree(part, place, options);
