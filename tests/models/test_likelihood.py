@@ -270,8 +270,8 @@ def test_groups_are_models_of_their_own():
     assert_array_equal(found.loglik[[2, 4]], [0, np.nan])
 
 
-@pytest.mark.parametrize("unit", [1e-12, 1e-4, 1, 1e9])
-@pytest.mark.parametrize("slope", [0, 1e-80, 0.7])
+@pytest.mark.parametrize("unit", [1e-15, 1e-12, 1e-9, 1e-4, 1, 1e9])
+@pytest.mark.parametrize("slope", [0, 1e-80, 1e-9, 0.7])
 def test_the_hessian_whatever_the_units(unit, slope):
     x = np.random.default_rng(0).normal(size=50)
     text, at = "parameter b[2]; y ~ binomial(sigmoid(b[0] + b[1] * x))", {"b": [0, slope / unit]}

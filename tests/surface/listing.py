@@ -100,7 +100,7 @@ def _http():
 
     with mock.patch.dict("os.environ", PROBSERVE_REQUEST_LOG="false"):
         service = create_app()
-    yield from (f"route {each.path}" for each in service.routes)
+    yield from (f"route {each.path_format}" for each in service.routes)
     document = asyncio.run(fetch())
     schemas = document["components"]["schemas"]
     for name in ("Tensor", "TensorInput", "Problem"):

@@ -18,7 +18,8 @@ _FIRST_STEP, _SHORTEST_STEP = 1e-5, 1e-8  # as shares of the unknown
 _STRAIGHT = 1e-4  # the most that the gradient may bend, as a share of its change
 _ROUNDING = 1e-12  # as a share of that size
 _MOST_CHANGE = 1e4
-_MOST_TRIES, _MOST_LENGTHENINGS = 14, 6
+_LONGEST_STEP = 1e20  # as a multiple of the unknown, or of 1
+_MOST_TRIES = 14
 
 
 class Curvature(NamedTuple):
@@ -62,21 +63,25 @@ def hessian_at(function: Gradients, point: Array, rows: Array, least_size: Array
         excess = np.abs(curve) / size[problem] / np.where(is_central, _CENTRAL, _ONE_SIDED)
         is_bent = np.abs(rise + fall - curve) > np.abs(curve) / 10 + _ROUNDING * size[problem]
         is_bent = is_central & (is_bent | ((excess > 1e-6) & (bend > 10 * _STRAIGHT)))
-        can_shrink = step > _SHORTEST_STEP * np.abs(point[problem, axis])
+        unknown = np.abs(point[problem, axis])
+        can_shrink = step > _SHORTEST_STEP * unknown
         is_long = is_bent | (up == down) | ((excess > 100) & can_shrink)
         is_short = ~is_long & (excess < np.where(is_central, 1e-5, 1e-2))
-        is_short &= ~(is_central & (bend > 0) & (bend < _STRAIGHT))  # rounding would have bent it
+        is_straight = is_central & ~is_long & (bend < _STRAIGHT)
 
+        # A short step will do if it is straight. Rounding can make it so, and it grows while it is.
+        was_measured = is_measured[problem, axis]
+        is_right = is_straight | ~(is_long | is_short | was_measured)
         # A step that has grown and shown nothing may have left the neighbourhood.
-        is_right = ~(is_long | is_short)
-        kept = np.flatnonzero(is_right | ~has_grown)
+        kept = np.flatnonzero(is_right | ~(has_grown | was_measured))
         hessian[problem[kept], axis[kept]] = columns[kept]
-        is_measured[problem, axis] = is_right
+        is_measured[problem, axis] |= is_right
         factor = np.nan_to_num(excess**-0.5).clip(1 / _MOST_CHANGE, _MOST_CHANGE)
         step = step * np.where(is_long, np.minimum(factor, 0.1), factor)
         step[is_short & (step < _FIRST_STEP) & (tries == 3)] = _FIRST_STEP  # it is as good as 0
         has_grown, has_shrunk = has_grown | is_short, has_shrunk | is_long
-        goes_on = is_long | (is_short & ~has_shrunk & (tries < _MOST_LENGTHENINGS))
+        can_grow = ~has_shrunk & (step < _LONGEST_STEP * np.maximum(unknown, 1))
+        goes_on = (is_long | (is_short & can_grow)) & (is_straight | ~was_measured)
         problem, axis, step, has_grown, has_shrunk = (
             each[goes_on] for each in (problem, axis, step, has_grown, has_shrunk)
         )
