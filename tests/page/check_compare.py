@@ -241,7 +241,7 @@ def test_it_asks_whether_a_column_is_meant_as_weights(opened, choice, size):
 @pytest.mark.parametrize(
     ("table", "reason"),
     [
-        ("wait\n1.5\n<b>soon</b>\n2.5\n", "<b>soon</b>"),
+        ("<b>wait</b>\n1.5\n<b>soon</b>\n2.5\n", "Row 3, column '<b>wait</b>' is not a number"),
         (b"PK\x03\x04\0\0", "a workbook"),
         (b"", "empty"),
     ],

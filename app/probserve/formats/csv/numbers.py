@@ -101,7 +101,7 @@ def _complaint(cell: str, mark: str) -> str:
         return "is not a number; write a negative one with a minus sign before it"
     if cell.lstrip().startswith("#"):
         return "is a comment or a spreadsheet's error; delete it"
-    if cell.lstrip().startswith(("<", ">", "\u2264", "\u2265")):
+    if cell.lstrip().startswith(("<", ">", "\u2264", "\u2265")) and ">" not in cell.lstrip()[1:]:
         return "is a bound; a fit takes the two ends of such a value as sample and sample_upper"
     if "%" in cell:
         return "is a percentage, which could mean either of two numbers; write 5% as 5 or as 0.05"
