@@ -97,11 +97,12 @@ def pointed(cells: Values, mark: str, respell: Callable[[str], str]) -> Values:
 def _complaint(cell: str, mark: str) -> str:
     if respelled(cell, _OTHER_MARK[mark]):
         return f"is not a number with a decimal {MARK_NAMES[mark]}, as the column's others are"
-    if _ACCOUNTING_NEGATIVE.fullmatch(cell.strip()):
+    cell = cell.strip()
+    if _ACCOUNTING_NEGATIVE.fullmatch(cell):
         return "is not a number; write a negative one with a minus sign before it"
-    if cell.lstrip().startswith("#"):
+    if cell.startswith("#"):
         return "is a comment or a spreadsheet's error; delete it"
-    if cell.lstrip().startswith(("<", ">", "\u2264", "\u2265")) and ">" not in cell.lstrip()[1:]:
+    if cell.startswith(("<", ">", "\u2264", "\u2265")) and ">" not in cell[1:]:
         return "is a bound; a fit takes the two ends of such a value as sample and sample_upper"
     if "%" in cell:
         return "is a percentage, which could mean either of two numbers; write 5% as 5 or as 0.05"
